@@ -1,0 +1,45 @@
+// Package report is what a process says about itself: one event type and one
+// status struct. Logs, metrics, hooks and commands all derive from them.
+package report
+
+import "time"
+
+// Kind is the sort of an event.
+type Kind string
+
+// Event kinds.
+const (
+	KindRole       Kind = "role"        // This node's role changed.
+	KindSwap       Kind = "swap"        // Another node became primary.
+	KindMemberUp   Kind = "member_up"   // A member is heard.
+	KindMemberDown Kind = "member_down" // A member missed its heartbeats.
+	KindFollowing  Kind = "following"   // This node follows another arbiter, or none.
+	KindOffer      Kind = "offer"       // This arbiter offers a node the primary's role.
+	KindUpstreamUp Kind = "upstream_up"
+	// KindUpstreamDown is reported when the upstream stops answering probes.
+	KindUpstreamDown Kind = "upstream_down"
+	// KindDuplicate is reported when two processes use one member's name.
+	KindDuplicate Kind = "duplicate_name"
+)
+
+// Role is what a member does at present.
+type Role string
+
+// Roles.
+const (
+	Primary  Role = "primary"
+	Backup   Role = "backup"
+	Starting Role = "starting" // It listens before it claims anything.
+	Arbiter  Role = "arbiter"
+	Unknown  Role = "unknown" // It does not answer.
+)
+
+// An Event is something that happened to a member.
+type Event struct {
+	Time   time.Time
+	Kind   Kind
+	Member string // Whom it concerns.
+	Role   Role
+	Epoch  uint64
+	Reason string
+}

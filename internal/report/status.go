@@ -1,0 +1,69 @@
+package report
+
+import "time"
+
+// Health sums a cluster up.
+type Health string
+
+// Healths.
+const (
+	OK       Health = "ok"       // It serves, and would survive the loss of the primary.
+	Degraded Health = "degraded" // It serves, but a member is missing or not ready.
+	Down     Health = "down"     // No primary, or the primary cannot reach the upstream.
+)
+
+// Cluster is the status of a whole cluster.
+type Cluster struct {
+	Health   Health   `json:"health"`
+	Problems []string `json:"problems"` // Why it is not ok.
+	Primary  *string  `json:"primary"`
+	Epoch    uint64   `json:"epoch"`
+	Nodes    []Member `json:"nodes"`
+	Arbiters []Member `json:"arbiters"`
+	Upstream Upstream `json:"upstream"`
+	History  []Swap   `json:"history"` // Oldest first.
+}
+
+// Member is the status of one node or arbiter.
+type Member struct {
+	Name    string `json:"name"`
+	Role    Role   `json:"role"`
+	Up      bool   `json:"up"`
+	Address string `json:"address,omitempty"`
+	Version string `json:"version,omitempty"`
+	Epoch   uint64 `json:"epoch"` // The highest it has seen.
+	Weight  int    `json:"weight,omitempty"`
+
+	// Nil for an arbiter.
+	*Node
+
+	Hears    []string          `json:"hears,omitempty"` // The other members that it hears.
+	Counters map[string]uint64 `json:"counters,omitempty"`
+	History  []Swap            `json:"history,omitempty"`
+}
+
+// Node is the part of a member's status that only nodes have.
+type Node struct {
+	Pending     int     `json:"pending"`
+	Sent        int     `json:"sent"`
+	Confirmed   int     `json:"confirmed"`
+	Following   *string `json:"following"` // Its arbiter.
+	Drained     bool    `json:"drained"`
+	Upstream    bool    `json:"upstream"` // Whether the upstream answers it.
+	Streams     int     `json:"streams"`
+	QueuedBytes int     `json:"queued_bytes"`
+}
+
+// Upstream is the upstream as the nodes see it.
+type Upstream struct {
+	Address string `json:"address"`
+	Up      bool   `json:"up"`
+}
+
+// A Swap records that a node became primary.
+type Swap struct {
+	Time    time.Time `json:"time"`
+	Epoch   uint64    `json:"epoch"`
+	Primary string    `json:"primary"`
+	Reason  string    `json:"reason"`
+}

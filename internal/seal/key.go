@@ -1,0 +1,85 @@
+// Package seal turns packets into authenticated, encrypted datagrams and back.
+// It does no I/O, so the simulator runs it too.
+package seal
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/hkdf"
+	"crypto/sha256"
+	"encoding/binary"
+	"slices"
+
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// A Key is a cluster key. It seals nothing itself: each process derives its own.
+type Key [32]byte
+
+// KeyID is the public fingerprint of a key.
+type KeyID = wire.KeyID
+
+// ID returns the key's fingerprint.
+func (k Key) ID() KeyID { return KeyID(binary.BigEndian.Uint32(k.derive(nil, "understudy 1 key id"))) }
+
+// String keeps the key out of logs and errors.
+func (Key) String() string { return "(a key)" }
+
+func (k Key) derive(salt []byte, purpose string) []byte {
+	return must(hkdf.Key(sha256.New, k[:], salt, purpose, 32))
+}
+
+func (k Key) cipher(sender wire.Sender) cipher.AEAD {
+	return must(cipher.NewGCM(must(aes.NewCipher(k.derive(sender[:], "understudy 1 seal")))))
+}
+
+// must is for constructors that fail only on sizes, which are constants here.
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// A Keyring is the key to send with, and the others that are accepted during a
+// rotation. The zero value holds no key.
+type Keyring struct {
+	Send   Key
+	Accept []Key
+}
+
+func (r Keyring) all() []Key {
+	if r.Send == (Key{}) {
+		return nil
+	}
+	return append([]Key{r.Send}, r.Accept...)
+}
+
+// Equal reports whether both hold the same keys in the same places.
+func (r Keyring) Equal(other Keyring) bool { return slices.Equal(r.all(), other.all()) }
+
+// Keys is what one process holds. Most roles hold only one of the two.
+type Keys struct{ Data, Control Keyring }
+
+const (
+	dataRing = iota
+	controlRing
+	rings
+)
+
+func (k Keys) rings() [rings]Keyring { return [rings]Keyring{k.Data, k.Control} }
+
+func ringOf(a wire.Audience) int {
+	if a == wire.Control {
+		return controlRing
+	}
+	return dataRing
+}
+
+// A nonce is four zero bytes and the header's counter.
+type nonce [12]byte
+
+func (n *nonce) of(counter uint64) []byte {
+	binary.BigEndian.PutUint64(n[4:], counter)
+	return n[:]
+}

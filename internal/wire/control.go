@@ -1,0 +1,164 @@
+package wire
+
+import (
+	"math"
+	"time"
+)
+
+// MaxEchoes bounds the challenges that one Hello echoes.
+const MaxEchoes = 16
+
+// A Hello leads a member's heartbeats and grants. It says who sends them, and
+// proves to the others that it is no recording.
+type Hello struct {
+	Name      []byte
+	Started   int64 // Unix nanoseconds. It only breaks ties.
+	Listening bool  // It has just started, and claims nothing yet.
+	Challenge Challenge
+	Echoes    []Challenge
+}
+
+// AppendTo encodes h.
+func (h *Hello) AppendTo(b []byte) []byte {
+	b = AppendBool(AppendUvarint(AppendBytes(b, h.Name), h.Started), h.Listening)
+	b = AppendUvarint(h.Challenge.AppendTo(b), len(h.Echoes))
+	for _, c := range h.Echoes {
+		b = c.AppendTo(b)
+	}
+	return b
+}
+
+// Decode reads a hello, reusing h.Echoes.
+func (h *Hello) Decode(body []byte) bool {
+	r := Read(body)
+	*h = Hello{Name: r.Bytes(MaxName), Started: int64(r.Uvarint()), Listening: r.Bool(),
+		Challenge: Challenge(r.Uint64()), Echoes: h.Echoes[:0]}
+	for range r.UpTo(MaxEchoes) {
+		h.Echoes = append(h.Echoes, Challenge(r.Uint64()))
+	}
+	return r.OK()
+}
+
+// Depths counts the requests in a node's three queues.
+type Depths struct{ Pending, Sent, Confirmed int }
+
+// Sense is something that a working node hears.
+type Sense int
+
+// Senses.
+const (
+	SenseReports Sense = iota // Answers to its own probes.
+	SenseRequests
+	SenseConfirms
+
+	Senses = iota
+)
+
+// A Heartbeat is what a node tells the other members each beat.
+type Heartbeat struct {
+	Challenge Challenge // For grants to echo.
+	Epoch     Epoch     // Zero from a backup.
+	Highest   Epoch     // The highest it has seen anywhere.
+	Ready     bool      // It would take the primary's role.
+	Warm      bool      // It has overheard a primary, or been one, so it holds the queues.
+	Upstream  bool      // The upstream answers it.
+	Handover  Reason    // Why it has just left Highest for its peer to follow; zero otherwise.
+	Gone      Epoch     // It has proof that the primary of this epoch is dead.
+	Reason    Reason    // Why it is primary.
+	WatchPort uint16    // Where its kernel will report its death.
+	Heard     [Senses]uint64
+	Depths    Depths
+}
+
+// AppendTo encodes h.
+func (h *Heartbeat) AppendTo(b []byte) []byte {
+	b = AppendUvarint(AppendUvarint(h.Challenge.AppendTo(b), h.Epoch), h.Highest)
+	b = AppendBool(AppendBool(AppendBool(b, h.Ready), h.Warm), h.Upstream)
+	b = AppendUvarint(append(b, byte(h.Handover)), h.Gone)
+	b = AppendUvarint(append(b, byte(h.Reason)), h.WatchPort)
+	for _, n := range h.Heard {
+		b = AppendUvarint(b, n)
+	}
+	return AppendUvarint(AppendUvarint(AppendUvarint(b, h.Depths.Pending), h.Depths.Sent), h.Depths.Confirmed)
+}
+
+// Decode reads a heartbeat.
+func (h *Heartbeat) Decode(body []byte) bool {
+	r := Read(body)
+	*h = Heartbeat{Challenge: Challenge(r.Uint64()), Epoch: Epoch(r.Uvarint()), Highest: Epoch(r.Uvarint()),
+		Ready: r.Bool(), Warm: r.Bool(), Upstream: r.Bool(), Handover: Reason(r.Byte()), Gone: Epoch(r.Uvarint()),
+		Reason: Reason(r.Byte()), WatchPort: uint16(r.UpTo(math.MaxUint16))}
+	for i := range h.Heard {
+		h.Heard[i] = r.Uvarint()
+	}
+	h.Depths = Depths{r.UpTo(math.MaxInt32), r.UpTo(math.MaxInt32), r.UpTo(math.MaxInt32)}
+	return r.OK()
+}
+
+// A Grant is an arbiter's answer to one heartbeat.
+type Grant struct {
+	Echo     Challenge
+	Primary  bool // The role granted. To a backup, this is an offer.
+	Weight   uint16
+	Validity time.Duration
+	Highest  Epoch // The highest the arbiter has seen.
+	Replaces Epoch // Not zero if the primary of this epoch beats but cannot work.
+	Reason   Reason
+}
+
+// AppendTo encodes g.
+func (g *Grant) AppendTo(b []byte) []byte {
+	b = AppendUvarint(AppendBool(g.Echo.AppendTo(b), g.Primary), g.Weight)
+	b = AppendUvarint(AppendUvarint(AppendUvarint(b, g.Validity), g.Highest), g.Replaces)
+	return append(b, byte(g.Reason))
+}
+
+// Decode reads a grant.
+func (g *Grant) Decode(body []byte) bool {
+	r := Read(body)
+	*g = Grant{Echo: Challenge(r.Uint64()), Primary: r.Bool(), Weight: uint16(r.UpTo(math.MaxUint16)),
+		Validity: time.Duration(min(r.Uvarint(), math.MaxInt64)), Highest: Epoch(r.Uvarint()),
+		Replaces: Epoch(r.Uvarint()), Reason: Reason(r.Byte())}
+	return r.OK()
+}
+
+// Reason is why a role changed.
+type Reason uint8
+
+// Reasons. The three from ReasonUpstream on follow the order of the senses.
+const (
+	ReasonNone Reason = iota
+	ReasonVacant
+	ReasonSilent
+	ReasonDied
+	ReasonUpstream
+	ReasonDeafToRequests
+	ReasonDeafToConfirms
+	ReasonSwitchover
+	ReasonShutdown
+	ReasonDrained
+	ReasonPromoted
+	ReasonSuperseded
+)
+
+var reasons = [...]string{
+	ReasonNone:           "",
+	ReasonVacant:         "no node was primary",
+	ReasonSilent:         "the primary missed its heartbeats",
+	ReasonDied:           "the primary's process died",
+	ReasonUpstream:       "the primary could not reach the upstream",
+	ReasonDeafToRequests: "the primary did not hear requests",
+	ReasonDeafToConfirms: "the primary did not hear confirms",
+	ReasonSwitchover:     "an operator asked for a switchover",
+	ReasonShutdown:       "the primary was shutting down",
+	ReasonDrained:        "the primary was drained",
+	ReasonPromoted:       "an operator promoted it",
+	ReasonSuperseded:     "a higher epoch is in use",
+}
+
+func (r Reason) String() string {
+	if int(r) >= len(reasons) {
+		return "a reason that this release does not know"
+	}
+	return reasons[r]
+}

@@ -1,0 +1,77 @@
+package wire
+
+import "encoding/binary"
+
+// RequestKind says what the upstream does with a request.
+type RequestKind uint8
+
+// Request kinds.
+const (
+	Run    RequestKind = iota // Hand the body to the handler.
+	Reject                    // A node rejected it; the body is the reason.
+	Claim                     // The first item of a named stream; the body is the name.
+)
+
+const (
+	requestKindMask = 0x07
+	flagKey         = 0x08
+	flagDeadline    = 0x10
+	flagRedelivered = 0x20
+)
+
+// A Request is an item on the way to the upstream.
+type Request struct {
+	Kind        RequestKind
+	Redelivered bool   // It may have run before, under another ticket.
+	Key         []byte // The caller's own, if any.
+	Deadline    int64  // Unix nanoseconds; zero for none.
+	Body        []byte
+}
+
+// AppendHead encodes all but q.Body, which follows to the end of the item.
+func (q *Request) AppendHead(b []byte) []byte {
+	b = append(b, byte(q.Kind)|flag(len(q.Key) > 0, flagKey)|
+		flag(q.Deadline != 0, flagDeadline)|flag(q.Redelivered, flagRedelivered))
+	if len(q.Key) > 0 {
+		b = AppendBytes(b, q.Key)
+	}
+	if q.Deadline != 0 {
+		b = binary.BigEndian.AppendUint64(b, uint64(q.Deadline))
+	}
+	return b
+}
+
+// Decode reads a request.
+func (q *Request) Decode(item []byte) bool {
+	if len(item) > 0 && item[0] == byte(Run) { // Nearly every request.
+		*q = Request{Body: item[1:]}
+		return len(q.Body) <= MaxBody
+	}
+	r := Read(item)
+	flags := r.Byte()
+	*q = Request{Kind: RequestKind(flags & requestKindMask), Redelivered: flags&flagRedelivered != 0}
+	if flags&flagKey != 0 {
+		q.Key = r.Bytes(MaxKey)
+	}
+	if flags&flagDeadline != 0 {
+		q.Deadline = int64(r.Uint64())
+	}
+	q.Body = r.Rest()
+	// A field that a later release added cannot be skipped, nor its meaning ignored.
+	return r.OK() && q.Kind <= Claim && flags < flagRedelivered<<1 && len(q.Body) <= MaxBody
+}
+
+// AnswerKind is the first byte of an item on the way back; the body follows.
+// Outcomes come in the order of their requests, so they carry no number.
+type AnswerKind uint8
+
+// Answer kinds.
+const (
+	Replied  AnswerKind = iota // The body is the reply.
+	Rejected                   // The request did not run; the body is the reason.
+	Unknown                    // It may have run; the body is the reason.
+	Event                      // Not an outcome: the upstream sent it unasked.
+)
+
+// KindOf returns the kind of an item on the way back.
+func KindOf(answer []byte) AnswerKind { return AnswerKind(answer[0]) }

@@ -1,0 +1,63 @@
+package wire
+
+import "encoding/binary"
+
+// Refusal is why the upstream does not, or no longer, serve a stream.
+type Refusal uint8
+
+// Refusals.
+const (
+	RefusedUnknown Refusal = iota // It does not know the ticket: closed, expired, or lost in a restart.
+	RefusedStreams                // It is at its limit of streams.
+	RefusedBytes                  // It is at its limit of queued bytes.
+	RefusedFenced                 // A later stream has claimed this one's name.
+)
+
+func (r Refusal) String() string {
+	switch r {
+	case RefusedUnknown:
+		return "the upstream does not know the stream: it restarted, or the stream expired"
+	case RefusedStreams:
+		return "the upstream is at its limit of streams (limits.streams)"
+	case RefusedBytes:
+		return "the upstream is at its limit of queued bytes (limits.queue_bytes)"
+	case RefusedFenced:
+		return "a later stream has claimed this one's name"
+	}
+	return "the upstream refused the stream"
+}
+
+// A Notice is the body of Open, Opened, Close and Refused. Nodes pass notices
+// on without keeping state for them.
+type Notice struct {
+	Subject          // Open has no ticket yet. Close has the final Acked.
+	Epoch    Epoch   // Of the node that passed it on.
+	Return   Address // The terminal, or Everyone if the upstream does not know it.
+	Refusal  Refusal
+	Terminal []byte // Its name, in Open.
+}
+
+// AppendTo encodes n.
+func (n *Notice) AppendTo(b []byte) []byte {
+	b = append(b, n.Stream[:]...)
+	b = n.Ticket.AppendTo(b)
+	b = AppendUvarint(b, n.Acked.Outcomes)
+	b = AppendUvarint(b, n.Acked.Events)
+	b = AppendUvarint(b, n.Epoch)
+	b = binary.BigEndian.AppendUint64(b, uint64(n.Return))
+	b = append(b, byte(n.Refusal))
+	return AppendBytes(b, n.Terminal)
+}
+
+// Decode reads a notice.
+func (n *Notice) Decode(body []byte) bool {
+	r := Read(body)
+	r.Fill(n.Stream[:])
+	n.Ticket = r.Ticket()
+	n.Acked = Acked{Outcomes: r.Seq(), Events: r.Seq()}
+	n.Epoch = Epoch(r.Uvarint())
+	n.Return = Address(r.Uint64())
+	n.Refusal = Refusal(r.Byte())
+	n.Terminal = r.Bytes(MaxName)
+	return r.OK()
+}

@@ -1,0 +1,60 @@
+package wire
+
+import "encoding/binary"
+
+// A Challenge is a number that only a live peer can echo.
+type Challenge uint64
+
+// AppendTo encodes c.
+func (c Challenge) AppendTo(b []byte) []byte { return binary.BigEndian.AppendUint64(b, uint64(c)) }
+
+// A Probe goes from each node to the upstream, every beat.
+type Probe struct {
+	Challenge Challenge
+	Epoch     Epoch // Zero from a backup.
+}
+
+// AppendTo encodes p.
+func (p *Probe) AppendTo(b []byte) []byte { return AppendUvarint(p.Challenge.AppendTo(b), p.Epoch) }
+
+// Decode reads a probe.
+func (p *Probe) Decode(body []byte) bool {
+	r := Read(body)
+	*p = Probe{Challenge: Challenge(r.Uint64()), Epoch: Epoch(r.Uvarint())}
+	return r.OK()
+}
+
+// A Report is the upstream's answer to a probe, or to a forward from a stale epoch.
+type Report struct {
+	Echo    Challenge // Zero in answer to a forward.
+	Highest Epoch     // It refuses forwards below this.
+	Heard   uint64    // Rises whenever it hears the primary of that epoch.
+}
+
+// AppendTo encodes p.
+func (p *Report) AppendTo(b []byte) []byte {
+	return AppendUvarint(AppendUvarint(p.Echo.AppendTo(b), p.Highest), p.Heard)
+}
+
+// Decode reads a report.
+func (p *Report) Decode(body []byte) bool {
+	r := Read(body)
+	*p = Report{Echo: Challenge(r.Uint64()), Highest: Epoch(r.Uvarint()), Heard: r.Uvarint()}
+	return r.OK()
+}
+
+// A Beacon tells terminals that there is a primary.
+type Beacon struct {
+	Epoch    Epoch
+	Upstream bool // Whether the upstream answers it.
+}
+
+// AppendTo encodes p.
+func (p *Beacon) AppendTo(b []byte) []byte { return AppendBool(AppendUvarint(b, p.Epoch), p.Upstream) }
+
+// Decode reads a beacon.
+func (p *Beacon) Decode(body []byte) bool {
+	r := Read(body)
+	*p = Beacon{Epoch: Epoch(r.Uvarint()), Upstream: r.Bool()}
+	return r.OK()
+}

@@ -1,0 +1,68 @@
+package wire
+
+import (
+	"encoding/binary"
+	"net/netip"
+)
+
+// Kind is the type of a record. Receivers skip kinds they do not know.
+type Kind uint8
+
+// Record kinds.
+const (
+	KindPadding Kind = 0 // Ends the datagram.
+
+	// Under the data key.
+	KindSegment Kind = 1
+	KindOpen    Kind = 2
+	KindOpened  Kind = 3
+	KindClose   Kind = 4
+	KindRefused Kind = 5
+	KindProbe   Kind = 6
+	KindReport  Kind = 7
+	KindBeacon  Kind = 8
+
+	// Under the control key.
+	KindHello     Kind = 32
+	KindHeartbeat Kind = 33
+	KindGrant     Kind = 34
+	KindAsk       Kind = 35
+	KindChallenge Kind = 36
+	KindAnswer    Kind = 37
+
+	// The settings store defines the kinds from KindSettings to KindSettingsLast.
+	KindSettings     Kind = 48
+	KindSettingsLast Kind = 63
+)
+
+const (
+	recordHeader = 3 // Kind and length.
+
+	// MaxRecord is the longest record body that fits a datagram at any MTU.
+	MaxRecord = MinDatagram - Overhead - recordHeader
+)
+
+// A Datagram is what a machine receives: authentic, and not seen before.
+// It and its records are valid only during the call.
+type Datagram struct {
+	Header
+	Source  netip.AddrPort // Not authenticated: never an identity.
+	Records Records
+}
+
+// Records is the unread part of a datagram's plaintext.
+type Records []byte
+
+// Next returns the next record, or false at the end or at a cut-off record.
+func (r *Records) Next() (kind Kind, body []byte, ok bool) {
+	b := *r
+	if len(b) < recordHeader || Kind(b[0]) == KindPadding {
+		return 0, nil, false
+	}
+	end := recordHeader + int(binary.BigEndian.Uint16(b[1:]))
+	if end > len(b) {
+		return 0, nil, false
+	}
+	*r = b[end:]
+	return Kind(b[0]), b[recordHeader:end:end], true
+}

@@ -1,0 +1,91 @@
+// Package wire is the format of Understudy's datagrams: a clear header, and
+// sealed records. docs/protocol.md specifies it.
+//
+// Decoders never panic and never allocate for a message; slices they return
+// point into the datagram. They ignore bytes after the fields they know, so a
+// later release may add fields at the end of a record.
+package wire
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+)
+
+// Limits that every party shares.
+const (
+	MaxBody = 1 << 20 // Of a request, reply or event.
+	MaxName = 64      // Of a terminal or member.
+	MaxKey  = 255     // Of the caller's own key.
+
+	// MaxItem bounds a body together with its key, deadline and flags.
+	MaxItem = MaxBody + 512
+
+	// MinDatagram is the UDP payload that the smallest supported MTU carries.
+	MinDatagram = 576 - IPOverhead
+	// IPOverhead is the IPv4 and UDP headers.
+	IPOverhead = 28
+)
+
+// Seq numbers the items that one direction of a stream carries, from 1.
+type Seq uint64
+
+// StreamID is the random name that a terminal gives a stream.
+type StreamID [16]byte
+
+func (id StreamID) String() string { return hex.EncodeToString(id[:]) }
+
+// A Ticket is the upstream's proof that it knows a stream's whole history.
+// None is ever issued twice.
+type Ticket struct {
+	Era    uint64 // Random for each journal, or each run without one.
+	Serial uint64 // Rises within an era.
+}
+
+// An Epoch names one primary's time in office; a higher one wins. Zero is none.
+type Epoch uint64
+
+// Next returns the epoch that the node with the given index takes after e.
+// Two nodes never pick the same.
+func (e Epoch) Next(node int) Epoch { return Epoch((e.Counter()+1)<<8 | uint64(node)&0xff) }
+
+// Counter is the number that operators see.
+func (e Epoch) Counter() uint64 { return uint64(e) >> 8 }
+
+// Sender identifies one run of one process. It is also the salt of its keys.
+type Sender [16]byte
+
+// Address is how a datagram names the one process that should open it.
+type Address uint64
+
+// Everyone addresses all who hear a datagram.
+const Everyone Address = 0
+
+// Address returns the address of the process s.
+func (s Sender) Address() Address { return Address(binary.BigEndian.Uint64(s[:]) | 1) }
+
+// Audience is the logical destination of a datagram.
+type Audience uint8
+
+// Audiences, in the order in which a turn sends to them.
+const (
+	Control   Audience = iota // Members and operators; the only one under the control key.
+	Requests                  // From terminals to the nodes.
+	Forwards                  // From a node to the upstream.
+	Responses                 // From the primary to terminals.
+	Confirms                  // From the upstream to the nodes.
+
+	Audiences = iota
+)
+
+func (a Audience) String() string {
+	if a >= Audiences {
+		return "unknown"
+	}
+	return [Audiences]string{"control", "request", "forward", "response", "confirm"}[a]
+}
+
+// A Route says where a record goes.
+type Route struct {
+	Audience Audience
+	To       Address
+}
