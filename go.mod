@@ -2,4 +2,10 @@ module github.com/understudy-ha/understudy
 
 go 1.26.0
 
-require golang.org/x/sys v0.50.0
+require (
+	github.com/BurntSushi/toml v1.6.0
+	github.com/dustin/go-humanize v1.1.0
+	github.com/google/renameio/v2 v2.0.2
+	golang.org/x/sys v0.50.0
+	golang.org/x/text v0.44.0
+)

@@ -1,0 +1,142 @@
+// Package config reads the one TOML file that describes a cluster.
+//
+// The file is the same on every host. Load checks all that does not depend on
+// the host; the interface and the key files are checked by whoever needs them.
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/understudy-ha/understudy/internal/textfile"
+)
+
+const defaultPath = "/etc/understudy/understudy.toml"
+
+// Config describes a cluster, with every default filled in.
+type Config struct {
+	Cluster  uint32 // Tells this cluster's datagrams from another's.
+	Network  Network
+	Upstream Upstream
+	Failover Failover
+	Limits   Limits
+	Nodes    []Node // Exactly two.
+	Arbiters []Arbiter
+	Keys     Keys
+
+	dir string // Where the file is; relative paths start here.
+}
+
+// Network is the LAN and the four multicast groups on it.
+type Network struct {
+	Interface    string // A name, or a subnet in CIDR form.
+	MTU          int    // The interface's own applies where it is smaller.
+	SocketBuffer int    // Bytes asked of the kernel for each socket.
+
+	RequestGroup  netip.AddrPort
+	ConfirmGroup  netip.AddrPort
+	ResponseGroup netip.AddrPort
+	ControlGroup  netip.AddrPort
+}
+
+// Upstream is the server that requests are forwarded to.
+type Upstream struct {
+	Address       netip.AddrPort
+	StreamTimeout time.Duration // How long a silent terminal's stream is kept.
+}
+
+// Failover sets how quickly a silent node is given up.
+type Failover struct {
+	Beat          time.Duration
+	PrimaryMisses int // Missed beats before the roles swap.
+	BackupMisses  int // Missed beats before the backup is marked down.
+	GrantValidity time.Duration
+}
+
+// Limits bound the memory of each process.
+type Limits struct {
+	Streams    int
+	QueueBytes int
+}
+
+// Node is one half of the pair.
+type Node struct {
+	Name      string
+	WatchPort uint16 // The TCP port on which the peer sees this process die; 0 is any.
+	State     string // Empty unless the file names a directory; see Config.StateDir.
+}
+
+// Arbiter decides which node is primary. The nodes follow the heaviest they hear.
+type Arbiter struct {
+	Name   string
+	Weight int
+	State  string // Empty unless the file names a directory; see Config.StateDir.
+}
+
+// Keys holds the absolute paths of the key files.
+type Keys struct {
+	Data    string // For terminals, nodes and the upstream.
+	Control string // For nodes, arbiters and operators.
+}
+
+// Load reads and checks a file. An empty path means $UNDERSTUDY_CONFIG, then
+// /etc/understudy/understudy.toml. The error names each wrong key and its cure.
+func Load(path string) (*Config, error) {
+	path, err := filepath.Abs(cmp.Or(path, os.Getenv("UNDERSTUDY_CONFIG"), defaultPath))
+	if err != nil {
+		return nil, fmt.Errorf("find the configuration: %w", err)
+	}
+	f, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w: name the file with --config or $UNDERSTUDY_CONFIG, or write one with `understudy init`", err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	c, err := parse(textfile.NewReader(f), filepath.Dir(path))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	c.Keys = Keys{Data: credential(c.Keys.Data), Control: credential(c.Keys.Control)}
+	return c, nil
+}
+
+// credential returns systemd's copy of a key file if the unit loads one, and
+// path otherwise. The prefix keeps it apart from a program's other credentials.
+func credential(path string) string {
+	dir := os.Getenv("CREDENTIALS_DIRECTORY")
+	if dir == "" {
+		return path
+	}
+	copied := filepath.Join(dir, "understudy-"+filepath.Base(path))
+	if _, err := os.Stat(copied); err != nil {
+		return path
+	}
+	return copied
+}
+
+// StateDir returns where a member keeps its state: the directory that the file
+// names, else its own under systemd's $STATE_DIRECTORY, else state/NAME beside
+// the file. The directory may not exist yet.
+func (c *Config) StateDir(member string) string {
+	for _, n := range c.Nodes {
+		if n.Name == member && n.State != "" {
+			return n.State
+		}
+	}
+	for _, a := range c.Arbiters {
+		if a.Name == member && a.State != "" {
+			return a.State
+		}
+	}
+	systemd, _, _ := strings.Cut(os.Getenv("STATE_DIRECTORY"), ":")
+	return filepath.Join(cmp.Or(systemd, filepath.Join(c.dir, "state")), member)
+}

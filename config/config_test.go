@@ -1,0 +1,175 @@
+package config
+
+import (
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+const sample = `version = 1
+cluster = 7
+[network]
+interface = "10.0.0.0/24"
+request_group = "239.192.0.1:7401"
+confirm_group = "239.192.0.2:7402"
+response_group = "239.192.0.3:7403"
+control_group = "239.192.0.4:7404"
+[upstream]
+address = "10.0.0.9:7400"
+[failover]
+[limits]
+[keys]
+[[node]]
+name = "a"
+[[node]]
+name = "b"
+state = "elsewhere"
+[[arbiter]]
+name = "x"
+`
+
+func load(t *testing.T, dir, text string) (*Config, error) {
+	t.Helper()
+	path := filepath.Join(dir, "understudy.toml")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return Load(path)
+}
+
+func TestDefaultsHoweverTheFileIsSaved(t *testing.T) {
+	dir := t.TempDir()
+	addr := netip.MustParseAddrPort
+	want := &Config{
+		Cluster: 7,
+		Network: Network{"10.0.0.0/24", 1500, 4 << 20,
+			addr("239.192.0.1:7401"), addr("239.192.0.2:7402"), addr("239.192.0.3:7403"), addr("239.192.0.4:7404")},
+		Upstream: Upstream{addr("10.0.0.9:7400"), 30 * time.Second},
+		Failover: Failover{10 * time.Millisecond, 5, 20, 50 * time.Millisecond},
+		Limits:   Limits{16384, 256 << 20},
+		Nodes:    []Node{{Name: "a"}, {Name: "b", State: dir + "/elsewhere"}},
+		Arbiters: []Arbiter{{Name: "x", Weight: 100}},
+		Keys:     Keys{dir + "/data.key", dir + "/control.key"},
+		dir:      dir,
+	}
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(sample)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for form, text := range map[string]string{
+		"clean":            sample,
+		"CRLF":             strings.ReplaceAll(sample, "\n", "\r\n"),
+		"BOM":              "\uFEFF" + sample,
+		"UTF-16":           utf16,
+		"no final newline": strings.TrimSpace(sample),
+	} {
+		if got, err := load(t, dir, text); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: got %+v, %v\nwant %+v", form, got, err, want)
+		}
+	}
+}
+
+func TestEachFaultNamesItsKeyAndCure(t *testing.T) {
+	for _, c := range []struct{ old, text, key, cure string }{
+		{"[failover]", "[failover]\nbaet = \"5ms\"", "failover.baet: unknown key", "beat, primary_misses"},
+		{"[failover]", "[fallover]\nbeat = \"5ms\"", "fallover: unknown key", "failover"},
+		{`name = "a"`, "name = \"a\"\nport = 1", "node.port: unknown key", "watch_port"},
+		{"[failover]", "[failover]\nbeat = 10", "failover.beat", "unit"},
+		{"[failover]", "[failover]\nbeat = \"10\"", "failover.beat", "unit"},
+		{"[failover]", "[failover]\nbeat = \"\"", "failover.beat", "remove"},
+		{"[failover]", "[failover]\nbeat = \"-1ms\"", "failover.beat", `"1ms" to "10s"`},
+		{"[failover]", "[failover]\nprimary_misses = 0", "failover.primary_misses", "from 2"},
+		{"[failover]", "[failover]\ngrant_validity = \"5ms\"", "failover.grant_validity", "longer than failover.beat"},
+		{"[upstream]", "[upstream]\nstream_timeout = \"1ms\"", "upstream.stream_timeout", "longer than failover.beat"},
+		{"[limits]", "[limits]\nqueue_bytes = \"1MiB\"", "limits.queue_bytes", "16 MiB"},
+		{"[limits]", "[limits]\nqueue_bytes = \"1,5GiB\"", "limits.queue_bytes", "use a size"},
+		{"[network]", "[network]\nmtu = 65536", "network.mtu", "576 to 9000"},
+		{"[keys]", "[keys]\ndata = \"control.key\"", "keys.control", "its own"},
+		{"239.192.0.1:7401", "10.0.0.1:7401", "network.request_group", "239.0.0.0/8"},
+		{"239.192.0.1:7401", "239.192.0.1", "network.request_group", "port"},
+		{"239.192.0.1:7401", "239.192.0.2:7402", "network.confirm_group", "its own"},
+		{"10.0.0.0/24", "10.0.0.1", "network.interface", "subnet"},
+		{"10.0.0.9:7400", "10.0.0.9", "upstream.address", "HOST:PORT"},
+		{"10.0.0.9:7400", "0.0.0.0:7400", "upstream.address", "one host"},
+		{"cluster = 7", "", "cluster", "copy"},
+		{"version = 1", "version = 2\nnovel = 1", "version", "upgrade"},
+		{`name = "a"`, `name = "../a"`, "node.name", "a-z"},
+		{`name = "x"`, `name = "a"`, "arbiter.name", "its own name"},
+		{"[[node]]\nname = \"a\"", "", "node", "exactly two"},
+		{"[[arbiter]]\nname = \"x\"", "", "arbiter", "at least one"},
+		{"[[arbiter]]", "[[arbiter]]\nname = \"y\"\n[[arbiter]]", "arbiter.weight", "its own weight"},
+	} {
+		_, err := load(t, t.TempDir(), strings.Replace(sample, c.old, c.text, 1))
+		if err == nil || !strings.Contains(err.Error(), c.key) || !strings.Contains(err.Error(), c.cure) || strings.Contains(err.Error(), "\n") {
+			t.Errorf("with %q: got %v, want one fault with %q and %q", c.text, err, c.key, c.cure)
+		}
+	}
+}
+
+func TestEnvironment(t *testing.T) {
+	dir, credentials := t.TempDir(), t.TempDir()
+	t.Setenv("STATE_DIRECTORY", "")
+	c, err := load(t, dir, sample)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := c.StateDir("a"); got != dir+"/state/a" {
+		t.Errorf("state of a is in %s", got)
+	}
+
+	if err := os.WriteFile(credentials+"/understudy-control.key", nil, 0o400); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("UNDERSTUDY_CONFIG", dir+"/understudy.toml")
+	t.Setenv("CREDENTIALS_DIRECTORY", credentials)
+	t.Setenv("STATE_DIRECTORY", "/var/lib/understudy:/var/lib/other")
+	if c, err = Load(""); err != nil {
+		t.Fatal(err)
+	}
+	got := []string{c.Keys.Data, c.Keys.Control, c.StateDir("a"), c.StateDir("b")}
+	want := []string{dir + "/data.key", credentials + "/understudy-control.key", "/var/lib/understudy/a", dir + "/elsewhere"}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestChooseInterface(t *testing.T) {
+	on := func(name string, flags net.Flags, addrs ...string) link {
+		l := link{Interface: &net.Interface{Name: name, Flags: flags}}
+		for _, a := range addrs {
+			l.addrs = append(l.addrs, netip.MustParsePrefix(a))
+		}
+		return l
+	}
+	links := []link{
+		on("eth0", net.FlagUp, "192.168.0.5/24", "10.0.0.5/24"),
+		on("eth1", net.FlagUp, "10.0.1.5/24"),
+		on("eth2", 0, "172.16.0.5/24"),
+		on("eth3", net.FlagUp),
+	}
+	for setting, want := range map[string]string{
+		"10.0.0.0/24":   "eth0 10.0.0.5",
+		"eth1":          "eth1 10.0.1.5",
+		"10.0.0.0/16":   "both eth0 and eth1",
+		"172.16.0.0/24": "eth2 is down",
+		"eth3":          "eth3 has no IPv4 address",
+		"10.9.0.0/24":   "which has eth0 [192.168.0.5/24 10.0.0.5/24], eth1",
+	} {
+		var got string
+		if ifi, addr, err := choose(links, setting); err != nil {
+			got = err.Error()
+		} else {
+			got = ifi.Name + " " + addr.String()
+		}
+		if !strings.Contains(got, want) {
+			t.Errorf("%s: got %q, want %q", setting, got, want)
+		}
+	}
+}

@@ -1,0 +1,195 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net/netip"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/BurntSushi/toml"
+	"github.com/dustin/go-humanize"
+)
+
+const formatVersion = 1
+
+// file is the TOML as written, before defaults and checks.
+type file struct {
+	Version value `toml:"version"`
+	Cluster value `toml:"cluster"`
+	Network struct {
+		Interface     string `toml:"interface"`
+		MTU           value  `toml:"mtu"`
+		SocketBuffer  value  `toml:"socket_buffer"`
+		RequestGroup  value  `toml:"request_group"`
+		ConfirmGroup  value  `toml:"confirm_group"`
+		ResponseGroup value  `toml:"response_group"`
+		ControlGroup  value  `toml:"control_group"`
+	} `toml:"network"`
+	Upstream struct {
+		Address       value `toml:"address"`
+		StreamTimeout value `toml:"stream_timeout"`
+	} `toml:"upstream"`
+	Failover struct {
+		Beat          value `toml:"beat"`
+		PrimaryMisses value `toml:"primary_misses"`
+		BackupMisses  value `toml:"backup_misses"`
+		GrantValidity value `toml:"grant_validity"`
+	} `toml:"failover"`
+	Limits struct {
+		Streams    value `toml:"streams"`
+		QueueBytes value `toml:"queue_bytes"`
+	} `toml:"limits"`
+	Keys struct {
+		Data    string `toml:"data"`
+		Control string `toml:"control"`
+	} `toml:"keys"`
+	Nodes []struct {
+		Name      string `toml:"name"`
+		WatchPort value  `toml:"watch_port"`
+		State     string `toml:"state"`
+	} `toml:"node"`
+	Arbiters []struct {
+		Name   string `toml:"name"`
+		Weight value  `toml:"weight"`
+		State  string `toml:"state"`
+	} `toml:"arbiter"`
+}
+
+// parse reports every fault of the file at once.
+func parse(r io.Reader, dir string) (*Config, error) {
+	var f file
+	meta, err := toml.NewDecoder(r).Decode(&f)
+	if f.Version != "" && f.Version != value(fmt.Sprint(formatVersion)) {
+		return nil, fmt.Errorf("version: this release reads version %d, not %q: upgrade understudy on this host", formatVersion, f.Version)
+	}
+	if err != nil {
+		return nil, err
+	}
+	k := checker{dir: dir}
+	k.unknownKeys(meta.Undecoded())
+	if f.Cluster == "" {
+		k.fail("cluster", "missing: copy the number from the other hosts' file")
+	}
+	c := &Config{
+		Cluster:  uint32(k.number("cluster", f.Cluster, 1, 1, math.MaxUint32)),
+		Network:  f.network(&k),
+		Failover: f.failover(&k),
+		Limits: Limits{
+			Streams:    int(k.number("limits.streams", f.Limits.Streams, 16384, 1, 1<<20)),
+			QueueBytes: k.size("limits.queue_bytes", f.Limits.QueueBytes, 256*humanize.MiByte, 16*humanize.MiByte, humanize.TiByte),
+		},
+		Keys: Keys{
+			Data:    k.path(cmp.Or(f.Keys.Data, "data.key")),
+			Control: k.path(cmp.Or(f.Keys.Control, "control.key")),
+		},
+		dir: dir,
+	}
+	c.Upstream = Upstream{
+		Address:       k.host("upstream.address", f.Upstream.Address),
+		StreamTimeout: k.timeout("upstream.stream_timeout", f.Upstream.StreamTimeout, 30*time.Second, c.Failover.Beat),
+	}
+	if c.Keys.Data == c.Keys.Control {
+		k.fail("keys.control", "the same file as keys.data, so any terminal could command the cluster: give each its own")
+	}
+	c.Nodes, c.Arbiters = f.members(&k)
+	return c, errors.Join(k.faults...)
+}
+
+func (f *file) network(k *checker) Network {
+	taken := map[netip.AddrPort]string{}
+	group := func(key string, v value) netip.AddrPort {
+		g := k.group(key, v)
+		if other, ok := taken[g]; ok && g.IsValid() {
+			k.fail(key, "the same as %s: give each group its own address", other)
+		}
+		taken[g] = key
+		return g
+	}
+	return Network{
+		Interface:     k.networkInterface(f.Network.Interface),
+		MTU:           int(k.number("network.mtu", f.Network.MTU, 1500, 576, 9000)),
+		SocketBuffer:  k.size("network.socket_buffer", f.Network.SocketBuffer, 4*humanize.MiByte, 64*humanize.KiByte, 512*humanize.MiByte),
+		RequestGroup:  group("network.request_group", f.Network.RequestGroup),
+		ConfirmGroup:  group("network.confirm_group", f.Network.ConfirmGroup),
+		ResponseGroup: group("network.response_group", f.Network.ResponseGroup),
+		ControlGroup:  group("network.control_group", f.Network.ControlGroup),
+	}
+}
+
+func (f *file) failover(k *checker) Failover {
+	const usualBeat = 10 * time.Millisecond
+	beat := k.duration("failover.beat", f.Failover.Beat, usualBeat)
+	if beat < time.Millisecond || beat > 10*time.Second {
+		k.fail("failover.beat", `%v is out of range: use "1ms" to "10s"`, beat)
+		beat = usualBeat
+	}
+	// One miss is no evidence: a beat that is only late would swap the roles.
+	primary := k.number("failover.primary_misses", f.Failover.PrimaryMisses, 5, 2, 10000)
+	return Failover{
+		Beat:          beat,
+		PrimaryMisses: int(primary),
+		BackupMisses:  int(k.number("failover.backup_misses", f.Failover.BackupMisses, 20, 2, 10000)),
+		GrantValidity: k.timeout("failover.grant_validity", f.Failover.GrantValidity, beat*time.Duration(primary), beat),
+	}
+}
+
+func (f *file) members(k *checker) (nodes []Node, arbiters []Arbiter) {
+	if len(f.Nodes) != 2 {
+		k.fail("node", "found %d: write exactly two [[node]] tables", len(f.Nodes))
+	}
+	if len(f.Arbiters) == 0 {
+		k.fail("arbiter", "found none: write at least one [[arbiter]] table")
+	}
+	for _, n := range f.Nodes {
+		nodes = append(nodes, Node{
+			Name:      k.name("node.name", n.Name),
+			WatchPort: uint16(k.number("node.watch_port", n.WatchPort, 0, 0, math.MaxUint16)),
+			State:     k.path(n.State),
+		})
+	}
+	for _, a := range f.Arbiters {
+		weight := int(k.number("arbiter.weight", a.Weight, 100, 1, math.MaxUint16))
+		if i := slices.IndexFunc(arbiters, func(b Arbiter) bool { return b.Weight == weight }); i >= 0 {
+			k.fail("arbiter.weight", "%q and %q both weigh %d: give each arbiter its own weight", arbiters[i].Name, a.Name, weight)
+		}
+		arbiters = append(arbiters, Arbiter{Name: k.name("arbiter.name", a.Name), Weight: weight, State: k.path(a.State)})
+	}
+	return nodes, arbiters
+}
+
+func (k *checker) unknownKeys(keys []toml.Key) {
+	for _, key := range keys {
+		// The keys inside an unknown table are not faults of their own.
+		if known := keysOf(key[:len(key)-1]); known != nil {
+			k.fail(key.String(), "unknown key: remove it, or use one of %s", strings.Join(known, ", "))
+		}
+	}
+}
+
+// keysOf lists the keys that a table may hold, or nil for an unknown table.
+func keysOf(table toml.Key) []string {
+	t := reflect.TypeFor[file]()
+	for depth := 0; t.Kind() == reflect.Struct; depth++ {
+		var keys []string
+		for field := range t.Fields() {
+			keys = append(keys, field.Tag.Get("toml"))
+		}
+		if depth == len(table) {
+			return keys
+		}
+		i := slices.IndexFunc(keys, func(key string) bool { return strings.EqualFold(key, table[depth]) })
+		if i < 0 {
+			break
+		}
+		if t = t.Field(i).Type; t.Kind() == reflect.Slice {
+			t = t.Elem()
+		}
+	}
+	return nil
+}

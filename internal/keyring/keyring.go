@@ -1,0 +1,171 @@
+// Package keyring keeps a cluster key in a file, and rotates it.
+package keyring
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/BurntSushi/toml"
+	"github.com/google/renameio/v2"
+
+	"github.com/understudy-ha/understudy/internal/seal"
+	"github.com/understudy-ha/understudy/internal/textfile"
+)
+
+const formatVersion = 1
+
+// file is a key file. Next and Previous are accepted but not sent with, and at
+// most one of them is set: which one tells how far a rotation has come.
+type file struct {
+	Version  int     `toml:"version"`
+	Current  *secret `toml:"current"`
+	Next     *secret `toml:"next"`
+	Previous *secret `toml:"previous"`
+}
+
+type secret seal.Key
+
+func newSecret() *secret {
+	var s secret
+	_, _ = rand.Read(s[:]) // Documented never to fail.
+	return &s
+}
+
+func (s *secret) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, s[:]), nil }
+
+func (s *secret) UnmarshalText(text []byte) error {
+	if len(text) != hex.EncodedLen(len(s)) {
+		return hex.ErrLength
+	}
+	_, err := hex.Decode(s[:], text)
+	return err
+}
+
+func (f *file) keyring() seal.Keyring {
+	ring := seal.Keyring{Send: seal.Key(*f.Current)}
+	for _, s := range []*secret{f.Next, f.Previous} {
+		if s != nil {
+			ring.Accept = append(ring.Accept, seal.Key(*s))
+		}
+	}
+	return ring
+}
+
+// Load reads the key file at path. Errors begin with setting, the configuration
+// key that names the file, and never quote the file's contents.
+func Load(setting, path string) (seal.Keyring, error) {
+	f, err := read(reloaded(path))
+	if err != nil {
+		return seal.Keyring{}, fmt.Errorf("%s: %w", setting, err)
+	}
+	return f.keyring(), nil
+}
+
+// reloaded returns the newest copy of a systemd credential. systemd copies
+// credentials only when a unit starts, so on reload the units put fresh copies
+// in $UNDERSTUDY_RELOADED_CREDENTIALS.
+func reloaded(path string) string {
+	dir := os.Getenv("UNDERSTUDY_RELOADED_CREDENTIALS")
+	if dir == "" || filepath.Dir(path) != filepath.Clean(os.Getenv("CREDENTIALS_DIRECTORY")) {
+		return path
+	}
+	fresh := filepath.Join(dir, filepath.Base(path))
+	if _, err := os.Stat(fresh); errors.Is(err, fs.ErrNotExist) {
+		return path
+	}
+	return fresh
+}
+
+func read(path string) (*file, error) {
+	in, err := os.Open(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("%w: copy the key from the host where `understudy init` ran", err)
+	case errors.Is(err, fs.ErrPermission):
+		return nil, fmt.Errorf("%w: run as the key's owner, or give it mode 0640 and a group that this user is in", err)
+	case err != nil:
+		return nil, err
+	}
+	defer in.Close()
+	info, err := in.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if info.IsDir() {
+		return nil, fmt.Errorf("%s is a directory: name the key file", path)
+	}
+	// The group may read. That is also how a systemd credential's ACL shows.
+	if mode := info.Mode().Perm(); mode&0o027 != 0 {
+		return nil, fmt.Errorf("%s is open to other users (mode %04o): run `chmod 600 %[1]s`", path, uint32(mode))
+	}
+	var f file
+	_, err = toml.NewDecoder(textfile.NewReader(in)).Decode(&f)
+	if f.Version > formatVersion {
+		return nil, fmt.Errorf("%s has version %d and this release reads version %d: upgrade understudy on this host", path, f.Version, formatVersion)
+	}
+	// The parser's own message is withheld, as it may quote a key.
+	if err != nil || f.Version != formatVersion || f.Current == nil {
+		return nil, fmt.Errorf("%s is damaged or is not a key file: copy it again from another host", path)
+	}
+	return &f, nil
+}
+
+// Create writes a file with one fresh key, mode 0600. It never overwrites.
+func Create(path string) error {
+	f := file{Version: formatVersion, Current: newSecret()}
+	return f.write(path, func(p *renameio.PendingFile) error {
+		if err := p.Sync(); err != nil {
+			return err
+		}
+		return os.Link(p.Name(), path) // Unlike a rename, this fails if path exists.
+	})
+}
+
+// replace swaps the file in one step, keeping its owner, group and mode, so that
+// a rotation by root does not lock a service out.
+func (f *file) replace(path string) error {
+	path, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return err
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	return f.write(path, func(p *renameio.PendingFile) error {
+		if owner, ok := info.Sys().(*syscall.Stat_t); ok {
+			if err := p.Chown(int(owner.Uid), int(owner.Gid)); err != nil {
+				return err
+			}
+		}
+		if err := p.Chmod(info.Mode().Perm()); err != nil {
+			return err
+		}
+		return p.CloseAtomicallyReplace()
+	})
+}
+
+// write fills a private file beside path, for commit to put in place.
+func (f *file) write(path string, commit func(*renameio.PendingFile) error) error {
+	p, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o600))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = p.Cleanup() }() // Nothing more can be done about a stray temporary file.
+	var text strings.Builder
+	text.WriteString("# An Understudy key. Keep it secret, and change it with `understudy keys`.\n")
+	if err := toml.NewEncoder(&text).Encode(f); err != nil {
+		return err
+	}
+	if _, err := p.WriteString(text.String()); err != nil {
+		return err
+	}
+	return commit(p)
+}

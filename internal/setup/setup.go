@@ -1,0 +1,93 @@
+// Package setup writes the configuration and the keys of a new cluster.
+package setup
+
+import (
+	"cmp"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"math/rand/v2"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"text/template"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/keyring"
+)
+
+//go:embed understudy.toml.tmpl
+var fileTemplate string
+
+var arbiters = []config.Arbiter{{Name: "x", Weight: 100}, {Name: "y", Weight: 50}, {Name: "z", Weight: 25}}
+
+// Options are what differs from one cluster to the next.
+type Options struct {
+	Network  string // A subnet, or an interface's name.
+	Upstream string // HOST:PORT.
+	Arbiters int    // 1 to 3, named x, y and z; 0 means 1.
+}
+
+// Write creates dir/understudy.toml and its two keys, and returns the file's
+// path. It never overwrites, and if it fails it leaves no file behind.
+func Write(dir string, o Options) (_ string, err error) {
+	if o.Arbiters < 0 || o.Arbiters > len(arbiters) {
+		return "", fmt.Errorf("cannot name %d arbiters: ask for 1 to %d, and add any more to the file", o.Arbiters, len(arbiters))
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return "", err
+	}
+	var written []string
+	defer func() {
+		if err == nil {
+			return
+		}
+		if errors.Is(err, fs.ErrExist) {
+			err = fmt.Errorf("%s already holds a configuration or a key, and nothing is ever overwritten: choose another directory", dir)
+		}
+		for _, path := range written {
+			err = errors.Join(err, os.Remove(path))
+		}
+	}()
+
+	path := filepath.Join(dir, "understudy.toml")
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err != nil {
+		return "", err
+	}
+	written = append(written, path)
+	err = template.Must(template.New("").Parse(fileTemplate)).Execute(f, struct {
+		Options
+		Cluster uint32
+		Groups  [4]netip.AddrPort
+		Members []config.Arbiter
+	}{o, 1 + rand.Uint32N(math.MaxUint32), randomGroups(), arbiters[:cmp.Or(o.Arbiters, 1)]})
+	if err := errors.Join(err, f.Close()); err != nil {
+		return "", err
+	}
+	if _, err := config.Load(path); err != nil {
+		return "", err
+	}
+	for _, name := range []string{"data.key", "control.key"} {
+		key := filepath.Join(dir, name)
+		if err := keyring.Create(key); err != nil {
+			return "", err
+		}
+		written = append(written, key)
+	}
+	return path, nil
+}
+
+// randomGroups picks four neighbouring groups in 239.192.0.0/14, the scope for
+// an organisation's own use, on ports below those the kernel hands out.
+func randomGroups() (groups [4]netip.AddrPort) {
+	addr := netip.AddrFrom4([4]byte{239, 192 + rand.N[byte](4), byte(rand.N(256)), 1 + 4*rand.N[byte](63)})
+	port := 20000 + 4*rand.N[uint16](3000)
+	for i := range groups {
+		groups[i] = netip.AddrPortFrom(addr, port)
+		addr, port = addr.Next(), port+1
+	}
+	return groups
+}
