@@ -1,0 +1,94 @@
+package journal
+
+import (
+	"encoding/binary"
+	"math"
+)
+
+// A Number counts the batches of one run, from 1. It is not stored.
+type Number uint64
+
+// A Position counts the entries of a journal, from 1, over its whole life.
+// Each entry added takes the next one, so an owner that starts from
+// [Log.Bounds] knows an entry's position without asking.
+type Position uint64
+
+// lengthBytes is the size of the length that precedes each entry.
+const lengthBytes = 4
+
+// A Batch collects entries that become durable together. The zero value is
+// the empty batch number 1. Handing it over empties it and raises its number.
+type Batch struct {
+	data     []byte
+	entries  uint64
+	handed   Number // Batches before this one.
+	replaces bool   // All but the entries from index keep on are obsolete.
+	keep     uint64
+	drop     Position
+}
+
+// Number is the number that must be durable for an entry added now to be so.
+func (b *Batch) Number() Number { return b.handed + 1 }
+
+// Size is the number of bytes that the entries take in the log.
+func (b *Batch) Size() int { return len(b.data) }
+
+// Empty reports whether there is nothing to hand over.
+func (b *Batch) Empty() bool { return b.entries == 0 && !b.replaces && b.drop == 0 }
+
+// Add copies an entry, which may be empty, into the batch.
+func (b *Batch) Add(entry []byte) { b.End(append(b.Begin(), entry...)) }
+
+// Begin starts an entry that is encoded in place: append to the result and
+// pass that to End, with no other use of the batch in between.
+func (b *Batch) Begin() []byte { return binary.LittleEndian.AppendUint32(b.data, 0) }
+
+// End finishes the entry that Begin started. It must be under 4 GiB.
+func (b *Batch) End(buf []byte) {
+	size := uint64(len(buf) - len(b.data) - lengthBytes)
+	if size > math.MaxUint32 {
+		panic("journal: End got 4 GiB or more, or a buffer that is not from Begin")
+	}
+	binary.LittleEndian.PutUint32(buf[len(b.data):], uint32(size))
+	b.data = buf
+	b.entries++
+}
+
+// Checkpoint declares every entry added so far, to this batch or an earlier
+// one, obsolete. Add the owner's whole state next, before handing the batch
+// over: after a crash the log holds either the old entries or the new.
+func (b *Batch) Checkpoint() { b.replaces, b.keep = true, b.entries }
+
+// DropBefore declares the entries before p obsolete, once this batch is
+// durable. Segments that hold nothing else are deleted.
+func (b *Batch) DropBefore(p Position) { b.drop = max(b.drop, p) }
+
+// Cut hands the batch over, for [Log.Append], and leaves b as the next one.
+func (b *Batch) Cut() Batch { return b.cutInto(nil) }
+
+func (b *Batch) cutInto(buf []byte) Batch {
+	full := *b
+	*b = Batch{data: buf[:0], handed: full.Number()}
+	return full
+}
+
+// startAfter is the log's oldest wanted position once b is appended at first.
+func (b *Batch) startAfter(start, first Position) Position {
+	if b.replaces {
+		start = first + Position(b.keep)
+	}
+	return max(start, min(b.drop, first+Position(b.entries)))
+}
+
+// nextEntry splits the first entry off the entries in data.
+func nextEntry(data []byte) (entry, rest []byte, ok bool) {
+	if len(data) < lengthBytes {
+		return nil, nil, false
+	}
+	size := binary.LittleEndian.Uint32(data)
+	data = data[lengthBytes:]
+	if uint64(size) > uint64(len(data)) {
+		return nil, nil, false
+	}
+	return data[:size:size], data[size:], true
+}
