@@ -6,7 +6,7 @@ import "encoding/binary"
 // member sends back, while Echo is not one of its own, has the same form.
 type Ask struct {
 	ID     uint64 // The same in every retry, so that a command runs once.
-	Member []byte // Empty asks every member for a challenge.
+	Member []byte
 	Echo   Challenge
 	Body   []byte
 }

@@ -66,7 +66,8 @@ type Heartbeat struct {
 	Gone      Epoch     // It has proof that the primary of this epoch is dead.
 	Reason    Reason    // Why it is primary.
 	WatchPort uint16    // Where its kernel will report its death.
-	Heard     [Senses]uint64
+	Uptime    time.Duration
+	Heard     [Senses]uint64 // For each, the beats in which it was heard.
 	Depths    Depths
 }
 
@@ -75,7 +76,7 @@ func (h *Heartbeat) AppendTo(b []byte) []byte {
 	b = AppendUvarint(AppendUvarint(h.Challenge.AppendTo(b), h.Epoch), h.Highest)
 	b = AppendBool(AppendBool(AppendBool(b, h.Ready), h.Warm), h.Upstream)
 	b = AppendUvarint(append(b, byte(h.Handover)), h.Gone)
-	b = AppendUvarint(append(b, byte(h.Reason)), h.WatchPort)
+	b = AppendUvarint(AppendUvarint(append(b, byte(h.Reason)), h.WatchPort), h.Uptime)
 	for _, n := range h.Heard {
 		b = AppendUvarint(b, n)
 	}
@@ -87,7 +88,7 @@ func (h *Heartbeat) Decode(body []byte) bool {
 	r := Read(body)
 	*h = Heartbeat{Challenge: Challenge(r.Uint64()), Epoch: Epoch(r.Uvarint()), Highest: Epoch(r.Uvarint()),
 		Ready: r.Bool(), Warm: r.Bool(), Upstream: r.Bool(), Handover: Reason(r.Byte()), Gone: Epoch(r.Uvarint()),
-		Reason: Reason(r.Byte()), WatchPort: uint16(r.UpTo(math.MaxUint16))}
+		Reason: Reason(r.Byte()), WatchPort: uint16(r.UpTo(math.MaxUint16)), Uptime: r.Duration()}
 	for i := range h.Heard {
 		h.Heard[i] = r.Uvarint()
 	}
@@ -117,7 +118,7 @@ func (g *Grant) AppendTo(b []byte) []byte {
 func (g *Grant) Decode(body []byte) bool {
 	r := Read(body)
 	*g = Grant{Echo: Challenge(r.Uint64()), Primary: r.Bool(), Weight: uint16(r.UpTo(math.MaxUint16)),
-		Validity: time.Duration(min(r.Uvarint(), math.MaxInt64)), Highest: Epoch(r.Uvarint()),
+		Validity: r.Duration(), Highest: Epoch(r.Uvarint()),
 		Replaces: Epoch(r.Uvarint()), Reason: Reason(r.Byte())}
 	return r.OK()
 }

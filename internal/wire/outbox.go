@@ -78,6 +78,10 @@ func (o *Outbox) Add(route Route, kind Kind, body []byte) {
 	o.End(kind, append(o.Begin(route, len(body)), body...))
 }
 
+// Swap exchanges the contents of two outboxes, so that one can be sealed while
+// the machine goes on writing to the other.
+func (o *Outbox) Swap(other *Outbox) { *o, *other = *other, *o }
+
 // Len returns the number of packets.
 func (o *Outbox) Len() int { return o.count }
 

@@ -1,6 +1,9 @@
 package wire
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"time"
+)
 
 // A Reader takes fields from a record. After a field that is cut off or out of
 // range it returns zeros, so a decoder asks OK once, at the end.
@@ -92,6 +95,9 @@ func (r *Reader) Seq() Seq {
 	}
 	return Seq(v)
 }
+
+// Duration reads a Uvarint of nanoseconds, small enough to add to a time.
+func (r *Reader) Duration() time.Duration { return time.Duration(r.Seq()) }
 
 // Bytes reads a length of at most limit, and that many bytes.
 func (r *Reader) Bytes(limit int) []byte { return r.Take(r.UpTo(limit)) }

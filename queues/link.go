@@ -1,0 +1,242 @@
+package queues
+
+import (
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// reorder is how far back a serial is taken to be late, rather than from a
+// sender that has started again. Serials start at random and wrap.
+const reorder = 4096
+
+// A flight is a segment of data that no receipt has accounted for.
+type flight struct {
+	wire.Span
+	serial uint32
+	bytes  int // Zero once written off.
+}
+
+// A Link is one stream's end of one hop.
+type Link struct {
+	path     *Path
+	subject  *wire.Subject
+	terminal []byte
+	in, out  *Ring
+	closed   bool
+
+	// Receiving.
+	seen uint32 // The peer's newest serial.
+	full bool   // An item was refused since our last receipt.
+
+	// Sending.
+	offered  wire.Seq // Items up to here may go.
+	todo     spans    // Neither held by the peer nor in flight. Runs to wire.End.
+	top      wire.Pos // Everything before this has been sent, or was held already.
+	flights  FIFO[flight]
+	serial   uint32 // Of our last segment.
+	settled  uint32 // The newest serial that a receipt has named.
+	unpolled int    // Bytes sent since the last poll.
+	lastSent mono.Time
+
+	owed       bool // A segment must go in the next turn.
+	mustPoll   bool // It must ask for a receipt.
+	polled     bool // pollSerial, sent at pollTime, awaits its receipt.
+	pollSerial uint32
+	pollTime   mono.Time
+
+	stalled bool // The peer is silent: send only polls.
+	blocked bool // The peer is full: send only trials.
+	trial   bool // One segment may go although blocked.
+
+	timer
+	isReady, isOwing bool // In the path's queues.
+}
+
+// NewLink returns a link that fills in and sends out. Each segment repeats
+// terminal and the current value of subject.
+func (p *Path) NewLink(subject *wire.Subject, terminal []byte, in, out *Ring) *Link {
+	l := &Link{path: p, subject: subject, terminal: terminal, in: in, out: out, serial: p.hop.rand.Uint32()}
+	l.settled = l.serial
+	l.todo = spans{{To: wire.End}}
+	l.timer = timer{wakeAt: mono.Never, retryAt: mono.Never, remindAt: mono.Never}
+	return l
+}
+
+// Receive stores a segment's data and acts on its receipt.
+func (l *Link) Receive(now mono.Time, s *wire.Segment) {
+	stats := &l.path.Stats
+	step := int32(s.Serial - l.seen)
+	if step > 0 || step < -reorder {
+		l.seen = s.Serial
+	}
+	if len(s.Data) > 0 {
+		l.quiet = 0
+		stored := l.in.Store(s)
+		if step > 1 && step < reorder {
+			stats.Gaps++
+			l.Nudge()
+		}
+		if stored.Repeated {
+			stats.Repeated++
+		}
+		if stored.Refused {
+			stats.Refused++
+			l.full = true
+			l.Nudge()
+		}
+	}
+	if l.silent() {
+		return
+	}
+	if s.Poll {
+		l.Nudge()
+	}
+	if s.HasReceipt {
+		l.onReceipt(now, &s.Receipt)
+	}
+	if l.retryAt == mono.Never && l.waiting() { // We had given up on the peer.
+		l.tries = 0
+		l.rearm(now)
+	}
+}
+
+func (l *Link) onReceipt(now mono.Time, rc *wire.Receipt) {
+	news := int32(rc.Seen - l.settled)
+	if news < -reorder || int32(l.serial-rc.Seen) < 0 {
+		// It names no segment of ours: the peer is new, and may lack anything.
+		if l.out.Len() > 0 && !l.polled {
+			l.Poll()
+		}
+		return
+	}
+	if news <= 0 {
+		return
+	}
+	l.settled = rc.Seen
+	if l.polled && int32(rc.Seen-l.pollSerial) >= 0 {
+		l.polled = false
+		l.path.measure(now.Sub(l.pollTime))
+	}
+
+	l.todo = append(l.todo[:0], wire.Span{From: rc.Have, To: wire.End})
+	for _, held := range rc.Held {
+		l.todo.remove(held)
+	}
+	if l.top.Less(rc.Have) {
+		l.top = rc.Have
+	}
+	// Segments keep their order on a LAN, so one sent before Seen that is not
+	// held is lost. That holds for a resend too.
+	var arrived, lost int
+	for l.flights.Len() > 0 && int32(rc.Seen-l.flights.At(0).serial) >= 0 {
+		if f := l.flights.Pop(); rc.Have.Less(f.To) && l.todo.overlaps(f.Span) {
+			lost += f.bytes
+		} else {
+			arrived += f.bytes
+		}
+	}
+	l.skipFlights()
+
+	l.stalled = false
+	l.blocked = rc.Full || l.blocked && (arrived == 0 || lost > 0) && l.out.Len() > 0
+	if l.blocked {
+		l.path.release(arrived + lost) // One full stream is no sign of congestion.
+	} else {
+		l.tries = 0
+		l.path.settle(arrived, lost)
+	}
+	l.rearm(now)
+	l.wake()
+}
+
+// skipFlights takes what is still in flight out of todo.
+func (l *Link) skipFlights() {
+	var run wire.Span
+	for i := range l.flights.Len() {
+		f := l.flights.At(i)
+		if f.From != run.To {
+			l.todo.remove(run)
+			run.From = f.From
+		}
+		run.To = f.To
+	}
+	l.todo.remove(run)
+}
+
+// Offer lets the items up to seq go. They must be whole.
+func (l *Link) Offer(seq wire.Seq) {
+	l.offered = seq
+	l.wake()
+}
+
+// Sent returns the last item that has gone in full, or that the peer held.
+func (l *Link) Sent() wire.Seq { return max(l.top.Seq, 1) - 1 }
+
+// LastSent returns when the link last sent anything.
+func (l *Link) LastSent() mono.Time { return l.lastSent }
+
+// Freed tells the link that items were freed from the ring it sends, which
+// means that a full peer has room again.
+func (l *Link) Freed(now mono.Time) {
+	l.quiet = 0
+	if l.blocked {
+		l.trial, l.tries = true, 0
+		l.wake()
+	}
+	if !l.waiting() {
+		l.rearm(now)
+	}
+}
+
+// Nudge sends the subject and a receipt in the next turn.
+func (l *Link) Nudge() {
+	if l.silent() {
+		return
+	}
+	l.owed = true
+	if !l.isOwing {
+		l.isOwing = true
+		l.path.owing.Push(l)
+		l.path.activate()
+	}
+}
+
+// Poll is a Nudge that is repeated until the peer answers with a receipt.
+func (l *Link) Poll() {
+	l.mustPoll = true
+	l.Nudge()
+}
+
+// Repoll asks a new peer what it holds, without the backoff that the old one earned.
+func (l *Link) Repoll() {
+	l.tries, l.polled, l.retryAt = 0, false, mono.Never
+	l.Poll()
+}
+
+// Restart forgets what was sent, and sends all that is offered, in order.
+func (l *Link) Restart() {
+	l.writeOff()
+	l.flights = FIFO[flight]{}
+	l.todo, l.top = append(l.todo[:0], wire.Span{To: wire.End}), wire.Pos{}
+	l.stalled, l.blocked, l.full = false, false, false
+	l.Repoll()
+	l.wake()
+}
+
+// Close ends the link. Its rings are the caller's to release.
+func (l *Link) Close() {
+	l.closed = true
+	l.writeOff()
+	l.path.hop.timers.cancel(l)
+}
+
+// writeOff gives the window that this link's flights take back to the path.
+func (l *Link) writeOff() {
+	for i := range l.flights.Len() {
+		f := l.flights.At(i)
+		l.path.release(f.bytes)
+		f.bytes = 0
+	}
+}
+
+func (l *Link) silent() bool { return l.closed || l.path.hop.Muted }

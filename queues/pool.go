@@ -1,0 +1,77 @@
+package queues
+
+import (
+	"math/bits"
+
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// Small items share chunks, whose sizes double from minChunk to sharedChunk.
+// A large item has a chunk to itself, sized in steps.
+const (
+	minChunk    = 1 << 8
+	sharedChunk = 1 << 15
+	largeItem   = sharedChunk / 4
+	largeStep   = 1 << 14
+
+	sharedClasses = 8
+	classes       = sharedClasses + wire.MaxItem/largeStep
+
+	maxSpare = 12 << 20
+)
+
+type chunk struct {
+	buf   []byte
+	class int
+	items int // That still live in it.
+}
+
+// A Pool supplies the memory of many rings, and counts it against a limit.
+type Pool struct {
+	limit, used int
+	spare       int
+	free        [classes][]*chunk
+}
+
+// NewPool returns a pool of limit bytes.
+func NewPool(limit int) *Pool { return &Pool{limit: limit} }
+
+// Used returns the bytes that rings hold.
+func (p *Pool) Used() int { return p.used }
+
+// Crowded reports whether the rest of the pool is kept for streams that hold
+// nothing, so that a few that hoard cannot stop the others.
+func (p *Pool) Crowded() bool { return p.used > p.limit/4*3 }
+
+// Fits reports whether n more bytes stay within the limit.
+func (p *Pool) Fits(n int) bool { return p.used+n <= p.limit }
+
+func (p *Pool) get(n int) *chunk {
+	class := bits.Len(uint(max(n, minChunk)-1) / minChunk)
+	size := minChunk << class
+	if n > sharedChunk {
+		steps := (n + largeStep - 1) / largeStep
+		class, size = sharedClasses+steps-sharedChunk/largeStep-1, steps*largeStep
+	}
+	p.used += size
+	free := p.free[class]
+	if len(free) == 0 {
+		return &chunk{buf: make([]byte, 0, size), class: class}
+	}
+	c := free[len(free)-1]
+	free[len(free)-1] = nil
+	p.free[class] = free[:len(free)-1]
+	p.spare -= size
+	return c
+}
+
+func (p *Pool) put(c *chunk) {
+	p.used -= cap(c.buf)
+	if p.spare+cap(c.buf) > min(maxSpare, p.limit/2) {
+		// Start afresh, or sizes that are no longer wanted would stay for good.
+		p.free, p.spare = [classes][]*chunk{}, 0
+	}
+	c.buf = c.buf[:0]
+	p.spare += cap(c.buf)
+	p.free[c.class] = append(p.free[c.class], c)
+}

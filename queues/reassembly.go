@@ -1,0 +1,102 @@
+package queues
+
+import "github.com/understudy-ha/understudy/internal/wire"
+
+// maxGaps bounds the work that a ring riddled with holes can cause.
+const maxGaps = 1024
+
+// Stored says what a ring did with a segment's data.
+type Stored struct {
+	Repeated bool // Some of it was there already.
+	Refused  bool // Some of it found no room.
+}
+
+// Store takes in the items or the fragment that a segment carries.
+func (r *Ring) Store(s *wire.Segment) (result Stored) {
+	if s.IsFragment {
+		return r.storeFragment(s.First, s.Fragment, s.Data)
+	}
+	seq := s.First
+	for item, rest := wire.NextItem(s.Data); item != nil; item, rest = wire.NextItem(rest) {
+		switch {
+		case r.Holds(seq):
+			result.Repeated = true
+		case !r.admits(seq, len(item)):
+			result.Refused = true
+			return result
+		default:
+			r.Set(seq, nil, item)
+		}
+		seq++
+	}
+	return result
+}
+
+func (r *Ring) storeFragment(seq wire.Seq, f wire.Fragment, data []byte) Stored {
+	if r.Holds(seq) {
+		return Stored{Repeated: true}
+	}
+	if !r.assembling(seq, f) {
+		if !r.admits(seq, int(f.Length)) {
+			return Stored{Refused: true}
+		}
+		r.grow(seq)
+		s := r.slot(seq)
+		if s.chunk != nil {
+			// Another primary rewrote the item differently; the two must not mix.
+			r.release(s)
+			r.ahead.remove(itemSpan(seq))
+		}
+		*s = r.allocate(int(f.Length))
+		s.digest = f.Digest
+	}
+	copy(r.Item(seq)[f.Offset:], data)
+	r.arrived(fragmentSpan(seq, f, len(data)))
+	return Stored{}
+}
+
+// assembling reports whether f belongs to an item that already has its space.
+func (r *Ring) assembling(seq wire.Seq, f wire.Fragment) bool {
+	if seq-r.base > wire.Seq(len(r.slots)) {
+		return false
+	}
+	s := r.slot(seq)
+	return s.chunk != nil && s.size == f.Length && s.digest == f.Digest
+}
+
+func fragmentSpan(seq wire.Seq, f wire.Fragment, n int) wire.Span {
+	x := wire.Span{From: wire.Pos{Seq: seq, Offset: f.Offset}, To: wire.Pos{Seq: seq, Offset: f.Offset + uint32(n)}}
+	if x.To.Offset == f.Length {
+		x.To = wire.Start(seq + 1)
+	}
+	return x
+}
+
+// admits keeps the last of the room for the items that unblock a stream: the
+// next in order before any later one, and a stream's first before any next.
+func (r *Ring) admits(seq wire.Seq, n int) bool {
+	switch {
+	case seq == r.base+1:
+		return r.pool.Fits(n)
+	case seq-r.base > ringItems:
+		return false
+	case seq == r.have+1:
+		return r.bytes+n <= ringBytes+2*wire.MaxItem && !r.pool.Crowded() && r.pool.Fits(n)
+	}
+	return r.bytes+n <= ringBytes && r.pool.used+n <= r.pool.limit/2 && len(r.ahead) < maxGaps
+}
+
+// describe fills in what the ring holds. If there are too many gaps to list,
+// it claims the later ones as held: a receipt frees nothing, and they show up
+// once the earlier ones are filled.
+func (r *Ring) describe(rc *wire.Receipt) {
+	ahead := r.ahead
+	rc.Have = wire.Start(r.have + 1)
+	if len(ahead) > 0 && ahead[0].From == rc.Have {
+		rc.Have, ahead = ahead[0].To, ahead[1:]
+	}
+	rc.Held = append(rc.Held[:0], ahead[:min(len(ahead), wire.MaxSpans)]...)
+	if len(ahead) > wire.MaxSpans {
+		rc.Held[wire.MaxSpans-1].To = ahead[len(ahead)-1].To
+	}
+}

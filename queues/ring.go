@@ -1,0 +1,191 @@
+package queues
+
+import (
+	"math/bits"
+	"unsafe"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+type slot struct {
+	chunk        *chunk // Nil if the slot is empty.
+	offset, size uint32
+	digest       uint64 // Zero until the item travels in fragments.
+}
+
+const (
+	slotBytes = int(unsafe.Sizeof(slot{}))
+	minSlots  = 4
+)
+
+func (s *slot) bytes() []byte { return s.chunk.buf[s.offset : s.offset+s.size : s.offset+s.size] }
+
+// A Ring holds the items of one direction of a stream. An item's bytes do not
+// move until it is freed or replaced.
+type Ring struct {
+	pool  *Pool
+	slots []slot   // Indexed by number, modulo a power of two.
+	base  wire.Seq // Items up to here are freed.
+	have  wire.Seq // (base, have] is whole.
+	ahead spans    // What has arrived beyond have.
+	bytes int
+	tail  *chunk // Where the next small item goes.
+}
+
+// NewRing returns a ring whose first item is base+1.
+func NewRing(pool *Pool, base wire.Seq) *Ring { return &Ring{pool: pool, base: base, have: base} }
+
+// Base returns the last item freed.
+func (r *Ring) Base() wire.Seq { return r.base }
+
+// Have returns the last item up to which all are whole.
+func (r *Ring) Have() wire.Seq { return r.have }
+
+// Len returns the number of items in (Base, Have].
+func (r *Ring) Len() int { return int(r.have - r.base) }
+
+// Bytes returns the size of all items held, whole or not.
+func (r *Ring) Bytes() int { return r.bytes }
+
+// Holds reports whether item seq is whole or already freed.
+func (r *Ring) Holds(seq wire.Seq) bool {
+	return seq <= r.have || len(r.ahead) > 0 && r.ahead.covers(itemSpan(seq))
+}
+
+// Item returns a whole item.
+func (r *Ring) Item(seq wire.Seq) []byte { return r.slot(seq).bytes() }
+
+func (r *Ring) slot(seq wire.Seq) *slot { return &r.slots[int(seq)&(len(r.slots)-1)] }
+
+// Append adds the next item. Its producer answers for the limits.
+func (r *Ring) Append(head, body []byte) { r.Set(r.have+1, head, body) }
+
+// Set stores head and body as item seq, above Base, in place of any that is
+// there. They may point into the item that they replace.
+func (r *Ring) Set(seq wire.Seq, head, body []byte) {
+	r.grow(seq)
+	s := r.slot(seq)
+	old := *s
+	*s = r.allocate(len(head) + len(body))
+	item := s.bytes()
+	copy(item[copy(item, head):], body)
+	if old.chunk != nil {
+		r.release(&old)
+	}
+	if seq > r.have {
+		r.arrived(itemSpan(seq))
+	}
+}
+
+// Free drops the items up to seq. If seq is beyond Have, the ring skips to it.
+func (r *Ring) Free(seq wire.Seq) {
+	if seq <= r.base {
+		return
+	}
+	for n, last := r.base+1, min(seq, r.base+wire.Seq(len(r.slots))); n <= last; n++ {
+		if s := r.slot(n); s.chunk != nil {
+			r.release(s)
+		}
+	}
+	r.base = seq
+	if seq > r.have {
+		r.have = seq
+		r.ahead.remove(wire.Span{To: wire.Start(seq + 1)})
+		r.advance()
+	}
+}
+
+// Trim gives up the index of an empty ring. A busy ring is often empty for a
+// moment, so this is left to the owner's idle sweep.
+func (r *Ring) Trim() {
+	if r.bytes == 0 {
+		r.pool.used -= len(r.slots) * slotBytes
+		r.slots = nil
+	}
+}
+
+// Release returns all memory to the pool.
+func (r *Ring) Release() {
+	r.Free(r.base + wire.Seq(len(r.slots)))
+	r.Trim()
+}
+
+// Abandon is Release for a ring whose items someone may still be reading: it
+// leaves their memory to the garbage collector.
+func (r *Ring) Abandon() {
+	spare := r.pool.free
+	r.pool.free = [classes][]*chunk{}
+	size := r.pool.spare
+	r.Release()
+	r.pool.free, r.pool.spare = spare, size
+}
+
+func (r *Ring) grow(seq wire.Seq) {
+	need := int(seq - r.base)
+	if need <= len(r.slots) {
+		return
+	}
+	old := *r
+	r.slots = make([]slot, 1<<bits.Len(uint(max(need, minSlots)-1)))
+	for i := range old.slots {
+		n := r.base + 1 + wire.Seq(i)
+		*r.slot(n) = *old.slot(n)
+	}
+	r.pool.used += (len(r.slots) - len(old.slots)) * slotBytes
+}
+
+func (r *Ring) allocate(n int) slot {
+	c := r.tail
+	switch {
+	case n > largeItem:
+		c = r.pool.get(n)
+	case c == nil || len(c.buf)+n > cap(c.buf):
+		// Chunks grow with the ring, so that a thousand quiet streams stay small.
+		c = r.pool.get(min(max(n, r.bytes), sharedChunk))
+		r.tail = c
+	}
+	offset := len(c.buf)
+	c.buf = c.buf[:offset+n]
+	c.items++
+	r.bytes += n
+	return slot{chunk: c, offset: uint32(offset), size: uint32(n)}
+}
+
+func (r *Ring) release(s *slot) {
+	c := s.chunk
+	r.bytes -= int(s.size)
+	s.chunk = nil
+	if c.items--; c.items == 0 {
+		if c == r.tail {
+			r.tail = nil
+		}
+		r.pool.put(c)
+	}
+}
+
+func (r *Ring) arrived(x wire.Span) {
+	if len(r.ahead) == 0 && x == itemSpan(r.have+1) {
+		r.have++
+		return
+	}
+	r.ahead.add(x)
+	r.advance()
+}
+
+// advance moves have over the whole items that now follow it.
+func (r *Ring) advance() {
+	if len(r.ahead) > 0 && r.ahead[0].From == wire.Start(r.have+1) {
+		r.have = r.ahead[0].To.Seq - 1
+		r.ahead.remove(wire.Span{To: wire.Start(r.have + 1)})
+	}
+}
+
+func (r *Ring) digest(seq wire.Seq) uint64 {
+	s := r.slot(seq)
+	if s.digest == 0 {
+		s.digest = xxhash.Sum64(s.bytes())
+	}
+	return s.digest
+}

@@ -1,0 +1,106 @@
+package queues
+
+import (
+	"time"
+
+	"github.com/understudy-ha/understudy/internal/mono"
+)
+
+// A timeout resends nothing. It sends a poll, and the receipt shows what is
+// missing, so a slow or absent peer costs a few bytes per stream.
+const (
+	// The first polls stay frequent, since they are also the evidence that
+	// shows up a deaf primary.
+	quickTries = 32
+	quickRetry = 20 * time.Millisecond
+	slowRetry  = 250 * time.Millisecond
+	// stallTries is when a link stops taking up its path's window.
+	stallTries = 3
+
+	// firstCheck is how soon a peer that holds all our items is asked whether it
+	// still does. It may have forgotten them.
+	firstCheck = 10 * time.Millisecond
+	// ackDelay is how long news of Acked waits for data to ride on.
+	ackDelay = 500 * time.Microsecond
+)
+
+type timer struct {
+	wakeAt   mono.Time // The key in the hop's heap; Never if not in it.
+	index    int
+	retryAt  mono.Time
+	remindAt mono.Time
+	tries    int // Timeouts since the last progress.
+	quiet    int // Checks since the last data.
+}
+
+// Backoff returns how long to wait for an answer after so many tries that got
+// none, for records that are repeated outside a link.
+func (p *Path) Backoff(tries int) time.Duration {
+	if tries >= quickTries {
+		return slowRetry
+	}
+	timeout := p.timeout()
+	return max(timeout, min(timeout<<min(tries, 8), quickRetry))
+}
+
+// Remind sends the subject shortly, unless a segment goes before then.
+func (l *Link) Remind(now mono.Time) {
+	if l.remindAt == mono.Never && !l.silent() {
+		l.remindAt = now.Add(ackDelay)
+		l.path.hop.timers.wake(l, l.remindAt)
+	}
+}
+
+// waiting reports whether the link needs a receipt to go on.
+func (l *Link) waiting() bool { return l.flights.Len() > 0 || l.polled || l.blocked }
+
+func (l *Link) rearm(now mono.Time) {
+	h := l.path.hop
+	switch {
+	case l.silent():
+		l.retryAt = mono.Never
+	case l.waiting() && (l.tries < quickTries || h.Keepalive > 0):
+		l.retryAt = now.Add(l.path.Backoff(l.tries))
+	case h.Keepalive == 0:
+		l.retryAt = mono.Never
+	case l.out.Len() > 0:
+		l.retryAt = now.Add(min(firstCheck<<min(l.quiet, 16), h.Keepalive))
+	default:
+		l.retryAt = now.Add(h.Keepalive)
+	}
+	h.timers.wake(l, l.retryAt)
+}
+
+func (l *Link) onTimer(now mono.Time) {
+	if l.remindAt <= now {
+		l.remindAt = mono.Never
+		l.Nudge()
+	}
+	if l.retryAt <= now {
+		l.retry()
+		l.retryAt = mono.Never // Sending rearms it.
+	}
+	l.path.hop.timers.wake(l, min(l.retryAt, l.remindAt))
+}
+
+func (l *Link) retry() {
+	switch {
+	case !l.waiting():
+		l.quiet++
+	case l.flights.Len() == 0 && !l.polled:
+		l.tries++
+		l.trial = true
+		if l.blocked = l.sendable(); l.blocked {
+			l.wake()
+		}
+	default:
+		l.tries++
+		l.path.Stats.Timeouts++
+		if l.tries >= stallTries {
+			l.stalled = true
+			l.writeOff()
+		}
+	}
+	l.polled = false // Time the new poll, not the lost one.
+	l.Poll()
+}
