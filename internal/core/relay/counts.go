@@ -1,0 +1,69 @@
+package relay
+
+import (
+	"time"
+
+	"github.com/understudy-ha/understudy/internal/wire"
+	"github.com/understudy-ha/understudy/queues"
+)
+
+// Counts is what a relay has done since it started, and what it holds.
+type Counts struct {
+	Requests    uint64
+	Confirmed   uint64
+	Malformed   uint64
+	Evicted     uint64 // Streams dropped to make room for others.
+	Front, Back queues.Stats
+
+	Streams   int
+	Bytes     int
+	RoundTrip time.Duration // To the upstream.
+}
+
+// Counts returns the relay's totals.
+func (r *Relay) Counts() Counts {
+	c := r.counts
+	for t := range r.terminals.All() {
+		c.Requests += t.Requests
+		c.Front.Add(t.path.Stats)
+	}
+	c.Back, c.RoundTrip = r.upstream.Stats, r.upstream.RoundTrip()
+	c.Streams, c.Bytes = r.streams.Len(), r.requests.Used()+r.answers.Used()
+	return c
+}
+
+// A Terminal is one running terminal process, as a node sees it.
+type Terminal struct {
+	Name     string
+	Key      wire.KeyID // That it last sent with.
+	Streams  int
+	Requests uint64
+	Stats    queues.Stats
+}
+
+// Terminals returns the terminals that have streams here.
+func (r *Relay) Terminals() []Terminal {
+	list := make([]Terminal, 0, r.terminals.Len())
+	for t := range r.terminals.All() {
+		t.Stats = t.path.Stats
+		list = append(list, t.Terminal)
+	}
+	return list
+}
+
+// Depths sums the three queues over all streams.
+func (r *Relay) Depths() (d wire.Depths) {
+	for s := range r.streams.All() {
+		r.cursors(s).AddTo(&d)
+	}
+	return d
+}
+
+func (r *Relay) cursors(s *stream) queues.Cursors {
+	c := queues.Cursors{Acked: s.subject.Acked.Outcomes, Confirmed: s.confirmed, Received: s.requests.Have()}
+	// To a backup, all that it has heard may have been sent.
+	if c.Sent = c.Received; r.primary() {
+		c.Sent = min(s.back.Sent(), c.Received)
+	}
+	return c
+}

@@ -1,0 +1,196 @@
+// Package relay is a node's data path: requests from terminals to the upstream,
+// and answers back. A backup runs the same relay with its output muted.
+//
+// All that it holds is a cache. It takes a stream up from any segment, never
+// judges a ticket, and may forget a stream at any time.
+package relay
+
+import (
+	"github.com/understudy-ha/understudy/internal/core"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/wire"
+	"github.com/understudy-ha/understudy/queues"
+)
+
+// A Screen looks at each request just before it is forwarded. It reports
+// whether it changed q.
+type Screen func(terminal string, q *wire.Request) (changed bool)
+
+// A Relay is the state of every stream that a node knows.
+type Relay struct {
+	env    core.Env
+	screen Screen
+
+	// Separate pools, because only an answer can free a request.
+	requests, answers *queues.Pool
+	front, back       *queues.Hop // Towards the terminals, and the upstream.
+	upstream          *queues.Path
+
+	streams   queues.Table[wire.StreamID, stream]
+	terminals queues.Table[wire.Address, terminal]
+	sweepAt   mono.Time
+	counts    Counts
+
+	segment wire.Segment
+	notice  wire.Notice
+	request wire.Request
+	head    []byte
+}
+
+// New returns a backup's relay. The screen may be nil.
+func New(env core.Env, screen Screen) *Relay {
+	half := env.Config.Limits.QueueBytes / 2
+	r := &Relay{
+		env: env, screen: screen,
+		requests: queues.NewPool(half), answers: queues.NewPool(half),
+		front: queues.NewHop(wire.Responses, env.Rand, env.Out),
+		back:  queues.NewHop(wire.Forwards, env.Rand, env.Out),
+	}
+	r.upstream = r.back.NewPath(wire.Everyone)
+	r.SetEpoch(0)
+	return r
+}
+
+// SetEpoch makes the relay the primary of epoch e, or a backup if e is zero. A
+// new primary forwards its sent queues, in order, and then what comes.
+func (r *Relay) SetEpoch(e wire.Epoch) {
+	r.front.Epoch, r.back.Epoch = e, e
+	r.front.Muted, r.back.Muted = e == 0, e == 0
+	if e == 0 {
+		return
+	}
+	for s := range r.streams.All() {
+		s.front.Restart()
+		s.back.Restart()
+		r.forward(s)
+	}
+}
+
+func (r *Relay) primary() bool { return r.front.Epoch != 0 }
+
+// Record takes one record from a terminal, the upstream or the other node.
+func (r *Relay) Record(now mono.Time, h *wire.Header, kind wire.Kind, body []byte) {
+	switch kind {
+	case wire.KindSegment:
+		if !r.segment.Decode(body) {
+			r.counts.Malformed++
+			return
+		}
+		r.onSegment(now, h, &r.segment)
+	case wire.KindOpen, wire.KindOpened, wire.KindClose, wire.KindRefused:
+		if !r.notice.Decode(body) {
+			r.counts.Malformed++
+			return
+		}
+		r.onNotice(h, kind, &r.notice)
+	default:
+	}
+}
+
+func (r *Relay) onSegment(now mono.Time, h *wire.Header, seg *wire.Segment) {
+	s := r.streams.Get(seg.Stream)
+	if s == nil && h.Audience == wire.Requests {
+		s = r.adopt(h, seg)
+	}
+	if s == nil || s.subject.Ticket != seg.Ticket {
+		return
+	}
+	acked := s.acknowledge(now, seg.Acked)
+	switch h.Audience {
+	case wire.Requests:
+		r.onRequest(now, h, s, seg, acked)
+	case wire.Confirms:
+		s.back.Receive(now, seg)
+		r.confirm(now, s)
+	case wire.Responses:
+		if !r.primary() {
+			s.answers.Store(seg)
+			r.confirm(now, s)
+		}
+	default:
+	}
+}
+
+func (r *Relay) onRequest(now mono.Time, h *wire.Header, s *stream, seg *wire.Segment, acked bool) {
+	before := s.requests.Have()
+	s.heard, s.terminal.Key = now, h.Key
+	s.front.Receive(now, seg)
+	s.terminal.Requests += uint64(s.requests.Have() - before)
+	r.forward(s)
+
+	// Only terminals keep a stream going, so their checks are passed on.
+	empty := len(seg.Data) == 0
+	switch {
+	case empty && seg.Poll, now.Sub(s.back.LastSent()) > r.env.Keepalive() && s.requests.Len() > 0 && before == s.requests.Have():
+		s.back.Poll()
+	case empty && acked:
+		s.back.Nudge()
+	case acked:
+		s.back.Remind(now)
+	}
+}
+
+// forward screens the pending queue and lets it go.
+func (r *Relay) forward(s *stream) {
+	if !r.primary() {
+		return
+	}
+	if r.screen == nil {
+		s.screened = s.requests.Have()
+	}
+	for s.screened = max(s.screened, s.requests.Base()); s.screened < s.requests.Have(); {
+		s.screened++
+		q := &r.request
+		if q.Decode(s.requests.Item(s.screened)) && q.Kind == wire.Run && r.screen(s.terminal.Name, q) {
+			r.head = q.AppendHead(r.head[:0])
+			s.requests.Set(s.screened, r.head, q.Body)
+		}
+	}
+	s.back.Offer(s.screened)
+}
+
+// confirm moves the requests whose outcomes are now whole to the confirmed queue.
+func (r *Relay) confirm(now mono.Time, s *stream) {
+	if s.scanned == s.answers.Have() {
+		return
+	}
+	for s.scanned < s.answers.Have() {
+		s.scanned++
+		if wire.KindOf(s.answers.Item(s.scanned)) != wire.Event {
+			s.confirmed++
+			r.counts.Confirmed++
+		}
+	}
+	s.requests.Free(s.confirmed)
+	s.back.Freed(now)
+	s.front.Offer(s.scanned)
+}
+
+func (r *Relay) onNotice(h *wire.Header, kind wire.Kind, n *wire.Notice) {
+	route := wire.Route{Audience: wire.Forwards}
+	if kind == wire.KindOpen || kind == wire.KindClose {
+		n.Return = h.Sender.Address()
+	} else {
+		route.Audience = wire.Responses
+	}
+	if s := r.streams.Get(n.Stream); s != nil && s.subject.Ticket == n.Ticket && (kind == wire.KindClose || kind == wire.KindRefused) {
+		n.Return = s.terminal.address
+		r.evict(s)
+	}
+	if !r.primary() || h.Audience == wire.Responses || n.Return == wire.Everyone {
+		return
+	}
+	if route.Audience == wire.Responses {
+		route.To = n.Return
+	}
+	n.Epoch = r.front.Epoch
+	r.env.Send(route, kind, n)
+}
+
+// Advance sends what it can, and returns when it must next be called.
+func (r *Relay) Advance(now mono.Time) mono.Time {
+	if now >= r.sweepAt {
+		r.sweep(now)
+	}
+	return min(r.back.Flush(now), r.front.Flush(now), r.sweepAt)
+}

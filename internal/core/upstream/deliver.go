@@ -1,0 +1,123 @@
+package upstream
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/understudy-ha/understudy/internal/wire"
+	"github.com/understudy-ha/understudy/queues"
+)
+
+// Why an event is not taken.
+var (
+	ErrEnded    = errors.New("the stream has ended")
+	ErrFull     = errors.New("the terminal has too many events unread")
+	ErrTooLarge = fmt.Errorf("an event may hold %d bytes at most", wire.MaxBody)
+)
+
+// A Delivery is a request for the handler. Its slices are valid until it is answered.
+type Delivery struct {
+	Stream *Stream
+	Seq    wire.Seq
+	wire.Request
+}
+
+// deliverable reports whether the stream's next request may start. Unread
+// answers push back here, since their size is not known until they are made.
+func (m *Machine) deliverable(s *Stream) bool {
+	held := s.answers.Bytes() + s.early.Bytes()
+	return s.started < s.requests.Have() && s.ending == Live && (s.running == 0 || !m.opts.Serial) &&
+		(held == 0 || held < queues.WindowBytes && !m.answers.Crowded())
+}
+
+func (m *Machine) schedule(s *Stream) {
+	if !s.isReady && m.deliverable(s) {
+		s.isReady = true
+		m.ready.Push(s)
+	}
+}
+
+// Ready reports whether it is worth calling Next.
+func (m *Machine) Ready() bool { return m.ready.Len() > 0 && m.answers.Fits(wire.MaxItem) }
+
+// Next starts the next request that needs the handler. Streams take turns.
+func (m *Machine) Next(d *Delivery) bool {
+	for m.Ready() {
+		s := m.ready.Pop()
+		if s.isReady = false; !m.deliverable(s) {
+			continue
+		}
+		s.started++
+		s.running++
+		d.Stream, d.Seq = s, s.started
+		switch {
+		case !d.Decode(s.requests.Item(d.Seq)) || d.Kind == wire.Claim:
+			m.Answer(s, d.Seq, wire.Rejected, []byte("the upstream does not understand this request"))
+		case d.Kind == wire.Reject:
+			m.Answer(s, d.Seq, wire.Rejected, d.Body)
+		default:
+			m.counts.Delivered++
+			m.schedule(s)
+			return true
+		}
+	}
+	return false
+}
+
+// Late answers a delivery whose deadline has passed, and reports whether it did.
+// The time is in Unix nanoseconds.
+func (m *Machine) Late(d *Delivery, wall int64) bool {
+	if d.Deadline == 0 || wall <= d.Deadline || d.Redelivered { // What may have run cannot be rejected.
+		return false
+	}
+	m.Answer(d.Stream, d.Seq, wire.Rejected, []byte("its deadline had passed"))
+	return true
+}
+
+// Answer settles a delivery. A second answer to one is ignored.
+func (m *Machine) Answer(s *Stream, seq wire.Seq, kind wire.AnswerKind, body []byte) {
+	if s.early.Holds(seq) {
+		return
+	}
+	switch {
+	case len(body) <= wire.MaxBody:
+	case kind == wire.Replied:
+		kind, body = wire.Unknown, fmt.Appendf(nil, "it ran, but its reply of %d bytes exceeds the limit of %d", len(body), wire.MaxBody)
+	default:
+		body = body[:wire.MaxBody]
+	}
+	head := [...]byte{byte(kind)}
+	if seq > s.early.Base()+1 {
+		s.early.Set(seq, head[:], body)
+	} else {
+		s.answers.Append(head[:], body)
+		for s.early.Free(seq); seq < s.early.Have(); s.early.Free(seq) {
+			seq++
+			s.answers.Append(nil, s.early.Item(seq))
+		}
+		s.requests.Free(seq)
+		s.link.Offer(s.answers.Have())
+	}
+	if s.running--; s.ending != Live {
+		m.retire(s)
+	}
+	m.schedule(s)
+}
+
+// Push sends the terminal an event, after the outcomes that are in order so far.
+func (m *Machine) Push(s *Stream, body []byte) error {
+	events := s.answers.Len() - int(s.requests.Base()-s.subject.Acked.Outcomes)
+	switch {
+	case len(body) > wire.MaxBody:
+		return ErrTooLarge
+	case s.ending != Live:
+		return ErrEnded
+	// Above the point where deliveries stop, so that a handler can push an event or
+	// two for the request in hand.
+	case events >= queues.MaxWindow || s.answers.Bytes() >= 2*queues.WindowBytes || !m.answers.Fits(len(body)):
+		return ErrFull
+	}
+	s.answers.Append([]byte{byte(wire.Event)}, body)
+	s.link.Offer(s.answers.Have())
+	return nil
+}

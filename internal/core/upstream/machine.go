@@ -1,0 +1,210 @@
+// Package upstream is the state machine at the far end of every stream. It alone
+// decides whether a request has run, which is what makes the nodes mere caches.
+//
+// The driver calls [Machine.Next] for deliveries, runs the handler away from the
+// network loop, and passes each outcome to [Machine.Answer].
+package upstream
+
+import (
+	"time"
+
+	"github.com/understudy-ha/understudy/internal/core"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/wire"
+	"github.com/understudy-ha/understudy/queues"
+)
+
+var toNodes = wire.Route{Audience: wire.Confirms}
+
+// Options are what an upstream is started with.
+type Options struct {
+	// Serial holds a stream's next request back until the last one is answered.
+	Serial bool
+}
+
+// Counts is what an upstream has done since it started, and what it holds.
+type Counts struct {
+	Delivered uint64
+	Stale     uint64 // Forwards refused for their epoch.
+	Refused   uint64 // Opens refused at a limit.
+	Malformed uint64
+	Repairs   queues.Stats
+	Streams   int
+	Bytes     int
+}
+
+// A Machine is an upstream.
+type Machine struct {
+	// Ended is for the driver to drain: streams that carried a request and are over.
+	Ended queues.FIFO[*Stream]
+
+	env  core.Env
+	opts Options
+	// Separate pools, because only an answer can free a request.
+	requests, answers *queues.Pool
+	hop               *queues.Hop
+	path              *queues.Path
+
+	streams queues.Table[wire.StreamID, Stream]
+	ready   queues.FIFO[*Stream]
+	ticket  wire.Ticket // The last issued.
+
+	heard     uint64 // Probes and forwards from the primary of hop.Epoch.
+	tellStale bool
+	// served runs only while a primary probes us. Streams age by it, because
+	// without a primary their terminals cannot be heard.
+	served, sweptAt time.Duration
+	probedAt        mono.Time
+
+	counts  Counts
+	segment wire.Segment
+	notice  wire.Notice
+}
+
+// New returns an upstream that knows no streams.
+func New(env core.Env, opts Options) *Machine {
+	half := env.Config.Limits.QueueBytes / 2
+	m := &Machine{
+		env: env, opts: opts, requests: queues.NewPool(half), answers: queues.NewPool(half),
+		hop:    queues.NewHop(wire.Confirms, env.Rand, env.Out),
+		ticket: wire.Ticket{Era: env.Rand.Uint64()},
+	}
+	m.path = m.hop.NewPath(wire.Everyone)
+	return m
+}
+
+// Counts returns the upstream's totals.
+func (m *Machine) Counts() Counts {
+	c := m.counts
+	c.Repairs, c.Streams, c.Bytes = m.path.Stats, m.streams.Len(), m.requests.Used()+m.answers.Used()
+	return c
+}
+
+// Receive implements core.Machine.
+func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
+	if d.Audience != wire.Forwards {
+		return
+	}
+	for kind, body, ok := d.Records.Next(); ok; kind, body, ok = d.Records.Next() {
+		var probe wire.Probe
+		switch {
+		case kind == wire.KindSegment && m.segment.Decode(body):
+			if m.current(m.segment.Epoch) {
+				m.onSegment(now, &m.segment)
+			}
+		case (kind == wire.KindOpen || kind == wire.KindClose) && m.notice.Decode(body):
+			if m.current(m.notice.Epoch) {
+				m.onNotice(now, kind, &m.notice)
+			}
+		case kind == wire.KindProbe && probe.Decode(body):
+			m.onProbe(now, d.Sender, probe)
+		case kind <= wire.KindBeacon:
+			m.counts.Malformed++
+		}
+	}
+}
+
+// current reports whether e is the highest epoch seen, which it may have just become.
+func (m *Machine) current(e wire.Epoch) bool {
+	if e < m.hop.Epoch {
+		m.counts.Stale++
+		m.tellStale = true
+		return false
+	}
+	m.hop.Epoch = e
+	m.heard++
+	return true
+}
+
+func (m *Machine) onProbe(now mono.Time, from wire.Sender, p wire.Probe) {
+	if p.Epoch != 0 && p.Epoch >= m.hop.Epoch && m.current(p.Epoch) {
+		m.served += min(now.Sub(m.probedAt), m.env.Keepalive())
+		m.probedAt = now
+	}
+	m.report(from.Address(), p.Challenge)
+}
+
+func (m *Machine) report(to wire.Address, echo wire.Challenge) {
+	m.env.Send(wire.Route{Audience: wire.Confirms, To: to}, wire.KindReport, &wire.Report{Echo: echo, Highest: m.hop.Epoch, Heard: m.heard})
+}
+
+func (m *Machine) onSegment(now mono.Time, seg *wire.Segment) {
+	s := m.streams.Get(seg.Stream)
+	if s == nil || s.subject.Ticket != seg.Ticket {
+		m.tell(wire.KindRefused, wire.Notice{Subject: seg.Subject, Refusal: wire.RefusedUnknown})
+		return
+	}
+	s.heard = m.served
+	m.acknowledge(now, s, seg.Acked)
+	s.link.Receive(now, seg)
+	if s.epoch != seg.Epoch && s.answers.Len() > 0 {
+		s.link.Repoll() // The new primary may have missed confirms that the old one got.
+	}
+	s.epoch = seg.Epoch
+	m.schedule(s)
+}
+
+func (m *Machine) onNotice(now mono.Time, kind wire.Kind, n *wire.Notice) {
+	s := m.streams.Get(n.Stream)
+	answer := wire.Notice{Subject: n.Subject, Return: n.Return}
+	limit, full := m.full()
+	switch {
+	case kind == wire.KindClose:
+		if s != nil && s.subject.Ticket == n.Ticket {
+			m.acknowledge(now, s, n.Acked)
+			m.end(s, Closed)
+		}
+		m.tell(wire.KindRefused, answer)
+	case s == nil && full:
+		m.counts.Refused++
+		answer.Refusal = limit
+		m.tell(wire.KindRefused, answer)
+	default:
+		if s == nil {
+			m.ticket.Serial++
+			s = m.open(wire.Subject{Stream: n.Stream, Ticket: m.ticket}, string(n.Terminal))
+		}
+		answer.Ticket = s.subject.Ticket
+		m.tell(wire.KindOpened, answer)
+	}
+}
+
+func (m *Machine) full() (wire.Refusal, bool) {
+	if m.streams.Len() >= m.env.Config.Limits.Streams {
+		return wire.RefusedStreams, true
+	}
+	return wire.RefusedBytes, m.requests.Crowded() || m.answers.Crowded()
+}
+
+func (m *Machine) tell(kind wire.Kind, n wire.Notice) {
+	m.notice = n
+	m.env.Send(toNodes, kind, &m.notice)
+}
+
+// Advance implements core.Machine.
+func (m *Machine) Advance(now mono.Time) mono.Time {
+	if m.tellStale {
+		m.tellStale = false
+		m.report(wire.Everyone, 0)
+	}
+	if m.served-m.sweptAt >= m.env.Keepalive() {
+		m.sweptAt = m.served
+		m.sweep()
+	}
+	return m.hop.Flush(now)
+}
+
+func (m *Machine) sweep() {
+	for s := range m.streams.All() {
+		switch idle := m.served - s.heard; {
+		case s.running > 0:
+			s.heard = m.served
+		case idle > m.env.Config.Upstream.StreamTimeout:
+			m.end(s, Expired)
+		case idle > m.env.Keepalive()/4:
+			s.requests.Trim()
+			s.early.Trim()
+			s.answers.Trim()
+		}
+	}
+}
