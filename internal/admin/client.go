@@ -1,0 +1,171 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/core/member"
+	"github.com/understudy-ha/understudy/internal/loop"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/seal"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// ErrNoAnswer means that nobody who was asked answered in time.
+var ErrNoAnswer = errors.New("no answer")
+
+const (
+	askEvery   = 20 * time.Millisecond
+	askTimeout = time.Second
+)
+
+// A Client asks the members of one cluster. It is safe for concurrent use.
+type Client struct {
+	loop *loop.Loop
+	stop context.CancelFunc
+	done sync.WaitGroup
+	desk desk
+}
+
+// Dial joins the control group.
+func Dial(cfg *config.Config) (*Client, error) {
+	control := []wire.Audience{wire.Control}
+	l, err := loop.New(loop.Options{Config: cfg, Hear: control, Send: control})
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{loop: l, desk: desk{loop: l, echoes: map[string]wire.Challenge{}}}
+	var ctx context.Context
+	ctx, c.stop = context.WithCancel(context.Background())
+	c.done.Go(func() { l.Run(ctx, &c.desk) })
+	return c, nil
+}
+
+// Close leaves the group.
+func (c *Client) Close() error {
+	c.stop()
+	c.done.Wait()
+	return nil
+}
+
+// Ask sends a request to one member until it answers or ctx ends. The member
+// acts on it at most once. A refusal comes back as an error.
+func (c *Client) Ask(ctx context.Context, name string, request Request) (reply Reply, err error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return reply, err
+	}
+	if len(body) > wire.MaxAsk {
+		return reply, fmt.Errorf("the request takes %d bytes; the limit is %d", len(body), wire.MaxAsk)
+	}
+	q := &question{Ask: wire.Ask{Member: []byte(name), Body: body}, done: make(chan struct{})}
+	c.loop.Lock()
+	q.ID = c.loop.Env.Rand.Uint64()
+	c.desk.open = append(c.desk.open, q)
+	c.loop.Unlock()
+	c.loop.Kick()
+
+	select {
+	case <-q.done:
+	case <-ctx.Done():
+		c.loop.Lock()
+		c.desk.remove(q)
+		c.loop.Unlock()
+		return reply, c.noAnswer(name)
+	}
+	if err := json.Unmarshal(slices.Concat(q.parts...), &reply); err != nil {
+		return reply, fmt.Errorf("%s's answer: %w", name, err)
+	}
+	if reply.Error != "" {
+		return reply, errors.New(reply.Error)
+	}
+	return reply, nil
+}
+
+func (c *Client) noAnswer(who string) error {
+	c.loop.Lock()
+	stats := c.loop.Stats()
+	c.loop.Unlock()
+	cfg := c.loop.Env.Config
+	if stats.Drops[seal.UnknownKey] > 0 {
+		return fmt.Errorf("%w from %s: the cluster's datagrams are sealed with another key than keys.control (%s)", ErrNoAnswer, who, cfg.Keys.Control)
+	}
+	return fmt.Errorf("%w from %s on %s through %s", ErrNoAnswer, who, cfg.Network.ControlGroup, stats.Interface)
+}
+
+type question struct {
+	wire.Ask
+	askAt   mono.Time
+	parts   [][]byte
+	missing int
+	done    chan struct{}
+}
+
+// desk is the client's machine.
+type desk struct {
+	loop   *loop.Loop
+	open   []*question
+	echoes map[string]wire.Challenge // Each member's latest.
+}
+
+func (k *desk) remove(q *question) {
+	k.open = slices.DeleteFunc(k.open, func(other *question) bool { return other == q })
+}
+
+func (k *desk) find(id uint64) *question {
+	for _, q := range k.open {
+		if q.ID == id {
+			return q
+		}
+	}
+	return nil
+}
+
+func (k *desk) Receive(now mono.Time, d *wire.Datagram) {
+	for kind, body, ok := d.Records.Next(); ok; kind, body, ok = d.Records.Next() {
+		var challenge wire.Ask
+		var answer wire.Answer
+		switch {
+		case kind == wire.KindChallenge && challenge.Decode(body):
+			if q := k.find(challenge.ID); q != nil {
+				k.echoes[string(q.Member)], q.askAt = challenge.Echo, now
+			}
+		case kind == wire.KindAnswer && answer.Decode(body):
+			if q := k.find(answer.ID); q != nil {
+				k.onAnswer(q, &answer)
+			}
+		}
+	}
+}
+
+func (k *desk) onAnswer(q *question, a *wire.Answer) {
+	if len(q.parts) != a.Parts {
+		q.parts, q.missing = make([][]byte, a.Parts), a.Parts
+	}
+	if q.parts[a.Part] != nil {
+		return
+	}
+	q.parts[a.Part] = append([]byte{}, a.Body...)
+	if q.missing--; q.missing == 0 {
+		k.remove(q)
+		close(q.done)
+	}
+}
+
+func (k *desk) Advance(now mono.Time) mono.Time {
+	next := mono.Never
+	for _, q := range k.open {
+		if now >= q.askAt {
+			q.Echo, q.askAt = k.echoes[string(q.Member)], now.Add(askEvery)
+			k.loop.Env.Send(member.ToMembers, wire.KindAsk, &q.Ask)
+		}
+		next = min(next, q.askAt)
+	}
+	return next
+}

@@ -1,0 +1,249 @@
+// Package loop runs a state machine on real sockets and a real clock. Every
+// party uses it.
+//
+// A datagram's journey: one goroutine waits for all sockets, reads a batch and
+// opens it, then takes the lock and gives it to the machine. After Advance it
+// swaps the outbox for an empty one, lets the lock go, seals and sends. So other
+// goroutines, which use the machine under the lock, never wait for the network.
+package loop
+
+import (
+	"context"
+	crand "crypto/rand"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/core"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/seal"
+	"github.com/understudy-ha/understudy/internal/wire"
+	"github.com/understudy-ha/understudy/mcast"
+)
+
+const (
+	batchSize = 64
+	// longestWait keeps the loop turning, as a sign of life, with nothing to do.
+	longestWait = 100 * time.Millisecond
+)
+
+// Options say what a party hears and sends.
+type Options struct {
+	Config *config.Config
+	Logger zerolog.Logger
+	Hear   []wire.Audience
+	Send   []wire.Audience
+	// Patient makes a missing interface something to wait for, not an error.
+	Patient bool
+}
+
+// A Loop drives one machine. Its lock guards the machine.
+type Loop struct {
+	sync.Mutex
+	// Env is what to build the machine with.
+	Env core.Env
+
+	opts    Options
+	machine core.Machine
+	poller  *mcast.Poller
+	turns   atomic.Uint64
+	drops   [seal.Verdicts]atomic.Uint64
+	monitor
+
+	// Only the loop's goroutine uses these.
+	opener    *seal.Opener
+	batch     *mcast.Batch
+	datagrams [batchSize]wire.Datagram
+	overhearing
+
+	sending    sync.Mutex // Taken before the machine's lock.
+	sealer     *seal.Sealer
+	sealing    *wire.Outbox
+	bursts     []mcast.Burst
+	sockets    *sockets // Nil while offline. Changed by the loop, under both locks.
+	sendErrors atomic.Uint64
+
+	arming sync.Mutex
+	armed  atomic.Int64 // The poller's deadline, as a mono.Time.
+}
+
+// New loads the keys and opens the sockets. The caller must go on to Run or Close.
+func New(opts Options) (*Loop, error) {
+	l := &Loop{opts: opts}
+	keys, err := l.loadKeys()
+	if err != nil {
+		return nil, err
+	}
+	if l.poller, err = mcast.NewPoller(); err != nil {
+		return nil, err
+	}
+	var seed [32]byte
+	_, _ = crand.Read(seed[:]) // It cannot fail.
+	rnd := rand.New(rand.NewChaCha8(seed))
+	cfg := opts.Config
+	size := cfg.Network.MTU - wire.IPOverhead
+	l.Env = core.Env{Config: cfg, Self: core.RandomID(rnd), Rand: rnd, Out: wire.NewOutbox(size)}
+	l.opener, l.sealer = seal.NewOpener(cfg.Cluster, l.Env.Self, keys), seal.NewSealer(cfg.Cluster, l.Env.Self, keys)
+	l.batch, l.sealing = mcast.NewBatch(batchSize, size), wire.NewOutbox(size)
+	l.armed.Store(int64(mono.Never))
+	l.monitor.init(keys)
+
+	l.network = findNetwork(cfg)
+	if l.network.err != nil && !opts.Patient {
+		l.Close()
+		return nil, l.network.err
+	}
+	if err := l.connect(l.network); err != nil {
+		l.Close()
+		return nil, err
+	}
+	return l, nil
+}
+
+// Run drives m until ctx ends, and then closes the loop.
+func (l *Loop) Run(ctx context.Context, m core.Machine) {
+	l.sending.Lock()
+	l.machine = m
+	l.sending.Unlock()
+	var wg sync.WaitGroup
+	wg.Go(func() { l.watch(ctx) })
+	stop := context.AfterFunc(ctx, l.Kick)
+	defer stop()
+
+	for l.Kick(); ctx.Err() == nil; l.turns.Add(1) {
+		ready, expired := l.poller.Wait()
+		if expired {
+			l.arming.Lock()
+			l.armed.Store(int64(mono.Never))
+			l.arming.Unlock()
+			l.applyChanges()
+		}
+		if l.sockets != nil {
+			l.receive(ready)
+		}
+		l.sending.Lock()
+		l.advance()
+		l.sending.Unlock()
+		l.overhear()
+	}
+	wg.Wait()
+	l.Close()
+}
+
+// Close releases the sockets of a loop that is not running.
+func (l *Loop) Close() {
+	l.replace(nil)
+	l.poller.Close()
+}
+
+// Kick makes the loop advance the machine soon. Any goroutine may call it,
+// with the lock or without.
+func (l *Loop) Kick() { l.WakeAt(0) }
+
+// Flush advances the machine and sends on the caller's goroutine, which saves
+// waking the loop's. The caller must not hold the lock. Members do not use it:
+// their beats count only after the sockets are drained.
+func (l *Loop) Flush() {
+	if !l.sending.TryLock() {
+		l.Kick()
+		return
+	}
+	l.advance()
+	l.sending.Unlock()
+}
+
+// Turns counts the loop's turns. It stops rising only if the loop is stuck.
+func (l *Loop) Turns() uint64 { return l.turns.Load() }
+
+// WakeAt is a Kick that waits until t.
+func (l *Loop) WakeAt(t mono.Time) {
+	if int64(t) >= l.armed.Load() {
+		return
+	}
+	l.arming.Lock()
+	if int64(t) < l.armed.Load() {
+		l.armed.Store(int64(t))
+		l.poller.SetDeadline(t.Clock())
+	}
+	l.arming.Unlock()
+}
+
+func (l *Loop) receive(ready mcast.Ready) {
+	// A peer's silence is judged only after all that it sent has been read.
+	const controlBatches = 32
+	if ready.Has(int(wire.Control)) {
+		l.drain(wire.Control, controlBatches)
+	}
+	for a := wire.Control + 1; a < wire.Audiences; a++ {
+		if ready.Has(int(a)) {
+			l.drain(a, 2)
+		}
+	}
+	l.catchUp(ready)
+}
+
+// drain gives the machine up to so many batches from one socket, and returns the
+// number of datagrams read.
+func (l *Loop) drain(a wire.Audience, batches int) (total int) {
+	for range batches {
+		n := l.sockets.in[a].Read(l.batch)
+		opened := l.datagrams[:0]
+		for i := range n {
+			d := &l.datagrams[len(opened)]
+			var data []byte
+			data, d.Source = l.batch.Datagram(i)
+			if verdict := l.opener.Open(data, d); verdict == seal.Opened {
+				opened = opened[:len(opened)+1]
+			} else if verdict != seal.ForAnother {
+				l.countDrop(verdict, d)
+			}
+		}
+		if len(opened) > 0 {
+			l.Lock()
+			now := mono.Now()
+			for i := range opened {
+				l.machine.Receive(now, &opened[i])
+			}
+			l.Unlock()
+		}
+		if total += n; n < batchSize {
+			break
+		}
+	}
+	return total
+}
+
+// advance runs with the sending lock. Offline, the machine stands still, as in a
+// frozen process: silence that we could not have heard is no evidence.
+func (l *Loop) advance() {
+	if l.sockets == nil || l.machine == nil {
+		l.WakeAt(mono.Now().Add(longestWait))
+		return
+	}
+	l.Lock()
+	now := mono.Now()
+	next := l.machine.Advance(now)
+	l.Env.Out.Swap(l.sealing)
+	l.Unlock()
+	if l.sealing.Len() > 0 {
+		l.send(l.sealer.Seal(l.sealing))
+	}
+	l.WakeAt(min(next, now.Add(longestWait)))
+}
+
+func (l *Loop) send(bursts []seal.Burst) {
+	for i, b := range bursts {
+		l.bursts = append(l.bursts, mcast.Burst{To: destination(l.Env.Config, b.Audience), Data: b.Data, Size: b.Size})
+		if i+1 < len(bursts) && bursts[i+1].Audience == b.Audience {
+			continue
+		}
+		if err := l.sockets.out[b.Audience].Write(l.bursts); err != nil {
+			l.onSendError(err)
+		}
+		l.bursts = l.bursts[:0]
+	}
+}

@@ -1,0 +1,43 @@
+package loop
+
+import (
+	"net/netip"
+
+	"github.com/understudy-ha/understudy/internal/seal"
+)
+
+// Stats is the state of a loop's sockets.
+type Stats struct {
+	Address    netip.Addr // Zero while offline.
+	Interface  string
+	Buffer     int    // The receive buffer that the kernel granted.
+	Overflows  uint64 // Datagrams that the present sockets dropped.
+	SendErrors uint64
+	Drops      [seal.Verdicts]uint64
+}
+
+// Stats needs the lock.
+func (l *Loop) Stats() Stats {
+	stats := Stats{SendErrors: l.sendErrors.Load()}
+	for v := range stats.Drops {
+		stats.Drops[v] = l.drops[v].Load()
+	}
+	if s := l.sockets; s != nil {
+		stats.Address, stats.Interface = s.addr, s.iface.Name
+		for _, socket := range s.in {
+			if socket != nil {
+				stats.Buffer = socket.Buffer()
+				stats.Overflows += socket.Drops()
+			}
+		}
+	}
+	return stats
+}
+
+// Count adds the loop's counters to a status.
+func (s Stats) Count(counters map[string]uint64) {
+	counters["socket_overflows"], counters["send_errors"] = s.Overflows, s.SendErrors
+	for v := seal.Junk; v < seal.Verdicts; v++ {
+		counters["dropped_"+v.String()] = s.Drops[v]
+	}
+}

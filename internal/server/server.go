@@ -1,0 +1,224 @@
+// Package server runs handlers for an upstream machine, on goroutines of their
+// own, so that a slow one never keeps the network loop from answering probes.
+package server
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/understudy-ha/understudy/internal/core/upstream"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+const (
+	// burst is how many deliveries a worker makes before it sends their answers.
+	burst = 480
+	// answerDelay bounds how long an answer waits for the rest of its burst.
+	answerDelay = time.Millisecond
+)
+
+// A Handle is one worker's way to the user's handler.
+type Handle func(ctx context.Context, d *upstream.Delivery)
+
+// A Handler is a user's handler, and how it may be called.
+type Handler struct {
+	workers int
+	serial  bool
+	worker  func(*Server) Handle
+}
+
+// NewHandler returns a handler whose workers each call what worker returns. If it
+// is serial, a stream's next request waits for the answer to the last.
+func NewHandler(workers int, serial bool, worker func(*Server) Handle) Handler {
+	return Handler{workers, serial, worker}
+}
+
+// Valid reports whether h came from NewHandler.
+func (h Handler) Valid() bool { return h.worker != nil }
+
+// Serial is the value for upstream.Options.
+func (h Handler) Serial() bool { return h.serial }
+
+// A Loop is what drives the machine.
+type Loop interface {
+	sync.Locker
+	Kick()
+	Flush()
+}
+
+// Options are the user's side of a server.
+type Options struct {
+	Handler Handler
+	Flush   func()
+	OnEnd   func(*Server, *upstream.Stream)
+	Logger  zerolog.Logger
+}
+
+// A Server is an upstream machine and its workers. It is itself a core.Machine.
+type Server struct {
+	opts Options
+	loop Loop
+
+	// Guarded by the loop's lock.
+	machine  *upstream.Machine
+	work     sync.Cond // There may be a delivery.
+	ended    sync.Cond // A stream may have ended.
+	awake    int       // Workers that are not waiting for work.
+	stopping bool
+
+	panics zerolog.Logger
+}
+
+// New returns a server for m, which l drives.
+func New(l Loop, m *upstream.Machine, opts Options) *Server {
+	s := &Server{opts: opts, loop: l, machine: m, awake: opts.Handler.workers}
+	s.work.L, s.ended.L = l, l
+	s.panics = opts.Logger.Sample(&zerolog.BurstSampler{Burst: 3, Period: time.Minute})
+	return s
+}
+
+// Receive implements core.Machine.
+func (s *Server) Receive(now mono.Time, d *wire.Datagram) { s.machine.Receive(now, d) }
+
+// Advance implements core.Machine.
+func (s *Server) Advance(now mono.Time) mono.Time {
+	next := s.machine.Advance(now)
+	if s.machine.Ended.Len() > 0 {
+		s.ended.Signal()
+	}
+	ready := s.machine.Ready() && !s.stopping
+	if ready {
+		s.work.Signal()
+	}
+	if ready || s.awake > 0 {
+		next = min(next, now.Add(answerDelay))
+	}
+	return next
+}
+
+// Run delivers until ctx ends, and returns once no handler call is running.
+func (s *Server) Run(ctx context.Context) {
+	var wg sync.WaitGroup
+	for range s.opts.Handler.workers {
+		wg.Go(func() { s.deliver(ctx, s.opts.Handler.worker(s)) })
+	}
+	wg.Go(s.reportEnds)
+	<-ctx.Done()
+	s.loop.Lock()
+	s.stopping = true
+	s.work.Broadcast()
+	s.ended.Broadcast()
+	s.loop.Unlock()
+	wg.Wait()
+}
+
+func (s *Server) deliver(ctx context.Context, handle Handle) {
+	var d upstream.Delivery
+	for {
+		n := 0
+		for ; n < burst && s.next(&d); n++ {
+			s.call(ctx, handle, &d)
+		}
+		if n > 0 && s.opts.Flush != nil {
+			s.opts.Flush()
+		}
+		if !s.rest(n == burst) {
+			return
+		}
+	}
+}
+
+func (s *Server) next(d *upstream.Delivery) bool {
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	for !s.stopping && s.machine.Next(d) {
+		if d.Deadline != 0 && s.machine.Late(d, time.Now().UnixNano()) {
+			continue
+		}
+		if s.awake < s.opts.Handler.workers && s.machine.Ready() {
+			s.work.Signal() // This call may be slow.
+		}
+		return true
+	}
+	return false
+}
+
+// rest sends the answers so far and waits for more work. It returns false on a stop.
+func (s *Server) rest(more bool) bool {
+	if more {
+		s.loop.Flush()
+		return true
+	}
+	s.loop.Lock()
+	s.awake--
+	s.loop.Unlock()
+	s.loop.Flush()
+
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	for !s.stopping && !s.machine.Ready() {
+		s.work.Wait()
+	}
+	if s.stopping {
+		return false
+	}
+	s.awake++
+	return true
+}
+
+func (s *Server) call(ctx context.Context, handle Handle, d *upstream.Delivery) {
+	defer func() {
+		if p := recover(); p != nil {
+			// The panic's value may quote a body, so neither log nor terminal gets it.
+			s.panics.Error().Stringer("stream", d.Stream.ID()).Uint64("seq", uint64(d.Seq)).Str("type", fmt.Sprintf("%T", p)).
+				Bytes("stack", debug.Stack()).Msg("the handler panicked")
+			s.Answer(d.Stream, d.Seq, wire.Unknown, []byte("the handler panicked"))
+		}
+	}()
+	handle(ctx, d)
+}
+
+// Answer settles a delivery, from any goroutine.
+func (s *Server) Answer(stream *upstream.Stream, seq wire.Seq, kind wire.AnswerKind, body []byte) {
+	s.loop.Lock()
+	s.machine.Answer(stream, seq, kind, body)
+	s.sendSoon()
+	s.loop.Unlock()
+}
+
+// Push sends an event, from any goroutine.
+func (s *Server) Push(stream *upstream.Stream, body []byte) error {
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	s.sendSoon()
+	return s.machine.Push(stream, body)
+}
+
+// sendSoon leaves the sending to a worker if one is awake, and so about to flush.
+func (s *Server) sendSoon() {
+	if s.awake == 0 {
+		s.loop.Kick()
+	}
+}
+
+func (s *Server) reportEnds() {
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	for !s.stopping || s.machine.Ended.Len() > 0 {
+		if s.machine.Ended.Len() == 0 {
+			s.ended.Wait()
+			continue
+		}
+		if stream := s.machine.Ended.Pop(); s.opts.OnEnd != nil {
+			s.loop.Unlock()
+			s.opts.OnEnd(s, stream)
+			s.loop.Lock()
+		}
+	}
+}

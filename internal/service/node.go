@@ -1,0 +1,112 @@
+package service
+
+import (
+	"context"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/admin"
+	"github.com/understudy-ha/understudy/internal/core/node"
+	"github.com/understudy-ha/understudy/internal/loop"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/wire"
+	"github.com/understudy-ha/understudy/queues"
+)
+
+// NodeOptions configure RunNode.
+type NodeOptions struct {
+	Name   string
+	Logger zerolog.Logger
+}
+
+// RunNode runs a node until ctx ends. A primary then hands over, if it can.
+func RunNode(ctx context.Context, cfg *config.Config, opts NodeOptions) error {
+	self, err := find("node", opts.Name, cfg.Nodes, func(n config.Node) string { return n.Name })
+	if err != nil {
+		return err
+	}
+	log := opts.Logger.With().Str("node", opts.Name).Logger()
+	l, err := loop.New(loop.Options{Config: cfg, Logger: log, Patient: true,
+		Hear: []wire.Audience{wire.Control, wire.Requests, wire.Confirms},
+		Send: []wire.Audience{wire.Control, wire.Forwards, wire.Responses}})
+	if err != nil {
+		return err
+	}
+	vigil, err := newVigil(self.WatchPort)
+	if err != nil {
+		// Most likely a second process under this name, which will be told so.
+		log.Warn().Err(err).Msg("cannot listen on watch_port; if this node dies, its peer must wait for missed heartbeats")
+	}
+	defer vigil.close()
+
+	n := &nodePart{loop: l, vigil: vigil, stopped: make(chan struct{}, 1)}
+	n.Machine = node.New(l.Env, mono.Now(), node.Options{Name: opts.Name, Started: time.Now(), WatchPort: vigil.port})
+	return newService(l, n.Member, n, log).run(ctx, n.farewell)
+}
+
+type nodePart struct {
+	*node.Machine
+	loop    *loop.Loop
+	vigil   *vigil
+	stopped chan struct{}
+}
+
+func (n *nodePart) Advance(now mono.Time) mono.Time {
+	next := n.Machine.Advance(now)
+	n.loop.Overhear(!n.Primary())
+	if w := n.Watch(); w != n.vigil.target {
+		n.vigil.watch(w, func() {
+			n.loop.Lock()
+			n.PeerDied(w.Sender)
+			n.loop.Unlock()
+			n.loop.Kick()
+		})
+	}
+	if n.Stopped() && len(n.stopped) == 0 {
+		n.stopped <- struct{}{}
+	}
+	return next
+}
+
+func (n *nodePart) farewell() {
+	n.loop.Lock()
+	n.Stop()
+	n.loop.Unlock()
+	n.loop.Kick()
+	failover := n.Config.Failover
+	select {
+	case <-n.stopped:
+	case <-time.After(2 * time.Duration(failover.PrimaryMisses) * failover.Beat): // It is offline.
+	}
+}
+
+func (n *nodePart) status(s *report.Member) {
+	n.Status(s)
+	c := n.Relay.Counts()
+	s.Counters["requests"], s.Counters["confirmed"] = c.Requests, c.Confirmed
+	s.Counters["dropped_malformed"], s.Counters["streams_evicted"] = c.Malformed, c.Evicted
+	countRepairs(s.Counters, "terminal_", c.Front)
+	countRepairs(s.Counters, "upstream_", c.Back)
+}
+
+func countRepairs(counters map[string]uint64, hop string, s queues.Stats) {
+	counters[hop+"resent"], counters[hop+"timeouts"], counters[hop+"gaps"] = s.Resent, s.Timeouts, s.Gaps
+	counters[hop+"repeated"], counters[hop+"refused"] = s.Repeated, s.Refused
+}
+
+func (n *nodePart) command(op admin.Op) error {
+	switch op {
+	case admin.OpSwitchover:
+		return n.Switchover()
+	case admin.OpPromote:
+		return n.Promote()
+	case admin.OpDrain, admin.OpUndrain:
+		n.SetDrained(op == admin.OpDrain)
+		return nil
+	default:
+		return unknownCommand(op)
+	}
+}

@@ -1,0 +1,122 @@
+package terminal
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	core "github.com/understudy-ha/understudy/internal/core/terminal"
+	"github.com/understudy-ha/understudy/internal/mono"
+)
+
+// idleLife is how long a stream that no call needs is kept.
+const idleLife = 30 * time.Second
+
+// A caller is a stream that carries one call at a time, so that a slow call
+// holds up no other.
+type caller struct {
+	*Stream
+	used   bool
+	since  mono.Time // When it fell idle.
+	result [1]Result
+}
+
+// Call sends body and waits for the reply, which it appends to buf[:0]. Calls are
+// independent: they may run in any order. An error matches [ErrNotSent],
+// [ErrRejected] or [ErrUnknown].
+//
+// If ctx ends after the request was sent, the outcome is unknown: the request is
+// not withdrawn. Use [Request.Deadline] to keep it from running late.
+func (c *Client) Call(ctx context.Context, body, buf []byte) ([]byte, error) {
+	return c.Do(ctx, Request{Body: body}, buf)
+}
+
+// Do is [Client.Call] for a request with options.
+func (c *Client) Do(ctx context.Context, request Request, buf []byte) ([]byte, error) {
+	k, err := c.takeCaller(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
+	}
+	k.used = true
+	if _, err := k.SendRequests(ctx, request); err != nil {
+		c.putCaller(k)
+		return nil, err
+	}
+	outcome, err := k.outcome(ctx)
+	if err != nil {
+		go func() { // See the request through, and free the stream.
+			_, _ = k.outcome(context.WithoutCancel(ctx))
+			c.putCaller(k)
+		}()
+		return nil, fmt.Errorf("%w: %w", ErrUnknown, err)
+	}
+	defer c.putCaller(k)
+	switch outcome.Kind {
+	case Replied:
+		return append(buf[:0], outcome.Body...), nil
+	case Rejected:
+		return nil, fmt.Errorf("%w: %s", ErrRejected, outcome.Body)
+	default:
+		return nil, fmt.Errorf("%w: %s", ErrUnknown, outcome.Body)
+	}
+}
+
+// outcome skips events, for which a call has no place.
+func (k *caller) outcome(ctx context.Context) (Result, error) {
+	for {
+		if _, err := k.Recv(ctx, k.result[:]); err != nil || k.result[0].Kind != Event {
+			return k.result[0], err
+		}
+	}
+}
+
+func (c *Client) takeCaller(ctx context.Context) (*caller, error) {
+	if k := c.idleCaller(func(*caller) bool { return true }); k != nil {
+		return k, nil
+	}
+	s, err := c.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &caller{Stream: s}, nil
+}
+
+// idleCaller takes the caller that was used last, if it is still open and suits.
+func (c *Client) idleCaller(suits func(*caller) bool) *caller {
+	c.loop.Lock()
+	defer c.loop.Unlock()
+	for n := len(c.idle) - 1; n >= 0 && suits(c.idle[n]); n-- {
+		k := c.idle[n]
+		if c.idle = slices.Delete(c.idle, n, n+1); k.core.State() == core.Open {
+			return k
+		}
+		k.close()
+	}
+	return nil
+}
+
+func (c *Client) putCaller(k *caller) {
+	c.loop.Lock()
+	defer c.loop.Unlock()
+	k.acknowledge()
+	k.since = mono.Now()
+	c.idle = append(c.idle, k)
+}
+
+// closeIdle gives back the streams that a burst of calls has left.
+func (c *Client) closeIdle(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(idleLife / 4):
+		}
+		c.loop.Lock()
+		for len(c.idle) > 1 && mono.Now().Sub(c.idle[0].since) > idleLife {
+			c.idle[0].close()
+			c.idle[0], c.idle = nil, c.idle[1:]
+		}
+		c.loop.Unlock()
+	}
+}

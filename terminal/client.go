@@ -1,0 +1,166 @@
+// Package terminal sends requests through an Understudy gateway.
+//
+// Every request that is sent runs at most once, and ends in one outcome that is
+// never wrong: replied, rejected (it did not run) or unknown (it may have run).
+// Loss and failovers are repaired underneath, and show only as delay.
+//
+// [Client.Call] is for independent requests from any goroutine. A [Stream] keeps
+// its requests in order, pipelines them, and carries events.
+package terminal
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/rs/zerolog"
+
+	"github.com/understudy-ha/understudy/config"
+	core "github.com/understudy-ha/understudy/internal/core/terminal"
+	"github.com/understudy-ha/understudy/internal/loop"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/seal"
+	"github.com/understudy-ha/understudy/internal/wire"
+	"github.com/understudy-ha/understudy/queues"
+)
+
+// Limits.
+const (
+	MaxBody   = wire.MaxBody     // Bytes in a request or reply.
+	MaxKey    = wire.MaxKey      // Bytes in a request's key.
+	MaxWindow = queues.MaxWindow // Requests in flight on a stream.
+)
+
+const (
+	defaultWindow = 4096
+	dialTimeout   = 3 * time.Second
+	closeTimeout  = 250 * time.Millisecond
+)
+
+// Options configure [Dial]. All are optional.
+type Options struct {
+	// Name is how handlers, settings and metrics know this terminal: up to 64
+	// bytes of printable text. The default is the host's name.
+	Name string
+	// Window bounds the requests in flight on each stream. The default is 4096.
+	Window int
+	Logger zerolog.Logger
+}
+
+// A Client is one terminal. It is safe for concurrent use.
+type Client struct {
+	loop   *loop.Loop
+	window int
+	stop   context.CancelFunc
+	done   sync.WaitGroup
+
+	// Guarded by the loop's lock.
+	machine *core.Machine
+	streams map[*Stream]struct{}
+	idle    []*caller // The longest idle first.
+	closed  bool
+}
+
+// Dial joins the cluster and waits until a primary and the upstream answer: for
+// three seconds, unless ctx has a deadline. Its error says what did not answer.
+func Dial(ctx context.Context, cfg *config.Config, opts Options) (*Client, error) {
+	name, err := terminalName(opts.Name)
+	if err != nil {
+		return nil, err
+	}
+	if opts.Window < 0 || opts.Window > MaxWindow {
+		return nil, fmt.Errorf("a window of %d is out of range: use 1 to %d", opts.Window, MaxWindow)
+	}
+	l, err := loop.New(loop.Options{Config: cfg, Logger: opts.Logger,
+		Hear: []wire.Audience{wire.Responses}, Send: []wire.Audience{wire.Requests}})
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{loop: l, window: cmp.Or(opts.Window, defaultWindow), machine: core.New(l.Env, name), streams: map[*Stream]struct{}{}}
+	var life context.Context
+	life, c.stop = context.WithCancel(context.WithoutCancel(ctx))
+	c.done.Go(func() { l.Run(life, c.machine) })
+	c.done.Go(func() { c.closeIdle(life) })
+
+	if _, ok := ctx.Deadline(); !ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, dialTimeout)
+		defer cancel()
+	}
+	// A stream that opens proves the whole path. The first Call or Open uses it.
+	first, err := c.takeCaller(ctx)
+	if err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	c.putCaller(first)
+	return c, nil
+}
+
+func terminalName(name string) (string, error) {
+	if name == "" {
+		host, err := os.Hostname()
+		return host[:min(len(host), wire.MaxName)], err
+	}
+	for _, r := range name {
+		if !unicode.IsPrint(r) || r == utf8.RuneError {
+			return "", fmt.Errorf("the terminal's name %q is not printable text", name)
+		}
+	}
+	if len(name) > wire.MaxName {
+		return "", fmt.Errorf("the terminal's name is %d bytes long: the limit is %d", len(name), wire.MaxName)
+	}
+	return name, nil
+}
+
+// Reachable returns nil if a primary has been heard within the last second and
+// the upstream answers it, and otherwise says what is missing.
+func (c *Client) Reachable() error {
+	if err := c.loop.Offline(); err != nil {
+		return err
+	}
+	c.loop.Lock()
+	primary, upstream := c.machine.Reach(mono.Now())
+	stats := c.loop.Stats()
+	c.loop.Unlock()
+	cfg := c.loop.Env.Config
+	switch {
+	case upstream:
+		return nil
+	case primary:
+		return fmt.Errorf("the primary answers, but cannot reach the upstream at %s", cfg.Upstream.Address)
+	case stats.Drops[seal.UnknownKey] > 0:
+		return fmt.Errorf("cannot reach a primary: the cluster's datagrams are sealed with another key than keys.data (%s)", cfg.Keys.Data)
+	}
+	return fmt.Errorf("cannot reach a primary: no node answers on %s through %s; check that the cluster runs and that multicast passes",
+		cfg.Network.RequestGroup, stats.Interface)
+}
+
+// Close closes every stream and leaves the cluster. Requests in flight may or
+// may not run.
+func (c *Client) Close() error {
+	c.loop.Lock()
+	c.closed = true
+	for s := range c.streams {
+		s.close()
+	}
+	c.loop.Unlock()
+	// Telling the upstream is a courtesy: it would let the streams expire.
+	for deadline := time.Now().Add(closeTimeout); c.closing() && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
+	c.stop()
+	c.done.Wait()
+	return nil
+}
+
+func (c *Client) closing() bool {
+	c.loop.Lock()
+	defer c.loop.Unlock()
+	return c.machine.Closing()
+}

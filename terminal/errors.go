@@ -1,0 +1,19 @@
+package terminal
+
+import "errors"
+
+// What became of a request that has no reply. Every error of [Client.Call]
+// matches exactly one of these three under [errors.Is].
+var (
+	ErrNotSent  = errors.New("not sent")        // It never left, and may be sent again.
+	ErrRejected = errors.New("rejected")        // It did not run.
+	ErrUnknown  = errors.New("outcome unknown") // It may have run.
+)
+
+// Causes, which come together with one of the above where a request is concerned.
+var (
+	ErrTooLarge   = errors.New("too large")
+	ErrBusy       = errors.New("busy")        // The upstream is at a limit, and opens no more streams for now.
+	ErrStreamLost = errors.New("stream lost") // The upstream no longer knows the stream. Open another.
+	ErrClosed     = errors.New("closed")
+)

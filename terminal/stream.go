@@ -1,0 +1,295 @@
+package terminal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	core "github.com/understudy-ha/understudy/internal/core/terminal"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/wire"
+	"github.com/understudy-ha/understudy/queues"
+)
+
+// A Request is a body with the options that it may carry.
+type Request struct {
+	Body []byte
+	// Key is the caller's own name for the request, which the handler sees.
+	Key string
+	// Deadline, if set, makes the upstream reject the request rather than start it
+	// late. It is judged by the upstream's clock.
+	Deadline time.Time
+}
+
+func (r *Request) encode(key []byte) wire.Request {
+	q := wire.Request{Body: r.Body, Key: append(key[:0], r.Key...)}
+	if !r.Deadline.IsZero() {
+		// Sub saturates where UnixNano would wrap, and zero means none.
+		q.Deadline = max(int64(r.Deadline.Sub(time.Unix(0, 0))), 1)
+	}
+	return q
+}
+
+// Kind says what a [Result] is.
+type Kind uint8
+
+// Kinds of result.
+const (
+	Replied  = Kind(wire.Replied)  // The request ran; the body is the reply.
+	Rejected = Kind(wire.Rejected) // It did not run; the body is the reason.
+	Unknown  = Kind(wire.Unknown)  // It may have run; the body is the reason.
+	Event    = Kind(wire.Event)    // The upstream sent this unasked.
+)
+
+func (k Kind) String() string {
+	return [...]string{"replied", "rejected", "unknown", "event", "invalid"}[min(k, Event+1)]
+}
+
+// A Result is a request's outcome, or an event.
+type Result struct {
+	Kind Kind
+	Seq  uint64 // The request's number; zero for an event.
+	Body []byte
+}
+
+// A Stream is an ordered sequence of requests. They run in the order sent, and
+// their outcomes come back in that order. Any goroutine may send, while one
+// other receives.
+type Stream struct {
+	client *Client
+	// Each holds a token when its side may be able to go on.
+	readable, writable chan struct{}
+
+	// Guarded by the loop's lock.
+	core    *core.Stream
+	lent    bool // The caller may hold bodies from Recv.
+	senders int  // Waiting for room.
+	key     []byte
+}
+
+// Open starts a stream. It waits for the upstream's answer, through a failover
+// if need be, until ctx ends.
+func (c *Client) Open(ctx context.Context) (*Stream, error) {
+	// Only an unused stream will do, so that the numbers start at 1.
+	if idle := c.idleCaller(func(k *caller) bool { return !k.used }); idle != nil {
+		return idle.Stream, nil
+	}
+	return c.open(ctx)
+}
+
+func (c *Client) open(ctx context.Context) (*Stream, error) {
+	s := &Stream{client: c, readable: make(chan struct{}, 1), writable: make(chan struct{}, 1)}
+	c.loop.Lock()
+	defer c.loop.Unlock()
+	if c.closed {
+		return nil, ErrClosed
+	}
+	s.core = c.machine.Open(mono.Now(), c.window, s.wake)
+	c.streams[s] = struct{}{}
+	c.loop.Kick()
+	for s.core.State() == core.Opening {
+		if err := s.wait(ctx, s.readable); err != nil {
+			s.close()
+			c.loop.Unlock()
+			defer c.loop.Lock()
+			if missing := c.Reachable(); missing != nil {
+				err = fmt.Errorf("%w (%w)", missing, err)
+			}
+			return nil, err
+		}
+	}
+	if err := s.failure(); err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// ID returns the stream's id, as the upstream sees it too.
+func (s *Stream) ID() string { return s.core.ID().String() }
+
+// Send sends bodies as consecutive requests, and returns the number of the
+// first. It copies them, and waits until the window has room for all.
+//
+// After a nil error each will have an outcome for [Stream.Recv]. Any error
+// matches [ErrNotSent]: none was sent. Room comes only from receiving, so a
+// program that sends more than a window must receive at the same time.
+func (s *Stream) Send(ctx context.Context, bodies ...[]byte) (first uint64, err error) {
+	return s.send(ctx, len(bodies), func(i int) Request { return Request{Body: bodies[i]} })
+}
+
+// SendRequests is [Stream.Send] for requests with options.
+func (s *Stream) SendRequests(ctx context.Context, requests ...Request) (first uint64, err error) {
+	return s.send(ctx, len(requests), func(i int) Request { return requests[i] })
+}
+
+func (s *Stream) send(ctx context.Context, count int, request func(int) Request) (first uint64, err error) {
+	c := s.client
+	bytes, err := c.measure(count, request)
+	if err == nil {
+		err = ctx.Err()
+	}
+	c.loop.Lock()
+	for err == nil {
+		if err = s.failure(); err != nil || s.core.Fits(count, bytes) {
+			break
+		}
+		s.senders++
+		err = s.wait(ctx, s.writable)
+		s.senders--
+	}
+	if s.senders > 0 {
+		signal(s.writable)
+	}
+	if err != nil {
+		c.loop.Unlock()
+		return 0, fmt.Errorf("%w: %w", ErrNotSent, err)
+	}
+	alone := c.machine.Idle()
+	first = uint64(s.core.NextSeq())
+	for i := range count {
+		r := request(i)
+		q := r.encode(s.key)
+		s.key = q.Key
+		s.core.Send(&q)
+	}
+	c.loop.Unlock()
+	// A lone request goes at once. Behind others it is left to the loop, which by
+	// the time it runs has more to fill a datagram with.
+	if alone {
+		c.loop.Flush()
+	} else {
+		c.loop.Kick()
+	}
+	return first, nil
+}
+
+func (c *Client) measure(count int, request func(int) Request) (bytes int, err error) {
+	for i := range count {
+		r := request(i)
+		if len(r.Body) > MaxBody {
+			return 0, fmt.Errorf("%w: a body of %d bytes; the limit is %d", ErrTooLarge, len(r.Body), MaxBody)
+		}
+		if len(r.Key) > MaxKey {
+			return 0, fmt.Errorf("%w: a key of %d bytes; the limit is %d", ErrTooLarge, len(r.Key), MaxKey)
+		}
+		bytes += len(r.Body) + len(r.Key)
+	}
+	if count > c.window || bytes > queues.WindowBytes {
+		return 0, fmt.Errorf("%w: %d requests of %d bytes at once; the window holds %d, of %d bytes", ErrTooLarge, count, bytes, c.window, queues.WindowBytes)
+	}
+	return bytes, nil
+}
+
+// Recv waits for the next results, fills results with as many as have come, and
+// returns how many. Their bodies are borrowed until the next Recv, which also
+// acknowledges them and frees their room in the window.
+//
+// If the upstream forgets the stream, each request still in flight comes as
+// [Unknown], and then the error matches [ErrStreamLost]. If ctx ends, nothing is
+// lost, and Recv may be called again.
+func (s *Stream) Recv(ctx context.Context, results []Result) (int, error) {
+	if len(results) == 0 {
+		return 0, errors.New("terminal: Recv needs room for a result")
+	}
+	s.client.loop.Lock()
+	defer s.client.loop.Unlock()
+	s.acknowledge()
+	for {
+		if n := s.read(results); n > 0 {
+			return n, nil
+		}
+		err := s.failure()
+		if err == nil {
+			err = s.wait(ctx, s.readable)
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+}
+
+func (s *Stream) read(results []Result) int {
+	if s.core.State() == core.Closed {
+		return 0
+	}
+	for i := range results {
+		kind, seq, body, ok := s.core.Read()
+		if !ok {
+			return i
+		}
+		results[i], s.lent = Result{Kind(kind), uint64(seq), body}, true
+	}
+	return len(results)
+}
+
+func (s *Stream) acknowledge() {
+	if !s.lent {
+		return
+	}
+	s.lent = false
+	s.client.loop.WakeAt(s.core.Acknowledge(mono.Now()))
+	if s.senders > 0 {
+		signal(s.writable)
+	}
+}
+
+// Close acknowledges what has been received and ends the stream. Requests in
+// flight may or may not run. Bodies from the last Recv stay valid.
+func (s *Stream) Close() error {
+	s.client.loop.Lock()
+	defer s.client.loop.Unlock()
+	s.close()
+	return nil
+}
+
+func (s *Stream) close() {
+	if s.core.State() == core.Closed {
+		return
+	}
+	s.core.Close(mono.Now())
+	s.wake()
+	delete(s.client.streams, s)
+	s.client.loop.Kick()
+}
+
+// failure returns why the stream cannot go on, or nil.
+func (s *Stream) failure() error {
+	switch state, why := s.core.State(), s.core.Refusal(); {
+	case state == core.Closed:
+		return ErrClosed
+	case state != core.Refused:
+		return nil
+	case why == wire.RefusedStreams || why == wire.RefusedBytes:
+		return fmt.Errorf("%w: %s", ErrBusy, why)
+	default:
+		return fmt.Errorf("%w: %s", ErrStreamLost, why)
+	}
+}
+
+func (s *Stream) wake() {
+	signal(s.readable)
+	if s.senders > 0 && s.core.State() != core.Open {
+		signal(s.writable)
+	}
+}
+
+// wait lets go of the lock until there is a token.
+func (s *Stream) wait(ctx context.Context, token <-chan struct{}) error {
+	s.client.loop.Unlock()
+	defer s.client.loop.Lock()
+	select {
+	case <-token:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func signal(token chan<- struct{}) {
+	select {
+	case token <- struct{}{}:
+	default:
+	}
+}

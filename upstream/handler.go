@@ -1,0 +1,110 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	core "github.com/understudy-ha/understudy/internal/core/upstream"
+	"github.com/understudy-ha/understudy/internal/server"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// MaxBody is the most that a reply or an event may hold. A longer reply reaches
+// the terminal as an unknown outcome that says so.
+const MaxBody = wire.MaxBody
+
+// A Delivery is one request. The struct is reused once the handler returns; Key
+// and Body stay valid until the request is answered, and must not be changed.
+type Delivery struct {
+	Stream   Stream
+	Seq      uint64 // From 1 in each stream.
+	Terminal string // The name that the terminal gave itself.
+	Key      []byte // The caller's own key, if it gave one.
+	Body     []byte
+	Deadline time.Time // Zero if there is none. A request that is late is not delivered.
+	// Redelivered marks a request that may have run before a crash.
+	Redelivered bool
+}
+
+func (d *Delivery) set(s *server.Server, from *core.Delivery) {
+	*d = Delivery{Stream: Stream{s, from.Stream}, Seq: uint64(from.Seq), Terminal: from.Stream.Terminal(),
+		Key: from.Key, Body: from.Body, Redelivered: from.Redelivered}
+	if from.Deadline != 0 {
+		d.Deadline = time.Unix(0, from.Deadline)
+	}
+}
+
+// A Handler runs requests. Make one with [Blocking] or [Async]. If it panics,
+// the request's outcome is unknown and the stream goes on.
+type Handler server.Handler
+
+// Blocking returns a handler that calls f on up to workers goroutines, for one
+// request of a stream at a time. So a slow stream holds up no other while a
+// worker is free.
+//
+// f returns the reply, which it may append to buf. An error from [Reject]
+// rejects the request; any other makes its outcome unknown, with the error's text.
+func Blocking(workers int, f func(ctx context.Context, d *Delivery, buf []byte) ([]byte, error)) Handler {
+	return Handler(server.NewHandler(max(workers, 1), true, func(s *server.Server) server.Handle {
+		var d Delivery
+		buf := make([]byte, 0, 4096)
+		return func(ctx context.Context, from *core.Delivery) {
+			d.set(s, from)
+			reply, err := f(ctx, &d, buf)
+			r := Responder{d.Stream, from.Seq}
+			if err == nil {
+				r.Reply(reply)
+				// The reply may be the request's own body, so it is not kept as the buffer.
+				if len(reply) > cap(buf) && len(reply) <= MaxBody {
+					buf = make([]byte, 0, min(2*len(reply), MaxBody))
+				}
+			} else if _, rejected := errors.AsType[rejection](err); rejected {
+				r.Reject(err.Error())
+			} else {
+				r.Unknown(err.Error())
+			}
+		}
+	}))
+}
+
+type rejection string
+
+func (r rejection) Error() string { return string(r) }
+
+// Reject returns the error with which a [Blocking] handler says that it did
+// nothing for a request, and why.
+func Reject(reason string) error { return rejection(reason) }
+
+// Async returns a handler that calls f on one goroutine, for each request in
+// order, without waiting for answers. f must not block. It may answer at once,
+// or later from any goroutine and in any order, but it must answer: a stream's
+// outcomes go back in order.
+func Async(f func(ctx context.Context, d *Delivery, r Responder)) Handler {
+	return Handler(server.NewHandler(1, false, func(s *server.Server) server.Handle {
+		var d Delivery
+		return func(ctx context.Context, from *core.Delivery) {
+			d.set(s, from)
+			f(ctx, &d, Responder{d.Stream, from.Seq})
+		}
+	}))
+}
+
+// A Responder answers one request. Only its first answer counts.
+type Responder struct {
+	stream Stream
+	seq    wire.Seq
+}
+
+// Reply says that the request ran. It copies body.
+func (r Responder) Reply(body []byte) { r.answer(wire.Replied, body) }
+
+// Reject says that the request did not run.
+func (r Responder) Reject(reason string) { r.answer(wire.Rejected, []byte(reason)) }
+
+// Unknown says that the request may or may not have run.
+func (r Responder) Unknown(reason string) { r.answer(wire.Unknown, []byte(reason)) }
+
+func (r Responder) answer(kind wire.AnswerKind, body []byte) {
+	r.stream.server.Answer(r.stream.stream, r.seq, kind, body)
+}

@@ -1,0 +1,30 @@
+package upstream
+
+import (
+	core "github.com/understudy-ha/understudy/internal/core/upstream"
+	"github.com/understudy-ha/understudy/internal/server"
+)
+
+// Why [Stream.Push] did not take an event.
+var (
+	ErrStreamClosed = core.ErrEnded
+	ErrStreamFull   = core.ErrFull
+)
+
+// A Stream is one terminal's ordered conversation with the upstream. It may be
+// kept, compared, used as a map key, and used from any goroutine.
+type Stream struct {
+	server *server.Server
+	stream *core.Stream
+}
+
+// ID returns the stream's id, as the terminal sees it too.
+func (s Stream) ID() string { return s.stream.ID().String() }
+
+// Terminal returns the name that the stream's terminal gave itself.
+func (s Stream) Terminal() string { return s.stream.Terminal() }
+
+// Push sends the terminal an event, such as a fill. It copies body. After a nil
+// error the terminal gets the event once, in order with the stream's other events
+// and outcomes, unless the stream ends first.
+func (s Stream) Push(body []byte) error { return s.server.Push(s.stream, body) }
