@@ -115,6 +115,9 @@ func (h *history) run() error {
 			return h.failed("append", l.Close())
 		}
 		h.allowed = []contents{got}
+		if _, err := h.disk.Open(); !errors.Is(err, journal.ErrLocked) {
+			return errors.New("an append succeeded although the process was stopped during it")
+		}
 	}
 	if h.rand.IntN(2) == 0 {
 		h.disk.Kill()

@@ -201,13 +201,17 @@ func (l *Log) dropObsolete() error {
 	l.mu.Lock()
 	l.segments = slices.Delete(l.segments, 0, len(names))
 	l.mu.Unlock()
-	l.deleteLater(names)
-	return nil
+	return l.delete(names)
 }
 
-// deleteLater is apart so that its closure costs other commits no allocation.
-func (l *Log) deleteLater(names []string) {
-	l.deleting.start(l.background, func() error { return l.remove(names) })
+// delete removes dropped segments. No entry depends on that, so in the
+// background a failure can wait for the next drop, or Close, to report it.
+func (l *Log) delete(names []string) error {
+	if !l.background {
+		return l.remove(names)
+	}
+	l.deleting.start(true, func() error { return l.remove(names) })
+	return nil
 }
 
 func (l *Log) remove(names []string) error {
