@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -24,6 +25,18 @@ func sync(s *Store, out *Output) journal.Batch {
 	b := out.Batch.Cut()
 	s.Durable(0, b.Number(), out)
 	return b
+}
+
+func restore(t *testing.T, batches []journal.Batch) *Store {
+	s, _ := newStore(t)
+	log, err := simdisk.New(1).OpenLog(JournalOptions())
+	if err == nil {
+		err = errors.Join(log.Append(batches...), log.Replay(s.Restore))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
 }
 
 // learn makes a version live, as if from member b.
@@ -56,6 +69,21 @@ func TestRecordsMayGrowButNotShrink(t *testing.T) {
 		if !s.Receive(0, "b", k, append(body, 1, 2, 3), out) {
 			t.Errorf("record %d was refused with a later release's field", k)
 		}
+	}
+}
+
+func TestStampIsDurableBeforeItIsEchoed(t *testing.T) {
+	s, out := newStore(t)
+	var batches []journal.Batch
+	for p := (proposal{sample, time.Second}); len(batches) <= spareEntries; p.Stamp.Clock++ { // Past a checkpoint.
+		s.Receive(0, "b", recordPropose, p.appendTo(nil), out)
+		s.Receive(0, "b", recordPropose, p.appendTo(nil), out)
+		early := out.Outbox.Len()
+		batches = append(batches, sync(s, out))
+		if clock := restore(t, batches).clock; early != 0 || out.Outbox.Len() != 1 || clock != p.Stamp.Clock {
+			t.Fatalf("stamp %d: %d early packets of %d; the restored clock is %d", p.Stamp.Clock, early, out.Outbox.Len(), clock)
+		}
+		out.Outbox.Reset()
 	}
 }
 
@@ -120,16 +148,8 @@ func FuzzReceive(f *testing.F) {
 		if s.Tick(later, out); len(out.Results) != 1 || s.Deadline() <= later {
 			t.Fatalf("results %v, deadline %d", out.Results, s.Deadline())
 		}
-		restored, _ := newStore(t)
-		log, err := simdisk.New(1).OpenLog(JournalOptions())
-		if err == nil {
-			err = log.Append(batches...)
-		}
-		if err == nil {
-			err = log.Replay(restored.Restore)
-		}
-		if err != nil || !slices.Equal(restored.List(), s.List()) {
-			t.Fatalf("%v: restored %v of %v", err, restored.List(), s.List())
+		if got := restore(t, batches).List(); !slices.Equal(got, s.List()) {
+			t.Fatalf("restored %v of %v", got, s.List())
 		}
 	})
 }

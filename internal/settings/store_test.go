@@ -125,6 +125,29 @@ func TestEchoedStampSurvivesRestart(t *testing.T) {
 	}
 }
 
+// A fast clock's write gets through to nobody until it is about to end.
+func TestWriteThatEndedUnconfirmedStaysBehind(t *testing.T) {
+	c, a, b, _ := trio(t)
+	a.skew = time.Hour
+	id, err := c.begin(a, "halt", "true")
+	c.must(err)
+	c.run(c.hop)
+	c.cut[[2]string{"a", "b"}], c.cut[[2]string{"a", "x"}] = true, true
+	hop, delay := c.hop, lifetime/4-ms
+	c.run(lifetime - delay + 2*ms)
+	clear(c.cut)
+	c.hop = delay
+	if err := c.wait(a, id); !errors.Is(err, settings.ErrNotConfirmed) {
+		t.Fatal(err)
+	}
+	c.hop = hop
+	c.crash(a)
+	c.must(c.write(b, "halt", "false"))
+	if c.settle(); halted(b) {
+		t.Fatal("the confirmed write was replaced")
+	}
+}
+
 func TestCatchingUpIsQuickAndIdlingCheap(t *testing.T) {
 	c, a, _, x := trio(t)
 	c.crash(x)
