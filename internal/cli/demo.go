@@ -1,0 +1,29 @@
+package cli
+
+import (
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/understudy-ha/understudy/internal/demo"
+)
+
+func demoCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "demo",
+		Short: "Kill a primary under load, and audit the result",
+		Long: "Start an arbiter, two nodes and an upstream as real processes on the loopback\n" +
+			"interface, publish through them, kill the primary midway, and audit what the\n" +
+			"upstream got. It needs no root and no file, and leaves nothing behind.",
+		Args:              takes(0, 0),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			// A closed terminal or pipe must leave time to clean up, too.
+			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP, syscall.SIGPIPE)
+			defer stop()
+			return demo.Run(ctx, os.Stdout)
+		},
+	}
+}

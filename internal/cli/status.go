@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/admin"
+	"github.com/understudy-ha/understudy/internal/report"
+)
+
+const (
+	exitDegraded exitCode = 1
+	exitDown     exitCode = 2
+	exitNoAnswer exitCode = 3
+)
+
+func statusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show the cluster's roles, queues and swaps",
+		Long: "Ask the cluster for its status, from any host with the control key.\n" +
+			"Exit codes: 0 ok, 1 degraded, 2 down, 3 no answer.",
+	}
+	asJSON := cmd.Flags().Bool("json", false, "print JSON, one line for each answer")
+	watch := cmd.Flags().Bool("watch", false, "ask again every second, until interrupted")
+	return withConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error {
+		client, err := admin.Dial(cfg)
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		if *watch {
+			return watchStatus(ctx, client, *asJSON)
+		}
+		return printStatus(ctx, os.Stdout, client, *asJSON)
+	})
+}
+
+// printStatus returns an exitCode if the cluster answers and is not ok.
+func printStatus(ctx context.Context, w io.Writer, client *admin.Client, asJSON bool) error {
+	status, err := client.Status(ctx)
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		err = json.NewEncoder(w).Encode(status)
+	} else {
+		err = writeTable(w, status)
+	}
+	switch {
+	case err != nil || status.Health == report.OK:
+		return err
+	case status.Health == report.Degraded:
+		return exitDegraded
+	}
+	return exitDown
+}
+
+// watchStatus ends with the exit code of its last answer.
+func watchStatus(ctx context.Context, client *admin.Client, asJSON bool) error {
+	const clearScreen = "\x1b[H\x1b[2J"
+	last := exitNoAnswer
+	for ticks := time.Tick(time.Second); ; {
+		var page bytes.Buffer // Drawn at once, so that the screen does not flicker.
+		if !asJSON {
+			before := "\n"
+			if isTerminal(os.Stdout) {
+				before = clearScreen
+			}
+			fmt.Fprintf(&page, "%s%s\n", before, time.Now().Format(time.DateTime))
+		}
+		err := printStatus(ctx, &page, client, asJSON)
+		if ctx.Err() != nil {
+			return last
+		}
+		if _, err := page.WriteTo(os.Stdout); err != nil {
+			return err
+		}
+		if last = 0; err != nil && !errors.As(err, &last) {
+			last = exitNoAnswer
+			fmt.Fprintln(os.Stderr, err)
+		}
+		select {
+		case <-ctx.Done():
+			return last
+		case <-ticks:
+		}
+	}
+}
+
+// writeTable prints a status for people. An empty line starts new columns.
+func writeTable(out io.Writer, c report.Cluster) error {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(w, "health\t%s\n", c.Health)
+	for _, problem := range c.Problems {
+		fmt.Fprintf(w, "\t%s\n", problem)
+	}
+	fmt.Fprintf(w, "primary\t%s\nepoch\t%d\n", nameOrNone(c.Primary), c.Epoch)
+	fmt.Fprintf(w, "upstream\t%s, %s\n", c.Upstream.Address, upOrDown(c.Upstream.Up))
+
+	fmt.Fprint(w, "\nNODE\tROLE\tPENDING\tSENT\tCONFIRMED\tFOLLOWING\tADDRESS\tVERSION\n")
+	for _, n := range c.Nodes {
+		if !n.Up || n.Node == nil {
+			fmt.Fprintf(w, "%s\tdown%s\t-\n", n.Name, strings.Repeat("\t-", 5))
+			continue
+		}
+		role := string(n.Role)
+		if n.Drained {
+			role += ", drained"
+		}
+		fmt.Fprintf(w, "%s\t%s\t%d\t%d\t%d\t%s\t%s\t%s\n", n.Name, role, n.Pending, n.Sent, n.Confirmed, nameOrNone(n.Following), n.Address, n.Version)
+	}
+
+	fmt.Fprint(w, "\nARBITER\tSTATE\tWEIGHT\tADDRESS\tVERSION\n")
+	for _, a := range c.Arbiters {
+		fmt.Fprintf(w, "%s\t%s\t%d\t%s\t%s\n", a.Name, upOrDown(a.Up), a.Weight, cmp.Or(a.Address, "-"), cmp.Or(a.Version, "-"))
+	}
+
+	const shown = 10 // The JSON has them all.
+	if len(c.History) > 0 {
+		fmt.Fprint(w, "\nTIME\tEPOCH\tPRIMARY\tREASON\n")
+	}
+	for _, s := range c.History[max(0, len(c.History)-shown):] {
+		fmt.Fprintf(w, "%s\t%d\t%s\t%s\n", s.Time.Local().Format(time.DateTime+".000"), s.Epoch, s.Primary, s.Reason)
+	}
+	return w.Flush()
+}
+
+func nameOrNone(name *string) string {
+	if name == nil {
+		return "none"
+	}
+	return *name
+}
+
+func upOrDown(up bool) string {
+	if up {
+		return "up"
+	}
+	return "down"
+}

@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/upstream"
+)
+
+func upstreamCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "upstream",
+		Short: "Run a reference upstream that echoes each body",
+	}
+	out := cmd.Flags().String("out", "", "append each body and a newline to `FILE` before replying; - is standard output")
+	level := addLogLevel(cmd, zerolog.InfoLevel)
+	return withConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) (err error) {
+		signal.Ignore(syscall.SIGHUP) // A reload must not end it; it notices new keys by itself.
+		o := upstream.Options{Logger: level.logger(), Handler: upstream.Async(echo)}
+		if *out == "" {
+			return upstream.Run(ctx, cfg, o)
+		}
+		file := os.Stdout
+		if *out != "-" {
+			if file, err = os.OpenFile(*out, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err != nil {
+				return fmt.Errorf("--out: %w", err)
+			}
+		}
+		ctx, stop := context.WithCancel(ctx)
+		defer stop()
+		r := recorder{out: bufio.NewWriterSize(file, 256<<10), stop: stop}
+		o.Handler, o.Flush = upstream.Async(r.record), r.flush
+		return errors.Join(upstream.Run(ctx, cfg, o), r.err, file.Close())
+	})
+}
+
+func echo(_ context.Context, d *upstream.Delivery, r upstream.Responder) { r.Reply(d.Body) }
+
+// A recorder echoes each body once it has been written out.
+type recorder struct {
+	out     *bufio.Writer
+	waiting []recorded
+	err     error // Why it stopped.
+	stop    func()
+}
+
+type recorded struct {
+	body []byte
+	upstream.Responder
+}
+
+func (r *recorder) record(_ context.Context, d *upstream.Delivery, responder upstream.Responder) {
+	// The writer keeps its first error for flush.
+	_, _ = r.out.Write(d.Body)
+	_ = r.out.WriteByte('\n')
+	r.waiting = append(r.waiting, recorded{d.Body, responder})
+}
+
+func (r *recorder) flush() {
+	err := r.out.Flush()
+	for _, w := range r.waiting {
+		if err == nil {
+			w.Reply(w.body)
+		} else {
+			w.Unknown("the upstream could not write its output") // Some of it may have been written.
+		}
+	}
+	clear(r.waiting)
+	r.waiting = r.waiting[:0]
+	if err != nil {
+		r.err = fmt.Errorf("--out: %w", err)
+		r.stop()
+	}
+}

@@ -1,0 +1,134 @@
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/admin"
+	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/setup"
+)
+
+// A cluster is copies of this program on loopback, with all their files in one
+// temporary directory.
+type cluster struct {
+	dir       string
+	file      string
+	cfg       *config.Config
+	admin     *admin.Client
+	processes map[string]*process
+}
+
+type process struct {
+	*os.Process
+	done chan struct{}
+}
+
+// configure makes the directory and the files. Call close even if it fails.
+func (c *cluster) configure() (err error) {
+	// Under systemd these would lead to a real cluster's keys, state and unit.
+	for _, name := range []string{"CREDENTIALS_DIRECTORY", "STATE_DIRECTORY", "NOTIFY_SOCKET"} {
+		if err := os.Unsetenv(name); err != nil {
+			return err
+		}
+	}
+	c.processes = map[string]*process{}
+	if c.dir, err = os.MkdirTemp("", "understudy-demo-"); err != nil {
+		return err
+	}
+	spare, err := net.ListenPacket("udp4", "127.0.0.1:0")
+	if err != nil {
+		return fmt.Errorf("the demo needs the loopback interface to be up: %w", err)
+	}
+	spare.Close()
+	if c.file, err = setup.Write(c.dir, setup.Options{Network: "127.0.0.1/32", Upstream: spare.LocalAddr().String()}); err != nil {
+		return err
+	}
+	if c.cfg, err = config.Load(c.file); err != nil {
+		return err
+	}
+	c.admin, err = admin.Dial(c.cfg)
+	return err
+}
+
+func (c *cluster) path(name string) string { return filepath.Join(c.dir, name) }
+
+// start runs this program with args, and returns the process id.
+func (c *cluster) start(name string, args ...string) (int, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return 0, err
+	}
+	log, err := os.Create(c.path(name + ".log"))
+	if err != nil {
+		return 0, err
+	}
+	defer log.Close()
+	cmd := exec.Command(self, append(args, "--config", c.file)...)
+	cmd.Stderr, cmd.SysProcAttr = log, childAttributes()
+	if err := cmd.Start(); err != nil {
+		return 0, err
+	}
+	p := &process{cmd.Process, make(chan struct{})}
+	c.processes[name] = p
+	go func() {
+		_ = cmd.Wait() // Every one of them ends by being killed.
+		close(p.done)
+	}()
+	return p.Pid, nil
+}
+
+func (p *process) stop() {
+	_ = p.Kill() // It may have ended already.
+	<-p.done
+}
+
+// awaitHealth waits until the cluster is whole.
+func (c *cluster) awaitHealth(ctx context.Context) (report.Cluster, error) {
+	for deadline := time.Now().Add(15 * time.Second); ; time.Sleep(20 * time.Millisecond) {
+		status, err := c.admin.Status(ctx)
+		if err == nil && status.Health == report.OK {
+			return status, nil
+		}
+		if err := errors.Join(context.Cause(ctx), c.crashes()); err != nil {
+			return status, err
+		}
+		if time.Now().After(deadline) {
+			if err == nil {
+				err = errors.New(strings.Join(status.Problems, "; "))
+			}
+			return status, fmt.Errorf("the cluster did not become healthy: %w", err)
+		}
+	}
+}
+
+// crashes returns the log of each process that has ended.
+func (c *cluster) crashes() (err error) {
+	for name, p := range c.processes {
+		select {
+		case <-p.done:
+			log, readErr := os.ReadFile(c.path(name + ".log"))
+			err = errors.Join(err, fmt.Errorf("%s stopped:\n%s", name, log), readErr)
+		default:
+		}
+	}
+	return err
+}
+
+func (c *cluster) close() error {
+	for _, p := range c.processes {
+		p.stop()
+	}
+	if c.admin != nil {
+		c.admin.Close()
+	}
+	return os.RemoveAll(c.dir)
+}
