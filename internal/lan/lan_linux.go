@@ -3,6 +3,7 @@ package lan
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 )
 
@@ -74,6 +75,9 @@ func (l *LAN) Host(name string) *Host {
 	h.CreateInterface()
 	return h
 }
+
+// Hosts returns every host so far.
+func (l *LAN) Hosts() []*Host { return slices.Clone(l.hosts) }
 
 // CreateInterface gives the host its interface again after [Host.DeleteInterface]:
 // the same addresses under a new index.
