@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-func TestMain(m *testing.M) { Main(m) }
+func TestMain(m *testing.M) { MainWithBinary(m) }
 
 var group = netip.MustParseAddrPort("239.77.0.1:7000")
 
