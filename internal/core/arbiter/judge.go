@@ -14,6 +14,9 @@ const (
 	lastHoldDown  = time.Minute
 )
 
+// evidenceLife outlasts the slowest that a terminal repeats itself.
+const evidenceLife = 400 * time.Millisecond
+
 // A judge looks for evidence that a primary beats but cannot work. Evidence is
 // always comparative: that the backup hears what the primary does not. What
 // neither hears is no fault of the primary's.
@@ -22,7 +25,7 @@ type judge struct {
 	backup wire.Sender
 	// For each sense, by how many beats of hearing it one node has outdone the
 	// other since that last heard it.
-	backupLead, primaryLead   [wire.Senses]int
+	backupLead, primaryLead   [wire.Senses]lead
 	primaryHeard, backupHeard [wire.Senses]uint64
 
 	holdDown  time.Duration
@@ -31,26 +34,31 @@ type judge struct {
 
 // compare is called for the primary's heartbeats, so that its silence, which
 // has its own rule, is never mistaken for deafness.
-func (j *judge) compare(primary, backup *node, backupLive bool) {
+func (j *judge) compare(now mono.Time, primary, backup *node, backupLive bool) {
 	same := backupLive && j.epoch == primary.beat.Epoch && j.backup == backup.from
 	for sense := range wire.Senses {
 		byPrimary := primary.beat.Heard[sense] != j.primaryHeard[sense]
 		byBackup := backup.beat.Heard[sense] != j.backupHeard[sense]
-		j.backupLead[sense] = lead(j.backupLead[sense], byBackup, byPrimary || !same)
-		j.primaryLead[sense] = lead(j.primaryLead[sense], byPrimary, byBackup || !same)
+		j.backupLead[sense].update(now, byBackup, byPrimary || !same)
+		j.primaryLead[sense].update(now, byPrimary, byBackup || !same)
 	}
 	j.epoch, j.backup = primary.beat.Epoch, backup.from
 	j.primaryHeard, j.backupHeard = primary.beat.Heard, backup.beat.Heard
 }
 
-func lead(so int, gains, reset bool) int {
+type lead struct {
+	beats int
+	until mono.Time
+}
+
+func (l *lead) update(now mono.Time, gains, reset bool) {
 	switch {
-	case reset:
-		return 0
+	case reset, now > l.until && !gains:
+		l.beats = 0
 	case gains:
-		return so + 1
+		l.beats++
+		l.until = now.Add(evidenceLife)
 	}
-	return so
 }
 
 // verdict returns why the primary should be replaced, if it should.
@@ -59,10 +67,10 @@ func (j *judge) verdict(now mono.Time, primary *node, enough int) (reason wire.R
 		return wire.ReasonNone
 	}
 	for sense := range wire.Senses {
-		if j.primaryLead[sense] >= enough/2 {
+		if j.primaryLead[sense].beats >= enough/2 {
 			return wire.ReasonNone // The backup has a fault too.
 		}
-		if j.backupLead[sense] >= enough && reason == wire.ReasonNone {
+		if j.backupLead[sense].beats >= enough && reason == wire.ReasonNone {
 			reason = wire.ReasonUpstream + wire.Reason(sense)
 		}
 	}

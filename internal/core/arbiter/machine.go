@@ -93,7 +93,7 @@ func (m *Machine) onHeartbeat(n *node, hb wire.Heartbeat) {
 			Epoch: hb.Epoch.Counter(), Reason: hb.Reason.String()})
 	}
 	if n == m.primary() {
-		m.judge.compare(n, n.other, m.live(n.other))
+		m.judge.compare(m.now, n, n.other, m.live(n.other))
 	}
 }
 

@@ -120,6 +120,9 @@ func (m *Machine) onSegment(now mono.Time, seg *wire.Segment) {
 func (m *Machine) onNotice(now mono.Time, kind wire.Kind, n *wire.Notice) {
 	s := m.streams.Get(n.Stream)
 	switch {
+	case s == nil && kind == wire.KindOpened:
+		// A repeat of an open that we have given up. It would hold a place until it expired.
+		m.env.Send(toNodes, wire.KindClose, n)
 	case s == nil:
 	case s.state == Opening && kind == wire.KindOpened:
 		if !m.stale(now, n.Epoch) {

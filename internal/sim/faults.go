@@ -1,0 +1,99 @@
+package sim
+
+import (
+	"time"
+
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// A fault strikes once, and arranges its own end.
+type fault string
+
+const (
+	killNode     fault = "kill a node"
+	killArbiter  fault = "kill an arbiter"
+	killUpstream fault = "kill the upstream"
+	killTerminal fault = "kill a terminal"
+	pauseHost    fault = "pause a host"
+	cutOneWay    fault = "cut one way"
+	isolateNode  fault = "isolate a node"
+	deafenNode   fault = "deafen a node"
+	playBack     fault = "play back"
+	giveCommand  fault = "give a command"
+)
+
+var faults = []fault{killNode, killArbiter, killUpstream, killTerminal, pauseHost, cutOneWay, isolateNode, deafenNode, playBack, giveCommand}
+
+const longestFault = 400 * time.Millisecond
+
+func (w *world) strike() {
+	if !w.storm || len(w.plan.faults) == 0 {
+		return
+	}
+	w.after(w.upTo(2*w.plan.faultGap), w.strike)
+	f := pick(w, w.plan.faults...)
+	w.logf("fault: %s", f)
+	w.mark(string(f))
+	switch node := w.victim(); f {
+	case killNode:
+		w.restart(node.host)
+	case killArbiter:
+		w.restart(pick(w, w.arbiters...).host)
+	case killUpstream:
+		w.restart(w.upstream.host)
+	case killTerminal:
+		w.restart(pick(w, w.terminals...).host)
+	case pauseHost:
+		h := pick(w, node.host, pick(w, w.hosts...))
+		h.pause()
+		w.during(h.resume)
+	case cutOneWay:
+		w.during(w.network.cut(pick(w, w.hosts...), pick(w, w.hosts...), everything))
+	case isolateNode:
+		w.cutOff(node.host, everything, true)
+	case deafenNode:
+		w.cutOff(node.host, 1<<pick(w, wire.Control, wire.Requests, wire.Confirms, wire.Responses), false)
+	case playBack:
+		w.network.playBack()
+	case giveCommand:
+		node.command()
+	}
+}
+
+// victim is more often the primary than not.
+func (w *world) victim() *nodeParty {
+	n := pick(w, w.nodes...)
+	if !n.up || !n.machine.Primary() {
+		n = pick(w, w.nodes...)
+	}
+	return n
+}
+
+// during ends a fault after a while, unless the storm's end has done so.
+func (w *world) during(end func()) {
+	w.after(w.upTo(longestFault), func() {
+		if w.storm {
+			end()
+		}
+	})
+}
+
+func (w *world) restart(h *host) {
+	h.kill(w.chance(0.5))
+	w.during(h.start)
+}
+
+func (w *world) cutOff(h *host, which audiences, bothWays bool) {
+	var mends []func()
+	for _, other := range w.hosts {
+		mends = append(mends, w.network.cut(other, h, which))
+		if bothWays {
+			mends = append(mends, w.network.cut(h, other, which))
+		}
+	}
+	w.during(func() {
+		for _, mend := range mends {
+			mend()
+		}
+	})
+}

@@ -1,0 +1,137 @@
+package sim
+
+import (
+	"bytes"
+	"crypto/subtle"
+	"math/rand/v2"
+
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// noise is what every body is cut from, so that none has to be copied to be
+// remembered. Each node's rewrite flips different bits of it.
+var noise, masks = func() (noise []byte, masks [8][]byte) {
+	noise = make([]byte, 2*wire.MaxBody)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	for i := range masks {
+		masks[i] = bytes.Repeat([]byte{byte(i)}, wire.MaxBody)
+	}
+	return noise, masks
+}()
+
+func (w *world) body() []byte {
+	size := w.rand.IntN(w.plan.largest+1) >> w.rand.IntN(3)
+	size = pick(w, size, size, size, size, size, size, 0, w.plan.largest)
+	return noise[w.rand.IntN(wire.MaxBody):][:size]
+}
+
+// An edition is one node's way with requests. The nodes differ on purpose, as
+// they might in an upgrade, so that a mixture of two would show.
+type edition int
+
+func (e edition) rewrite(body []byte) []byte {
+	if len(body)%3 == int(e)%3 { // Sometimes the lengths differ too.
+		body = body[:len(body)/2]
+	}
+	rewritten := make([]byte, len(body))
+	subtle.XORBytes(rewritten, body, masks[e])
+	return rewritten
+}
+
+func (e edition) screen(_ string, q *wire.Request) bool {
+	if len(q.Body)%11 == int(e) {
+		q.Kind, q.Body = wire.Reject, []byte("screened")
+	} else {
+		q.Body = e.rewrite(q.Body)
+	}
+	return true
+}
+
+// The ledger is the truth about every stream, which no party sees whole.
+type ledger map[wire.StreamID]*account
+
+type account struct {
+	terminal string
+	requests []entry // Request n is at n-1.
+	lastRun  wire.Seq
+	events   [][]byte // Pushed, and not yet read.
+	// mayBeLost is set once the upstream has had cause to forget the stream.
+	mayBeLost bool
+}
+
+type entry struct {
+	body []byte
+	ran  bool
+	// What the handler answered, if it has.
+	answered bool
+	kind     wire.AnswerKind
+	reply    []byte
+	// The terminal has been told that it did not run.
+	rejected bool
+}
+
+// checkDelivery holds the upstream to once, in order, with no gap, and whole.
+func (w *world) checkDelivery(id wire.StreamID, terminal string, seq wire.Seq, body []byte) *account {
+	a := w.ledger[id]
+	switch {
+	case a == nil || int(seq) > len(a.requests):
+		w.fail("request %d of stream %v was delivered, but never sent", seq, id)
+	case terminal != a.terminal:
+		w.fail("a request of %s was delivered as %s's", a.terminal, terminal)
+	case seq <= a.lastRun:
+		w.fail("request %d of %s was delivered after request %d", seq, a.terminal, a.lastRun)
+	}
+	for n := a.lastRun + 1; n < seq; n++ {
+		if !w.mayScreenOut(a.requests[n-1].body) {
+			w.fail("request %d of %s was delivered, but request %d was skipped", seq, a.terminal, n)
+		}
+	}
+	e := &a.requests[seq-1]
+	if e.rejected {
+		w.fail("request %d of %s ran after it was reported as rejected", seq, a.terminal)
+	}
+	if !w.isEdition(body, e.body) {
+		w.fail("request %d of %s was delivered with a body that nobody sent", seq, a.terminal)
+	}
+	a.lastRun, e.ran = seq, true
+	return a
+}
+
+func (w *world) mayScreenOut(body []byte) bool {
+	return w.plan.rewriting && len(body)%11 >= 1 && len(body)%11 <= len(w.nodes)
+}
+
+func (w *world) isEdition(got, sent []byte) bool {
+	if !w.plan.rewriting {
+		return bytes.Equal(got, sent)
+	}
+	for _, n := range w.nodes {
+		if bytes.Equal(got, n.edition.rewrite(sent)) {
+			return true
+		}
+	}
+	return false
+}
+
+// checkOutcome holds a terminal's result against what really happened.
+func (w *world) checkOutcome(a *account, seq wire.Seq, kind wire.AnswerKind, body []byte) {
+	e := &a.requests[seq-1]
+	switch {
+	case e.answered && kind == e.kind && bytes.Equal(body, e.reply):
+	case kind == wire.Rejected && !e.ran && w.mayScreenOut(e.body):
+		e.rejected = true
+		w.mark("rejected by a node")
+	case kind == wire.Unknown && a.mayBeLost:
+		w.mark("unknown outcome")
+	default:
+		w.fail("request %d of %s ended as kind %d, %.40q; ran: %v, answered: %v as kind %d", seq, a.terminal, kind, body, e.ran, e.answered, e.kind)
+	}
+}
+
+func (w *world) checkEvent(a *account, body []byte) {
+	if len(a.events) == 0 || !bytes.Equal(body, a.events[0]) {
+		w.fail("%s got an event that is not the next one pushed", a.terminal)
+	}
+	a.events = a.events[1:]
+	w.mark("event")
+}

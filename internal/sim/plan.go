@@ -1,0 +1,100 @@
+package sim
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/seal"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// A plan is the shape that the seed gives a run. Each run leaves most faults out,
+// so that the ones it has are not drowned by the rest.
+type plan struct {
+	storm     time.Duration
+	faults    []fault
+	faultGap  time.Duration
+	loss      float64
+	duplicate float64
+	reorder   float64
+	delay     time.Duration
+	inbox     int // Datagrams that a socket holds.
+
+	terminals, streams int
+	requests           int // For each terminal.
+	window             int
+	largest            int // Body.
+	lazyReaders        bool
+
+	serial    bool
+	handling  time.Duration
+	events    float64
+	rewriting bool
+}
+
+func (w *world) build() {
+	p := &w.plan
+	*p = plan{
+		storm:     pick(w, 200*time.Millisecond, 400*time.Millisecond, 800*time.Millisecond),
+		faultGap:  pick(w, 30*time.Millisecond, 100*time.Millisecond, 300*time.Millisecond),
+		loss:      pick(w, 0, 0, 0.01, 0.1, 0.3),
+		duplicate: pick(w, 0, 0, 0.1),
+		reorder:   pick(w, 0, 0, 0.02, 0.3),
+		delay:     pick(w, 50*time.Microsecond, 500*time.Microsecond, 3*time.Millisecond),
+		inbox:     pick(w, 24, 180, 4000),
+
+		terminals: pick(w, 1, 1, 2, 4), streams: pick(w, 1, 1, 3, 8),
+		requests: pick(w, 20, 100, 400), window: pick(w, 1, 8, 64, 4096),
+		largest:     pick(w, 16, 16, 200, 200, 3000, 3000, 20_000),
+		lazyReaders: w.chance(0.3),
+
+		serial: w.chance(0.5), handling: pick(w, 0, 0, time.Millisecond, 30*time.Millisecond),
+		events: pick(w, 0, 0.3), rewriting: w.chance(0.4),
+	}
+	// Keep runs short: many small ones find more than a few large ones.
+	switch {
+	case w.chance(0.01):
+		p.largest, p.requests = wire.MaxBody, 12
+	case p.largest > 3000, p.handling > time.Millisecond, p.window == 1:
+		p.requests = min(p.requests, 80/p.terminals)
+	default:
+		p.requests /= p.terminals
+	}
+	for _, f := range faults {
+		if w.chance(0.5) {
+			p.faults = append(p.faults, f)
+		}
+	}
+	w.configure()
+	w.logf("%+v\n%+v", *p, *w.cfg)
+
+	w.upstream = newUpstream(w)
+	for _, n := range w.cfg.Nodes {
+		w.nodes = append(w.nodes, newNode(w, n.Name))
+	}
+	for _, a := range w.cfg.Arbiters {
+		w.arbiters = append(w.arbiters, newArbiter(w, a.Name))
+	}
+	for i := range p.terminals {
+		w.terminals = append(w.terminals, newTerminal(w, fmt.Sprint("t", i)))
+	}
+	w.network.init(w)
+}
+
+func (w *world) configure() {
+	const beat = 10 * time.Millisecond
+	w.cfg = &config.Config{
+		Cluster:  w.rand.Uint32(),
+		Network:  config.Network{MTU: pick(w, 576, 1500, 1500, 9000)},
+		Upstream: config.Upstream{StreamTimeout: pick(w, 500*time.Millisecond, 10*time.Second, 10*time.Second)},
+		Failover: config.Failover{Beat: beat, PrimaryMisses: 5, BackupMisses: 20, GrantValidity: 5 * beat},
+		Limits:   config.Limits{Streams: 1000, QueueBytes: pick(w, 5<<20, 256<<20)},
+		Nodes:    []config.Node{{Name: "a"}, {Name: "b"}},
+		Arbiters: []config.Arbiter{{Name: "x", Weight: 2}, {Name: "y", Weight: 1}}[:pick(w, 1, 2)],
+	}
+	if w.cfg.Upstream.StreamTimeout < time.Second && w.chance(0.5) {
+		w.cfg.Limits.Streams = 4 // Only where the streams of dead terminals soon make room.
+	}
+	w.keys = seal.Keys{Data: seal.Keyring{Send: seal.Key{1}}, Control: seal.Keyring{Send: seal.Key{2}}}
+}

@@ -1,0 +1,73 @@
+package sim
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+var sabotage = flag.Bool("sabotage", false, "break each rule on purpose, and expect the seeds to notice")
+
+// Each of these edits breaks one rule. The source on disk stays as it is.
+var sabotages = []struct{ rule, file, old, new string }{
+	{"a ticket is never issued twice", "internal/core/upstream/machine.go",
+		"wire.Ticket{Era: env.Rand.Uint64()}", "wire.Ticket{}"},
+	{"the upstream checks the ticket", "internal/core/upstream/machine.go",
+		"s == nil || s.subject.Ticket != seg.Ticket", "s == nil"},
+	{"a number waits for room in the window", "internal/core/terminal/stream.go",
+		"s.requests.Len()+count <= s.window &&", ""},
+	{"a numbered request is never withdrawn", "internal/core/terminal/stream.go",
+		"s.requests.Free(s.read.Outcomes)", "s.requests.Free(min(s.read.Outcomes+1, s.requests.Have()))"},
+	{"fragments of two rewrites are not spliced", "queues/reassembly.go",
+		" && s.digest == f.Digest", ""},
+	{"a grant expires", "internal/core/node/role.go",
+		"m.grantLeft < 0 && m.arbiter != nil", "false"},
+	{"a heavier grant wins", "internal/core/node/role.go",
+		" && g.Weight <= m.grant.Weight", ""},
+	{"a grant answers a heartbeat", "internal/core/arbiter/machine.go",
+		"if !n.owed {", "if n.beat.Challenge++; false {"},
+	{"an offer that is not taken moves on", "internal/core/arbiter/machine.go",
+		"to != nil && m.offerAge > 2*m.Timeout()+2", "false"},
+	{"a backup that hears a primary refuses an offer", "internal/core/node/role.go",
+		"case m.quiet > m.Timeout():", "default:"},
+}
+
+func TestSabotageIsNoticed(t *testing.T) {
+	for _, s := range sabotages {
+		t.Run(s.rule, func(t *testing.T) {
+			path, err := filepath.Abs(filepath.Join("../..", s.file))
+			check(t, err)
+			source, err := os.ReadFile(path)
+			check(t, err)
+			if n := strings.Count(string(source), s.old); n != 1 {
+				t.Fatalf("%s has %q %d times; update the edit", s.file, s.old, n)
+			}
+			if !*sabotage {
+				return // Each takes a build, so only the edits' fit is checked by default.
+			}
+			broken, overlay := filepath.Join(t.TempDir(), "broken.go"), filepath.Join(t.TempDir(), "overlay.json")
+			replace, err := json.Marshal(map[string]map[string]string{"Replace": {path: broken}})
+			check(t, err)
+			check(t, os.WriteFile(broken, []byte(strings.Replace(string(source), s.old, s.new, 1)), 0o600))
+			check(t, os.WriteFile(overlay, replace, 0o600))
+			out, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-run", "^TestSeeds$", ".", "-seeds", "20000").CombinedOutput()
+			failure := regexp.MustCompile(`seed \d+, at .*`).Find(out)
+			if failure == nil {
+				t.Fatalf("no seed failed:\n%s", out)
+			}
+			t.Logf("%s", failure)
+		})
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -1,0 +1,82 @@
+package sim
+
+import (
+	"fmt"
+
+	"github.com/understudy-ha/understudy/internal/core"
+	"github.com/understudy-ha/understudy/internal/core/upstream"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+type upstreamParty struct {
+	*host
+	machine              *upstream.Machine
+	running, mostRunning int
+}
+
+func newUpstream(w *world) *upstreamParty {
+	u := &upstreamParty{}
+	u.host = w.addHost("upstream", u, wire.Forwards)
+	w.ledger = ledger{}
+	return u
+}
+
+func (u *upstreamParty) boot(env core.Env, _ mono.Time) {
+	u.machine, u.running = upstream.New(env, upstream.Options{Serial: u.w.plan.serial}), 0
+}
+
+func (u *upstreamParty) halt(bool) {
+	c := u.machine.Counts()
+	u.w.Marks["stale forward"] += int(c.Stale)
+	u.w.Marks["open refused"] += int(c.Refused)
+	for _, a := range u.w.ledger {
+		a.mayBeLost = true
+	}
+}
+
+func (u *upstreamParty) Receive(now mono.Time, d *wire.Datagram) { u.machine.Receive(now, d) }
+
+func (u *upstreamParty) Advance(now mono.Time) mono.Time {
+	w, m := u.w, u.machine
+	for d := new(upstream.Delivery); m.Next(d); d = new(upstream.Delivery) {
+		a := w.checkDelivery(d.Stream.ID(), d.Stream.Terminal(), d.Seq, d.Body)
+		u.running++
+		u.mostRunning = max(u.mostRunning, u.running)
+		if w.plan.handling == 0 {
+			u.answer(a, d)
+		} else {
+			u.after(w.upTo(w.plan.handling), func() { u.answer(a, d) })
+		}
+	}
+	next := m.Advance(now)
+	for m.Ended.Len() > 0 {
+		if m.Ended.Pop().Ending() == upstream.Expired {
+			w.mark("stream expired")
+		}
+	}
+	w.checkMemory(u.name, m.Counts().Bytes)
+	return next
+}
+
+func (u *upstreamParty) answer(a *account, d *upstream.Delivery) {
+	w, e := u.w, &a.requests[d.Seq-1]
+	if !w.isEdition(d.Body, e.body) {
+		w.fail("the body of request %d of %s changed while the handler held it", d.Seq, a.terminal)
+	}
+	// Pushed first, so that the stream's last outcome comes after every event.
+	if event := w.body(); w.chance(w.plan.events) && u.machine.Push(d.Stream, event) == nil {
+		a.events = append(a.events, event)
+	}
+	e.answered, e.reply = true, w.body()
+	e.kind = pick(w, wire.Replied, wire.Replied, wire.Replied, wire.Replied, wire.Rejected, wire.Unknown)
+	u.machine.Answer(d.Stream, d.Seq, e.kind, e.reply)
+	u.running--
+}
+
+func (u *upstreamParty) leaked() string {
+	if c := u.machine.Counts(); c.Streams != 0 || c.Bytes != 0 {
+		return fmt.Sprintf("the upstream still holds %d streams and %d bytes", c.Streams, c.Bytes)
+	}
+	return ""
+}
