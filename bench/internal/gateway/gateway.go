@@ -1,0 +1,76 @@
+// Package gateway is Understudy as a contender: the real binary for the nodes,
+// the arbiter and the upstream, and a load process on the terminal library.
+package gateway
+
+import (
+	"context"
+	"time"
+
+	"github.com/understudy-ha/understudy/bench/internal/load"
+	"github.com/understudy-ha/understudy/bench/internal/rig"
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/lan"
+	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/upstream"
+)
+
+// Options are the departures from default settings.
+type Options struct {
+	Settings map[string]string // As in [lan.ClusterOptions].
+	// With Workers, the upstream is a blocking handler that takes Delay.
+	Workers int
+	Delay   time.Duration
+}
+
+// A Gateway is a running cluster.
+type Gateway struct {
+	rig.System
+	*lan.Cluster
+	Primary, Backup *lan.Member
+	Epoch           uint64
+}
+
+// Start runs a cluster on the LAN.
+func Start(t lan.T, l *lan.LAN, o Options) *Gateway {
+	g := &Gateway{Cluster: lan.NewCluster(l, lan.ClusterOptions{Settings: o.Settings})}
+	g.Terminal = func(p load.Plan) []string { return terminalRole.Command(t, terminalArgs{g.Config, p}) }
+	if o.Workers > 0 {
+		g.Upstream.Command = slowUpstream.Command(t, slowArgs{g.Config, o.Workers, o.Delay})
+	}
+	for _, m := range g.Members() {
+		m.Start()
+	}
+	g.Settle()
+	return g
+}
+
+// Settle waits until the cluster is healthy, and notes who has which role.
+func (g *Gateway) Settle() {
+	status := g.AwaitHealth(report.OK)
+	g.Primary, g.Backup = g.RolesIn(status)
+	g.Epoch = status.Epoch
+	g.Servers = map[rig.Part][]*lan.Process{
+		rig.Primary:  {g.Primary.Process},
+		rig.Backup:   {g.Backup.Process},
+		rig.Upstream: {g.Upstream.Process},
+		rig.Arbiter:  {g.Arbiters[0].Process},
+	}
+}
+
+type slowArgs struct {
+	Config  string
+	Workers int
+	Delay   time.Duration
+}
+
+var slowUpstream = rig.NewRole("understudy-slow-upstream", func(a slowArgs) error {
+	cfg, err := config.Load(a.Config)
+	if err != nil {
+		return err
+	}
+	handler := upstream.Blocking(a.Workers, func(_ context.Context, d *upstream.Delivery, buf []byte) ([]byte, error) {
+		time.Sleep(a.Delay)
+		return append(buf[:0], d.Body...), nil
+	})
+	return upstream.Run(context.Background(), cfg, upstream.Options{Handler: handler})
+})

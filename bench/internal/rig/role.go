@@ -1,0 +1,74 @@
+// Package rig runs a contender's processes on a LAN and measures them from outside.
+package rig
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/understudy-ha/understudy/internal/lan"
+)
+
+const (
+	roleArg = "role"
+	ready   = "ready to serve"
+	// Patience bounds every wait for something that should be quick.
+	Patience = 30 * time.Second
+)
+
+var roles = map[string]func(args []byte) error{}
+
+// A Role is a part that this program plays as a process of its own, given an A.
+type Role[A any] struct{ name string }
+
+// NewRole registers a role. Call it from a package-level declaration.
+func NewRole[A any](name string, play func(A) error) Role[A] {
+	roles[name] = func(text []byte) error {
+		var args A
+		if err := json.Unmarshal(text, &args); err != nil {
+			return err
+		}
+		return play(args)
+	}
+	return Role[A]{name}
+}
+
+// Command returns the command line that plays the role.
+func (r Role[A]) Command(t lan.T, args A) []string {
+	self, err := os.Executable()
+	Must(t, err)
+	text, err := json.Marshal(args)
+	Must(t, err)
+	return []string{self, roleArg, r.name, string(text)}
+}
+
+// Start plays the role on a host, and waits until it calls [Ready].
+func (r Role[A]) Start(t lan.T, h *lan.Host, args A) *lan.Process {
+	command := r.Command(t, args)
+	p := h.Start(command[0], command[1:]...)
+	p.Await(ready, Patience)
+	return p
+}
+
+// Ready tells [Role.Start] that this process serves.
+func Ready() { fmt.Println(ready) }
+
+// PlayRole does not return if this process was started to play a role.
+func PlayRole() {
+	if len(os.Args) != 4 || os.Args[1] != roleArg || roles[os.Args[2]] == nil {
+		return
+	}
+	if err := roles[os.Args[2]]([]byte(os.Args[3])); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+// Must fails the trial on an error.
+func Must(t lan.T, err error) {
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+}

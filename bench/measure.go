@@ -1,0 +1,119 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/understudy-ha/understudy/bench/internal/load"
+	"github.com/understudy-ha/understudy/bench/internal/rig"
+	"github.com/understudy-ha/understudy/bench/internal/score"
+)
+
+var (
+	oneInFlight = load.Plan{Size: bodySize, Streams: 1, Window: 1}
+
+	rateMeasure = score.Measure{Name: "rate", Unit: "requests/s"}
+)
+
+func charted(m score.Measure) score.Measure {
+	m.Chart = true
+	return m
+}
+
+// flatOut is one stream, as fast as the contender goes.
+func (t *trial) flatOut(size int) load.Plan {
+	return load.Plan{Size: size, Streams: 1, Window: t.bestWindow(size)}
+}
+
+// paced is one stream at a fixed offered load.
+func (t *trial) paced(rate float64) load.Plan {
+	p := t.flatOut(bodySize)
+	p.Rate = rate
+	return p
+}
+
+// bestWindow tries the contender's windows, once in a run for each body size.
+func (t *trial) bestWindow(size int) int {
+	key := tuning{t.contender, size}
+	if window, known := t.windows[key]; known || t.contender.windows == nil {
+		return window
+	}
+	candidates, best := t.contender.windows(size), 0.0
+	for _, window := range candidates {
+		var rate float64
+		err := t.attempt(func(try *trial) {
+			try.lan, try.system = t.lan, t.system
+			ld := try.startLoad(load.Plan{Size: size, Streams: 1, Window: window}, 1)
+			rate = warmThenMark(ld, t.duration/2).Rate
+			ld.Stop()
+		})
+		if err != nil && best == 0 {
+			t.Fatalf("window %d: %v", window, err)
+		}
+		if err != nil {
+			break // It overflows a socket buffer, and so would the larger ones.
+		}
+		if rate >= best {
+			best, t.windows[key] = rate, window
+		}
+	}
+	t.sheet.Setup = append(t.sheet.Setup,
+		fmt.Sprintf("Window for %s at %d bytes: %d, the best of %v.", t.contender, size, t.windows[key], candidates))
+	return t.windows[key]
+}
+
+func (t *trial) startLoad(p load.Plan, processes int) *rig.Load {
+	return rig.StartLoad(t, t.lan, t.system, p, processes)
+}
+
+func warmThenMark(ld *rig.Load, d time.Duration) rig.Sample {
+	time.Sleep(min(d/3, time.Second))
+	ld.Mark()
+	time.Sleep(d)
+	return ld.Mark()
+}
+
+// sampleFor warms up, then measures for d.
+func (t *trial) sampleFor(ld *rig.Load, d time.Duration) rig.Sample {
+	s := warmThenMark(ld, d)
+	if s.Replies == 0 {
+		t.Fatalf("no reply in %v", d)
+	}
+	return s
+}
+
+// sample applies a load from one process for one measurement.
+func (t *trial) sample(p load.Plan) rig.Sample {
+	ld := t.startLoad(p, 1)
+	s := t.sampleFor(ld, t.duration)
+	ld.Stop()
+	return s
+}
+
+func (t *trial) recordLatency(s rig.Sample, chart float64, percentiles ...float64) {
+	for _, p := range percentiles {
+		m := score.Measure{Name: fmt.Sprint("p", p), Unit: "µs", Chart: p == chart}
+		t.record(m, float64(s.Latency.ValueAtPercentile(p))/1e3)
+	}
+}
+
+// recordFrames shows how well requests are packed, and what is sent twice.
+func (t *trial) recordFrames(s rig.Sample) {
+	var frames uint64
+	for _, used := range s.Used {
+		frames += used.Frames
+	}
+	t.record(score.Measure{Name: "frames on the LAN", Unit: "per request"}, float64(frames)/float64(s.Replies))
+}
+
+func (t *trial) recordFairness(s rig.Sample) {
+	mean := float64(s.Replies) / float64(len(s.PerStream))
+	t.record(score.Measure{Name: "slowest stream", Unit: "% of the mean"}, 100*float64(slices.Min(s.PerStream))/mean)
+}
+
+func nanosEach(d time.Duration, s rig.Sample) float64 { return float64(d) / float64(s.Replies) }
+
+func megabytes(bytes uint64) float64 { return float64(bytes) / 1e6 }
+
+func millis(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }

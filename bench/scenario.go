@@ -1,0 +1,79 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/understudy-ha/understudy/bench/internal/gateway"
+)
+
+const bodySize = 128
+
+// A scenario is one thing to measure. Each turn that a contender takes at it is
+// a trial, with new processes on a new LAN.
+type scenario struct {
+	family, name, about string
+	contenders          []*contender
+	gateway             gateway.Options
+	rounds              int  // Unless -rounds is given.
+	once                bool // One trial is long, or repeats by itself: no rounds.
+	soak                bool // It runs only when asked for.
+	measure             func(*trial)
+}
+
+// scenarios lists every family. Each has a file of its own.
+func scenarios() (all []scenario) {
+	for _, family := range []struct {
+		name      string
+		rounds    int
+		scenarios []scenario
+	}{
+		{"speed", 3, speedScenarios()},
+		{"cost", 3, costScenarios()},
+		{"failover", 1, failoverScenarios()},
+		{"shape", 1, shapeScenarios()},
+		{"stress", 1, stressScenarios()},
+		{"accept", 3, acceptScenarios()},
+	} {
+		for _, s := range family.scenarios {
+			s.family, s.rounds = family.name, family.rounds
+			all = append(all, s)
+		}
+	}
+	return all
+}
+
+func (s scenario) answersTo(name string) bool {
+	if name == s.name {
+		return true
+	}
+	return !s.soak && (name == "" || name == s.family || strings.HasSuffix(name, "-") && strings.HasPrefix(s.name, name))
+}
+
+// choose applies the -run and -contenders flags.
+func choose(runFlag, contendersFlag string) (chosen []scenario, _ error) {
+	all, names, who := scenarios(), strings.Split(runFlag, ","), strings.Split(contendersFlag, ",")
+	for _, name := range names {
+		if !slices.ContainsFunc(all, func(s scenario) bool { return s.answersTo(name) }) {
+			return nil, fmt.Errorf("no scenario or family is called %q: see -list", name)
+		}
+	}
+	for _, name := range who {
+		if contendersFlag != "" && !slices.ContainsFunc(contenders, func(c *contender) bool { return c.name == name }) {
+			return nil, fmt.Errorf("no contender is called %q: there are %v", name, contenders)
+		}
+	}
+	for _, s := range all {
+		s.contenders = slices.DeleteFunc(slices.Clone(s.contenders), func(c *contender) bool {
+			return contendersFlag != "" && !slices.Contains(who, c.name)
+		})
+		if len(s.contenders) > 0 && slices.ContainsFunc(names, s.answersTo) {
+			chosen = append(chosen, s)
+		}
+	}
+	if len(chosen) == 0 {
+		return nil, fmt.Errorf("%s takes no part in %s: see -list", contendersFlag, runFlag)
+	}
+	return chosen, nil
+}
