@@ -152,7 +152,7 @@ func TestPublish(t *testing.T) {
 func TestUnwrittenBodyIsNotReplied(t *testing.T) {
 	s := newSite(t)
 	members := s.startCluster("--out", "/dev/full")
-	s.finish(s.feed("a\n", "publish", "--timeout", "2s"), 1, "1 are unknown")
+	s.finish(s.feed("a\n", "publish", "--timeout", "2s"), 1, "1 unknown")
 	s.finish(members["upstream"], 1, "no space left")
 }
 

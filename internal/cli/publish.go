@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -99,6 +101,8 @@ func openInput(args []string) (in *os.File, size int64, err error) {
 }
 
 func (p *publishFlags) run(ctx context.Context, cfg *config.Config, source publish.Source) error {
+	// If the reader of the replies goes away, the user must still learn what was sent.
+	signal.Ignore(syscall.SIGPIPE)
 	p.Notes = os.Stderr
 	if !p.json {
 		p.Replies = os.Stdout

@@ -46,7 +46,7 @@ func (c *cluster) configure() (err error) {
 	}
 	spare, err := net.ListenPacket("udp4", "127.0.0.1:0")
 	if err != nil {
-		return fmt.Errorf("the demo needs the loopback interface to be up: %w", err)
+		return err
 	}
 	spare.Close()
 	if c.file, err = setup.Write(c.dir, setup.Options{Network: "127.0.0.1/32", Upstream: spare.LocalAddr().String()}); err != nil {
@@ -54,6 +54,9 @@ func (c *cluster) configure() (err error) {
 	}
 	if c.cfg, err = config.Load(c.file); err != nil {
 		return err
+	}
+	if _, _, err := c.cfg.Interface(); err != nil {
+		return errors.New("the loopback interface is not up: run `ip link set lo up`")
 	}
 	c.admin, err = admin.Dial(c.cfg)
 	return err

@@ -152,17 +152,20 @@ func (r *run) complete(ctx context.Context, reachable func() error) (Summary, er
 // conclude counts what is still in flight as unknown, and words the result.
 func conclude(s Summary, cause error) (Summary, error) {
 	s.Unknown += s.InFlight()
-	if s.Replied == s.Sent {
-		if errors.Is(cause, errFinished) {
-			cause = nil
-		}
-		return s, cause
+	counts := fmt.Sprintf("%d sent, %d replied", s.Sent, s.Replied)
+	if s.Rejected > 0 {
+		counts += fmt.Sprintf(", %d rejected (did not run)", s.Rejected)
 	}
-	missing := fmt.Errorf("of %d requests sent, %d were rejected (they did not run) and %d are unknown (they may have run)", s.Sent, s.Rejected, s.Unknown)
-	if errors.Is(cause, errFinished) {
-		return s, missing
+	if s.Unknown > 0 {
+		counts += fmt.Sprintf(", %d unknown (may have run)", s.Unknown)
 	}
-	return s, fmt.Errorf("%w; %w", cause, missing)
+	switch {
+	case !errors.Is(cause, errFinished):
+		return s, fmt.Errorf("%w; %s", cause, counts)
+	case s.Replied < s.Sent:
+		return s, errors.New(counts)
+	}
+	return s, nil
 }
 
 // watch reports progress, and returns an error once outcomes have stopped for

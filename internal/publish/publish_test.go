@@ -106,7 +106,7 @@ func TestRepliesPrintInOrderWithinTheWindow(t *testing.T) {
 func TestOutputStaysAligned(t *testing.T) {
 	var replies, notes strings.Builder
 	s, _, err := fakeRun(t, text("a\nno\ntwo lines\n?\nb\n"), Options{Replies: &replies, Notes: &notes})
-	wantError(t, err, "1 were rejected", "1 are unknown")
+	wantError(t, err, "1 rejected", "1 unknown")
 	if replies.String() != "a\n\ntwo\\nlines\n\nb\n" || notes.String() != "line 2: rejected: \"no\"\nline 4: unknown: \"?\"\n" || s.Replied != 3 {
 		t.Errorf("replies %q, notes %q, %+v", &replies, &notes, s)
 	}
@@ -189,7 +189,7 @@ func TestRateCountsFromWhenDue(t *testing.T) {
 func TestRunCutShort(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, _, err := fakeRun(t, text("a\nnever\nb\n"), Options{Timeout: 5 * time.Second})
-		wantError(t, err, "gave up after 5s", "no primary", "1 are unknown")
+		wantError(t, err, "gave up after 5s", "no primary", "1 unknown")
 		if s.Sent != 2 || s.Replied != 1 || s.Unknown != 1 || s.MaxGap < 5000 {
 			t.Errorf("%+v", s)
 		}
