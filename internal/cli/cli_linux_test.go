@@ -181,6 +181,26 @@ func TestOperating(t *testing.T) {
 	s.finish(watch, 1, "degraded")
 }
 
+// The primary started first, so an arbiter would prefer it but for its death.
+// The timeout here is two seconds, and publish gives up sooner.
+func TestDeathOfTheFirstNodeNeedsNoTimeout(t *testing.T) {
+	s := newSite(t)
+	file := s.dir + "/understudy.toml"
+	text, err := os.ReadFile(file)
+	if err == nil {
+		err = os.WriteFile(file, []byte(strings.Replace(string(text), "[failover]", "[failover]\nprimary_misses = 200\nbackup_misses = 200", 1)), 0o600)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	members := s.startCluster()
+	primary := *s.awaitStatus(report.OK, 0).Primary
+	p := s.start("publish", "--count", "1000", "--rate", "1000", "--timeout", "1500ms")
+	p.Await("0100\n", patience)
+	members[primary].Kill()
+	s.finish(p, 0, "1000\n")
+}
+
 func TestDemo(t *testing.T) {
 	for name, interrupt := range map[string]bool{"to the end": false, "interrupted": true} {
 		t.Run(name, func(t *testing.T) {

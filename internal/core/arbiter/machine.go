@@ -99,12 +99,16 @@ func (m *Machine) onHeartbeat(n *node, hb wire.Heartbeat) {
 
 func (m *Machine) live(n *node) bool { return m.Live(n.Peer) && n.from == n.Sender }
 
+// died reports whether n was primary and its peer has seen its process die.
+func (m *Machine) died(n *node) bool {
+	return n.beat.Epoch != 0 && m.live(n.other) && n.other.beat.Gone == n.beat.Epoch
+}
+
 // primary returns the live node with the best claim to the role, or nil.
 func (m *Machine) primary() (best *node) {
 	for i := range m.nodes {
 		n := &m.nodes[i]
-		dead := m.live(n.other) && n.other.beat.Gone == n.beat.Epoch
-		if m.live(n) && n.beat.Epoch != 0 && !dead && (best == nil || n.beat.Epoch > best.beat.Epoch) {
+		if m.live(n) && n.beat.Epoch != 0 && !m.died(n) && (best == nil || n.beat.Epoch > best.beat.Epoch) {
 			best = n
 		}
 	}
@@ -174,7 +178,7 @@ func (m *Machine) decide(now mono.Time, primary *node) offer {
 	return offer{}
 }
 
-func (m *Machine) eligible(n *node) bool { return m.live(n) && n.beat.Ready }
+func (m *Machine) eligible(n *node) bool { return m.live(n) && n.beat.Ready && !m.died(n) }
 
 func (m *Machine) candidate() *node {
 	a, b := &m.nodes[0], &m.nodes[1]
