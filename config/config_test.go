@@ -86,6 +86,7 @@ func TestEachFaultNamesItsKeyAndCure(t *testing.T) {
 		{"[failover]", "[failover]\nbeat = \"\"", "failover.beat", "remove"},
 		{"[failover]", "[failover]\nbeat = \"-1ms\"", "failover.beat", `"1ms" to "10s"`},
 		{"[failover]", "[failover]\nprimary_misses = 0", "failover.primary_misses", "from 2"},
+		{"[failover]", "[failover]\nbackup_misses = 4", "failover.backup_misses", "from 5"},
 		{"[failover]", "[failover]\ngrant_validity = \"5ms\"", "failover.grant_validity", "longer than failover.beat"},
 		{"[upstream]", "[upstream]\nstream_timeout = \"1ms\"", "upstream.stream_timeout", "longer than failover.beat"},
 		{"[limits]", "[limits]\nqueue_bytes = \"1MiB\"", "limits.queue_bytes", "16 MiB"},

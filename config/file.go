@@ -131,10 +131,12 @@ func (f *file) failover(k *checker) Failover {
 	}
 	// One miss is no evidence: a beat that is only late would swap the roles.
 	primary := k.number("failover.primary_misses", f.Failover.PrimaryMisses, 5, 2, 10000)
+	// Any member is marked down after this many, so fewer would cut the primary's time short.
+	backup := k.number("failover.backup_misses", f.Failover.BackupMisses, max(20, primary), primary, 10000)
 	return Failover{
 		Beat:          beat,
 		PrimaryMisses: int(primary),
-		BackupMisses:  int(k.number("failover.backup_misses", f.Failover.BackupMisses, 20, 2, 10000)),
+		BackupMisses:  int(backup),
 		GrantValidity: k.timeout("failover.grant_validity", f.Failover.GrantValidity, beat*time.Duration(primary), beat),
 	}
 }

@@ -188,7 +188,7 @@ func TestDeathOfTheFirstNodeNeedsNoTimeout(t *testing.T) {
 	file := s.dir + "/understudy.toml"
 	text, err := os.ReadFile(file)
 	if err == nil {
-		err = os.WriteFile(file, []byte(strings.Replace(string(text), "[failover]", "[failover]\nprimary_misses = 200\nbackup_misses = 200", 1)), 0o600)
+		err = os.WriteFile(file, []byte(strings.Replace(string(text), "[failover]", "[failover]\nprimary_misses = 200", 1)), 0o600)
 	}
 	if err != nil {
 		t.Fatal(err)
