@@ -1,0 +1,29 @@
+# Paths start at the directory that scripts/package.sh fills.
+name: understudy
+arch: ${ARCH}
+version: ${VERSION}
+section: net
+priority: optional
+maintainer: The Understudy authors
+homepage: https://github.com/understudy-ha/understudy
+description: |
+  Fault-tolerant message gateway for one LAN
+  A primary node forwards requests to an upstream server, once and in order.
+  A backup overhears them by multicast, and takes over if the primary fails.
+depends:
+  - passwd # useradd
+  - procps # kill, for reloading a unit
+contents:
+  - { src: understudy, dst: /usr/bin/understudy }
+  - { src: systemd/*.service, dst: /usr/lib/systemd/system/ }
+  - { src: systemd/sysusers.conf, dst: /usr/lib/sysusers.d/understudy.conf }
+  - { src: systemd/sysctl.conf, dst: /usr/lib/sysctl.d/30-understudy.conf }
+  - { src: completions/understudy.bash, dst: /usr/share/bash-completion/completions/understudy }
+  - { src: completions/understudy.zsh, dst: /usr/share/zsh/vendor-completions/_understudy }
+  - { src: completions/understudy.fish, dst: /usr/share/fish/vendor_completions.d/understudy.fish }
+  - { src: docs, dst: /usr/share/doc/understudy, type: tree }
+  - { dst: /etc/understudy, type: dir, file_info: { mode: 0755 } }
+scripts:
+  postinstall: ../package/postinst
+  preremove: ../package/prerm
+  postremove: ../package/postrm
