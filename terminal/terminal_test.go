@@ -305,8 +305,10 @@ func TestNoAllocationPerMessage(t *testing.T) {
 	}
 	perThousand := testing.AllocsPerRun(300, func() {
 		_, err := s.Send(ctx, bodies...)
-		for n, got := 0, 0; n < len(bodies) && err == nil; n += got {
+		for n := 0; n < len(bodies) && err == nil; {
+			var got int
 			got, err = s.Recv(ctx, results)
+			n += got
 		}
 		check(t, err)
 	})

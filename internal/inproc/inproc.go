@@ -72,7 +72,9 @@ func Members(t testing.TB, cfg *config.Config) map[string]func() {
 		stop[n.Name] = Go(t, func(ctx context.Context) error { return service.RunNode(ctx, cfg, service.NodeOptions{Name: n.Name}) })
 	}
 	for _, a := range cfg.Arbiters {
-		stop[a.Name] = Go(t, func(ctx context.Context) error { return service.RunArbiter(ctx, cfg, service.ArbiterOptions{Name: a.Name}) })
+		stop[a.Name] = Go(t, func(ctx context.Context) error {
+			return service.RunArbiter(ctx, cfg, service.ArbiterOptions{Name: a.Name})
+		})
 	}
 	return stop
 }

@@ -90,7 +90,7 @@ func New(opts Options) (*Loop, error) {
 	l.opener, l.sealer = seal.NewOpener(cfg.Cluster, l.Env.Self, keys), seal.NewSealer(cfg.Cluster, l.Env.Self, keys)
 	l.batch, l.sealing = mcast.NewBatch(batchSize, size), wire.NewOutbox(size)
 	l.armed.Store(int64(mono.Never))
-	l.monitor.init(keys)
+	l.init(keys)
 
 	l.network = findNetwork(cfg)
 	if l.network.err != nil && !opts.Patient {
