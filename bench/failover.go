@@ -20,20 +20,39 @@ const (
 
 // A fault takes the primary away. Its repair brings the node back.
 type fault struct {
-	name, about string
-	inflict     func(*trial, *lan.Member)
-	repair      func(*lan.Member)
+	name, about     string
+	inflict, repair func(g *gateway.Gateway, victim *lan.Member)
 }
 
 var faults = []fault{
-	{"kill", "kill -9 of the primary", func(_ *trial, m *lan.Member) { m.Kill() }, (*lan.Member).Start},
-	{"freeze", "SIGSTOP to the primary", func(_ *trial, m *lan.Member) { m.Freeze() }, func(m *lan.Member) { m.Thaw() }},
-	{"unplug", "the primary's cable is pulled", func(_ *trial, m *lan.Member) { m.Unplug() }, func(m *lan.Member) { m.Reconnect() }},
-	{"switchover", "`understudy switchover`", func(t *trial, _ *lan.Member) { t.gateway.Run("switchover") }, func(*lan.Member) {}},
-	{"sigterm", "SIGTERM to the primary", func(_ *trial, m *lan.Member) {
-		m.Signal(syscall.SIGTERM)
-		m.Wait(rig.Patience)
-	}, (*lan.Member).Start},
+	{"kill", "kill -9 of the primary", func(_ *gateway.Gateway, m *lan.Member) { m.Kill() }, restart},
+	{
+		"freeze", "SIGSTOP to the primary",
+		func(_ *gateway.Gateway, m *lan.Member) { m.Freeze() },
+		func(_ *gateway.Gateway, m *lan.Member) { m.Thaw() },
+	},
+	{"unplug", "the primary's cable is pulled", func(_ *gateway.Gateway, m *lan.Member) { m.Unplug() }, plugIn},
+	{
+		"switchover", "`understudy switchover`",
+		func(g *gateway.Gateway, _ *lan.Member) { g.Run("switchover") },
+		func(*gateway.Gateway, *lan.Member) {},
+	},
+	{"sigterm", "SIGTERM to the primary", terminate, restart},
+}
+
+func restart(_ *gateway.Gateway, m *lan.Member) { m.Start() }
+
+func terminate(_ *gateway.Gateway, m *lan.Member) {
+	m.Signal(syscall.SIGTERM)
+	m.Wait(rig.Patience)
+}
+
+// plugIn leaves the cable out until the node has missed the upstream. Its
+// kernel retries ARP only once a second, and after a shorter fault the node
+// would look fit to take over while it still cannot forward.
+func plugIn(g *gateway.Gateway, m *lan.Member) {
+	g.AwaitHealth(report.Degraded)
+	m.Reconnect()
 }
 
 var profiles = []struct {
@@ -71,8 +90,8 @@ func (f fault) measure(t *trial) {
 	ld := t.startLoad(t.paced(failoverRate), 1)
 	for range t.repeats {
 		victim := g.Primary
-		t.recordGap(ld, func() { f.inflict(t, victim) })
-		f.repair(victim)
+		t.recordGap(ld, func() { f.inflict(g, victim) })
+		f.repair(g, victim)
 		// Otherwise this was the gap of something other than a failover.
 		if g.Settle(); g.Primary == victim {
 			t.Fatalf("node %s is still the primary", victim.Name)
