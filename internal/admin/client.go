@@ -57,7 +57,7 @@ func (c *Client) Close() error {
 // Ask sends a request to one member until it answers or ctx ends. The member
 // acts on it at most once. A refusal comes back as an error.
 func (c *Client) Ask(ctx context.Context, name string, request Request) (reply Reply, err error) {
-	body, err := json.Marshal(request)
+	body, err := request.encode()
 	if err != nil {
 		return reply, err
 	}

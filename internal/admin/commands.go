@@ -45,16 +45,26 @@ func (c *Client) Promote(ctx context.Context, node string) error {
 
 // Drain keeps a node from being primary, or lets it again.
 func (c *Client) Drain(ctx context.Context, node string, drained bool) error {
-	if drained {
-		return c.command(ctx, node, OpDrain)
+	if err := c.checkNode(node); err != nil {
+		return err
 	}
-	return c.command(ctx, node, OpUndrain)
+	if drained {
+		return c.Set(ctx, "", "drain."+node, "true")
+	}
+	return c.Delete(ctx, "", "drain."+node)
 }
 
-func (c *Client) command(ctx context.Context, node string, op Op) error {
+func (c *Client) checkNode(node string) error {
 	cfg := c.loop.Env.Config
 	if !slices.ContainsFunc(cfg.Nodes, func(n config.Node) bool { return n.Name == node }) {
 		return fmt.Errorf("no node is named %q: the file has %q", node, memberNames(cfg)[:len(cfg.Nodes)])
+	}
+	return nil
+}
+
+func (c *Client) command(ctx context.Context, node string, op Op) error {
+	if err := c.checkNode(node); err != nil {
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()

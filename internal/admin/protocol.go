@@ -2,7 +2,13 @@
 // the control group. Requests and replies are JSON inside Ask and Answer records.
 package admin
 
-import "github.com/understudy-ha/understudy/internal/report"
+import (
+	"bytes"
+	"encoding/json"
+
+	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/settings"
+)
 
 // Op names a question or command.
 type Op string
@@ -12,17 +18,41 @@ const (
 	OpStatus     Op = "status"
 	OpSwitchover Op = "switchover"
 	OpPromote    Op = "promote"
-	OpDrain      Op = "drain"
-	OpUndrain    Op = "undrain"
+	OpSet        Op = "set"
+	OpDelete     Op = "delete"
+	OpGet        Op = "get"
+	OpList       Op = "list"
 )
 
 // A Request is what an operator sends to a member.
 type Request struct {
-	Op Op `json:"op"`
+	Op   Op            `json:"op"`
+	From settings.Mark `json:"from,omitempty"`
+	// A setting follows the JSON on lines of its own: escaped, it might not fit.
+	Setting, Value string `json:"-"`
+}
+
+func (r *Request) encode() ([]byte, error) {
+	b, err := json.Marshal(r)
+	if r.Setting != "" {
+		b = append(b, "\n"+r.Setting+"\n"+r.Value...)
+	}
+	return b, err
+}
+
+// Decode reads the body of an ask.
+func (r *Request) Decode(body []byte) error {
+	head, rest, _ := bytes.Cut(body, []byte("\n"))
+	setting, value, _ := bytes.Cut(rest, []byte("\n"))
+	r.Setting, r.Value = string(setting), string(value)
+	return json.Unmarshal(head, r)
 }
 
 // A Reply is a member's answer.
 type Reply struct {
-	Error  string         `json:"error,omitempty"` // Why it refused.
-	Status *report.Member `json:"status,omitempty"`
+	Error  string          `json:"error,omitempty"` // Why it refused.
+	Status *report.Member  `json:"status,omitempty"`
+	Items  []settings.Item `json:"items,omitempty"`
+	Next   settings.Mark   `json:"next,omitempty"`  // Zero after the last page.
+	Unfit  bool            `json:"unfit,omitempty"` // A write through this member would fail.
 }

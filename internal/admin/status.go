@@ -109,6 +109,7 @@ func judge(c *report.Cluster) {
 			problem("arbiter %s does not answer", a.Name)
 		}
 	}
+	judgeSettings(c, primary)
 	c.Health = report.OK
 	if len(c.Problems) > 0 {
 		c.Health = report.Degraded

@@ -20,6 +20,10 @@ const (
 	KindUpstreamDown Kind = "upstream_down"
 	// KindDuplicate is reported when two processes use one member's name.
 	KindDuplicate Kind = "duplicate_name"
+	// KindSetting is reported when a setting changes here. Member took the write.
+	KindSetting Kind = "setting"
+	// KindStoreFailed is reported when this member can no longer store settings.
+	KindStoreFailed Kind = "store_failed"
 )
 
 // Role is what a member does at present.
@@ -42,4 +46,5 @@ type Event struct {
 	Role   Role
 	Epoch  uint64
 	Reason string
+	Change *Change // For KindSetting.
 }

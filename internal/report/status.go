@@ -21,7 +21,8 @@ type Cluster struct {
 	Nodes    []Member `json:"nodes"`
 	Arbiters []Member `json:"arbiters"`
 	Upstream Upstream `json:"upstream"`
-	History  []Swap   `json:"history"` // Oldest first.
+	Settings Settings `json:"settings"` // As the primary has them, if there is one.
+	History  []Swap   `json:"history"`  // Oldest first.
 }
 
 // Member is the status of one node or arbiter.
@@ -37,6 +38,7 @@ type Member struct {
 	// Nil for an arbiter.
 	*Node
 
+	Settings *Settings         `json:"settings,omitempty"`
 	Hears    []string          `json:"hears,omitempty"` // The other members that it hears.
 	Counters map[string]uint64 `json:"counters,omitempty"`
 	History  []Swap            `json:"history,omitempty"`

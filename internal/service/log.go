@@ -29,6 +29,11 @@ func logEvent(log zerolog.Logger, e report.Event) {
 		level, message = zerolog.WarnLevel, "the upstream does not answer"
 	case report.KindDuplicate:
 		level, message = zerolog.WarnLevel, "this member's name is used twice"
+	case report.KindSetting:
+		logChange(log, e.Change)
+		return
+	case report.KindStoreFailed:
+		level, message = zerolog.ErrorLevel, "settings can no longer be stored here; they are still obeyed. Mend the disk and restart this member"
 	}
 	line := log.WithLevel(level).Str("event", string(e.Kind))
 	if e.Member != "" {

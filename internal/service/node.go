@@ -9,6 +9,7 @@ import (
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/admin"
 	"github.com/understudy-ha/understudy/internal/core/node"
+	"github.com/understudy-ha/understudy/internal/core/relay"
 	"github.com/understudy-ha/understudy/internal/loop"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/report"
@@ -19,6 +20,7 @@ import (
 // NodeOptions configure RunNode.
 type NodeOptions struct {
 	Name   string
+	Screen relay.Screen
 	Logger zerolog.Logger
 }
 
@@ -43,7 +45,8 @@ func RunNode(ctx context.Context, cfg *config.Config, opts NodeOptions) error {
 	defer vigil.close()
 
 	n := &nodePart{loop: l, vigil: vigil, stopped: make(chan struct{}, 1)}
-	n.Machine = node.New(l.Env, mono.Now(), node.Options{Name: opts.Name, Started: time.Now(), WatchPort: vigil.port})
+	n.Machine = node.New(l.Env, mono.Now(), node.Options{Name: opts.Name, Started: time.Now(), WatchPort: vigil.port,
+		Relay: relay.Options{Screen: opts.Screen}})
 	return newService(l, n.Member, n, log).run(ctx, n.farewell)
 }
 
@@ -87,6 +90,7 @@ func (n *nodePart) status(s *report.Member) {
 	n.Status(s)
 	c := n.Relay.Counts()
 	s.Counters["requests"], s.Counters["confirmed"] = c.Requests, c.Confirmed
+	s.Counters["rejected"] = c.Rejected
 	s.Counters["dropped_malformed"], s.Counters["streams_evicted"] = c.Malformed, c.Evicted
 	countRepairs(s.Counters, "terminal_", c.Front)
 	countRepairs(s.Counters, "upstream_", c.Back)
@@ -103,9 +107,6 @@ func (n *nodePart) command(op admin.Op) error {
 		return n.Switchover()
 	case admin.OpPromote:
 		return n.Promote()
-	case admin.OpDrain, admin.OpUndrain:
-		n.SetDrained(op == admin.OpDrain)
-		return nil
 	default:
 		return unknownCommand(op)
 	}

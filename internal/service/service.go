@@ -49,6 +49,8 @@ type service struct {
 	events     chan report.Event
 	lostEvents uint64
 	history    []report.Swap
+
+	store store
 }
 
 func newService(l *loop.Loop, m *member.Member, p part, log zerolog.Logger) *service {
@@ -57,6 +59,10 @@ func newService(l *loop.Loop, m *member.Member, p part, log zerolog.Logger) *ser
 
 // run serves until ctx ends and then until farewell, if any, returns.
 func (s *service) run(ctx context.Context, farewell func()) error {
+	if err := s.openStore(); err != nil {
+		return err
+	}
+	defer s.closeStore()
 	life, fail := context.WithCancelCause(context.WithoutCancel(ctx))
 	s.fail = fail
 	hangup := make(chan os.Signal, 1)
@@ -100,11 +106,17 @@ func (s *service) Advance(now mono.Time) mono.Time {
 			m.Name, other, s.loop.Stats().Address))
 		return mono.Never
 	}
+	if s.store.locked != nil {
+		return s.awaitRival(now)
+	}
+	s.noteSyncs(now)
 	for m.Asks.Len() > 0 {
-		ask := m.Asks.Pop()
-		s.answer(ask, s.handle(ask))
+		if ask := m.Asks.Pop(); !s.handleSettings(now, ask) {
+			s.answer(ask, s.handle(ask))
+		}
 	}
 	next := s.part.Advance(now)
+	s.flushStore()
 	for m.Events.Len() > 0 {
 		s.record(m.Events.Pop())
 	}
@@ -113,7 +125,7 @@ func (s *service) Advance(now mono.Time) mono.Time {
 
 func (s *service) handle(ask *member.Ask) (reply admin.Reply) {
 	var request admin.Request
-	err := json.Unmarshal(ask.Body, &request)
+	err := request.Decode(ask.Body)
 	switch {
 	case err != nil:
 	case request.Op == admin.OpStatus:
@@ -144,6 +156,7 @@ func (s *service) status() *report.Member {
 	for _, p := range s.member.Peers() {
 		status.Hears = append(status.Hears, p.Name)
 	}
+	status.Settings = s.settingsStatus()
 	s.part.status(status)
 	return status
 }

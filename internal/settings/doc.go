@@ -55,10 +55,10 @@
 //  4. Call [Store.Tick] when [Store.Deadline] comes; any call may move that.
 //  5. After any call, or once a turn: send the Outbox to all members (in quorum
 //     mode, a copy to each); hand the Batch to the journal; answer and clear
-//     Results; log and clear Changes, and if there were any, or at the start,
-//     give the relay a new [Store.Snapshot]. No record need wait for the disk.
-//  6. Report each sync with [Store.Durable]. If the journal fails, stop using
-//     the Store; its last Snapshot stays valid.
+//     Results; log and clear Changes; give the relay the
+//     [Store.Snapshot]. No record need wait for the disk.
+//  6. Report each sync with [Store.Durable]. If the journal fails, discard the
+//     batches: the Store then confirms nothing, but its Snapshot keeps up.
 //  7. Call [Store.Set] or [Store.Delete] once for each command, however often
 //     the command is resent. Show their errors to the operator as they are.
 //  8. Change the members with [Store.SetMembers], by one name at a time, and

@@ -108,6 +108,13 @@ func Check(key, value string) error {
 	return nil
 }
 
+// Drains reports whether a write would drain a node, and which.
+func Drains(key, value string) (node string, drains bool) {
+	k, name := splitKey(key)
+	_, applies, _ := parseValue(k, value)
+	return name, k == kindDrain && applies
+}
+
 func checkText(what, text string, limit int) error {
 	if len(text) > limit {
 		return fmt.Errorf("%s has %d bytes, and the limit is %d", what, len(text), limit)

@@ -29,9 +29,19 @@ type pass struct {
 // SetMembers, has the same live versions as this member.
 func (s *Store) Synced() bool {
 	return s.majority(func(m *member) bool {
-		return m.name == s.cfg.Name || (m.heard && m.digest == s.table.digest)
+		return m.name == s.cfg.Name || s.Agrees(m.name)
 	})
 }
+
+// Agrees reports whether the named member's last digest matches this member's.
+func (s *Store) Agrees(name string) bool {
+	m := s.member(name)
+	return m != nil && m.heard && m.digest == s.table.digest
+}
+
+// SendDigest adds a digest to a datagram that is going anyway, so that a member
+// that has missed something finds out sooner.
+func (s *Store) SendDigest(out *Output) { send(out, recordDigest, s.table.digest) }
 
 func (s *Store) digestSoon() { s.nextDigest = min(s.nextDigest, s.lastDigest.Add(repairPause)) }
 

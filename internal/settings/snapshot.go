@@ -2,7 +2,7 @@ package settings
 
 import "maps"
 
-// A Snapshot is the live settings at one moment. It never changes, so any
+// A Snapshot is the settings in force at one moment. It never changes, so any
 // goroutine may read it. The zero value has no settings.
 type Snapshot struct {
 	rules [kindCount]map[string]rule // By the name in the key.
@@ -11,6 +11,20 @@ type Snapshot struct {
 func (s *Snapshot) text(k kind, name string) (string, bool) {
 	r, ok := s.rules[k][name]
 	return r.text, ok
+}
+
+// What a terminal is told of a request that a setting stopped.
+const (
+	HaltText  = "traffic is halted"
+	BlockText = "this terminal is blocked"
+)
+
+// Explain adds the operator's reason, if any, to one of those texts.
+func Explain(text, reason string) string {
+	if reason == "" {
+		return text
+	}
+	return text + ": " + reason
 }
 
 // Halted reports whether all traffic is halted. The reason may be empty.
@@ -35,6 +49,12 @@ func (s *Snapshot) Drained(node string) bool {
 
 // App returns the value of the key "app." + name.
 func (s *Snapshot) App(name string) (value string, ok bool) { return s.text(kindApp, name) }
+
+// Counts returns how many terminals are blocked and limited, and how many app
+// keys there are.
+func (s *Snapshot) Counts() (blocked, limited, app int) {
+	return len(s.rules[kindBlock]), len(s.rules[kindRate]), len(s.rules[kindApp])
+}
 
 // A view builds snapshots. A change copies only the rules of its own kind, and
 // only if a snapshot shares them, so a burst of changes costs one copy.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -173,7 +174,8 @@ func (s *Store) Deadline() mono.Time {
 	return next
 }
 
-// Snapshot returns the live settings, and the same pointer until they change.
+// Snapshot returns the settings in force, and the same pointer until they change.
+// A version is in force once a majority has echoed it, a sync before it is live.
 func (s *Store) Snapshot() *Snapshot { return s.table.view.snapshot() }
 
 // Get returns a key's live version, unless it has none or that is a delete.
@@ -186,25 +188,17 @@ func (s *Store) Get(key string) (Version, bool) {
 
 // List returns the live, deleted and staged versions, by key and then stamp.
 func (s *Store) List() []Item {
-	items := make([]Item, 0, len(s.table.slots)+len(s.staged))
-	for _, slot := range s.table.slots {
-		if slot.live.Deleted {
-			items = append(items, Item{slot.live, Deleted})
-		} else if slot.isLive() {
-			items = append(items, Item{slot.live, Live})
-		}
-	}
-	for _, a := range s.adopted {
-		items = append(items, Item{a.Version, Staged})
-	}
-	for _, c := range s.staged {
-		items = append(items, Item{c.Version, Staged})
-	}
+	items, _ := s.Page(0, math.MaxInt)
+	Sort(items)
+	return items
+}
+
+// Sort orders items by key and then stamp.
+func Sort(items []Item) {
 	slices.SortFunc(items, func(a, b Item) int {
 		if a.Key != b.Key {
 			return cmp.Compare(a.Key, b.Key)
 		}
 		return a.Stamp.compare(b.Stamp)
 	})
-	return items
 }

@@ -47,6 +47,7 @@ func (t *table) put(v Version) {
 		t.counts[kindOf(v.Key)]++
 	}
 	s.newest = v
+	t.view.apply(v) // A halt must not wait for this member's disk.
 }
 
 // show makes a version live that was put earlier.
@@ -56,7 +57,6 @@ func (t *table) show(v Version) {
 	t.sums[bucketOf(v.Key)] ^= change
 	t.digest ^= digest(change)
 	s.live = v
-	t.view.apply(v)
 }
 
 // fingerprint stands for a version in a sum. Stamps are unique, but too alike

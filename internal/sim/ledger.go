@@ -5,6 +5,8 @@ import (
 	"crypto/subtle"
 	"math/rand/v2"
 
+	"github.com/understudy-ha/understudy/internal/core/relay"
+	"github.com/understudy-ha/understudy/internal/settings"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
@@ -38,13 +40,13 @@ func (e edition) rewrite(body []byte) []byte {
 	return rewritten
 }
 
-func (e edition) screen(_ string, q *wire.Request) bool {
+func (e edition) screen(_ string, _ *settings.Snapshot, q *wire.Request) relay.Verdict {
 	if len(q.Body)%11 == int(e) {
 		q.Kind, q.Body = wire.Reject, []byte("screened")
 	} else {
 		q.Body = e.rewrite(q.Body)
 	}
-	return true
+	return relay.Verdict{Changed: true}
 }
 
 // The ledger is the truth about every stream, which no party sees whole.

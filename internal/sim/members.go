@@ -27,7 +27,7 @@ func newNode(w *world, name string) *nodeParty {
 func (n *nodeParty) boot(env core.Env, now mono.Time) {
 	opts := node.Options{Name: n.name, Started: n.wall(), WatchPort: 1}
 	if n.w.plan.rewriting {
-		opts.Screen = n.edition.screen
+		opts.Relay.Screen = n.edition.screen
 	}
 	n.machine = node.New(env, now, opts)
 	n.opener.Overhear[wire.Responses] = true

@@ -64,7 +64,7 @@ func New(env core.Env, name string, started time.Time) *Machine {
 func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 	if d.Audience == wire.Control {
 		m.now = now
-		m.Member.Receive(d, m.onRecord)
+		m.Member.Receive(now, d, m.onRecord)
 	}
 }
 

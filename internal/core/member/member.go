@@ -1,5 +1,5 @@
 // Package member is what nodes and arbiters have in common: they count beats,
-// know which other members are alive, and take operators' commands.
+// know which other members are alive, keep the settings, and take operators' commands.
 //
 // Nothing recorded has any effect here. A sender counts only once it has echoed
 // one of our recent challenges, and from then on only its newer datagrams do.
@@ -13,6 +13,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/core"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/settings"
 	"github.com/understudy-ha/understudy/internal/wire"
 	"github.com/understudy-ha/understudy/queues"
 )
@@ -58,6 +59,7 @@ type Member struct {
 	heard []echo // Since our last hello.
 	hello wire.Hello
 	desk
+	store
 }
 
 type echo struct {
@@ -74,6 +76,7 @@ func New(env core.Env, name string, started time.Time) *Member {
 	for _, a := range env.Config.Arbiters {
 		m.peers = append(m.peers, Peer{Name: a.Name})
 	}
+	m.openStore()
 	return m
 }
 
@@ -118,8 +121,10 @@ func (m *Member) Age(c wire.Challenge) (beats int, ours bool) {
 	return int(age), age < min(m.beats, freshBeats)
 }
 
-// Beat counts a beat if one is due. However late it is, it counts once.
+// Beat does what is due, and reports whether that included a beat. However late
+// that is, it counts once.
 func (m *Member) Beat(now mono.Time) bool {
+	m.tickStore(now)
 	if now < m.beatAt {
 		return false
 	}
@@ -139,7 +144,7 @@ func (m *Member) Beat(now mono.Time) bool {
 }
 
 // NextBeat returns when Beat is next due.
-func (m *Member) NextBeat() mono.Time { return m.beatAt }
+func (m *Member) NextBeat() mono.Time { return min(m.beatAt, m.Settings.Deadline()) }
 
 // MarkDown marks p as down until it is heard again.
 func (m *Member) MarkDown(p *Peer) {
@@ -158,11 +163,12 @@ func (m *Member) Hello() {
 	}
 	m.heard = m.heard[:0]
 	m.Send(ToMembers, wire.KindHello, h)
+	m.Settings.SendDigest(&m.Stored)
 }
 
-// Receive takes a control datagram. It deals with hellos and operators' asks, and
-// passes each other record on if it comes from a live member.
-func (m *Member) Receive(d *wire.Datagram, record func(from *Peer, kind wire.Kind, body []byte)) {
+// Receive takes a control datagram. It deals with hellos, settings and operators'
+// asks, and passes each other record on if it comes from a live member.
+func (m *Member) Receive(now mono.Time, d *wire.Datagram, record func(from *Peer, kind wire.Kind, body []byte)) {
 	var from *Peer
 	for i := range m.peers {
 		if p := &m.peers[i]; p.Sender == d.Sender && d.Counter > p.counter {
@@ -175,6 +181,8 @@ func (m *Member) Receive(d *wire.Datagram, record func(from *Peer, kind wire.Kin
 			from = m.onHello(d, from, &m.hello)
 		case kind == wire.KindAsk:
 			m.onAsk(d, body)
+		case from != nil && settings.Owns(kind):
+			m.Settings.Receive(now, from.Name, kind, body, &m.Stored)
 		case from != nil:
 			record(from, kind, body)
 		}

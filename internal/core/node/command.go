@@ -38,7 +38,7 @@ func (m *Machine) Promote() error {
 	switch {
 	case m.Primary():
 		return nil
-	case !m.ready():
+	case m.stopping, m.drained && m.HearsMajority(): // With no majority it could not be undrained.
 		return fmt.Errorf("%s is drained or stopping", m.Name)
 	case m.Listening():
 		return fmt.Errorf("%s is still starting", m.Name)
@@ -49,9 +49,9 @@ func (m *Machine) Promote() error {
 	return nil
 }
 
-// SetDrained keeps the node from becoming primary. If it is primary, it hands
+// setDrained keeps the node from becoming primary. If it is primary, it hands
 // over as soon as the backup is ready, and serves until then.
-func (m *Machine) SetDrained(drained bool) {
+func (m *Machine) setDrained(drained bool) {
 	m.urgent = m.urgent || drained != m.drained
 	m.drained = drained
 }

@@ -32,7 +32,7 @@ type Options struct {
 	Name      string
 	Started   time.Time
 	WatchPort uint16
-	Screen    relay.Screen
+	Relay     relay.Options
 }
 
 // A Machine is one node.
@@ -64,7 +64,7 @@ type upstreamView struct {
 
 // New returns a node that starts as a backup.
 func New(env core.Env, now mono.Time, opts Options) *Machine {
-	m := &Machine{Member: member.New(env, opts.Name, opts.Started), Relay: relay.New(env, opts.Screen), born: now}
+	m := &Machine{Member: member.New(env, opts.Name, opts.Started), Relay: relay.New(env, opts.Relay), born: now}
 	m.index = slices.IndexFunc(env.Config.Nodes, func(n config.Node) bool { return n.Name == opts.Name })
 	m.peer = m.Peer(env.Config.Nodes[1-m.index].Name)
 	m.beat.WatchPort = opts.WatchPort
@@ -75,7 +75,7 @@ func New(env core.Env, now mono.Time, opts Options) *Machine {
 // Receive implements core.Machine.
 func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 	if d.Audience == wire.Control {
-		m.Member.Receive(d, m.onRecord)
+		m.Member.Receive(now, d, m.onRecord)
 		return
 	}
 	for kind, body, ok := d.Records.Next(); ok; kind, body, ok = d.Records.Next() {
@@ -143,7 +143,11 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 	if due {
 		m.onBeat()
 	}
+	rules := m.Settings.Snapshot()
+	m.setDrained(rules.Drained(m.Name))
 	m.decide()
+	m.behind = m.behind && m.Behind(m.tenure)
+	m.Relay.Obey(now, rules, m.behind)
 	if due || m.urgent {
 		m.announce(now)
 	}

@@ -18,6 +18,7 @@ type role struct {
 	grantLeft int // Beats.
 
 	drained, stopping bool
+	behind            bool // It has taken over, but may still lack some settings.
 }
 
 // Primary reports whether the node is primary.
@@ -144,6 +145,7 @@ func (m *Machine) become(e wire.Epoch, why wire.Reason) {
 	b := &m.beat
 	b.Epoch, b.Reason, b.Handover, b.Gone, b.Warm = e, why, wire.ReasonNone, 0, true
 	m.quiet, m.tenure, m.urgent = 0, 0, true
+	m.behind = e != 0
 	m.grant.Primary = false // An offer is good for one use.
 	m.Relay.SetEpoch(e)
 	m.Events.Push(report.Event{Kind: report.KindRole, Member: m.Name, Role: m.Role(), Epoch: b.Highest.Counter(), Reason: why.String()})

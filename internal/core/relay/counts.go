@@ -11,6 +11,7 @@ import (
 type Counts struct {
 	Requests    uint64
 	Confirmed   uint64
+	Rejected    uint64 // By the screen, a halt or a block.
 	Malformed   uint64
 	Evicted     uint64 // Streams dropped to make room for others.
 	Front, Back queues.Stats

@@ -8,18 +8,24 @@ package relay
 import (
 	"github.com/understudy-ha/understudy/internal/core"
 	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/settings"
 	"github.com/understudy-ha/understudy/internal/wire"
 	"github.com/understudy-ha/understudy/queues"
 )
 
-// A Screen looks at each request just before it is forwarded. It reports
-// whether it changed q.
-type Screen func(terminal string, q *wire.Request) (changed bool)
+// Options say how a relay checks requests.
+type Options struct {
+	Screen Screen // May be nil.
+	// Delay is for a connector, where no single party settles whether a request
+	// ran, so two primaries must never differ on a rejection. A halt or a block
+	// then holds requests back, and the screen sees no settings.
+	Delay bool
+}
 
 // A Relay is the state of every stream that a node knows.
 type Relay struct {
-	env    core.Env
-	screen Screen
+	env  core.Env
+	opts Options
 
 	// Separate pools, because only an answer can free a request.
 	requests, answers *queues.Pool
@@ -31,17 +37,23 @@ type Relay struct {
 	sweepAt   mono.Time
 	counts    Counts
 
+	settings *settings.Snapshot
+	hold     bool
+	promoted bool // Since the last Advance.
+	gates    queues.Table[string, gate]
+	busy     queues.FIFO[*gate] // Those at which streams wait.
+
 	segment wire.Segment
 	notice  wire.Notice
 	request wire.Request
 	head    []byte
 }
 
-// New returns a backup's relay. The screen may be nil.
-func New(env core.Env, screen Screen) *Relay {
+// New returns a backup's relay.
+func New(env core.Env, opts Options) *Relay {
 	half := env.Config.Limits.QueueBytes / 2
 	r := &Relay{
-		env: env, screen: screen,
+		env: env, opts: opts, settings: noSettings,
 		requests: queues.NewPool(half), answers: queues.NewPool(half),
 		front: queues.NewHop(wire.Responses, env.Rand, env.Out),
 		back:  queues.NewHop(wire.Forwards, env.Rand, env.Out),
@@ -62,8 +74,8 @@ func (r *Relay) SetEpoch(e wire.Epoch) {
 	for s := range r.streams.All() {
 		s.front.Restart()
 		s.back.Restart()
-		r.forward(s)
 	}
+	r.promoted = true
 }
 
 func (r *Relay) primary() bool { return r.front.Epoch != 0 }
@@ -102,6 +114,9 @@ func (r *Relay) onSegment(now mono.Time, h *wire.Header, seg *wire.Segment) {
 	case wire.Confirms:
 		s.back.Receive(now, seg)
 		r.confirm(now, s)
+		if r.holding(s) {
+			r.forward(now, s)
+		}
 	case wire.Responses:
 		if !r.primary() {
 			s.answers.Store(seg)
@@ -116,37 +131,21 @@ func (r *Relay) onRequest(now mono.Time, h *wire.Header, s *stream, seg *wire.Se
 	s.heard, s.terminal.Key = now, h.Key
 	s.front.Receive(now, seg)
 	s.terminal.Requests += uint64(s.requests.Have() - before)
-	r.forward(s)
+	r.forward(now, s)
+	if r.holding(s) && len(seg.Data) > 0 {
+		s.front.Nudge() // No outcome will carry the receipt soon.
+	}
 
 	// Only terminals keep a stream going, so their checks are passed on.
 	empty := len(seg.Data) == 0
 	switch {
-	case empty && seg.Poll, now.Sub(s.back.LastSent()) > r.env.Keepalive() && s.requests.Len() > 0 && before == s.requests.Have():
+	case empty && seg.Poll, now.Sub(s.back.LastSent()) > r.env.Keepalive() && s.requests.Len() > 0 && (before == s.requests.Have() || r.holding(s)):
 		s.back.Poll()
 	case empty && acked:
 		s.back.Nudge()
 	case acked:
 		s.back.Remind(now)
 	}
-}
-
-// forward screens the pending queue and lets it go.
-func (r *Relay) forward(s *stream) {
-	if !r.primary() {
-		return
-	}
-	if r.screen == nil {
-		s.screened = s.requests.Have()
-	}
-	for s.screened = max(s.screened, s.requests.Base()); s.screened < s.requests.Have(); {
-		s.screened++
-		q := &r.request
-		if q.Decode(s.requests.Item(s.screened)) && q.Kind == wire.Run && r.screen(s.terminal.Name, q) {
-			r.head = q.AppendHead(r.head[:0])
-			s.requests.Set(s.screened, r.head, q.Body)
-		}
-	}
-	s.back.Offer(s.screened)
 }
 
 // confirm moves the requests whose outcomes are now whole to the confirmed queue.
@@ -192,5 +191,9 @@ func (r *Relay) Advance(now mono.Time) mono.Time {
 	if now >= r.sweepAt {
 		r.sweep(now)
 	}
-	return min(r.back.Flush(now), r.front.Flush(now), r.sweepAt)
+	if r.promoted {
+		r.promoted = false
+		r.reconsider(now)
+	}
+	return min(r.release(now), r.back.Flush(now), r.front.Flush(now), r.sweepAt)
 }

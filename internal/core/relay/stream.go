@@ -16,9 +16,15 @@ type stream struct {
 	front, back       *queues.Link
 	heard             mono.Time // From the terminal.
 
-	screened  wire.Seq // The last request that the screen has seen.
+	passed    wire.Seq // The last request that may be forwarded.
+	screened  wire.Seq // The last that the screen has seen: at most one more.
 	confirmed wire.Seq // The last request whose outcome is among the scanned answers.
 	scanned   wire.Seq
+
+	exempted queues.FIFO[wire.Seq] // In order; the first may be freed already.
+	waiting  bool                  // In its gate's queue.
+	turn     bool                  // It has just left that queue.
+	evicted  bool
 }
 
 type terminal struct {
@@ -26,6 +32,7 @@ type terminal struct {
 	address wire.Address
 	name    []byte
 	path    *queues.Path
+	gate    *gate
 }
 
 // adopt starts a stream where its terminal says it stands.
@@ -40,7 +47,7 @@ func (r *Relay) adopt(h *wire.Header, seg *wire.Segment) *stream {
 	t := r.terminals.Get(address)
 	if t == nil {
 		t = &terminal{Terminal: Terminal{Name: string(seg.Terminal)}, address: address, path: r.front.NewPath(address)}
-		t.name = []byte(t.Name)
+		t.name, t.gate = []byte(t.Name), r.gate(t.Name)
 		r.terminals.Add(address, t)
 	}
 	t.Streams++
@@ -91,6 +98,7 @@ func (r *Relay) evict(s *stream) {
 	s.requests.Release()
 	s.answers.Release()
 	s.terminal.Streams--
+	s.evicted = true
 	r.streams.Remove(s.subject.Stream)
 }
 
@@ -111,6 +119,8 @@ func (r *Relay) sweep(now mono.Time) {
 			r.counts.Requests += t.Requests
 			r.counts.Front.Add(t.path.Stats)
 			r.terminals.Remove(t.address)
+			t.gate.terminals--
 		}
 	}
+	r.sweepGates(now)
 }
