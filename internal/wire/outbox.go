@@ -88,6 +88,12 @@ func (o *Outbox) Len() int { return o.count }
 // Packets returns the packets for one audience, valid until Reset.
 func (o *Outbox) Packets(a Audience) []Packet { return o.packets[a] }
 
+// Drop removes the packets for one audience.
+func (o *Outbox) Drop(a Audience) {
+	o.count -= len(o.packets[a])
+	o.packets[a] = o.packets[a][:0]
+}
+
 // Reset empties the outbox.
 func (o *Outbox) Reset() {
 	for a := range o.packets {

@@ -22,6 +22,10 @@ const (
 	KindReport  Kind = 7
 	KindBeacon  Kind = 8
 
+	// Under the data key, with a connector.
+	KindRollCall Kind = 24
+	KindPresent  Kind = 25
+
 	// Under the control key.
 	KindHello     Kind = 32
 	KindHeartbeat Kind = 33

@@ -39,7 +39,8 @@ type Subject struct {
 	Stream   StreamID
 	Ticket   Ticket
 	Acked    Acked
-	Accepted Seq // From a quorum: it will deliver the requests up to here.
+	Accepted Seq  // From a quorum: it will deliver the requests up to here.
+	Turn     Turn // Towards a connector; zero until the first roll call.
 }
 
 // MaxSpans bounds the spans in a receipt.
@@ -68,6 +69,7 @@ const (
 	flagFull
 	flagFragment
 	flagAccepted
+	flagTurn
 )
 
 // A Segment carries a run of a stream's items across one hop, and may carry a
@@ -92,13 +94,16 @@ type Segment struct {
 func (s *Segment) AppendHead(b []byte) []byte {
 	b = append(b, flag(s.Poll, flagPoll)|flag(s.HasReceipt, flagReceipt)|
 		flag(s.HasReceipt && s.Receipt.Full, flagFull)|
-		flag(s.IsFragment, flagFragment)|flag(s.Accepted > 0, flagAccepted))
+		flag(s.IsFragment, flagFragment)|flag(s.Accepted > 0, flagAccepted)|flag(s.Turn > 0, flagTurn))
 	b = append(b, s.Stream[:]...)
 	b = s.Ticket.AppendTo(b)
 	b = AppendUvarint(b, s.Acked.Outcomes)
 	b = AppendUvarint(b, s.Acked.Events)
 	if s.Accepted > 0 {
 		b = AppendUvarint(b, s.Accepted)
+	}
+	if s.Turn > 0 {
+		b = AppendUvarint(b, s.Turn)
 	}
 	b = AppendUvarint(b, s.Epoch)
 	b = AppendBytes(b, s.Terminal)
@@ -136,6 +141,9 @@ func (s *Segment) Decode(body []byte) bool {
 	s.Accepted = 0
 	if flags&flagAccepted != 0 {
 		s.Accepted = r.Seq()
+	}
+	if s.Turn = 0; flags&flagTurn != 0 {
+		s.Turn = Turn(r.Uvarint())
 	}
 	s.Epoch = Epoch(r.Uvarint())
 	s.Terminal = r.Bytes(MaxName)

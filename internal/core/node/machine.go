@@ -85,7 +85,7 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 			continue
 		case d.Audience == wire.Requests:
 			m.sensed[wire.SenseRequests] = true
-		case d.Audience == wire.Confirms:
+		case d.Audience == wire.Confirms && d.Sender != m.Self: // Our own connector is no evidence.
 			m.sensed[wire.SenseConfirms] = true
 		}
 		m.Relay.Record(now, &d.Header, kind, body)

@@ -95,6 +95,8 @@ func (r *Relay) Record(now mono.Time, h *wire.Header, kind wire.Kind, body []byt
 			return
 		}
 		r.onNotice(h, kind, &r.notice)
+	case wire.KindRollCall, wire.KindPresent:
+		r.onRollCall(h, kind, body)
 	default:
 	}
 }
@@ -129,6 +131,7 @@ func (r *Relay) onSegment(now mono.Time, h *wire.Header, seg *wire.Segment) {
 func (r *Relay) onRequest(now mono.Time, h *wire.Header, s *stream, seg *wire.Segment, acked bool) {
 	before := s.requests.Have()
 	s.heard, s.terminal.Key = now, h.Key
+	s.subject.Turn = max(s.subject.Turn, seg.Turn)
 	s.front.Receive(now, seg)
 	s.terminal.Requests += uint64(s.requests.Have() - before)
 	r.forward(now, s)

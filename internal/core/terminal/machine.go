@@ -94,6 +94,8 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 			if m.notice.Decode(body) {
 				m.onNotice(now, kind, &m.notice)
 			}
+		case wire.KindRollCall:
+			m.onRollCall(now, body)
 		case wire.KindBeacon:
 			var b wire.Beacon
 			if b.Decode(body) {

@@ -43,6 +43,7 @@ type Stream struct {
 	askAt     mono.Time
 	tries     int
 	isChanged bool
+	rollCall  wire.Challenge // The last one answered.
 }
 
 // Open starts a stream with at most window requests in flight. Advance calls

@@ -26,7 +26,7 @@ type Delivery struct {
 // answers push back here, since their size is not known until they are made.
 func (m *Machine) deliverable(s *Stream) bool {
 	held := s.answers.Bytes() + s.early.Bytes()
-	return s.started < s.requests.Have() && s.ending == Live && (s.running == 0 || !m.opts.Serial) &&
+	return s.started < s.requests.Have() && s.ending == Live && s.challenge == 0 && (s.running == 0 || !m.opts.Serial) &&
 		(held == 0 || held < queues.WindowBytes && !m.answers.Crowded())
 }
 
@@ -57,6 +57,7 @@ func (m *Machine) Next(d *Delivery) bool {
 			m.Answer(s, d.Seq, wire.Rejected, d.Body)
 		default:
 			m.counts.Delivered++
+			s.hand(d)
 			m.schedule(s)
 			return true
 		}
@@ -67,10 +68,16 @@ func (m *Machine) Next(d *Delivery) bool {
 // Late answers a delivery whose deadline has passed, and reports whether it did.
 // The time is in Unix nanoseconds.
 func (m *Machine) Late(d *Delivery, wall int64) bool {
-	if d.Deadline == 0 || wall <= d.Deadline || d.Redelivered { // What may have run cannot be rejected.
+	switch {
+	case d.Deadline == 0 || wall <= d.Deadline:
 		return false
+	case m.opts.Connector != nil:
+		m.lateAtConnector(d)
+	case d.Redelivered: // What may have run cannot be rejected.
+		return false
+	default:
+		m.Answer(d.Stream, d.Seq, wire.Rejected, []byte("its deadline had passed"))
 	}
-	m.Answer(d.Stream, d.Seq, wire.Rejected, []byte("its deadline had passed"))
 	return true
 }
 
@@ -78,6 +85,9 @@ func (m *Machine) Late(d *Delivery, wall int64) bool {
 func (m *Machine) Answer(s *Stream, seq wire.Seq, kind wire.AnswerKind, body []byte) {
 	if s.early.Holds(seq) {
 		return
+	}
+	if m.unbinding(s, seq, kind) {
+		kind = wire.Unknown
 	}
 	switch {
 	case len(body) <= wire.MaxBody:
@@ -100,6 +110,8 @@ func (m *Machine) Answer(s *Stream, seq wire.Seq, kind wire.AnswerKind, body []b
 	}
 	if s.running--; s.ending != Live {
 		m.retire(s)
+	} else {
+		s.catchUp()
 	}
 	m.schedule(s)
 }
@@ -108,6 +120,8 @@ func (m *Machine) Answer(s *Stream, seq wire.Seq, kind wire.AnswerKind, body []b
 func (m *Machine) Push(s *Stream, body []byte) error {
 	events := s.answers.Len() - int(s.requests.Base()-s.subject.Acked.Outcomes)
 	switch {
+	case m.opts.Connector != nil:
+		return ErrNoEvents
 	case len(body) > wire.MaxBody:
 		return ErrTooLarge
 	case s.ending != Live:

@@ -20,6 +20,8 @@ var toNodes = wire.Route{Audience: wire.Confirms}
 type Options struct {
 	// Serial holds a stream's next request back until the last one is answered.
 	Serial bool
+	// Connector is set, with Serial, in a machine that a node embeds.
+	Connector *Connector
 }
 
 // Counts is what an upstream has done since it started, and what it holds.
@@ -27,6 +29,7 @@ type Counts struct {
 	Delivered uint64
 	Stale     uint64 // Forwards refused for their epoch.
 	Refused   uint64 // Opens refused at a limit.
+	Adopted   uint64 // Streams that a connector took up.
 	Malformed uint64
 	Repairs   queues.Stats
 	Streams   int
@@ -98,6 +101,8 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 			}
 		case kind == wire.KindProbe && probe.Decode(body):
 			m.onProbe(now, d.Sender, probe)
+		case kind == wire.KindPresent:
+			m.onPresent(body)
 		case kind <= wire.KindBeacon:
 			m.counts.Malformed++
 		}
@@ -129,6 +134,9 @@ func (m *Machine) report(to wire.Address, echo wire.Challenge) {
 }
 
 func (m *Machine) onSegment(now mono.Time, seg *wire.Segment) {
+	if c := m.opts.Connector; c != nil && c.Adopt && !m.adopt(now, seg) {
+		return
+	}
 	s := m.streams.Get(seg.Stream)
 	if s == nil || s.subject.Ticket != seg.Ticket {
 		m.tell(wire.KindRefused, wire.Notice{Subject: seg.Subject, Refusal: wire.RefusedUnknown})

@@ -34,6 +34,8 @@ type Stream struct {
 	started  wire.Seq
 	running  int // Started and not answered.
 	isReady  bool
+
+	adoption
 }
 
 // ID returns the stream's id.

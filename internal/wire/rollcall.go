@@ -1,0 +1,36 @@
+package wire
+
+// A RollCall is the body of KindRollCall, with which a connector asks a terminal
+// whether a stream is live, and of KindPresent, the answer. A node does not run
+// a stream's requests on the word of segments alone, which may be recordings.
+type RollCall struct {
+	Stream    StreamID
+	Ticket    Ticket
+	Epoch     Epoch // Of the node that asks.
+	Challenge Challenge
+
+	// In the answer.
+	Turn   Turn // That the stream's segments carry from now on.
+	Held   Seq  // The terminal holds the outcomes up to here.
+	Newest Seq  // The last request numbered before this answer.
+}
+
+// A Turn counts the roll calls that a stream has answered. It tells a node that
+// another has taken the stream up since it did.
+type Turn uint64
+
+// AppendTo encodes c.
+func (c *RollCall) AppendTo(b []byte) []byte {
+	b = c.Ticket.AppendTo(append(b, c.Stream[:]...))
+	b = c.Challenge.AppendTo(AppendUvarint(b, c.Epoch))
+	return AppendUvarint(AppendUvarint(AppendUvarint(b, c.Turn), c.Held), c.Newest)
+}
+
+// Decode reads a roll call or its answer.
+func (c *RollCall) Decode(body []byte) bool {
+	r := Read(body)
+	r.Fill(c.Stream[:])
+	c.Ticket, c.Epoch, c.Challenge = r.Ticket(), Epoch(r.Uvarint()), Challenge(r.Uint64())
+	c.Turn, c.Held, c.Newest = Turn(r.Uvarint()), r.Seq(), r.Seq()
+	return r.OK()
+}
