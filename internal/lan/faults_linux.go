@@ -3,6 +3,7 @@ package lan
 import (
 	"fmt"
 	"net/netip"
+	"strings"
 )
 
 // Lose drops that share (0 to 1) of the packets to the host, and of those from it.
@@ -99,6 +100,18 @@ func (l *LAN) Heal() {
 	}
 }
 
+// Dropped returns how many packets the switch has dropped since the last Heal.
+func (l *LAN) Dropped() (packets int) {
+	l.t.Helper()
+	for _, counter := range strings.Split(l.sw.nft("list ruleset"), "counter packets")[1:] {
+		var n int
+		_, err := fmt.Sscan(counter, &n)
+		must(l.t, err)
+		packets += n
+	}
+	return packets
+}
+
 // drop discards matching packets in the switch, where no sender can tell. It
 // spares ARP, or a one-way cut would soon be two-way, and IGMP, or a lost
 // report would outlast the fault.
@@ -106,7 +119,7 @@ func (l *LAN) drop(matches ...string) {
 	l.t.Helper()
 	lines := []string{"add table bridge faults", "add chain bridge faults forward { type filter hook forward priority 0; }"}
 	for _, m := range matches {
-		lines = append(lines, "add rule bridge faults forward ip protocol != igmp "+m+" drop")
+		lines = append(lines, "add rule bridge faults forward ip protocol != igmp "+m+" counter drop")
 	}
 	l.sw.nft(lines...)
 }

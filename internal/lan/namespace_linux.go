@@ -76,12 +76,12 @@ func (n *namespace) ip(lines ...string) {
 	n.script(lines, "ip", "-batch", "-")
 }
 
-func (n *namespace) nft(lines ...string) {
+func (n *namespace) nft(lines ...string) (output string) {
 	n.t.Helper()
-	n.script(lines, "nft", "-f", "-")
+	return n.script(lines, "nft", "-f", "-")
 }
 
-func (n *namespace) script(lines []string, program string, args ...string) {
+func (n *namespace) script(lines []string, program string, args ...string) (output string) {
 	n.t.Helper()
 	var out strings.Builder
 	cmd := exec.Command(program, args...)
@@ -90,6 +90,7 @@ func (n *namespace) script(lines []string, program string, args ...string) {
 	if err := cmd.Wait(); err != nil {
 		n.t.Fatalf("%s %q: %v\n%s", program, lines, err, &out)
 	}
+	return out.String()
 }
 
 // Do calls f with the calling goroutine on the host. Sockets that f opens stay
