@@ -5,21 +5,32 @@ package node
 
 import (
 	"context"
+	"os"
 
 	"github.com/rs/zerolog"
 
 	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/cli"
 	"github.com/understudy-ha/understudy/internal/service"
 )
 
-// Options configure [Run].
+// Options configure [Run] and [Main].
 type Options struct {
-	Name   string // One of the file's nodes.
-	Logger zerolog.Logger
+	Name      string    // One of the file's nodes.
+	Processor Processor // Nil passes every request.
+	Logger    zerolog.Logger
 }
+
+func (o Options) service(name string, log zerolog.Logger) service.NodeOptions {
+	return service.NodeOptions{Name: name, Screen: o.Processor.screen(log), Logger: log}
+}
+
+// Main is the whole of a node program: it takes the flags and signals of
+// "understudy node", and exits. The flags set Name and Logger.
+func Main(opts Options) { os.Exit(cli.NodeMain(os.Args[1:], opts.service)) }
 
 // Run runs a node until ctx ends. A primary then hands its role to the backup,
 // if that is ready, and Run returns nil.
 func Run(ctx context.Context, cfg *config.Config, opts Options) error {
-	return service.RunNode(ctx, cfg, service.NodeOptions{Name: opts.Name, Logger: opts.Logger})
+	return service.RunNode(ctx, cfg, opts.service(opts.Name, opts.Logger))
 }

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"os"
+	"path/filepath"
 
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
@@ -10,7 +12,21 @@ import (
 	"github.com/understudy-ha/understudy/internal/service"
 )
 
-func nodeCommand() *cobra.Command {
+// NodeMain is Main for a program that is a node and nothing else. Its flags
+// complete the options that prepare returns.
+func NodeMain(args []string, prepare func(name string, log zerolog.Logger) service.NodeOptions) int {
+	cmd := nodeCommand(prepare)
+	program := filepath.Base(os.Args[0])
+	cmd.Use, cmd.Example = program+" --name NAME", "  "+program+" --name a"
+	cmd.CompletionOptions.DisableDefaultCmd = true
+	return execute(cmd, args)
+}
+
+func plainNode(name string, log zerolog.Logger) service.NodeOptions {
+	return service.NodeOptions{Name: name, Logger: log}
+}
+
+func nodeCommand(prepare func(string, zerolog.Logger) service.NodeOptions) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "node --name NAME",
 		Short:   "Run one of the two nodes",
@@ -19,6 +35,6 @@ func nodeCommand() *cobra.Command {
 	}
 	name, level := nodes.addName(cmd), addLogLevel(cmd, zerolog.InfoLevel)
 	return withConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error {
-		return service.RunNode(ctx, cfg, service.NodeOptions{Name: *name, Logger: level.logger()})
+		return service.RunNode(ctx, cfg, prepare(*name, level.logger()))
 	})
 }

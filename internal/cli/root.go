@@ -19,11 +19,14 @@ import (
 )
 
 // Main runs a command line and returns its exit code.
-func Main(args []string) int {
+func Main(args []string) int { return execute(newRoot(), args) }
+
+func execute(root *cobra.Command, args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
-	root := newRoot()
+	root.Version, root.SilenceErrors, root.SilenceUsage = report.Version(), true, true
+	root.SetFlagErrorFunc(usageError)
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
@@ -46,14 +49,10 @@ func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "understudy",
-		Short:         "A fault-tolerant message gateway for one LAN",
-		Long:          "Understudy is a fault-tolerant message gateway for one LAN.\nTo see it survive a crash, run `understudy demo`.",
-		Version:       report.Version(),
-		SilenceErrors: true,
-		SilenceUsage:  true,
+		Use:   "understudy",
+		Short: "A fault-tolerant message gateway for one LAN",
+		Long:  "Understudy is a fault-tolerant message gateway for one LAN.\nTo see it survive a crash, run `understudy demo`.",
 	}
-	root.SetFlagErrorFunc(usageError)
 	section := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 		for _, cmd := range commands {
@@ -66,7 +65,7 @@ func newRoot() *cobra.Command {
 		initCommand(),
 	)
 	section("Run",
-		nodeCommand(),
+		nodeCommand(plainNode),
 		arbiterCommand(),
 		upstreamCommand(),
 		publishCommand(),
@@ -77,6 +76,7 @@ func newRoot() *cobra.Command {
 		promoteCommand(),
 		drainCommand(),
 		undrainCommand(),
+		settingsCommand(),
 		keysCommand(),
 	)
 	return root

@@ -26,6 +26,8 @@ const (
 	exitNoAnswer exitCode = 3
 )
 
+const tableTime = time.DateTime + ".000"
+
 func statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
@@ -133,8 +135,9 @@ func writeTable(out io.Writer, c report.Cluster) error {
 		fmt.Fprint(w, "\nTIME\tEPOCH\tPRIMARY\tREASON\n")
 	}
 	for _, s := range c.History[max(0, len(c.History)-shown):] {
-		fmt.Fprintf(w, "%s\t%d\t%s\t%s\n", s.Time.Local().Format(time.DateTime+".000"), s.Epoch, s.Primary, s.Reason)
+		fmt.Fprintf(w, "%s\t%d\t%s\t%s\n", s.Time.Local().Format(tableTime), s.Epoch, s.Primary, s.Reason)
 	}
+	writeSettings(w, c.Settings)
 	return w.Flush()
 }
 
