@@ -56,6 +56,7 @@ type Options struct {
 // A Client is one terminal. It is safe for concurrent use.
 type Client struct {
 	loop   *loop.Loop
+	name   string
 	window int
 	stop   context.CancelFunc
 	done   sync.WaitGroup
@@ -82,7 +83,7 @@ func Dial(ctx context.Context, cfg *config.Config, opts Options) (*Client, error
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{loop: l, window: cmp.Or(opts.Window, defaultWindow), machine: core.New(l.Env, name), streams: map[*Stream]struct{}{}}
+	c := &Client{loop: l, name: name, window: cmp.Or(opts.Window, defaultWindow), machine: core.New(l.Env, name), streams: map[*Stream]struct{}{}}
 	var life context.Context
 	life, c.stop = context.WithCancel(context.WithoutCancel(ctx))
 	c.done.Go(func() { l.Run(life, c.machine) })
@@ -117,6 +118,9 @@ func terminalName(name string) (string, error) {
 	}
 	return name, nil
 }
+
+// Name returns the terminal's name.
+func (c *Client) Name() string { return c.name }
 
 // Reachable returns nil if a primary has been heard within the last second and
 // the upstream answers it, and otherwise says what is missing.

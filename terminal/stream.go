@@ -75,20 +75,45 @@ func (c *Client) Open(ctx context.Context) (*Stream, error) {
 	if idle := c.idleCaller(func(k *caller) bool { return !k.used }); idle != nil {
 		return idle.Stream, nil
 	}
-	return c.open(ctx)
+	return c.open(ctx, "")
 }
 
-func (c *Client) open(ctx context.Context) (*Stream, error) {
+// Progress is where a named stream stands.
+type Progress struct {
+	Next    uint64 // The number of the next request. All before it have outcomes.
+	Unread  uint64 // How many of those outcomes Recv will bring first.
+	LastKey string // The key of request Next-1.
+}
+
+// Resume opens the stream of the given name, up to 255 bytes, where the last
+// program to hold it left off. That program, if it still runs, loses the stream.
+// The upstream must have a journal.
+//
+// Send on from request Next. Recv first brings the outcomes and events that were
+// not acknowledged, which may include some that the last program had received.
+func (c *Client) Resume(ctx context.Context, name string) (*Stream, Progress, error) {
+	if name == "" || len(name) > MaxKey {
+		return nil, Progress{}, fmt.Errorf("a stream's name is 1 to %d bytes long, not %d", MaxKey, len(name))
+	}
+	s, err := c.open(ctx, name)
+	if err != nil {
+		return nil, Progress{}, err
+	}
+	claimed := s.core.Claimed()
+	return s, Progress{uint64(claimed.Next), uint64(claimed.Unread), string(claimed.LastKey)}, nil
+}
+
+func (c *Client) open(ctx context.Context, name string) (*Stream, error) {
 	s := &Stream{client: c, readable: make(chan struct{}, 1), writable: make(chan struct{}, 1)}
 	c.loop.Lock()
 	defer c.loop.Unlock()
 	if c.closed {
 		return nil, ErrClosed
 	}
-	s.core = c.machine.Open(mono.Now(), c.window, s.wake)
+	s.core = c.machine.Resume(mono.Now(), name, c.window, s.wake)
 	c.streams[s] = struct{}{}
 	c.loop.Kick()
-	for s.core.State() == core.Opening {
+	for s.core.State() < core.Open {
 		if err := s.wait(ctx, s.readable); err != nil {
 			s.close()
 			c.loop.Unlock()
@@ -261,10 +286,10 @@ func (s *Stream) failure() error {
 		return ErrClosed
 	case state != core.Refused:
 		return nil
-	case why == wire.RefusedStreams || why == wire.RefusedBytes:
-		return fmt.Errorf("%w: %s", ErrBusy, why)
+	case why.Code == wire.RefusedStreams || why.Code == wire.RefusedBytes:
+		return fmt.Errorf("%w: %s", ErrBusy, why.Reason)
 	default:
-		return fmt.Errorf("%w: %s", ErrStreamLost, why)
+		return fmt.Errorf("%w: %s", ErrStreamLost, why.Reason)
 	}
 }
 

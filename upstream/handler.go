@@ -18,17 +18,18 @@ const MaxBody = wire.MaxBody
 // and Body stay valid until the request is answered, and must not be changed.
 type Delivery struct {
 	Stream   Stream
-	Seq      uint64 // From 1 in each stream.
+	Seq      uint64 // From 1 in each stream, or over all the streams of a name.
 	Terminal string // The name that the terminal gave itself.
 	Key      []byte // The caller's own key, if it gave one.
 	Body     []byte
 	Deadline time.Time // Zero if there is none. A request that is late is not delivered.
-	// Redelivered marks a request that may have run before a crash.
+	// Redelivered marks a request that may have run before a crash. Reject it
+	// only if you know that it did not.
 	Redelivered bool
 }
 
 func (d *Delivery) set(s *server.Server, from *core.Delivery) {
-	*d = Delivery{Stream: Stream{s, from.Stream}, Seq: uint64(from.Seq), Terminal: from.Stream.Terminal(),
+	*d = Delivery{Stream: Stream{s, from.Stream}, Seq: uint64(from.Stream.Number(from.Seq)), Terminal: from.Stream.Terminal(),
 		Key: from.Key, Body: from.Body, Redelivered: from.Redelivered}
 	if from.Deadline != 0 {
 		d.Deadline = time.Unix(0, from.Deadline)

@@ -21,10 +21,14 @@ type Stream struct {
 // ID returns the stream's id, as the terminal sees it too.
 func (s Stream) ID() string { return s.stream.ID().String() }
 
+// Name returns the name under which the terminal resumed the stream, or "".
+func (s Stream) Name() string { return s.stream.Name() }
+
 // Terminal returns the name that the stream's terminal gave itself.
 func (s Stream) Terminal() string { return s.stream.Terminal() }
 
 // Push sends the terminal an event, such as a fill. It copies body. After a nil
 // error the terminal gets the event once, in order with the stream's other events
-// and outcomes, unless the stream ends first.
+// and outcomes, unless the stream ends or the upstream crashes first. A named
+// stream's events wait for whoever resumes it.
 func (s Stream) Push(body []byte) error { return s.server.Push(s.stream, body) }

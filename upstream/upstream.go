@@ -20,20 +20,30 @@ import (
 // Options configure [Run]. Only Handler is required.
 type Options struct {
 	Handler Handler
+	// State is a directory for the journal, with which streams survive a restart
+	// and may have names. A request that may have started before a crash, but has no
+	// outcome, is then delivered again as Redelivered. Without it, a restart ends
+	// every stream, and the requests in flight as unknown.
+	State string
+	// OnRestore is called before any delivery, for each stream in the journal that
+	// can still be sent events.
+	OnRestore func(Stream)
 	// Flush is called after each burst of deliveries, on the goroutine that made
 	// them. An [Async] handler can gather work, and here write it out and answer.
 	Flush func()
 	// OnClose is called once for each stream that has carried a request, after its
-	// last was answered, when its terminal has closed it or has been silent for
-	// upstream.stream_timeout. One goroutine makes all the calls.
+	// last was answered, when its terminal has closed it, has been silent for
+	// upstream.stream_timeout, or has lost its name to another. One goroutine makes all the calls.
 	OnClose func(s Stream, expired bool)
 	// Ready is called once the keys are loaded and the sockets open or awaited.
 	Ready  func()
 	Logger zerolog.Logger
 }
 
-// Run serves at the file's upstream.address until ctx ends. It then waits for
-// the handler calls that are running, sends their answers, and returns nil.
+// Run serves at the file's upstream.address until ctx ends. It then gives the
+// requests that have started three seconds to be answered, cancels the handlers'
+// context, waits for their calls to return, and returns nil. If the journal is
+// damaged or cannot be written, Run stops with an error instead of risking a repeat.
 func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	handler := server.Handler(opts.Handler)
 	if !handler.Valid() {
@@ -50,7 +60,17 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 			opts.OnClose(Stream{s, stream}, stream.Ending() == core.Expired)
 		}
 	}
-	s := server.New(l, core.New(l.Env, core.Options{Serial: handler.Serial()}), serverOpts)
+	s := server.New(l, core.New(l.Env, core.Options{Serial: handler.Serial(), Journal: opts.State != ""}), serverOpts)
+	restored, err := s.OpenJournal(opts.State)
+	if err != nil {
+		l.Close()
+		return err
+	}
+	for _, stream := range restored {
+		if opts.OnRestore != nil {
+			opts.OnRestore(Stream{s, stream})
+		}
+	}
 
 	// The loop outlives the handlers, to send what they answer.
 	loopCtx, stopLoop := context.WithCancel(context.WithoutCancel(ctx))
@@ -60,8 +80,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 		opts.Ready()
 	}
 	s.Run(ctx)
-	l.Flush()
 	stopLoop()
 	wg.Wait()
-	return nil
+	return s.CloseJournal()
 }

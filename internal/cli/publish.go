@@ -47,6 +47,7 @@ func publishCommand() *cobra.Command {
 	flags.IntVar(&p.Streams, "streams", 1, "spread the requests over `S` streams; order holds only within each")
 	flags.StringVar(&p.Terminal.Name, "name", "", "the terminal's `NAME` (default the host's)")
 	flags.DurationVar(&p.Timeout, "timeout", 30*time.Second, "give up after so long without an outcome; 0 waits for ever")
+	flags.BoolVar(&p.Resume, "resume", false, "carry on where a run with the same --name and input stopped; the upstream needs --state")
 	flags.BoolVar(&p.json, "json", false, "print only a summary, as JSON")
 	level := addLogLevel(cmd, zerolog.WarnLevel)
 	return withConfig(cmd, func(ctx context.Context, cfg *config.Config, args []string) error {
@@ -79,6 +80,8 @@ func (p *publishFlags) check(cfg *config.Config, args []string) error {
 		return fmt.Errorf("--streams: use 1 to %d (limits.streams)", cfg.Limits.Streams)
 	case p.Rate != 0 && (p.Rate < 0.001 || p.Rate > 1e9 || math.IsNaN(p.Rate)):
 		return errors.New("--rate: use 0.001 to 1000000000 requests a second, or 0 for no limit")
+	case p.Resume && p.Streams > 1:
+		return errors.New("--resume keeps its place in one stream: leave --streams out")
 	case p.Timeout < 0:
 		return errors.New("--timeout: use a positive duration, or 0 to wait for ever")
 	}

@@ -22,10 +22,12 @@ func upstreamCommand() *cobra.Command {
 		Short: "Run a reference upstream that echoes each body",
 	}
 	out := cmd.Flags().String("out", "", "append each body and a newline to `FILE` before replying; - is standard output")
+	state := cmd.Flags().String("state", "", "keep a journal in `DIR`, so that streams survive a restart and can be resumed")
 	level := addLogLevel(cmd, zerolog.InfoLevel)
 	return withConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) (err error) {
 		signal.Ignore(syscall.SIGHUP) // A reload must not end it; it notices new keys by itself.
-		o := upstream.Options{Logger: level.logger(), Handler: upstream.Async(echo)}
+		log := level.logger()
+		o := upstream.Options{Logger: log, State: *state, Handler: upstream.Async(echo)}
 		if *out == "" {
 			return upstream.Run(ctx, cfg, o)
 		}
@@ -37,7 +39,7 @@ func upstreamCommand() *cobra.Command {
 		}
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
-		r := recorder{out: bufio.NewWriterSize(file, 256<<10), stop: stop}
+		r := recorder{out: bufio.NewWriterSize(file, 256<<10), stop: stop, log: log}
 		o.Handler, o.Flush = upstream.Async(r.record), r.flush
 		return errors.Join(upstream.Run(ctx, cfg, o), r.err, file.Close())
 	})
@@ -51,6 +53,7 @@ type recorder struct {
 	waiting []recorded
 	err     error // Why it stopped.
 	stop    func()
+	log     zerolog.Logger
 }
 
 type recorded struct {
@@ -59,7 +62,13 @@ type recorded struct {
 }
 
 func (r *recorder) record(_ context.Context, d *upstream.Delivery, responder upstream.Responder) {
+	if d.Redelivered {
+		r.log.Warn().Str("stream", d.Stream.ID()).Uint64("seq", d.Seq).Msg("redelivered: the output may have this line twice")
+	}
 	// The writer keeps its first error for flush.
+	if len(d.Body) >= r.out.Available() {
+		_ = r.out.Flush() // So that a crash does not leave half a line.
+	}
 	_, _ = r.out.Write(d.Body)
 	_ = r.out.WriteByte('\n')
 	r.waiting = append(r.waiting, recorded{d.Body, responder})

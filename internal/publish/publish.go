@@ -31,6 +31,7 @@ type Options struct {
 	Streams  int              // At least 1.
 	Rate     float64          // Requests a second; 0 is as fast as they are taken.
 	Timeout  time.Duration    // Give up after so long without an outcome; 0 is never.
+	Resume   bool             // Skip what an earlier run delivered. It needs one stream.
 
 	// Replies gets one line for each request, empty if it was not replied. If
 	// nil, replies are dropped.
@@ -57,6 +58,16 @@ func Run(ctx context.Context, cfg *config.Config, source Source, o Options) (Sum
 		return Summary{}, cmp.Or(context.Cause(ctx), err) // An interrupt is no fault of the cluster.
 	}
 	defer client.Close()
+	if o.Resume {
+		r, err := resume(ctx, client, source, o)
+		if errors.Is(err, io.EOF) {
+			return Summary{}, nil
+		}
+		if err != nil {
+			return Summary{}, cmp.Or(context.Cause(ctx), err)
+		}
+		return r.complete(ctx, client.Reachable)
+	}
 	streams := make([]stream, o.Streams)
 	opening, cancel := withTimeout(ctx, o.Timeout)
 	defer cancel()
@@ -77,10 +88,11 @@ func withTimeout(ctx context.Context, d time.Duration) (context.Context, context
 
 type run struct {
 	Options
-	source Source
-	lanes  []*lane
-	tally  *tally
-	output *output
+	source  Source
+	skipped uint64 // Lines that an earlier run delivered.
+	lanes   []*lane
+	tally   *tally
+	output  *output
 
 	sending sync.Mutex // Held from a Send until it is counted.
 	clock   time.Time  // Times are durations since this one.

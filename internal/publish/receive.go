@@ -32,7 +32,7 @@ func (r *run) receive(ctx context.Context, l *lane) error {
 			}
 			return err
 		}
-		outcomes := slices.DeleteFunc(space[:n], func(res terminal.Result) bool { return res.Kind == terminal.Event })
+		outcomes := withoutEvents(space[:n])
 		for rest := outcomes; len(rest) > 0; {
 			if b.count == 0 {
 				if b, err = l.nextBatch(ctx, ordered); err != nil {
@@ -59,6 +59,10 @@ func (r *run) receive(ctx context.Context, l *lane) error {
 		default:
 		}
 	}
+}
+
+func withoutEvents(results []terminal.Result) []terminal.Result {
+	return slices.DeleteFunc(results, func(r terminal.Result) bool { return r.Kind == terminal.Event })
 }
 
 // nextBatch takes the oldest batch and, if ordered, waits for the turn to print it.

@@ -32,7 +32,7 @@ func (r *run) send(ctx context.Context) error {
 		if sent == 0 {
 			start = r.now()
 		}
-		b := batch{line: sent + 1, count: n, dueAt: r.now()}
+		b := batch{line: r.skipped + sent + 1, count: n, dueAt: r.now()}
 		if r.Rate > 0 {
 			b.dueAt = start + r.offset(sent)
 			r.sleepUntil(ctx, b.dueAt)

@@ -21,6 +21,8 @@ const (
 	burst = 480
 	// answerDelay bounds how long an answer waits for the rest of its burst.
 	answerDelay = time.Millisecond
+	// grace is how long a stop waits for answers before it cancels the handlers.
+	grace = 3 * time.Second
 )
 
 // A Handle is one worker's way to the user's handler.
@@ -72,7 +74,8 @@ type Server struct {
 	awake    int       // Workers that are not waiting for work.
 	stopping bool
 
-	panics zerolog.Logger
+	panics  zerolog.Logger
+	journal *keeper // Nil without one.
 }
 
 // New returns a server for m, which l drives.
@@ -88,7 +91,9 @@ func (s *Server) Receive(now mono.Time, d *wire.Datagram) { s.machine.Receive(no
 
 // Advance implements core.Machine.
 func (s *Server) Advance(now mono.Time) mono.Time {
+	s.journal.before(s.machine)
 	next := s.machine.Advance(now)
+	s.journal.after(s.machine)
 	if s.machine.Ended.Len() > 0 {
 		s.ended.Signal()
 	}
@@ -102,20 +107,44 @@ func (s *Server) Advance(now mono.Time) mono.Time {
 	return next
 }
 
-// Run delivers until ctx ends, and returns once no handler call is running.
+// Run delivers until ctx ends or the journal fails. It gives the deliveries
+// under way a little time to be answered, and returns once no handler is running.
 func (s *Server) Run(ctx context.Context) {
+	handlers, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var wg sync.WaitGroup
 	for range s.opts.Handler.workers {
-		wg.Go(func() { s.deliver(ctx, s.opts.Handler.worker(s)) })
+		wg.Go(func() { s.deliver(handlers, s.opts.Handler.worker(s)) })
 	}
 	wg.Go(s.reportEnds)
-	<-ctx.Done()
+	select {
+	case <-ctx.Done():
+	case <-s.journal.failed():
+	}
 	s.loop.Lock()
 	s.stopping = true
 	s.work.Broadcast()
 	s.ended.Broadcast()
 	s.loop.Unlock()
+	s.awaitAnswers()
+	cancel()
 	wg.Wait()
+	s.loop.Flush()
+}
+
+func (s *Server) awaitAnswers() {
+	for deadline := time.Now().Add(grace); time.Now().Before(deadline); {
+		s.loop.Lock()
+		settled := s.machine.Settled()
+		s.loop.Unlock()
+		if settled {
+			return
+		}
+		select {
+		case <-s.journal.failed():
+			return
+		case <-time.After(time.Millisecond):
+		}
+	}
 }
 
 func (s *Server) deliver(ctx context.Context, handle Handle) {

@@ -71,7 +71,36 @@ const (
 	Rejected                   // The request did not run; the body is the reason.
 	Unknown                    // It may have run; the body is the reason.
 	Event                      // Not an outcome: the upstream sent it unasked.
+	// Inherited is no outcome of this stream either. The body is a whole answer
+	// that an earlier stream of the same name had not acknowledged.
+	Inherited
 )
 
 // KindOf returns the kind of an item on the way back.
 func KindOf(answer []byte) AnswerKind { return AnswerKind(answer[0]) }
+
+// IsOutcome reports whether an item on the way back settles the stream's next request.
+func IsOutcome(answer []byte) bool { return KindOf(answer) < Event }
+
+// Claimed is the reply to a claim.
+type Claimed struct {
+	Next    Seq    // The number, in the name's own count, of the next request.
+	Unread  Seq    // How many outcomes before that follow as Inherited.
+	LastKey []byte // Of the request before Next.
+}
+
+// AppendTo encodes c.
+func (c *Claimed) AppendTo(b []byte) []byte {
+	return AppendBytes(AppendUvarint(AppendUvarint(b, c.Next), c.Unread), c.LastKey)
+}
+
+// Decode reads the reply to a claim.
+func (c *Claimed) Decode(body []byte) bool {
+	r := Read(body)
+	*c = Claimed{Next: r.Seq(), Unread: r.Seq(), LastKey: r.Bytes(MaxKey)}
+	return r.OK() && c.Unread < c.Next
+}
+
+// NamedNumber returns the name's number for request seq of a stream whose claim,
+// request 1, was answered with next.
+func NamedNumber(next, seq Seq) Seq { return next + seq - 2 }

@@ -158,7 +158,7 @@ func (r *Relay) confirm(now mono.Time, s *stream) {
 	}
 	for s.scanned < s.answers.Have() {
 		s.scanned++
-		if wire.KindOf(s.answers.Item(s.scanned)) != wire.Event {
+		if wire.IsOutcome(s.answers.Item(s.scanned)) {
 			s.confirmed++
 			r.counts.Confirmed++
 		}

@@ -108,14 +108,14 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 
 func (m *Machine) onSegment(now mono.Time, seg *wire.Segment) {
 	s := m.streams.Get(seg.Stream)
-	if s == nil || s.state != Open || s.subject.Ticket != seg.Ticket || m.stale(now, seg.Epoch) {
+	if s == nil || !s.linked() || s.subject.Ticket != seg.Ticket || m.stale(now, seg.Epoch) {
 		return
 	}
 	m.follow(now, seg.Epoch)
 	have := s.answers.Have()
 	s.link.Receive(now, seg)
 	if s.answers.Have() > have {
-		s.notify()
+		s.onAnswers(now)
 	}
 }
 
@@ -138,7 +138,7 @@ func (m *Machine) onNotice(now mono.Time, kind wire.Kind, n *wire.Notice) {
 			m.repollAt = now.Add(primaryHold)
 			m.repoll(now)
 		}
-		s.onRefused(n.Refusal)
+		s.onRefused(Refusal{n.Refusal, n.Refusal.String()})
 	}
 }
 
@@ -165,7 +165,7 @@ func (m *Machine) follow(now mono.Time, e wire.Epoch) {
 // repoll asks at once what a new primary lacks, instead of waiting for timers.
 func (m *Machine) repoll(now mono.Time) {
 	for s := range m.streams.All() {
-		if s.state == Open {
+		if s.linked() {
 			s.link.Repoll()
 		} else {
 			s.askAt, m.askAt = now, now

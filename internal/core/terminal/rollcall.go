@@ -14,7 +14,7 @@ func (m *Machine) onRollCall(now mono.Time, body []byte) {
 		return
 	}
 	s := m.streams.Get(call.Stream)
-	if s == nil || s.state != Open || s.subject.Ticket != call.Ticket || m.stale(now, call.Epoch) {
+	if s == nil || !s.linked() || s.subject.Ticket != call.Ticket || m.stale(now, call.Epoch) {
 		return
 	}
 	m.follow(now, call.Epoch)

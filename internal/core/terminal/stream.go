@@ -1,6 +1,8 @@
 package terminal
 
 import (
+	"slices"
+
 	"github.com/understudy-ha/understudy/internal/core"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
@@ -12,7 +14,8 @@ type State int
 
 // States.
 const (
-	Opening State = iota
+	Opening  State = iota
+	Claiming       // Its name.
 	Open
 	Refused // At its open, or later. What has come can still be read.
 	Closed
@@ -30,7 +33,7 @@ type Stream struct {
 	m        *Machine
 	subject  wire.Subject
 	state    State
-	refusal  wire.Refusal
+	refusal  Refusal
 	window   int
 	onChange func()
 
@@ -44,6 +47,16 @@ type Stream struct {
 	tries     int
 	isChanged bool
 	rollCall  wire.Challenge // The last one answered.
+
+	name      string
+	claimed   wire.Claimed
+	inherited wire.Seq // The number of the last inherited outcome read.
+}
+
+// A Refusal is why a stream was refused.
+type Refusal struct {
+	Code   wire.Refusal
+	Reason string
 }
 
 // Open starts a stream with at most window requests in flight. Advance calls
@@ -59,6 +72,17 @@ func (m *Machine) Open(now mono.Time, window int, onChange func()) *Stream {
 	return s
 }
 
+// Resume is Open for a stream that takes a name over from the one before it.
+// With no name it is just Open.
+func (m *Machine) Resume(now mono.Time, name string, window int, onChange func()) *Stream {
+	s := m.Open(now, window, onChange)
+	s.name = name
+	return s
+}
+
+// Claimed returns what an open stream was told about its name.
+func (s *Stream) Claimed() wire.Claimed { return s.claimed }
+
 // ID returns the stream's id.
 func (s *Stream) ID() wire.StreamID { return s.subject.Stream }
 
@@ -66,10 +90,20 @@ func (s *Stream) ID() wire.StreamID { return s.subject.Stream }
 func (s *Stream) State() State { return s.state }
 
 // Refusal says why the state is Refused.
-func (s *Stream) Refusal() wire.Refusal { return s.refusal }
+func (s *Stream) Refusal() Refusal { return s.refusal }
 
 // NextSeq returns the number that the next request will have.
-func (s *Stream) NextSeq() wire.Seq { return s.requests.Have() + 1 }
+func (s *Stream) NextSeq() wire.Seq { return s.number(s.requests.Have() + 1) }
+
+func (s *Stream) number(seq wire.Seq) wire.Seq {
+	if s.name == "" {
+		return seq
+	}
+	return wire.NamedNumber(s.claimed.Next, seq)
+}
+
+// linked reports whether the stream has a ticket that is still good.
+func (s *Stream) linked() bool { return s.state == Open || s.state == Claiming }
 
 // Fits reports whether the window has room for so many requests and bytes. An
 // empty window takes any that the caller has found to be within the limits.
@@ -88,18 +122,29 @@ func (s *Stream) Send(q *wire.Request) {
 // Read returns the next outcome or event; seq is zero for an event. The body is
 // valid until Acknowledge.
 func (s *Stream) Read() (kind wire.AnswerKind, seq wire.Seq, body []byte, ok bool) {
-	if next := s.read.Answers() + 1; next <= s.answers.Have() {
-		item := s.answers.Item(next)
-		if kind = wire.KindOf(item); kind == wire.Event {
-			s.read.Events++
-			return kind, 0, item[1:], true
+	if s.name != "" && s.claimed.Next == 0 {
+		return 0, 0, nil, false
+	}
+	for s.read.Answers() < s.answers.Have() {
+		item := s.answers.Item(s.read.Answers() + 1)
+		if wire.IsOutcome(item) {
+			s.read.Outcomes++
+			return wire.KindOf(item), s.number(s.read.Outcomes), item[1:], true
 		}
-		s.read.Outcomes++
-		return min(kind, wire.Unknown), s.read.Outcomes, item[1:], true
+		s.read.Events++
+		if wire.KindOf(item) == wire.Inherited && len(item) > 1 {
+			if item = item[1:]; wire.IsOutcome(item) {
+				s.inherited++
+				return wire.KindOf(item), s.inherited, item[1:], true
+			}
+		}
+		if wire.KindOf(item) == wire.Event { // A later release may have other kinds.
+			return wire.Event, 0, item[1:], true
+		}
 	}
 	if s.state == Refused && s.read.Outcomes < s.requests.Have() {
 		s.read.Outcomes++
-		return wire.Unknown, s.read.Outcomes, []byte(s.refusal.String()), true
+		return wire.Unknown, s.number(s.read.Outcomes), []byte(s.refusal.Reason), true
 	}
 	return 0, 0, nil, false
 }
@@ -129,7 +174,7 @@ func (s *Stream) Acknowledge(now mono.Time) mono.Time {
 // may or may not run. What Read returned stays valid.
 func (s *Stream) Close(now mono.Time) {
 	switch s.state {
-	case Open:
+	case Open, Claiming:
 		s.subject.Acked = s.read
 		s.link.Close()
 		s.startAsking(now)
@@ -149,11 +194,32 @@ func (s *Stream) onOpened(now mono.Time, ticket wire.Ticket) {
 	s.state, s.subject.Ticket = Open, ticket
 	s.link = s.m.path.NewLink(&s.subject, s.m.name, s.answers, s.requests)
 	s.link.Freed(now) // Starts the keepalive.
-	s.notify()
+	if s.name == "" {
+		s.notify()
+		return
+	}
+	s.state = Claiming
+	s.Send(&wire.Request{Kind: wire.Claim, Body: []byte(s.name)})
 }
 
-func (s *Stream) onRefused(why wire.Refusal) {
-	if s.state == Open {
+func (s *Stream) onAnswers(now mono.Time) {
+	s.notify()
+	if s.state != Claiming {
+		return
+	}
+	item := slices.Clone(s.answers.Item(1))
+	if wire.KindOf(item) != wire.Replied || !s.claimed.Decode(item[1:]) {
+		s.claimed = wire.Claimed{}
+		s.m.env.Send(toNodes, wire.KindClose, &wire.Notice{Subject: s.subject})
+		s.onRefused(Refusal{wire.RefusedFenced, string(item[1:])})
+		return
+	}
+	s.state, s.read.Outcomes, s.inherited = Open, 1, s.claimed.Next-1-s.claimed.Unread
+	s.Acknowledge(now)
+}
+
+func (s *Stream) onRefused(why Refusal) {
+	if s.linked() {
 		s.link.Close()
 	}
 	if s.state != Closed {

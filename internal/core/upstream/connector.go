@@ -26,7 +26,6 @@ type adoption struct {
 	turn wire.Turn // The highest heard.
 	// challenge is the roll call that must be answered before any request starts.
 	challenge wire.Challenge
-	doubtful  wire.Seq   // Requests up to here may have run elsewhere.
 	settled   wire.Seq   // Up to here, the terminal or the relay holds an outcome.
 	acked     wire.Acked // The terminal's, which may be beyond our answers.
 	handled   wire.Seq   // The last request given to the handler.
@@ -62,7 +61,7 @@ func (m *Machine) adopt(now mono.Time, seg *wire.Segment) bool {
 	if held := seg.Receipt.Have.Seq; seg.HasReceipt && held > seg.Acked.Answers() {
 		s.settled = max(s.settled, held-1-seg.Acked.Events) // What the relay overheard.
 	}
-	if s.catchUp() {
+	if m.catchUp(s) {
 		s.link.Freed(now)
 	}
 	return true
@@ -87,14 +86,14 @@ func (m *Machine) onPresent(body []byte) {
 	m.counts.Adopted++
 	s.challenge, s.turn = 0, call.Turn
 	s.doubtful, s.settled = max(s.doubtful, call.Newest), max(s.settled, call.Held)
-	s.catchUp()
+	m.catchUp(s)
 	m.schedule(s)
 }
 
 // catchUp passes over the requests that another node has answered, and reports
 // whether there were any. Their places are kept by unknown outcomes, which reach
 // the terminal only if the relay forgets the true ones before it has passed them on.
-func (s *Stream) catchUp() bool {
+func (m *Machine) catchUp(s *Stream) bool {
 	if s.running > 0 || s.started >= s.settled {
 		return false
 	}
@@ -107,7 +106,7 @@ func (s *Stream) catchUp() bool {
 	}
 	s.requests.Free(s.started)
 	s.early.Free(s.started)
-	s.link.Offer(s.answers.Have())
+	m.changed(s)
 	return true
 }
 
@@ -117,12 +116,6 @@ func (m *Machine) Resign() {
 	for s := range m.streams.All() {
 		m.suspend(s)
 	}
-}
-
-// hand notes that d goes to a connector.
-func (s *Stream) hand(d *Delivery) {
-	s.handled = d.Seq
-	d.Redelivered = d.Redelivered || d.Seq <= s.doubtful
 }
 
 // lateAtConnector answers a request whose deadline has passed. That is no

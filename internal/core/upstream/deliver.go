@@ -26,7 +26,7 @@ type Delivery struct {
 // answers push back here, since their size is not known until they are made.
 func (m *Machine) deliverable(s *Stream) bool {
 	held := s.answers.Bytes() + s.early.Bytes()
-	return s.started < s.requests.Have() && s.ending == Live && s.challenge == 0 && (s.running == 0 || !m.opts.Serial) &&
+	return s.started < s.mayStart && s.ending == Live && s.challenge == 0 && (s.running == 0 || !m.opts.Serial) &&
 		(held == 0 || held < queues.WindowBytes && !m.answers.Crowded())
 }
 
@@ -49,15 +49,20 @@ func (m *Machine) Next(d *Delivery) bool {
 		}
 		s.started++
 		s.running++
+		m.running++
 		d.Stream, d.Seq = s, s.started
+		ok := d.Decode(s.requests.Item(d.Seq))
+		d.Redelivered = d.Redelivered || d.Seq <= s.doubtful
 		switch {
-		case !d.Decode(s.requests.Item(d.Seq)) || d.Kind == wire.Claim:
+		case !ok || d.Kind == wire.Claim && (d.Seq > 1 || len(d.Body) == 0 || len(d.Body) > wire.MaxKey):
 			m.Answer(s, d.Seq, wire.Rejected, []byte("the upstream does not understand this request"))
+		case d.Kind == wire.Claim:
+			m.claim(s, string(d.Body))
 		case d.Kind == wire.Reject:
-			m.Answer(s, d.Seq, wire.Rejected, d.Body)
+			m.withhold(d, d.Body)
 		default:
 			m.counts.Delivered++
-			s.hand(d)
+			s.handled = d.Seq
 			m.schedule(s)
 			return true
 		}
@@ -73,12 +78,20 @@ func (m *Machine) Late(d *Delivery, wall int64) bool {
 		return false
 	case m.opts.Connector != nil:
 		m.lateAtConnector(d)
-	case d.Redelivered: // What may have run cannot be rejected.
-		return false
 	default:
-		m.Answer(d.Stream, d.Seq, wire.Rejected, []byte("its deadline had passed"))
+		m.withhold(d, []byte("its deadline had passed"))
 	}
 	return true
+}
+
+// withhold answers a request without the handler. What may have run before cannot
+// be called rejected, except at a connector, where every node rejects alike.
+func (m *Machine) withhold(d *Delivery, reason []byte) {
+	if d.Redelivered && m.opts.Connector == nil {
+		m.Answer(d.Stream, d.Seq, wire.Unknown, append([]byte("it may have run before a crash, and was not run again: "), reason...))
+	} else {
+		m.Answer(d.Stream, d.Seq, wire.Rejected, reason)
+	}
 }
 
 // Answer settles a delivery. A second answer to one is ignored.
@@ -96,35 +109,54 @@ func (m *Machine) Answer(s *Stream, seq wire.Seq, kind wire.AnswerKind, body []b
 	default:
 		body = body[:wire.MaxBody]
 	}
+	m.settle(s, seq, kind, body)
+	m.finish(s)
+}
+
+// settle stores an outcome. It joins the answers once those before it have.
+func (m *Machine) settle(s *Stream, seq wire.Seq, kind wire.AnswerKind, body []byte) {
 	head := [...]byte{byte(kind)}
 	if seq > s.early.Base()+1 {
 		s.early.Set(seq, head[:], body)
-	} else {
-		s.answers.Append(head[:], body)
-		for s.early.Free(seq); seq < s.early.Have(); s.early.Free(seq) {
-			seq++
-			s.answers.Append(nil, s.early.Item(seq))
-		}
-		s.requests.Free(seq)
-		s.link.Offer(s.answers.Have())
+		return
 	}
-	if s.running--; s.ending != Live {
+	s.answers.Append(head[:], body)
+	for s.early.Free(seq); seq < s.early.Have(); s.early.Free(seq) {
+		seq++
+		s.answers.Append(nil, s.early.Item(seq))
+	}
+	if s.name != "" {
+		var q wire.Request
+		q.Decode(s.requests.Item(seq))
+		s.lastKey = append(s.lastKey[:0], q.Key...)
+	}
+	s.requests.Free(seq)
+}
+
+func (m *Machine) finish(s *Stream) {
+	s.running--
+	m.running--
+	if m.changed(s); s.ending != Live {
 		m.retire(s)
 	} else {
-		s.catchUp()
+		m.catchUp(s)
 	}
 	m.schedule(s)
 }
 
 // Push sends the terminal an event, after the outcomes that are in order so far.
+// An event for a named stream goes to whichever stream has the name, or waits for the next.
 func (m *Machine) Push(s *Stream, body []byte) error {
-	events := s.answers.Len() - int(s.requests.Base()-s.subject.Acked.Outcomes)
+	if s.name != "" {
+		s = m.names.Get(s.name)
+	}
+	events := s.answers.Len() - int(min(s.early.Base(), s.started)-s.subject.Acked.Outcomes)
 	switch {
 	case m.opts.Connector != nil:
 		return ErrNoEvents
 	case len(body) > wire.MaxBody:
 		return ErrTooLarge
-	case s.ending != Live:
+	case s.ending != Live && s.name == "":
 		return ErrEnded
 	// Above the point where deliveries stop, so that a handler can push an event or
 	// two for the request in hand.
@@ -132,6 +164,6 @@ func (m *Machine) Push(s *Stream, body []byte) error {
 		return ErrFull
 	}
 	s.answers.Append([]byte{byte(wire.Event)}, body)
-	s.link.Offer(s.answers.Have())
+	m.changed(s)
 	return nil
 }

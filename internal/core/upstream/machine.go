@@ -22,6 +22,9 @@ type Options struct {
 	Serial bool
 	// Connector is set, with Serial, in a machine that a node embeds.
 	Connector *Connector
+	// Journal makes the streams durable. The driver must first call Restore for
+	// each entry and then Restored, and later submit Batch and call Durable.
+	Journal bool
 }
 
 // Counts is what an upstream has done since it started, and what it holds.
@@ -49,8 +52,11 @@ type Machine struct {
 	path              *queues.Path
 
 	streams queues.Table[wire.StreamID, Stream]
+	names   queues.Table[string, Stream]
 	ready   queues.FIFO[*Stream]
-	ticket  wire.Ticket // The last issued.
+	running int
+	journalState
+	ticket wire.Ticket // The last issued.
 
 	heard     uint64 // Probes and forwards from the primary of hop.Epoch.
 	tellStale bool
@@ -72,7 +78,7 @@ func New(env core.Env, opts Options) *Machine {
 		hop:    queues.NewHop(wire.Confirms, env.Rand, env.Out),
 		ticket: wire.Ticket{Era: env.Rand.Uint64()},
 	}
-	m.path = m.hop.NewPath(wire.Everyone)
+	m.path, m.restoring = m.hop.NewPath(wire.Everyone), map[uint64]*Stream{}
 	return m
 }
 
@@ -143,8 +149,15 @@ func (m *Machine) onSegment(now mono.Time, seg *wire.Segment) {
 		return
 	}
 	s.heard = m.served
-	m.acknowledge(now, s, seg.Acked)
-	s.link.Receive(now, seg)
+	if !m.acknowledge(now, s, seg.Acked) && m.opts.Journal {
+		// The journal has been put back to an earlier state, so the ticket is void.
+		m.end(s, Expired)
+		return
+	}
+	have := s.requests.Have()
+	if s.link.Receive(now, seg); s.requests.Have() > have {
+		m.changed(s)
+	}
 	if s.epoch != seg.Epoch && s.answers.Len() > 0 {
 		s.link.Repoll() // The new primary may have missed confirms that the old one got.
 	}
@@ -167,11 +180,12 @@ func (m *Machine) onNotice(now mono.Time, kind wire.Kind, n *wire.Notice) {
 		m.counts.Refused++
 		answer.Refusal = limit
 		m.tell(wire.KindRefused, answer)
-	default:
-		if s == nil {
-			m.ticket.Serial++
-			s = m.open(wire.Subject{Stream: n.Stream, Ticket: m.ticket}, string(n.Terminal))
-		}
+	case s == nil:
+		m.ticket.Serial++
+		s = m.open(wire.Subject{Stream: n.Stream, Ticket: m.ticket}, string(n.Terminal))
+		s.opener = n.Return
+		m.changed(s)
+	case s.opener == wire.Everyone:
 		answer.Ticket = s.subject.Ticket
 		m.tell(wire.KindOpened, answer)
 	}
@@ -198,6 +212,9 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 	if m.served-m.sweptAt >= m.env.Keepalive() {
 		m.sweptAt = m.served
 		m.sweep()
+	}
+	if m.opts.Journal {
+		m.writeDirty()
 	}
 	return m.hop.Flush(now)
 }

@@ -16,6 +16,7 @@ const (
 	Live    Ending = iota
 	Closed         // By its terminal.
 	Expired        // Its terminal fell silent.
+	Fenced         // A later stream claimed its name.
 )
 
 // A Stream is the upstream's side of one stream.
@@ -36,6 +37,17 @@ type Stream struct {
 	isReady  bool
 
 	adoption
+	// What the journal allows and holds.
+	opener               wire.Address // Who awaits the ticket.
+	mayStart, mayConfirm wire.Seq
+	doubtful             wire.Seq // Requests up to here may have run: before a crash, or at another node.
+	written              wire.Seq // The last answer in an entry.
+	isDirty              bool
+
+	name    string
+	first   wire.Seq // The name's number for the request after the claim.
+	lastKey []byte   // Of a named stream's last request with an outcome.
+	heir    *Stream  // Waits for the name.
 }
 
 // ID returns the stream's id.
@@ -48,6 +60,12 @@ func (s *Stream) Terminal() string { return s.terminal }
 func (s *Stream) Ending() Ending { return s.ending }
 
 func (m *Machine) open(subject wire.Subject, terminal string) *Stream {
+	s := m.newStream(subject, terminal)
+	m.streams.Add(subject.Stream, s)
+	return s
+}
+
+func (m *Machine) newStream(subject wire.Subject, terminal string) *Stream {
 	s := &Stream{
 		subject: subject, terminal: terminal, heard: m.served, started: subject.Acked.Outcomes,
 		requests: queues.NewRing(m.requests, subject.Acked.Outcomes),
@@ -55,35 +73,48 @@ func (m *Machine) open(subject wire.Subject, terminal string) *Stream {
 		answers:  queues.NewRing(m.answers, subject.Acked.Answers()),
 	}
 	s.link = m.path.NewLink(&s.subject, nil, s.requests, s.answers)
-	m.streams.Add(subject.Stream, s)
+	s.mayConfirm = s.answers.Base()
 	return s
 }
 
-func (m *Machine) acknowledge(now mono.Time, s *Stream, acked wire.Acked) {
-	if acked.Answers() <= s.subject.Acked.Answers() || acked.Answers() > s.answers.Have() {
-		return
+// acknowledge reports false if the terminal holds answers that we never sent.
+func (m *Machine) acknowledge(now mono.Time, s *Stream, acked wire.Acked) bool {
+	if acked.Answers() > s.mayConfirm {
+		return false
 	}
-	s.subject.Acked = acked
-	s.answers.Free(acked.Answers())
-	s.link.Freed(now)
+	if acked.Answers() > s.subject.Acked.Answers() {
+		s.subject.Acked = acked
+		s.answers.Free(acked.Answers())
+		s.link.Freed(now)
+		if s.name != "" {
+			m.changed(s) // Or the next claim could be sent these again.
+		}
+	}
+	return true
 }
 
 func (m *Machine) end(s *Stream, why Ending) {
 	s.ending = why
 	s.link.Close()
 	m.streams.Remove(s.subject.Stream)
+	m.changed(s)
 	m.retire(s)
 }
 
-// retire frees an ended stream once no handler holds its requests.
+// retire frees an ended stream once no handler holds its requests. A name's
+// answers stay for the next stream that claims it.
 func (m *Machine) retire(s *Stream) {
 	if s.running > 0 {
 		return
 	}
 	s.requests.Release()
 	s.early.Release()
-	s.answers.Release()
 	if s.started > 0 {
 		m.Ended.Push(s)
+	}
+	if s.heir != nil {
+		m.inherit(s.heir, s.name, s)
+	} else if s.name == "" {
+		s.answers.Release()
 	}
 }
