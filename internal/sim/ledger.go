@@ -70,6 +70,7 @@ type entry struct {
 	reply    []byte
 	// The terminal has been told that it did not run.
 	rejected bool
+	calls    []*call // With a connector.
 }
 
 // checkDelivery holds the upstream to once, in order, with no gap, and whole.
@@ -119,6 +120,8 @@ func (w *world) isEdition(got, sent []byte) bool {
 func (w *world) checkOutcome(a *account, seq wire.Seq, kind wire.AnswerKind, body []byte) {
 	e := &a.requests[seq-1]
 	switch {
+	case w.plan.connector:
+		w.checkConnectorOutcome(a, seq, kind, body)
 	case e.answered && kind == e.kind && bytes.Equal(body, e.reply):
 	case kind == wire.Rejected && !e.ran && w.mayScreenOut(e.body):
 		e.rejected = true

@@ -16,10 +16,16 @@ type nodeParty struct {
 	*host
 	machine *node.Machine
 	edition edition
+	// The machine, or with a connector the one around it.
+	driven    core.Machine
+	connector *connector
 }
 
 func newNode(w *world, name string) *nodeParty {
 	n := &nodeParty{edition: edition(len(w.nodes) + 1)}
+	if w.plan.connector {
+		n.edition = 1 // Here the nodes must screen alike.
+	}
 	n.host = w.addHost(name, n, wire.Control, wire.Requests, wire.Confirms, wire.Responses)
 	return n
 }
@@ -29,7 +35,11 @@ func (n *nodeParty) boot(env core.Env, now mono.Time) {
 	if n.w.plan.rewriting {
 		opts.Relay.Screen = n.edition.screen
 	}
+	opts.Relay.Delay, opts.Relay.Serial = n.w.plan.connector, n.w.plan.connector
 	n.machine = node.New(env, now, opts)
+	if n.driven = n.machine; n.w.plan.connector {
+		n.driven = n.embed(env)
+	}
 	n.opener.Overhear[wire.Responses] = true
 }
 
@@ -47,10 +57,10 @@ func (n *nodeParty) halt(power bool) {
 	}
 }
 
-func (n *nodeParty) Receive(now mono.Time, d *wire.Datagram) { n.machine.Receive(now, d) }
+func (n *nodeParty) Receive(now mono.Time, d *wire.Datagram) { n.driven.Receive(now, d) }
 
 func (n *nodeParty) Advance(now mono.Time) mono.Time {
-	next := n.machine.Advance(now)
+	next := n.driven.Advance(now)
 	n.w.observe(n.machine.Member)
 	n.w.checkMemory(n.name, n.machine.Relay.Counts().Bytes)
 	if n.w.primaries() > 1 {

@@ -31,6 +31,7 @@ type plan struct {
 	handling  time.Duration
 	events    float64
 	rewriting bool
+	connector bool // The nodes call the handler themselves, and the upstream is idle.
 }
 
 func (w *world) build() {
@@ -50,7 +51,7 @@ func (w *world) build() {
 		lazyReaders: w.chance(0.3),
 
 		serial: w.chance(0.5), handling: pick(w, 0, 0, time.Millisecond, 30*time.Millisecond),
-		events: pick(w, 0, 0.3), rewriting: w.chance(0.4),
+		events: pick(w, 0, 0.3), rewriting: w.chance(0.4), connector: w.chance(0.2),
 	}
 	// Keep runs short: many small ones find more than a few large ones.
 	switch {

@@ -25,6 +25,9 @@ func (w *world) play() {
 		t.finish()
 	}
 	w.await(patience, w.unfinished)
+	if w.split() {
+		w.mend()
+	}
 	w.awaitStablePrimary()
 
 	w.logf("all is mended")
@@ -131,6 +134,9 @@ func (w *world) leaked() string {
 	for _, n := range w.nodes {
 		if s := n.status(); s.Streams != 0 || s.QueuedBytes != 0 {
 			return fmt.Sprintf("%s still holds %d streams and %d bytes", n.name, s.Streams, s.QueuedBytes)
+		}
+		if c := n.connector; c != nil && (c.Counts().Streams != 0 || c.Counts().Bytes != 0) {
+			return fmt.Sprintf("the connector of %s still holds %+v", n.name, c.Counts())
 		}
 	}
 	return w.upstream.leaked()

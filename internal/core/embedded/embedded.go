@@ -53,7 +53,9 @@ func (m *Machine) renew() {
 	if m.upstream != nil {
 		m.upstream.Resign()
 	}
-	m.epoch = m.node.Epoch()
+	if m.epoch = m.node.Epoch(); m.epoch == 0 {
+		m.out.Drop(wire.Forwards) // They were for the last upstream.
+	}
 	m.env.Out = wire.NewOutbox(m.env.Config.Network.MTU - wire.IPOverhead)
 	m.upstream = upstream.New(m.env, upstream.Options{Serial: true, Connector: &m.opts.Connector})
 	m.served = m.opts.Serve(m.upstream)

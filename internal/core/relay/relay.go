@@ -20,6 +20,9 @@ type Options struct {
 	// ran, so two primaries must never differ on a rejection. A halt or a block
 	// then holds requests back, and the screen sees no settings.
 	Delay bool
+	// Serial forwards a stream's requests one at a time, as a connector runs them,
+	// so that the rest stay within reach of a halt.
+	Serial bool
 }
 
 // A Relay is the state of every stream that a node knows.

@@ -31,10 +31,13 @@ func (r *Relay) forward(now mono.Time, s *stream) {
 	if !r.primary() {
 		return
 	}
-	if r.opts.Screen == nil && s.terminal.gate.open {
+	if r.opts.Screen == nil && s.terminal.gate.open && !r.opts.Serial {
 		s.passed = s.requests.Have()
 	}
 	for s.passed = max(s.passed, s.requests.Base()); s.passed < s.requests.Have(); s.passed++ {
+		if r.opts.Serial && s.passed > s.requests.Base() {
+			break
+		}
 		seq := s.passed + 1
 		if s.screened < seq {
 			if s.passed > s.requests.Base() && (s.requests.Bytes() > swollen || !r.requests.Fits(0)) {
