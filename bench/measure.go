@@ -33,36 +33,6 @@ func (t *trial) paced(rate float64) load.Plan {
 	return p
 }
 
-// bestWindow tries the contender's windows, once in a run for each body size.
-func (t *trial) bestWindow(size int) int {
-	key := tuning{t.contender, size}
-	if window, known := t.windows[key]; known || t.contender.windows == nil {
-		return window
-	}
-	candidates, best := t.contender.windows(size), 0.0
-	for _, window := range candidates {
-		var rate float64
-		err := t.attempt(func(try *trial) {
-			try.lan, try.system = t.lan, t.system
-			ld := try.startLoad(load.Plan{Size: size, Streams: 1, Window: window}, 1)
-			rate = warmThenMark(ld, t.duration/2).Rate
-			ld.Stop()
-		})
-		if err != nil && best == 0 {
-			t.Fatalf("window %d: %v", window, err)
-		}
-		if err != nil {
-			break // It overflows a socket buffer, and so would the larger ones.
-		}
-		if rate >= best {
-			best, t.windows[key] = rate, window
-		}
-	}
-	t.sheet.Setup = append(t.sheet.Setup,
-		fmt.Sprintf("Window for %s at %d bytes: %d, the best of %v.", t.contender, size, t.windows[key], candidates))
-	return t.windows[key]
-}
-
 func (t *trial) startLoad(p load.Plan, processes int) *rig.Load {
 	return rig.StartLoad(t, t.lan, t.system, p, processes)
 }

@@ -19,11 +19,6 @@ type run struct {
 	windows  map[tuning]int
 }
 
-type tuning struct {
-	contender *contender
-	size      int
-}
-
 func newRun(o options, progress io.Writer) *run {
 	var names []string
 	for _, c := range contenders {

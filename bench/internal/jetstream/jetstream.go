@@ -90,6 +90,11 @@ func Windows(size int) []int {
 	return []int{max(1, most/16), most / 4, most}
 }
 
+func tuneRuntime() {
+	rig.ShareCores()
+	debug.SetGCPercent(gcPercent)
+}
+
 type member struct {
 	Name  string
 	Addr  netip.Addr
@@ -98,7 +103,7 @@ type member struct {
 }
 
 var serverRole = rig.NewRole("jetstream-server", func(m member) error {
-	debug.SetGCPercent(gcPercent)
+	tuneRuntime()
 	o := &server.Options{
 		ServerName: m.Name, Host: m.Addr.String(), Port: clientPort, MaxPayload: 2 << 20,
 		JetStream: true, StoreDir: m.Dir, NoSigs: true,

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -16,7 +15,7 @@ import (
 )
 
 func (a access) connect(options ...js.JetStreamOpt) (js.JetStream, error) {
-	debug.SetGCPercent(gcPercent)
+	tuneRuntime()
 	conn, err := nats.Connect(strings.Join(a.URLs, ","), nats.DontRandomize(), nats.SkipSubjectValidation(),
 		nats.ReconnectWait(10*time.Millisecond), nats.ReconnectJitter(0, 0))
 	if err != nil {

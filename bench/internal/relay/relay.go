@@ -22,6 +22,7 @@ var (
 type hop struct{ From, To netip.AddrPort }
 
 var server = rig.NewRole("relay", func(hops []hop) error {
+	rig.ShareCores()
 	failed := make(chan error)
 	for _, h := range hops {
 		in, err := listen(h.From)
@@ -71,10 +72,10 @@ func Start(t lan.T, l *lan.LAN) *rig.System {
 	}
 }
 
-// Windows returns the windows worth trying for a body size: from one GSO send
+// Windows returns the windows worth trying for a body size: from a few GSO sends
 // to as many datagrams as fill most of a socket's buffer.
 func Windows(size int) (windows []int) {
-	for _, datagrams := range []int{maxSegments, 3 * maxSegments, 8 * maxSegments, 20 * maxSegments, 50 * maxSegments} {
+	for _, datagrams := range []int{3 * maxSegments, 8 * maxSegments, 20 * maxSegments, 50 * maxSegments} {
 		if size <= maxDatagram {
 			windows = append(windows, datagrams*(maxDatagram/size))
 		} else if w := datagrams * pieceSize / size; w > 0 {

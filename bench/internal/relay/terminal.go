@@ -17,6 +17,7 @@ const (
 )
 
 var terminal = rig.NewRole("relay-terminal", func(p load.Plan) error {
+	rig.ShareCores()
 	open := func() (load.Stream, error) {
 		in, err := listen(responses)
 		if err != nil {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"runtime"
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/lan"
@@ -65,6 +66,10 @@ func PlayRole() {
 	}
 	os.Exit(0)
 }
+
+// ShareCores tunes a rival's process for a machine that it shares with the
+// others: threads that only compete for the same cores cost more than they bring.
+func ShareCores() { runtime.GOMAXPROCS(max(1, runtime.NumCPU()/2)) }
 
 // Must fails the trial on an error.
 func Must(t lan.T, err error) {
