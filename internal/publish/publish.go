@@ -106,6 +106,7 @@ type lane struct {
 	room     chan struct{} // Signalled after inFlight falls.
 	turn     chan struct{} // Holds the right to print, while it is offered.
 	next     *lane
+	copied   bool // The receiver's outcomes no longer borrow from the stream.
 }
 
 // A batch is the requests of one Send that have no outcome yet.

@@ -32,15 +32,24 @@ func (r *run) receive(ctx context.Context, l *lane) error {
 			}
 			return err
 		}
-		outcomes := withoutEvents(space[:n])
-		for rest := outcomes; len(rest) > 0; {
+		var settled int
+		l.copied = false
+		for rest := withoutEvents(space[:n]); len(rest) > 0; {
 			if b.count == 0 {
-				if b, err = l.nextBatch(ctx, ordered); err != nil {
-					return err
+				select {
+				case b = <-l.batches:
+				case <-ctx.Done():
+					return ctx.Err()
+				}
+				if ordered {
+					if rest, err = l.awaitTurn(ctx, rest, space); err != nil {
+						return err
+					}
+					now = r.now()
 				}
 			}
 			part := rest[:min(b.count, len(rest))]
-			rest = rest[len(part):]
+			rest, settled = rest[len(part):], settled+len(part)
 			r.tally.settle(part, now, now-b.dueAt, r.offset(1), now-max(last, b.sentAt))
 			// With nothing more at hand, print now: the next outcome may be far off.
 			if err := r.output.print(b.line, part, len(rest) == 0 || ordered); err != nil {
@@ -53,7 +62,7 @@ func (r *run) receive(ctx context.Context, l *lane) error {
 				l.next.turn <- struct{}{}
 			}
 		}
-		l.inFlight.Add(-int64(len(outcomes)))
+		l.inFlight.Add(-int64(settled))
 		select {
 		case l.room <- struct{}{}:
 		default:
@@ -65,22 +74,45 @@ func withoutEvents(results []terminal.Result) []terminal.Result {
 	return slices.DeleteFunc(results, func(r terminal.Result) bool { return r.Kind == terminal.Event })
 }
 
-// nextBatch takes the oldest batch and, if ordered, waits for the turn to print it.
-func (l *lane) nextBatch(ctx context.Context, ordered bool) (b batch, err error) {
-	select {
-	case b = <-l.batches:
-	case <-ctx.Done():
-		return b, ctx.Err()
-	}
-	if !ordered {
-		return b, nil
-	}
+// awaitTurn waits for the turn to print, and returns the outcomes in hand and
+// those that came meanwhile. It goes on receiving because only that acknowledges:
+// if the lanes that wait kept their replies in the cluster's queues, there might
+// be no room left for the one reply that they are all waiting for.
+func (l *lane) awaitTurn(ctx context.Context, inHand, space []terminal.Result) ([]terminal.Result, error) {
 	select {
 	case <-l.turn:
-		return b, nil
-	case <-ctx.Done():
-		return b, ctx.Err()
+		return inHand, nil
+	default:
 	}
+	waiting, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() {
+		select {
+		case <-l.turn:
+			stop()
+		case <-ctx.Done():
+		}
+	}()
+	// Those that an earlier wait left over are copies already.
+	if !l.copied {
+		inHand, l.copied = appendCopies(nil, inHand), true
+	}
+	for {
+		n, err := l.Recv(waiting, space)
+		if err != nil { // A stream that has failed says so again at the next Recv.
+			<-waiting.Done()
+			return inHand, ctx.Err()
+		}
+		inHand = appendCopies(inHand, withoutEvents(space[:n]))
+	}
+}
+
+func appendCopies(to, results []terminal.Result) []terminal.Result {
+	for _, res := range results {
+		res.Body = bytes.Clone(res.Body)
+		to = append(to, res)
+	}
+	return to
 }
 
 // output prints outcomes.
