@@ -17,13 +17,14 @@ import (
 	"github.com/understudy-ha/understudy/internal/setup"
 )
 
-// A cluster is copies of this program on loopback, with all their files in one
-// temporary directory.
-type cluster struct {
+// A Cluster is copies of this program on loopback, with all their files in one
+// temporary directory. The examples use it too. The goroutine that starts them
+// must stay locked to its thread, whose end kills them.
+type Cluster struct {
 	dir       string
 	file      string
-	cfg       *config.Config
-	admin     *admin.Client
+	Config    *config.Config
+	Admin     *admin.Client
 	processes map[string]*process
 }
 
@@ -32,8 +33,8 @@ type process struct {
 	done chan struct{}
 }
 
-// configure makes the directory and the files. Call close even if it fails.
-func (c *cluster) configure() (err error) {
+// Configure makes the directory and the files. Call Close even if it fails.
+func (c *Cluster) Configure() (err error) {
 	// Under systemd these would lead to a real cluster's keys, state and unit.
 	for _, name := range []string{"CREDENTIALS_DIRECTORY", "STATE_DIRECTORY", "NOTIFY_SOCKET"} {
 		if err := os.Unsetenv(name); err != nil {
@@ -52,25 +53,26 @@ func (c *cluster) configure() (err error) {
 	if c.file, err = setup.Write(c.dir, setup.Options{Network: "127.0.0.1/32", Upstream: spare.LocalAddr().String()}); err != nil {
 		return err
 	}
-	if c.cfg, err = config.Load(c.file); err != nil {
+	if c.Config, err = config.Load(c.file); err != nil {
 		return err
 	}
-	if _, _, err := c.cfg.Interface(); err != nil {
+	if _, _, err := c.Config.Interface(); err != nil {
 		return errors.New("the loopback interface is not up: run `ip link set lo up`")
 	}
-	c.admin, err = admin.Dial(c.cfg)
+	c.Admin, err = admin.Dial(c.Config)
 	return err
 }
 
-func (c *cluster) path(name string) string { return filepath.Join(c.dir, name) }
+// Path returns the path of a file in the directory.
+func (c *Cluster) Path(name string) string { return filepath.Join(c.dir, name) }
 
-// start runs this program with args, and returns the process id.
-func (c *cluster) start(name string, args ...string) (int, error) {
+// Start runs this program with args, and returns the process id.
+func (c *Cluster) Start(name string, args ...string) (int, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return 0, err
 	}
-	log, err := os.Create(c.path(name + ".log"))
+	log, err := os.Create(c.Path(name + ".log"))
 	if err != nil {
 		return 0, err
 	}
@@ -89,15 +91,18 @@ func (c *cluster) start(name string, args ...string) (int, error) {
 	return p.Pid, nil
 }
 
+// Kill is kill -9 for the named process. It returns once that is gone.
+func (c *Cluster) Kill(name string) { c.processes[name].stop() }
+
 func (p *process) stop() {
 	_ = p.Kill() // It may have ended already.
 	<-p.done
 }
 
-// awaitHealth waits until the cluster is whole.
-func (c *cluster) awaitHealth(ctx context.Context) (report.Cluster, error) {
+// AwaitHealth waits until the cluster is whole.
+func (c *Cluster) AwaitHealth(ctx context.Context) (report.Cluster, error) {
 	for deadline := time.Now().Add(15 * time.Second); ; time.Sleep(20 * time.Millisecond) {
-		status, err := c.admin.Status(ctx)
+		status, err := c.Admin.Status(ctx)
 		if err == nil && status.Health == report.OK {
 			return status, nil
 		}
@@ -114,11 +119,11 @@ func (c *cluster) awaitHealth(ctx context.Context) (report.Cluster, error) {
 }
 
 // crashes returns the log of each process that has ended.
-func (c *cluster) crashes() (err error) {
+func (c *Cluster) crashes() (err error) {
 	for name, p := range c.processes {
 		select {
 		case <-p.done:
-			log, readErr := os.ReadFile(c.path(name + ".log"))
+			log, readErr := os.ReadFile(c.Path(name + ".log"))
 			err = errors.Join(err, fmt.Errorf("%s stopped:\n%s", name, log), readErr)
 		default:
 		}
@@ -126,12 +131,13 @@ func (c *cluster) crashes() (err error) {
 	return err
 }
 
-func (c *cluster) close() error {
+// Close kills the processes and removes the directory.
+func (c *Cluster) Close() error {
 	for _, p := range c.processes {
 		p.stop()
 	}
-	if c.admin != nil {
-		c.admin.Close()
+	if c.Admin != nil {
+		c.Admin.Close()
 	}
 	return os.RemoveAll(c.dir)
 }

@@ -33,8 +33,8 @@ func Run(ctx context.Context, out io.Writer) (err error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	d := demo{out: out}
-	defer func() { err = errors.Join(cmp.Or(context.Cause(ctx), err), d.close()) }()
-	if err := d.configure(); err != nil {
+	defer func() { err = errors.Join(cmp.Or(context.Cause(ctx), err), d.Close()) }()
+	if err := d.Configure(); err != nil {
 		return err
 	}
 	primary, err := d.startAll(ctx)
@@ -53,7 +53,7 @@ func Run(ctx context.Context, out io.Writer) (err error) {
 }
 
 type demo struct {
-	cluster
+	Cluster
 	out io.Writer
 }
 
@@ -66,18 +66,18 @@ func (d *demo) startAll(ctx context.Context) (string, error) {
 		name string
 		args []string
 	}{
-		{"upstream", []string{"upstream", "--out", d.path(upstreamOutput)}},
+		{"upstream", []string{"upstream", "--out", d.Path(upstreamOutput)}},
 		{"arbiter x", []string{"arbiter", "--name", "x"}},
 		{"node a", []string{"node", "--name", "a"}},
 		{"node b", []string{"node", "--name", "b"}},
 	} {
-		pid, err := d.start(p.name, p.args...)
+		pid, err := d.Start(p.name, p.args...)
 		if err != nil {
 			return "", err
 		}
 		d.say("  %-9s  pid %d", p.name, pid)
 	}
-	status, err := d.awaitHealth(ctx)
+	status, err := d.AwaitHealth(ctx)
 	if err != nil {
 		return "", err
 	}
@@ -93,7 +93,7 @@ func (d *demo) publishAndKill(ctx context.Context, primary string) (publish.Summ
 		return victim.Kill()
 	}}
 	replies.Grow(requests * (bodySize + 1))
-	summary, err := publish.Run(ctx, d.cfg, publish.Numbers(requests, bodySize), publish.Options{
+	summary, err := publish.Run(ctx, d.Config, publish.Numbers(requests, bodySize), publish.Options{
 		Terminal: terminal.Options{Name: "demo", Window: 4096},
 		Streams:  1,
 		Rate:     rate,
@@ -125,7 +125,7 @@ func (t *tripwire) Write(p []byte) (int, error) {
 }
 
 func (d *demo) showSwap(ctx context.Context, killed string) error {
-	status, err := d.admin.Status(ctx)
+	status, err := d.Admin.Status(ctx)
 	if err != nil {
 		return err
 	}
@@ -134,10 +134,10 @@ func (d *demo) showSwap(ctx context.Context, killed string) error {
 	}
 	swap := status.History[len(status.History)-1]
 	d.say("  %s took over, epoch %d: %s", swap.Primary, swap.Epoch, swap.Reason)
-	if _, err := d.start("node "+killed, "node", "--name", killed); err != nil {
+	if _, err := d.Start("node "+killed, "node", "--name", killed); err != nil {
 		return err
 	}
-	if status, err = d.awaitHealth(ctx); err != nil {
+	if status, err = d.AwaitHealth(ctx); err != nil {
 		return err
 	}
 	for _, n := range status.Nodes {
@@ -149,7 +149,7 @@ func (d *demo) showSwap(ctx context.Context, killed string) error {
 }
 
 func (d *demo) audit(replies io.Reader) error {
-	received, err := os.Open(d.path(upstreamOutput))
+	received, err := os.Open(d.Path(upstreamOutput))
 	if err != nil {
 		return err
 	}
