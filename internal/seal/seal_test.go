@@ -1,0 +1,132 @@
+package seal
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+var (
+	keys            = Keys{Data: Keyring{Send: Key{1}}, Control: Keyring{Send: Key{2}}}
+	sender, opening = wire.Sender{1}, wire.Sender{2}
+	toNodes         = wire.Route{Audience: wire.Requests}
+)
+
+func sealed(s *Sealer, route wire.Route, body string) []byte {
+	out := wire.NewOutbox(1472)
+	out.Add(route, wire.KindSegment, []byte(body))
+	return slices.Clone(s.Seal(out)[0].Data)
+}
+
+func verdict(o *Opener, datagram []byte) Verdict {
+	return o.Open(slices.Clone(datagram), new(wire.Datagram))
+}
+
+func expect(t *testing.T, what string, got, want Verdict) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: %v, want %v", what, got, want)
+	}
+}
+
+func TestOnlyTheGenuineDatagramOpensAndOnlyOnce(t *testing.T) {
+	o := NewOpener(7, opening, keys)
+	datagram := sealed(NewSealer(7, sender, keys), toNodes, "a secret")
+	if bytes.Contains(datagram, []byte("secret")) {
+		t.Fatal("the body is in the clear")
+	}
+	for bit := range 8 * len(datagram) {
+		bent := slices.Clone(datagram)
+		if bent[bit/8] ^= 1 << (bit % 8); verdict(o, bent) == Opened {
+			t.Fatalf("it opens with bit %d flipped", bit)
+		}
+	}
+	for n := range datagram {
+		if verdict(o, datagram[:n]) == Opened {
+			t.Fatalf("it opens cut to %d bytes", n)
+		}
+	}
+	if len(o.young) != 0 {
+		t.Fatal("forgeries left state behind")
+	}
+	expect(t, "genuine", verdict(o, datagram), Opened)
+	expect(t, "again", verdict(o, datagram), Replayed)
+	expect(t, "other cluster", verdict(NewOpener(8, opening, keys), datagram), OtherCluster)
+	expect(t, "for another", verdict(o, sealed(NewSealer(7, sender, keys), wire.Route{Audience: wire.Responses, To: 5}, "")), ForAnother)
+
+	impostor := NewSealer(7, wire.Sender{3}, Keys{Control: keys.Data})
+	expect(t, "a command under the data key", verdict(o, sealed(impostor, wire.Route{Audience: wire.Control}, "")), UnknownKey)
+}
+
+func TestRotation(t *testing.T) {
+	s, o := NewSealer(7, sender, keys), NewOpener(7, opening, keys)
+	old := sealed(s, toNodes, "")
+	both := Keys{Data: Keyring{Send: Key{3}, Accept: []Key{{1}}}}
+	s.SetKeys(both)
+	expect(t, "before it is added", verdict(o, sealed(s, toNodes, "")), UnknownKey)
+	o.SetKeys(both)
+	expect(t, "new key", verdict(o, sealed(s, toNodes, "")), Opened)
+	expect(t, "old key", verdict(o, old), Opened)
+	s.SetKeys(keys)
+	expect(t, "back to the old key, with a fresh nonce", verdict(o, sealed(s, toNodes, "")), Opened)
+	o.SetKeys(Keys{Data: Keyring{Send: Key{3}}})
+	expect(t, "retired", verdict(o, sealed(s, toNodes, "")), UnknownKey)
+}
+
+func TestWindowAdmitsEachCounterOnce(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 1))
+	var w window
+	seen, top := map[uint64]bool{}, uint64(3000)
+	for range 200_000 {
+		n := top - 3000 + r.Uint64N(3010)
+		if r.IntN(5000) == 0 {
+			n += 5000
+		}
+		fresh := w.admit(n)
+		if fresh && seen[n] || !fresh && !seen[n] && n+1900 > top {
+			t.Fatalf("counter %d with the highest at %d: admitted %v, seen %v", n, top, fresh, seen[n])
+		}
+		seen[n], top = seen[n] || fresh, max(top, n)
+	}
+}
+
+func TestBurstsSuitSegmentationOffload(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 1))
+	s, o, out := NewSealer(7, sender, keys), NewOpener(7, opening, keys), wire.NewOutbox(1472)
+	for range 200 {
+		var sent, got []byte
+		for range r.IntN(200) {
+			body := bytes.Repeat([]byte{byte(r.Uint32())}, r.IntN(out.Room()+1)>>r.IntN(2))
+			out.Add(toNodes, wire.KindSegment, body)
+			sent = append(append(sent, body...), '|')
+		}
+		for _, b := range s.Seal(out) {
+			if b.Size > 1472 || len(b.Data) > maxBurstBytes || len(b.Data) > maxBurstDatagrams*b.Size {
+				t.Fatalf("a burst of %d bytes in datagrams of %d", len(b.Data), b.Size)
+			}
+			for datagram := range slices.Chunk(b.Data, b.Size) {
+				var d wire.Datagram
+				expect(t, "a datagram of a burst", o.Open(datagram, &d), Opened)
+				for _, body, ok := d.Records.Next(); ok; _, body, ok = d.Records.Next() {
+					got = append(append(got, body...), '|')
+				}
+			}
+		}
+		if !bytes.Equal(got, sent) {
+			t.Fatal("the records that came out are not those that went in")
+		}
+	}
+}
+
+func FuzzOpen(f *testing.F) {
+	genuine := sealed(NewSealer(7, sender, keys), toNodes, "body")
+	f.Add(genuine)
+	f.Fuzz(func(t *testing.T, datagram []byte) {
+		if opened := verdict(NewOpener(7, opening, keys), datagram) == Opened; opened != bytes.Equal(datagram, genuine) {
+			t.Fatalf("%x opened: %v", datagram, opened)
+		}
+	})
+}
