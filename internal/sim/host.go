@@ -145,6 +145,9 @@ func (h *host) turn() {
 		switch verdict := h.opener.Open(h.buf, &opened); verdict {
 		case seal.Opened:
 			opened.Source = d.from.address()
+			if w.garble != nil {
+				w.garble(opened.Records)
+			}
 			h.party.Receive(now, &opened)
 		case seal.ForAnother, seal.Replayed:
 		default:

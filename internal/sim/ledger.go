@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/understudy-ha/understudy/internal/core/relay"
+	"github.com/understudy-ha/understudy/internal/core/upstream"
 	"github.com/understudy-ha/understudy/internal/settings"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -59,6 +60,10 @@ type account struct {
 	events   [][]byte // Pushed, and not yet read.
 	// mayBeLost is set once the upstream has had cause to forget the stream.
 	mayBeLost bool
+
+	// With a journal.
+	lastInRun              wire.Seq // Since the upstream started.
+	pushed, doubtfulEvents int      // Events, and how many were pushed before a crash.
 }
 
 type entry struct {
@@ -70,17 +75,20 @@ type entry struct {
 	reply    []byte
 	// The terminal has been told that it did not run.
 	rejected bool
+	told     bool    // The terminal has the handler's outcome.
 	calls    []*call // With a connector.
 }
 
 // checkDelivery holds the upstream to once, in order, with no gap, and whole.
-func (w *world) checkDelivery(id wire.StreamID, terminal string, seq wire.Seq, body []byte) *account {
+func (w *world) checkDelivery(d *upstream.Delivery) *account {
+	id, terminal, seq, body := d.Stream.ID(), d.Stream.Terminal(), d.Stream.Number(d.Seq), d.Body
 	a := w.ledger[id]
 	switch {
 	case a == nil || int(seq) > len(a.requests):
 		w.fail("request %d of stream %v was delivered, but never sent", seq, id)
 	case terminal != a.terminal:
 		w.fail("a request of %s was delivered as %s's", a.terminal, terminal)
+	case w.plan.journal && w.checkRedelivery(a, seq, d.Redelivered):
 	case seq <= a.lastRun:
 		w.fail("request %d of %s was delivered after request %d", seq, a.terminal, a.lastRun)
 	}
@@ -96,7 +104,7 @@ func (w *world) checkDelivery(id wire.StreamID, terminal string, seq wire.Seq, b
 	if !w.isEdition(body, e.body) {
 		w.fail("request %d of %s was delivered with a body that nobody sent", seq, a.terminal)
 	}
-	a.lastRun, e.ran = seq, true
+	a.lastRun, e.ran = max(a.lastRun, seq), true
 	return a
 }
 
@@ -123,6 +131,9 @@ func (w *world) checkOutcome(a *account, seq wire.Seq, kind wire.AnswerKind, bod
 	case w.plan.connector:
 		w.checkConnectorOutcome(a, seq, kind, body)
 	case e.answered && kind == e.kind && bytes.Equal(body, e.reply):
+		e.told = true
+	case kind == wire.Unknown && w.plan.journal && w.upstream.run > 1 && w.mayScreenOut(e.body):
+		w.mark("rejected by a node, but may have run")
 	case kind == wire.Rejected && !e.ran && w.mayScreenOut(e.body):
 		e.rejected = true
 		w.mark("rejected by a node")
@@ -133,7 +144,15 @@ func (w *world) checkOutcome(a *account, seq wire.Seq, kind wire.AnswerKind, bod
 	}
 }
 
+// mayLoseEvent reports whether the next event may have died with the upstream.
+func (a *account) mayLoseEvent() bool {
+	return len(a.events) > 0 && a.pushed-len(a.events) < a.doubtfulEvents
+}
+
 func (w *world) checkEvent(a *account, body []byte) {
+	for a.mayLoseEvent() && !bytes.Equal(body, a.events[0]) {
+		a.events = a.events[1:]
+	}
 	if len(a.events) == 0 || !bytes.Equal(body, a.events[0]) {
 		w.fail("%s got an event that is not the next one pushed", a.terminal)
 	}

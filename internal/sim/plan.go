@@ -32,6 +32,9 @@ type plan struct {
 	events    float64
 	rewriting bool
 	connector bool // The nodes call the handler themselves, and the upstream is idle.
+	journal   bool
+	named     bool // Each terminal also delivers a file on a named stream.
+	syncing   time.Duration
 }
 
 func (w *world) build() {
@@ -67,6 +70,7 @@ func (w *world) build() {
 			p.faults = append(p.faults, f)
 		}
 	}
+	w.planJournal()
 	w.configure()
 	w.logf("%+v\n%+v", *p, *w.cfg)
 

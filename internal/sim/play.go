@@ -9,14 +9,17 @@ import (
 // for a slow handler working through a full window.
 const patience = 30 * time.Second
 
-func (w *world) play() {
+func (w *world) weather() {
 	w.storm = true
 	for _, h := range w.hosts {
 		w.after(w.upTo(40*time.Millisecond), h.start)
 	}
 	w.after(w.upTo(w.plan.faultGap), w.strike)
 	w.pass(w.plan.storm)
+}
 
+func (w *world) play() {
+	w.weather()
 	w.logf("the storm is over")
 	w.storm = false
 	w.mend()

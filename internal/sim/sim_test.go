@@ -25,6 +25,7 @@ var (
 var rare = []string{
 	"two primaries", "stale forward", "resend", "socket overflow", "no room at a node", "eviction", "unproven sender",
 	"open refused", "stream expired", "unknown outcome", "rejected by a node", "event",
+	"redelivery", "clean stop", "disk fault", "inherited outcome", "journal thrown away",
 	"connector repeat", "unflagged on an adopted stream",
 	wire.ReasonSilent.String(), wire.ReasonDied.String(), wire.ReasonUpstream.String(), wire.ReasonDeafToRequests.String(),
 	wire.ReasonSwitchover.String(), wire.ReasonPromoted.String(), wire.ReasonSuperseded.String(),

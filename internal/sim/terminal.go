@@ -15,7 +15,8 @@ type terminalParty struct {
 	*host
 	machine *terminal.Machine
 	users   []*user
-	quota   int // Requests still to be asked for.
+	resumer *resumer // Nil unless the plan has names.
+	quota   int      // Requests still to be asked for.
 	closing bool
 }
 
@@ -33,6 +34,9 @@ type user struct {
 func newTerminal(w *world, name string) *terminalParty {
 	t := &terminalParty{quota: w.plan.requests}
 	t.host = w.addHost(name, t, wire.Responses)
+	if w.plan.named {
+		t.resumer = newResumer(t)
+	}
 	return t
 }
 
@@ -42,6 +46,9 @@ func (t *terminalParty) boot(env core.Env, _ mono.Time) {
 		t.users = append(t.users, &user{t: t})
 	}
 	t.after(0, t.demand)
+	if t.resumer != nil {
+		t.resumer.boot()
+	}
 }
 
 func (t *terminalParty) halt(bool) {}
@@ -81,6 +88,9 @@ func (t *terminalParty) unfinished() string {
 		if len(u.backlog) > 0 {
 			return t.name + " cannot open a stream"
 		}
+	}
+	if t.resumer != nil {
+		return t.resumer.unfinished()
 	}
 	return ""
 }
@@ -131,7 +141,7 @@ func (u *user) step() {
 	}
 	// Streams are closed when idle, so that a limit on their number starves nobody.
 	idle := s.State() == terminal.Open && len(u.backlog) == 0 && int(u.read) == len(a.requests)
-	if idle && len(a.events) > 0 {
+	if idle && len(a.events) > 0 && a.pushed > a.doubtfulEvents {
 		w.fail("%s has all its outcomes, but not the events pushed before them", t.name)
 	}
 	if s.State() == terminal.Refused || idle && (t.closing || w.chance(0.05)) {

@@ -13,6 +13,7 @@ type upstreamParty struct {
 	*host
 	machine              *upstream.Machine
 	running, mostRunning int
+	upstreamDisk
 }
 
 func newUpstream(w *world) *upstreamParty {
@@ -23,13 +24,24 @@ func newUpstream(w *world) *upstreamParty {
 }
 
 func (u *upstreamParty) boot(env core.Env, _ mono.Time) {
-	u.machine, u.running = upstream.New(env, upstream.Options{Serial: u.w.plan.serial}), 0
+	u.machine, u.running = upstream.New(env, upstream.Options{Serial: u.w.plan.serial, Journal: u.w.plan.journal}), 0
+	if u.w.plan.journal {
+		u.restore()
+	}
 }
 
-func (u *upstreamParty) halt(bool) {
+func (u *upstreamParty) halt(power bool) {
 	c := u.machine.Counts()
 	u.w.Marks["stale forward"] += int(c.Stale)
 	u.w.Marks["open refused"] += int(c.Refused)
+	if u.w.plan.journal {
+		u.stopJournal(power)
+	} else {
+		u.forgetAll()
+	}
+}
+
+func (u *upstreamParty) forgetAll() {
 	for _, a := range u.w.ledger {
 		a.mayBeLost = true
 	}
@@ -40,7 +52,7 @@ func (u *upstreamParty) Receive(now mono.Time, d *wire.Datagram) { u.machine.Rec
 func (u *upstreamParty) Advance(now mono.Time) mono.Time {
 	w, m := u.w, u.machine
 	for d := new(upstream.Delivery); m.Next(d); d = new(upstream.Delivery) {
-		a := w.checkDelivery(d.Stream.ID(), d.Stream.Terminal(), d.Seq, d.Body)
+		a := w.checkDelivery(d)
 		u.running++
 		u.mostRunning = max(u.mostRunning, u.running)
 		if w.plan.handling == 0 {
@@ -50,6 +62,7 @@ func (u *upstreamParty) Advance(now mono.Time) mono.Time {
 		}
 	}
 	next := m.Advance(now)
+	u.submit()
 	for m.Ended.Len() > 0 {
 		if m.Ended.Pop().Ending() == upstream.Expired {
 			w.mark("stream expired")
@@ -60,13 +73,18 @@ func (u *upstreamParty) Advance(now mono.Time) mono.Time {
 }
 
 func (u *upstreamParty) answer(a *account, d *upstream.Delivery) {
-	w, e := u.w, &a.requests[d.Seq-1]
+	w, e := u.w, &a.requests[d.Stream.Number(d.Seq)-1]
 	if !w.isEdition(d.Body, e.body) {
 		w.fail("the body of request %d of %s changed while the handler held it", d.Seq, a.terminal)
 	}
 	// Pushed first, so that the stream's last outcome comes after every event.
-	if event := w.body(); w.chance(w.plan.events) && u.machine.Push(d.Stream, event) == nil {
+	event := w.body()
+	if w.plan.journal { // Some may be lost in a crash, so each must be told from the rest.
+		event = fmt.Append(nil, a.pushed+1)
+	}
+	if w.chance(w.plan.events) && u.machine.Push(d.Stream, event) == nil {
 		a.events = append(a.events, event)
+		a.pushed++
 	}
 	e.answered, e.reply = true, w.body()
 	e.kind = pick(w, wire.Replied, wire.Replied, wire.Replied, wire.Replied, wire.Rejected, wire.Unknown)
@@ -75,7 +93,7 @@ func (u *upstreamParty) answer(a *account, d *upstream.Delivery) {
 }
 
 func (u *upstreamParty) leaked() string {
-	if c := u.machine.Counts(); c.Streams != 0 || c.Bytes != 0 {
+	if c := u.machine.Counts(); c.Streams != 0 || c.Bytes != 0 && !u.w.plan.named {
 		return fmt.Sprintf("the upstream still holds %d streams and %d bytes", c.Streams, c.Bytes)
 	}
 	return ""

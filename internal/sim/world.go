@@ -27,11 +27,12 @@ type Result struct {
 }
 
 type world struct {
-	rand  *rand.Rand
-	plan  plan
-	cfg   *config.Config
-	keys  seal.Keys
-	trace io.Writer
+	rand   *rand.Rand
+	plan   plan
+	cfg    *config.Config
+	keys   seal.Keys
+	trace  io.Writer
+	garble func(records []byte) // For fuzzing.
 
 	now    mono.Time
 	agenda agenda

@@ -118,7 +118,7 @@ func (r *Relay) recall(s *stream) {
 
 func (r *Relay) reject(s *stream, seq wire.Seq, reason []byte) {
 	r.counts.Rejected++
-	r.request = wire.Request{Kind: wire.Reject, Redelivered: r.request.Redelivered, Body: reason}
+	r.request = wire.Request{Kind: wire.Reject, Redelivered: r.request.Redelivered, Key: r.request.Key, Body: reason}
 	r.replace(s, seq, &r.request)
 }
 
