@@ -30,6 +30,7 @@ type Config struct {
 	Nodes    []Node // Exactly two.
 	Arbiters []Arbiter
 	Keys     Keys
+	Hooks    Hooks
 
 	dir string // Where the file is; relative paths start here.
 }

@@ -57,6 +57,7 @@ func TestDefaultsHoweverTheFileIsSaved(t *testing.T) {
 		Nodes:    []Node{{Name: "a"}, {Name: "b", State: dir + "/elsewhere"}},
 		Arbiters: []Arbiter{{Name: "x", Weight: 100}},
 		Keys:     Keys{dir + "/data.key", dir + "/control.key"},
+		Hooks:    Hooks{Timeout: 5 * time.Second},
 		dir:      dir,
 	}
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(sample)

@@ -49,6 +49,7 @@ type file struct {
 		Data    string `toml:"data"`
 		Control string `toml:"control"`
 	} `toml:"keys"`
+	Hooks hooksTable `toml:"hooks"`
 	Nodes []struct {
 		Name      string `toml:"name"`
 		WatchPort value  `toml:"watch_port"`
@@ -88,7 +89,8 @@ func parse(r io.Reader, dir string) (*Config, error) {
 			Data:    k.path(cmp.Or(f.Keys.Data, "data.key")),
 			Control: k.path(cmp.Or(f.Keys.Control, "control.key")),
 		},
-		dir: dir,
+		Hooks: f.Hooks.check(&k),
+		dir:   dir,
 	}
 	c.Upstream = Upstream{
 		Address:       k.host("upstream.address", f.Upstream.Address),

@@ -86,7 +86,7 @@ func Dial(ctx context.Context, cfg *config.Config, opts Options) (*Client, error
 	c := &Client{loop: l, name: name, window: cmp.Or(opts.Window, defaultWindow), machine: core.New(l.Env, name), streams: map[*Stream]struct{}{}}
 	var life context.Context
 	life, c.stop = context.WithCancel(context.WithoutCancel(ctx))
-	c.done.Go(func() { l.Run(life, c.machine) })
+	c.done.Go(func() { l.Run(life, l.Present(wire.PartyTerminal, name, c.machine)) })
 	c.done.Go(func() { c.closeIdle(life) })
 
 	if _, ok := ctx.Deadline(); !ok {

@@ -75,7 +75,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	// The loop outlives the handlers, to send what they answer.
 	loopCtx, stopLoop := context.WithCancel(context.WithoutCancel(ctx))
 	var wg sync.WaitGroup
-	wg.Go(func() { l.Run(loopCtx, s) })
+	wg.Go(func() { l.Run(loopCtx, l.Present(wire.PartyUpstream, "", s)) })
 	if opts.Ready != nil {
 		opts.Ready()
 	}

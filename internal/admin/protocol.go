@@ -18,6 +18,7 @@ const (
 	OpStatus     Op = "status"
 	OpSwitchover Op = "switchover"
 	OpPromote    Op = "promote"
+	OpTrace      Op = "trace"
 	OpSet        Op = "set"
 	OpDelete     Op = "delete"
 	OpGet        Op = "get"
@@ -28,6 +29,9 @@ const (
 type Request struct {
 	Op   Op            `json:"op"`
 	From settings.Mark `json:"from,omitempty"`
+
+	Query *report.Query `json:"query,omitempty"` // For OpTrace.
+
 	// A setting follows the JSON on lines of its own: escaped, it might not fit.
 	Setting, Value string `json:"-"`
 }
@@ -50,9 +54,10 @@ func (r *Request) Decode(body []byte) error {
 
 // A Reply is a member's answer.
 type Reply struct {
-	Error  string          `json:"error,omitempty"` // Why it refused.
-	Status *report.Member  `json:"status,omitempty"`
-	Items  []settings.Item `json:"items,omitempty"`
-	Next   settings.Mark   `json:"next,omitempty"`  // Zero after the last page.
-	Unfit  bool            `json:"unfit,omitempty"` // A write through this member would fail.
+	Error     string            `json:"error,omitempty"` // Why it refused.
+	Status    *report.Member    `json:"status,omitempty"`
+	Sightings []report.Sighting `json:"sightings,omitempty"`
+	Items     []settings.Item   `json:"items,omitempty"`
+	Next      settings.Mark     `json:"next,omitempty"`  // Zero after the last page.
+	Unfit     bool              `json:"unfit,omitempty"` // A write through this member would fail.
 }

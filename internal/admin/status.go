@@ -74,6 +74,7 @@ func summarise(cfg *config.Config, answers map[string]report.Member) report.Clus
 		return cmp.Or(cmp.Compare(a.Epoch, b.Epoch), cmp.Compare(a.Primary, b.Primary), a.Time.Compare(b.Time))
 	})
 	c.History = slices.CompactFunc(c.History, func(a, b report.Swap) bool { return a.Epoch == b.Epoch && a.Primary == b.Primary })
+	sumKeys(&c)
 	judge(&c)
 	return c
 }

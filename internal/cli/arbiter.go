@@ -18,7 +18,8 @@ func arbiterCommand() *cobra.Command {
 		Example: "  understudy arbiter --name x",
 	}
 	name, level := arbiters.addName(cmd), addLogLevel(cmd, zerolog.InfoLevel)
+	http := addHTTP(cmd)
 	return withConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error {
-		return service.RunArbiter(ctx, cfg, service.ArbiterOptions{Name: *name, Logger: level.logger()})
+		return service.RunArbiter(ctx, cfg, service.ArbiterOptions{Name: *name, Logger: level.logger(), HTTP: *http})
 	})
 }

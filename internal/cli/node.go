@@ -34,7 +34,10 @@ func nodeCommand(prepare func(string, zerolog.Logger) service.NodeOptions) *cobr
 		Example: "  understudy node --name a",
 	}
 	name, level := nodes.addName(cmd), addLogLevel(cmd, zerolog.InfoLevel)
+	http := addHTTP(cmd)
 	return withConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error {
-		return service.RunNode(ctx, cfg, prepare(*name, level.logger()))
+		opts := prepare(*name, level.logger())
+		opts.HTTP = *http
+		return service.RunNode(ctx, cfg, opts)
 	})
 }

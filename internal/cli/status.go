@@ -110,7 +110,7 @@ func writeTable(out io.Writer, c report.Cluster) error {
 		fmt.Fprintf(w, "\t%s\n", problem)
 	}
 	fmt.Fprintf(w, "primary\t%s\nepoch\t%d\n", nameOrNone(c.Primary), c.Epoch)
-	fmt.Fprintf(w, "upstream\t%s, %s\n", c.Upstream.Address, upOrDown(c.Upstream.Up))
+	fmt.Fprintf(w, "upstream\t%s\n", strings.TrimSuffix(c.Upstream.Address+", "+upOrDown(c.Upstream.Up)+", "+printable(c.Upstream.Version), ", "))
 
 	fmt.Fprint(w, "\nNODE\tROLE\tPENDING\tSENT\tCONFIRMED\tFOLLOWING\tADDRESS\tVERSION\n")
 	for _, n := range c.Nodes {
@@ -129,6 +129,8 @@ func writeTable(out io.Writer, c report.Cluster) error {
 	for _, a := range c.Arbiters {
 		fmt.Fprintf(w, "%s\t%s\t%d\t%s\t%s\n", a.Name, upOrDown(a.Up), a.Weight, cmp.Or(a.Address, "-"), cmp.Or(a.Version, "-"))
 	}
+
+	writeProcesses(w, c)
 
 	const shown = 10 // The JSON has them all.
 	if len(c.History) > 0 {

@@ -78,6 +78,7 @@ func (c *Cluster) Start(name string, args ...string) (int, error) {
 	}
 	defer log.Close()
 	cmd := exec.Command(self, append(args, "--config", c.file)...)
+	cmd.Env = append(os.Environ(), "UNDERSTUDY_HTTP=off") // The usual ports may be a real cluster's.
 	cmd.Stderr, cmd.SysProcAttr = log, childAttributes()
 	if err := cmd.Start(); err != nil {
 		return 0, err

@@ -49,7 +49,7 @@ func (s *secret) UnmarshalText(text []byte) error {
 }
 
 func (f *file) keyring() seal.Keyring {
-	ring := seal.Keyring{Send: seal.Key(*f.Current)}
+	ring := seal.Keyring{Send: seal.Key(*f.Current), Switched: f.Previous != nil}
 	for _, s := range []*secret{f.Next, f.Previous} {
 		if s != nil {
 			ring.Accept = append(ring.Accept, seal.Key(*s))

@@ -27,18 +27,20 @@ type monitor struct {
 	keysErr string
 	logged  [seal.Verdicts]uint64
 	logAt   time.Time
-	reload  chan struct{}
+	reload  chan chan struct{} // Each is closed once the files are read.
 	trouble chan struct{}
 
 	newNetwork atomic.Pointer[network]
 	newKeys    atomic.Pointer[seal.Keys]
+	inUse      atomic.Pointer[keyIDs]
 	offline    atomic.Pointer[error]
 	sendError  atomic.Pointer[error]
 	dropSource atomic.Uint32 // The IPv4 address that the last bad datagram came from.
 }
 
 func (m *monitor) init(keys seal.Keys) {
-	m.keys, m.reload, m.trouble = keys, make(chan struct{}, 1), make(chan struct{}, 1)
+	m.keys, m.reload, m.trouble = keys, make(chan chan struct{}), make(chan struct{}, 1)
+	m.publishKeys(keys)
 }
 
 func signal(c chan<- struct{}) {
@@ -47,9 +49,6 @@ func signal(c chan<- struct{}) {
 	default:
 	}
 }
-
-// Reload reads the key files now. They are read every second anyway.
-func (l *Loop) Reload() { signal(l.reload) }
 
 // Offline returns why the loop has no sockets, or nil.
 func (l *Loop) Offline() error {
@@ -92,8 +91,10 @@ func (l *Loop) watch(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-time.After(wait):
-		case <-l.reload:
+		case done := <-l.reload:
 			l.keysErr = ""
+			l.checkKeys()
+			close(done)
 		case <-l.trouble:
 			time.Sleep(retryEvery)
 		}
@@ -134,6 +135,7 @@ func (l *Loop) applyChanges() {
 		l.sending.Lock()
 		l.sealer.SetKeys(*keys)
 		l.sending.Unlock()
+		l.publishKeys(*keys)
 		l.opts.Logger.Info().Msg("reloaded the keys")
 	}
 }

@@ -23,17 +23,22 @@ type Cluster struct {
 	Upstream Upstream `json:"upstream"`
 	Settings Settings `json:"settings"` // As the primary has them, if there is one.
 	History  []Swap   `json:"history"`  // Oldest first.
+
+	Terminals []Fleet    `json:"terminals"`
+	Rotations []Rotation `json:"rotations"`
 }
 
 // Member is the status of one node or arbiter.
 type Member struct {
-	Name    string `json:"name"`
-	Role    Role   `json:"role"`
-	Up      bool   `json:"up"`
-	Address string `json:"address,omitempty"`
-	Version string `json:"version,omitempty"`
-	Epoch   uint64 `json:"epoch"` // The highest it has seen.
-	Weight  int    `json:"weight,omitempty"`
+	Name    string  `json:"name"`
+	Role    Role    `json:"role"`
+	Up      bool    `json:"up"`
+	Address string  `json:"address,omitempty"`
+	Version string  `json:"version,omitempty"`
+	Epoch   uint64  `json:"epoch"` // The highest it has seen.
+	Weight  int     `json:"weight,omitempty"`
+	Uptime  float64 `json:"uptime_seconds,omitempty"`
+	Keys    Keys    `json:"keys,omitzero"`
 
 	// Nil for an arbiter.
 	*Node
@@ -54,12 +59,21 @@ type Node struct {
 	Upstream    bool    `json:"upstream"` // Whether the upstream answers it.
 	Streams     int     `json:"streams"`
 	QueuedBytes int     `json:"queued_bytes"`
+
+	QueueLimit int        `json:"queue_limit"`
+	Standby    bool       `json:"standby"` // It is a backup that would take over.
+	Latency    *Latency   `json:"latency,omitempty"`
+	Traffic    []Terminal `json:"traffic,omitempty"`
+	// What it hears of the others' keys. A cluster's status has these once, for all nodes.
+	Fleets          []Fleet `json:"fleets,omitempty"`
+	UpstreamProcess Process `json:"upstream_process,omitzero"`
 }
 
 // Upstream is the upstream as the nodes see it.
 type Upstream struct {
 	Address string `json:"address"`
 	Up      bool   `json:"up"`
+	Process
 }
 
 // A Swap records that a node became primary.

@@ -46,6 +46,23 @@ func must[T any](v T, err error) T {
 type Keyring struct {
 	Send   Key
 	Accept []Key
+	// Switched says that Send is newer than the others.
+	Switched bool
+}
+
+// IDs returns the fingerprints of the keys.
+func (r Keyring) IDs() (ids wire.Keyring) {
+	if r.Send != (Key{}) {
+		ids.Current = r.Send.ID()
+	}
+	switch {
+	case len(r.Accept) == 0:
+	case r.Switched:
+		ids.Previous = r.Accept[0].ID()
+	default:
+		ids.Next = r.Accept[0].ID()
+	}
+	return ids
 }
 
 func (r Keyring) all() []Key {

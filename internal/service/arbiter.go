@@ -13,6 +13,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/core/arbiter"
 	"github.com/understudy-ha/understudy/internal/loop"
 	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/web"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
@@ -20,6 +21,7 @@ import (
 type ArbiterOptions struct {
 	Name   string
 	Logger zerolog.Logger
+	HTTP   web.Options
 }
 
 // RunArbiter runs an arbiter until ctx ends.
@@ -34,7 +36,9 @@ func RunArbiter(ctx context.Context, cfg *config.Config, opts ArbiterOptions) er
 		return err
 	}
 	m := arbiter.New(l.Env, opts.Name, time.Now())
-	return newService(l, m.Member, arbiterPart{m}, log).run(ctx, nil)
+	s := newService(l, m.Member, arbiterPart{m}, log)
+	s.http = opts.HTTP
+	return s.run(ctx, nil)
 }
 
 func find[T any](kind, name string, members []T, nameOf func(T) string) (member T, err error) {

@@ -10,9 +10,11 @@ import (
 	"github.com/understudy-ha/understudy/internal/admin"
 	"github.com/understudy-ha/understudy/internal/core/node"
 	"github.com/understudy-ha/understudy/internal/core/relay"
+	"github.com/understudy-ha/understudy/internal/core/trace"
 	"github.com/understudy-ha/understudy/internal/loop"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/web"
 	"github.com/understudy-ha/understudy/internal/wire"
 	"github.com/understudy-ha/understudy/queues"
 )
@@ -22,6 +24,7 @@ type NodeOptions struct {
 	Name   string
 	Screen relay.Screen
 	Logger zerolog.Logger
+	HTTP   web.Options
 }
 
 // RunNode runs a node until ctx ends. A primary then hands over, if it can.
@@ -33,7 +36,7 @@ func RunNode(ctx context.Context, cfg *config.Config, opts NodeOptions) error {
 	log := opts.Logger.With().Str("node", opts.Name).Logger()
 	l, err := loop.New(loop.Options{Config: cfg, Logger: log, Patient: true,
 		Hear: []wire.Audience{wire.Control, wire.Requests, wire.Confirms},
-		Send: []wire.Audience{wire.Control, wire.Forwards, wire.Responses}})
+		Send: []wire.Audience{wire.Control, wire.Forwards, wire.Responses, wire.Requests, wire.Confirms}}) // The last two only answer pings.
 	if err != nil {
 		return err
 	}
@@ -47,7 +50,10 @@ func RunNode(ctx context.Context, cfg *config.Config, opts NodeOptions) error {
 	n := &nodePart{loop: l, vigil: vigil, stopped: make(chan struct{}, 1)}
 	n.Machine = node.New(l.Env, mono.Now(), node.Options{Name: opts.Name, Started: time.Now(), WatchPort: vigil.port,
 		Relay: relay.Options{Screen: opts.Screen}})
-	return newService(l, n.Member, n, log).run(ctx, n.farewell)
+	n.Relay.Trace = new(trace.Log)
+	s := newService(l, n.Member, n, log)
+	s.http = opts.HTTP
+	return s.run(ctx, n.farewell)
 }
 
 type nodePart struct {
@@ -88,6 +94,8 @@ func (n *nodePart) farewell() {
 
 func (n *nodePart) status(s *report.Member) {
 	n.Status(s)
+	s.Latency, s.Traffic, s.QueueLimit = n.Relay.Latency(), n.Relay.Traffic(mono.Now()), n.Config.Limits.QueueBytes
+	s.Standby = s.Role == report.Backup && s.Upstream && !s.Drained && s.Following != nil
 	c := n.Relay.Counts()
 	s.Counters["requests"], s.Counters["confirmed"] = c.Requests, c.Confirmed
 	s.Counters["rejected"] = c.Rejected

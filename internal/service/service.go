@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/rs/zerolog"
 
 	"github.com/understudy-ha/understudy/internal/admin"
@@ -50,6 +51,8 @@ type service struct {
 	lostEvents uint64
 	history    []report.Swap
 
+	operations
+
 	store store
 }
 
@@ -71,9 +74,14 @@ func (s *service) run(ctx context.Context, farewell func()) error {
 
 	var wg sync.WaitGroup
 	defer wg.Wait()
+	if err := s.operate(life, &wg); err != nil {
+		s.loop.Close()
+		return err
+	}
 	wg.Go(func() {
-		s.loop.Run(life, s)
+		s.loop.Run(life, s.presence)
 		close(s.events)
+		s.retire()
 	})
 	wg.Go(func() {
 		for e := range s.events {
@@ -81,13 +89,15 @@ func (s *service) run(ctx context.Context, farewell func()) error {
 		}
 	})
 	s.log.Info().Str("version", report.Version()).Msg("started")
+	s.notify(daemon.SdNotifyReady) // Not waiting for a network or a role, which may take for ever.
 	for {
 		select {
 		case <-hangup:
-			s.loop.Reload()
+			s.reload(life)
 		case <-life.Done():
 			return context.Cause(life)
 		case <-ctx.Done():
+			s.notify(daemon.SdNotifyStopping)
 			if farewell != nil {
 				farewell()
 			}
@@ -130,6 +140,8 @@ func (s *service) handle(ask *member.Ask) (reply admin.Reply) {
 	case err != nil:
 	case request.Op == admin.OpStatus:
 		reply.Status = s.status()
+	case request.Op == admin.OpTrace:
+		reply.Sightings, err = s.trace(request.Query)
 	default:
 		err = s.part.command(request.Op)
 	}
@@ -158,11 +170,13 @@ func (s *service) status() *report.Member {
 	}
 	status.Settings = s.settingsStatus()
 	s.part.status(status)
+	s.describe(status)
 	return status
 }
 
 func (s *service) record(e report.Event) {
 	e.Time = time.Now()
+	s.onEvent(e)
 	if e.Role == report.Primary {
 		s.history = append(s.history[max(len(s.history)+1-historyLength, 0):],
 			report.Swap{Time: e.Time, Epoch: e.Epoch, Primary: e.Member, Reason: e.Reason})

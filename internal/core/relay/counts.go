@@ -36,20 +36,8 @@ func (r *Relay) Counts() Counts {
 // A Terminal is one running terminal process, as a node sees it.
 type Terminal struct {
 	Name     string
-	Key      wire.KeyID // That it last sent with.
 	Streams  int
 	Requests uint64
-	Stats    queues.Stats
-}
-
-// Terminals returns the terminals that have streams here.
-func (r *Relay) Terminals() []Terminal {
-	list := make([]Terminal, 0, r.terminals.Len())
-	for t := range r.terminals.All() {
-		t.Stats = t.path.Stats
-		list = append(list, t.Terminal)
-	}
-	return list
 }
 
 // Depths sums the three queues over all streams.

@@ -39,6 +39,7 @@ type Relay struct {
 	terminals queues.Table[wire.Address, terminal]
 	sweepAt   mono.Time
 	counts    Counts
+	observer
 
 	settings *settings.Snapshot
 	hold     bool
@@ -115,7 +116,7 @@ func (r *Relay) onSegment(now mono.Time, h *wire.Header, seg *wire.Segment) {
 	acked := s.acknowledge(now, seg.Acked)
 	switch h.Audience {
 	case wire.Requests:
-		r.onRequest(now, h, s, seg, acked)
+		r.onRequest(now, s, seg, acked)
 	case wire.Confirms:
 		s.back.Receive(now, seg)
 		r.confirm(now, s)
@@ -129,11 +130,12 @@ func (r *Relay) onSegment(now mono.Time, h *wire.Header, seg *wire.Segment) {
 		}
 	default:
 	}
+	r.observe(now, s)
 }
 
-func (r *Relay) onRequest(now mono.Time, h *wire.Header, s *stream, seg *wire.Segment, acked bool) {
+func (r *Relay) onRequest(now mono.Time, s *stream, seg *wire.Segment, acked bool) {
 	before := s.requests.Have()
-	s.heard, s.terminal.Key = now, h.Key
+	s.heard = now
 	s.subject.Turn = max(s.subject.Turn, seg.Turn)
 	s.front.Receive(now, seg)
 	s.terminal.Requests += uint64(s.requests.Have() - before)

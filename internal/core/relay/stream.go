@@ -20,6 +20,7 @@ type stream struct {
 	screened  wire.Seq // The last that the screen has seen: at most one more.
 	confirmed wire.Seq // The last request whose outcome is among the scanned answers.
 	scanned   wire.Seq
+	observed  observed
 
 	exempted queues.FIFO[wire.Seq] // In order; the first may be freed already.
 	waiting  bool                  // In its gate's queue.
@@ -114,6 +115,7 @@ func (r *Relay) sweep(now mono.Time) {
 			s.answers.Trim()
 		}
 	}
+	r.settleAccounts(now)
 	for t := range r.terminals.All() {
 		if t.Streams == 0 {
 			r.counts.Requests += t.Requests

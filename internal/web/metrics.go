@@ -1,0 +1,134 @@
+package web
+
+import (
+	"context"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/understudy-ha/understudy/internal/report"
+)
+
+func metrics(source Source, cluster string) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collector{source, cluster})
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+}
+
+// A collector turns the member's status into metrics, at each scrape.
+type collector struct {
+	source  Source
+	cluster string
+}
+
+// Describe promises nothing: the counters are whichever the status has.
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c collector) Collect(out chan<- prometheus.Metric) {
+	m, err := c.source.Member(context.Background())
+	if err != nil {
+		out <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), err)
+		return
+	}
+	e := emitter{out, prometheus.Labels{"cluster_id": c.cluster, "member": m.Name}}
+	e.gauge("info", "The release.", 1, "version", m.Version)
+	e.gauge("healthy", "Whether the loop turns and the member has its network.", number(c.source.Health() == nil))
+	for _, role := range []report.Role{report.Primary, report.Backup, report.Starting, report.Arbiter} {
+		e.gauge("role", "1 for the member's role.", number(m.Role == role), "role", string(role))
+	}
+	e.gauge("epoch", "The highest epoch seen. It rises with each swap.", float64(m.Epoch))
+	e.gauge("members_heard", "The other members that it hears.", float64(len(m.Hears)))
+	for key, ring := range map[string]report.Keyring{"data": m.Keys.Data, "control": m.Keys.Control} {
+		if ring.Current != "" {
+			e.gauge("key_rotating", "Whether it accepts two keys.", number(ring.Next+ring.Previous != ""), "key", key)
+		}
+	}
+	for name, n := range m.Counters {
+		e.statusCounter(name, n)
+	}
+	if m.Node != nil {
+		e.node(m)
+	}
+}
+
+func (e emitter) statusCounter(name string, n uint64) {
+	switch head, tail, _ := strings.Cut(name, "_"); {
+	case head == "dropped":
+		e.counter("dropped", "Datagrams or records that were not used.", n, "reason", tail)
+	case (head == "terminal" || head == "upstream") && slices.Contains([]string{"resent", "timeouts", "gaps", "repeated", "refused"}, tail):
+		e.counter("repairs", "Segments that needed repair, on the hop to the terminals or the upstream.", n, "hop", head, "kind", tail)
+	default:
+		e.counter(name, "The count of "+strings.ReplaceAll(name, "_", " ")+" since the member started.", n)
+	}
+}
+
+func (e emitter) node(m *report.Member) {
+	for queue, depth := range map[string]int{"pending": m.Pending, "sent": m.Sent, "confirmed": m.Confirmed} {
+		e.gauge("queue_depth", "Requests in each queue.", float64(depth), "queue", queue)
+	}
+	e.gauge("standby_ready", "Whether it is a backup that would take over.", number(m.Standby))
+	e.gauge("arbiter_followed", "Whether it holds an arbiter's grant.", number(m.Following != nil))
+	e.gauge("upstream_up", "Whether the upstream answers it.", number(m.Upstream))
+	e.gauge("drained", "Whether an operator has drained it.", number(m.Drained))
+	e.gauge("streams", "Streams that it holds.", float64(m.Streams))
+	e.gauge("queued_bytes", "Memory that its queues take.", float64(m.QueuedBytes))
+	e.gauge("queued_bytes_limit", "limits.queue_bytes.", float64(m.QueueLimit))
+	if l := m.Latency; l != nil {
+		var total uint64
+		buckets := map[float64]uint64{}
+		for i, n := range l.Counts {
+			if total += n; i < len(l.Bounds) {
+				buckets[l.Bounds[i]] = total
+			}
+		}
+		desc := e.describe("latency_seconds", "From receiving a sampled request to holding its outcome.", nil)
+		e.out <- prometheus.MustNewConstHistogram(desc, total, l.Sum, buckets)
+	}
+	for _, t := range m.Traffic {
+		// The label must be UTF-8, and stay different from any other terminal's.
+		if t.Name != strings.ToValidUTF8(t.Name, "") {
+			continue
+		}
+		e.counter("terminal_requests", "Requests received from a terminal.", t.Requests, "terminal", t.Name)
+		for kind, n := range map[string]uint64{"gaps": t.Gaps, "repeated": t.Repeated, "resent": t.Resent, "timeouts": t.Timeouts} {
+			e.counter("terminal_repairs", "Segments to and from a terminal that needed repair.", n, "terminal", t.Name, "kind", kind)
+		}
+		e.gauge("terminal_unconfirmed", "A terminal's requests that wait for the upstream.", float64(t.Unconfirmed), "terminal", t.Name)
+		e.gauge("terminal_unread", "Outcomes that a terminal has not acknowledged.", float64(t.Unread), "terminal", t.Name)
+		e.gauge("terminal_lag_seconds", "How long a terminal's oldest unconfirmed request has waited, at least.", t.Lag, "terminal", t.Name)
+	}
+}
+
+// An emitter's methods take labels as a name, its value, the next name and so on.
+type emitter struct {
+	out    chan<- prometheus.Metric
+	common prometheus.Labels
+}
+
+func (e emitter) describe(name, help string, pairs []string) *prometheus.Desc {
+	labels := maps.Clone(e.common)
+	for pair := range slices.Chunk(pairs, 2) {
+		labels[pair[0]] = pair[1]
+	}
+	return prometheus.NewDesc("understudy_"+name, help, nil, labels)
+}
+
+func (e emitter) gauge(name, help string, v float64, labels ...string) {
+	e.out <- prometheus.MustNewConstMetric(e.describe(name, help, labels), prometheus.GaugeValue, v)
+}
+
+func (e emitter) counter(name, help string, n uint64, labels ...string) {
+	e.out <- prometheus.MustNewConstMetric(e.describe(name+"_total", help, labels), prometheus.CounterValue, float64(n))
+}
+
+func number(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,72 @@
+package wire
+
+import "encoding/binary"
+
+// Kinds that serve diagnosis alone. They travel under either key.
+const (
+	KindPing     Kind = 24
+	KindPresence Kind = 25
+	KindTrace    Kind = 26 // Asks the upstream where a request is, in JSON.
+	KindTraced   Kind = 27 // Its answer, in JSON.
+)
+
+// A Ping asks the members and the upstream for a Presence.
+type Ping struct {
+	Full bool // It fills its datagram, and so should the answers.
+}
+
+// AppendTo encodes p.
+func (p *Ping) AppendTo(b []byte) []byte { return AppendBool(b, p.Full) }
+
+// Decode reads a ping.
+func (p *Ping) Decode(body []byte) bool {
+	r := Read(body)
+	p.Full = r.Bool()
+	return r.OK()
+}
+
+// Fill pads a record's body to the size of a whole datagram.
+func (o *Outbox) Fill(body []byte) []byte { return append(body, make([]byte, o.Room()-len(body))...) }
+
+// Party is the sort of a process.
+type Party uint8
+
+// Parties.
+const (
+	PartyMember Party = iota
+	PartyUpstream
+	PartyTerminal
+)
+
+// Keyring says which keys a process holds. Next or Previous is set during a rotation.
+type Keyring struct{ Current, Next, Previous KeyID }
+
+// A Presence says who a process is. It answers a ping, and terminals and the
+// upstream also send it unasked, to everyone.
+type Presence struct {
+	Party   Party
+	Name    string
+	Version string
+	Data    Keyring
+	Joined  uint8    // A bit for each audience that it listens to.
+	Heard   Audience // Where the ping came.
+	Full    bool     // As in the ping.
+}
+
+// AppendTo encodes p.
+func (p *Presence) AppendTo(b []byte) []byte {
+	b = AppendBytes(AppendBytes(append(b, byte(p.Party)), p.Name), p.Version[:min(len(p.Version), MaxName)])
+	for _, id := range [...]KeyID{p.Data.Current, p.Data.Next, p.Data.Previous} {
+		b = binary.BigEndian.AppendUint32(b, uint32(id))
+	}
+	return AppendBool(append(b, p.Joined, byte(p.Heard)), p.Full)
+}
+
+// Decode reads a presence.
+func (p *Presence) Decode(body []byte) bool {
+	r := Read(body)
+	*p = Presence{Party: Party(r.Byte()), Name: string(r.Bytes(MaxName)), Version: string(r.Bytes(MaxName)),
+		Data:   Keyring{KeyID(r.Uint32()), KeyID(r.Uint32()), KeyID(r.Uint32())},
+		Joined: r.Byte(), Heard: Audience(r.Byte()), Full: r.Bool()}
+	return r.OK() && p.Heard < Audiences
+}
