@@ -145,11 +145,12 @@ func (r *Relay) onRequest(now mono.Time, s *stream, seg *wire.Segment, acked boo
 	}
 
 	// Only terminals keep a stream going, so their checks are passed on.
-	empty := len(seg.Data) == 0
+	// So is the news that they live, even while all their data is held or refused.
+	empty, overdue := len(seg.Data) == 0, now.Sub(s.back.LastSent()) > r.env.Keepalive()
 	switch {
-	case empty && seg.Poll, now.Sub(s.back.LastSent()) > r.env.Keepalive() && s.requests.Len() > 0 && (before == s.requests.Have() || r.holding(s)):
+	case seg.Poll && (empty || overdue):
 		s.back.Poll()
-	case empty && acked:
+	case overdue, empty && acked:
 		s.back.Nudge()
 	case acked:
 		s.back.Remind(now)
