@@ -79,6 +79,11 @@ func newRoot() *cobra.Command {
 		settingsCommand(),
 		keysCommand(),
 	)
+	section("Diagnose",
+		doctorCommand(),
+		tapCommand(),
+		traceCommand(),
+	)
 	return root
 }
 

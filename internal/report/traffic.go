@@ -1,6 +1,10 @@
 package report
 
-import "time"
+import (
+	"time"
+
+	"github.com/understudy-ha/understudy/internal/wire"
+)
 
 // MaxTerminals bounds the terminals in a node's status, and so in its metrics.
 const MaxTerminals = 32
@@ -31,11 +35,11 @@ type Latency struct {
 
 // A Sighting is what one process remembers of one request.
 type Sighting struct {
-	Stream   string `json:"stream"`
-	Seq      uint64 `json:"seq"`
-	Terminal string `json:"terminal,omitempty"`
-	Queue    string `json:"queue,omitempty"` // Where a node holds it now, if it does.
-	Steps    []Step `json:"steps"`
+	Stream   wire.StreamID `json:"stream"`
+	Seq      uint64        `json:"seq"`
+	Terminal string        `json:"terminal,omitempty"`
+	Queue    string        `json:"queue,omitempty"` // Where a node holds it now, if it does.
+	Steps    []Step        `json:"steps"`
 }
 
 // A Step is something that happened to a request, from Time to Within after it.
@@ -47,7 +51,7 @@ type Step struct {
 
 // A Query names a request: by the caller's key, or by stream and number.
 type Query struct {
-	Key    []byte   `json:"key,omitempty"`
-	Stream [16]byte `json:"stream,omitzero"`
-	Seq    uint64   `json:"seq,omitempty"`
+	Key    []byte        `json:"key,omitempty"`
+	Stream wire.StreamID `json:"stream,omitzero"`
+	Seq    uint64        `json:"seq,omitempty"`
 }

@@ -1,6 +1,9 @@
 package wire
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"encoding/hex"
+)
 
 // Kinds that serve diagnosis alone. They travel under either key.
 const (
@@ -69,4 +72,16 @@ func (p *Presence) Decode(body []byte) bool {
 		Data:   Keyring{KeyID(r.Uint32()), KeyID(r.Uint32()), KeyID(r.Uint32())},
 		Joined: r.Byte(), Heard: Audience(r.Byte()), Full: r.Bool()}
 	return r.OK() && p.Heard < Audiences
+}
+
+// MarshalText writes the id as String does.
+func (id StreamID) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, id[:]), nil }
+
+// UnmarshalText reads what String writes.
+func (id *StreamID) UnmarshalText(text []byte) error {
+	if len(text) != hex.EncodedLen(len(id)) {
+		return hex.ErrLength
+	}
+	_, err := hex.Decode(id[:], text)
+	return err
 }

@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"encoding/hex"
 	"math/bits"
 	"time"
 
@@ -115,9 +114,7 @@ func (r *Relay) Latency() *report.Latency {
 func (r *Relay) Find(q report.Query, now mono.Time, wall time.Time) []report.Sighting {
 	found := r.Trace.Find(q, now, wall)
 	for i := range found {
-		var id wire.StreamID
-		_, _ = hex.Decode(id[:], []byte(found[i].Stream)) // The log has just encoded it.
-		s := r.streams.Get(id)
+		s := r.streams.Get(found[i].Stream)
 		if s == nil {
 			continue
 		}

@@ -107,7 +107,7 @@ func (l *Log) Find(q report.Query, now mono.Time, wall time.Time) (found []repor
 		return nil
 	}
 	for _, k := range l.resolve(q) {
-		s := report.Sighting{Stream: k.stream.String(), Seq: uint64(k.seq), Steps: []report.Step{}}
+		s := report.Sighting{Stream: k.stream, Seq: uint64(k.seq), Steps: []report.Step{}}
 		var seen [stages]bool
 		for n := l.marked - min(l.marked, capacity); n < l.marked; n++ {
 			if m := &l.marks[n%capacity]; m.from <= k.seq && k.seq <= m.to && m.stream == k.stream && !seen[m.stage] {

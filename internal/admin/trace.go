@@ -1,0 +1,113 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"sync"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/seal"
+	"github.com/understudy-ha/understudy/internal/wire"
+	"github.com/understudy-ha/understudy/internal/wiretap"
+)
+
+var errNoDataKey = errors.New("not asked: that needs the data key")
+
+// A Witness is one process's account of a request.
+type Witness struct {
+	Name      string            `json:"name"`
+	Error     string            `json:"error,omitempty"` // Why it gave none.
+	Sightings []report.Sighting `json:"sightings"`
+}
+
+// Trace asks each node, and then the upstream, what it remembers of a request.
+func (c *Client) Trace(ctx context.Context, q report.Query) []Witness {
+	cfg := c.loop.Env.Config
+	witnesses := make([]Witness, len(cfg.Nodes))
+	asking, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	var wg sync.WaitGroup
+	for i, n := range cfg.Nodes {
+		wg.Go(func() {
+			reply, err := c.Ask(asking, n.Name, Request{Op: OpTrace, Query: &q})
+			witnesses[i] = newWitness("node "+n.Name, reply.Sightings, err)
+		})
+	}
+	wg.Wait()
+	if !cfg.Upstream.Address.IsValid() {
+		return witnesses
+	}
+	// The upstream keeps no keys, so the nodes' answers say which requests to ask about.
+	var requests []report.Query
+	if len(q.Key) == 0 {
+		requests = append(requests, q)
+	}
+	for _, w := range witnesses {
+		for _, s := range w.Sightings {
+			requests = append(requests, report.Query{Stream: s.Stream, Seq: s.Seq})
+		}
+	}
+	found, err := traceUpstream(ctx, cfg, requests)
+	return append(witnesses, newWitness("upstream", found, err))
+}
+
+func newWitness(name string, found []report.Sighting, err error) Witness {
+	w := Witness{Name: name, Sightings: append([]report.Sighting{}, found...)}
+	if err != nil {
+		w.Error = err.Error()
+	}
+	return w
+}
+
+// traceUpstream uses the data key, the only one that the upstream has.
+func traceUpstream(ctx context.Context, cfg *config.Config, requests []report.Query) (found []report.Sighting, err error) {
+	keys, err := wiretap.HeldKeys(cfg)
+	if err != nil {
+		return nil, err
+	}
+	if keys.Data.Send == (seal.Key{}) {
+		return nil, errNoDataKey
+	}
+	tap, err := wiretap.Open(cfg, keys, []wire.Audience{wire.Confirms})
+	if err != nil {
+		return nil, err
+	}
+	defer tap.Close()
+	type request struct {
+		stream wire.StreamID
+		seq    uint64
+	}
+	open := map[request][]byte{}
+	for _, q := range requests {
+		if open[request{q.Stream, q.Seq}], err = json.Marshal(q); err != nil {
+			return nil, err
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	for len(open) > 0 {
+		if ctx.Err() != nil {
+			return found, ErrNoAnswer
+		}
+		for _, question := range open {
+			tap.Out.Add(wire.Route{Audience: wire.Forwards}, wire.KindTrace, question)
+		}
+		if err := tap.Flush(); err != nil {
+			return found, err
+		}
+		tap.Listen(ctx, askEvery, func(h *wiretap.Heard) {
+			for kind, body, ok := h.Records.Next(); ok && h.To == tap.Self; kind, body, ok = h.Records.Next() {
+				var s report.Sighting
+				if kind != wire.KindTraced || json.Unmarshal(body, &s) != nil || open[request{s.Stream, s.Seq}] == nil {
+					continue
+				}
+				if delete(open, request{s.Stream, s.Seq}); len(s.Steps) > 0 {
+					found = append(found, s)
+				}
+			}
+		})
+	}
+	return found, nil
+}

@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/wire"
+	"github.com/understudy-ha/understudy/internal/wiretap"
+)
+
+type tapFlags struct {
+	wiretap.Decoder
+	groups []string
+	json   bool
+	count  uint64
+}
+
+func tapCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "tap",
+		Short: "Decode live traffic",
+		Long: "Print the traffic of each group that this host has the key for, until interrupted.\n" +
+			"It sends nothing. Forwards are unicast, and do not show.",
+		Example: "  understudy tap --terminal desk-7\n  understudy tap --group control --count 20",
+	}
+	var t tapFlags
+	flags := cmd.Flags()
+	flags.BoolVar(&t.Bodies, "bodies", false, "show the bodies of requests, replies and events")
+	flags.BoolVar(&t.All, "all", false, "show heartbeats, receipts and the like too")
+	flags.StringVar(&t.Terminal, "terminal", "", "show only the streams of the terminal of this `NAME`")
+	flags.StringSliceVar(&t.groups, "group", nil, "hear only this `GROUP`: request, confirm, response or control")
+	flags.BoolVar(&t.json, "json", false, "print each line as JSON")
+	flags.Uint64Var(&t.count, "count", 0, "stop after `N` lines")
+	return withConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error { return t.run(ctx, cfg) })
+}
+
+func (t *tapFlags) run(ctx context.Context, cfg *config.Config) error {
+	keys, err := wiretap.HeldKeys(cfg)
+	if err != nil {
+		return err
+	}
+	groups := wiretap.Groups(keys)
+	for _, name := range t.groups {
+		if !slices.ContainsFunc(groups, func(a wire.Audience) bool { return a.String() == name }) {
+			return fmt.Errorf("--group: %q is not a group that this host's keys open: use one of %v", name, groups)
+		}
+	}
+	groups = slices.DeleteFunc(groups, func(a wire.Audience) bool { return len(t.groups) > 0 && !slices.Contains(t.groups, a.String()) })
+	t.All = t.All || slices.Equal(groups, []wire.Audience{wire.Control}) // It carries nothing else.
+	tap, err := wiretap.Open(cfg, keys, groups)
+	if err != nil {
+		return err
+	}
+	defer tap.Close()
+	fmt.Fprintf(os.Stderr, "listening to %v on %s\n", groups, tap.Interface.Name)
+
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	out := bufio.NewWriter(os.Stdout)
+	handler := t.handler(out)
+	var lines uint64
+	t.Line = func(what string, fields ...slog.Attr) {
+		if ctx.Err() != nil {
+			return
+		}
+		record := slog.NewRecord(time.Now(), slog.LevelInfo, what, 0)
+		record.AddAttrs(fields...)
+		if lines++; handler.Handle(ctx, record) != nil || lines == t.count { // Flush has the error.
+			stop()
+		}
+	}
+	for ctx.Err() == nil && err == nil {
+		tap.Listen(ctx, 100*time.Millisecond, t.Decode)
+		err = out.Flush()
+	}
+	if missed := tap.Missed(); missed > 0 {
+		fmt.Fprintf(os.Stderr, "the tap fell behind and missed %d datagrams; the cluster did not\n", missed)
+	}
+	return err
+}
+
+// handler quotes whatever needs it, so that a name or a body stays text.
+func (t *tapFlags) handler(out *bufio.Writer) slog.Handler {
+	options := &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+		switch {
+		case a.Key == slog.LevelKey:
+			return slog.Attr{}
+		case a.Key == slog.MessageKey:
+			a.Key = "what"
+		case a.Key == slog.TimeKey && !t.json:
+			return slog.String(a.Key, a.Value.Time().Format("15:04:05.000000"))
+		}
+		return a
+	}}
+	if t.json {
+		return slog.NewJSONHandler(out, options)
+	}
+	return slog.NewTextHandler(out, options)
+}
