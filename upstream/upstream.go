@@ -11,6 +11,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/core/trace"
 	core "github.com/understudy-ha/understudy/internal/core/upstream"
 	"github.com/understudy-ha/understudy/internal/loop"
 	"github.com/understudy-ha/understudy/internal/server"
@@ -60,7 +61,8 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 			opts.OnClose(Stream{s, stream}, stream.Ending() == core.Expired)
 		}
 	}
-	s := server.New(l, core.New(l.Env, core.Options{Serial: handler.Serial(), Journal: opts.State != ""}), serverOpts)
+	log := new(trace.Log)
+	s := server.New(l, core.New(l.Env, core.Options{Serial: handler.Serial(), Journal: opts.State != "", Trace: log}), serverOpts)
 	restored, err := s.OpenJournal(opts.State)
 	if err != nil {
 		l.Close()
@@ -75,7 +77,9 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	// The loop outlives the handlers, to send what they answer.
 	loopCtx, stopLoop := context.WithCancel(context.WithoutCancel(ctx))
 	var wg sync.WaitGroup
-	wg.Go(func() { l.Run(loopCtx, l.Present(wire.PartyUpstream, "", s)) })
+	process := l.Present(wire.PartyUpstream, "", s)
+	process.Trace = answerTrace(log)
+	wg.Go(func() { l.Run(loopCtx, process) })
 	if opts.Ready != nil {
 		opts.Ready()
 	}

@@ -104,7 +104,7 @@ func (m *Machine) onTrace(now mono.Time, d *wire.Datagram, body []byte) {
 	if m.Trace == nil {
 		return
 	}
-	if answer := m.Trace(now, body); len(answer) <= wire.MaxRecord {
+	if answer := m.Trace(now, body); len(answer) > 0 && len(answer) <= wire.MaxRecord {
 		m.env.Out.Add(wire.Route{Audience: m.opts.Send[0], To: d.Sender.Address()}, wire.KindTraced, answer)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/understudy-ha/understudy/internal/core/trace"
 	"github.com/understudy-ha/understudy/internal/wire"
 	"github.com/understudy-ha/understudy/queues"
 )
@@ -62,6 +63,7 @@ func (m *Machine) Next(d *Delivery) bool {
 			m.withhold(d, d.Body)
 		default:
 			m.counts.Delivered++
+			m.mark(s, trace.Delivered, d.Seq)
 			s.handled = d.Seq
 			m.schedule(s)
 			return true
@@ -115,6 +117,7 @@ func (m *Machine) Answer(s *Stream, seq wire.Seq, kind wire.AnswerKind, body []b
 
 // settle stores an outcome. It joins the answers once those before it have.
 func (m *Machine) settle(s *Stream, seq wire.Seq, kind wire.AnswerKind, body []byte) {
+	m.mark(s, trace.Outcome(kind), seq)
 	head := [...]byte{byte(kind)}
 	if seq > s.early.Base()+1 {
 		s.early.Set(seq, head[:], body)

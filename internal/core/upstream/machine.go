@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/core"
+	"github.com/understudy-ha/understudy/internal/core/trace"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 	"github.com/understudy-ha/understudy/queues"
@@ -20,6 +21,8 @@ var toNodes = wire.Route{Audience: wire.Confirms}
 type Options struct {
 	// Serial holds a stream's next request back until the last one is answered.
 	Serial bool
+	// Trace, if set, records when each request was delivered and answered.
+	Trace *trace.Log
 	// Connector is set, with Serial, in a machine that a node embeds.
 	Connector *Connector
 	// Journal makes the streams durable. The driver must first call Restore for
@@ -65,6 +68,7 @@ type Machine struct {
 	served, sweptAt time.Duration
 	probedAt        mono.Time
 
+	turnAt  mono.Time
 	counts  Counts
 	segment wire.Segment
 	notice  wire.Notice
@@ -91,6 +95,7 @@ func (m *Machine) Counts() Counts {
 
 // Receive implements core.Machine.
 func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
+	m.turnAt = now
 	if d.Audience != wire.Forwards {
 		return
 	}
@@ -205,6 +210,7 @@ func (m *Machine) tell(kind wire.Kind, n wire.Notice) {
 
 // Advance implements core.Machine.
 func (m *Machine) Advance(now mono.Time) mono.Time {
+	m.turnAt = now
 	if m.tellStale {
 		m.tellStale = false
 		m.report(wire.Everyone, 0)

@@ -3,6 +3,7 @@ package upstream
 import (
 	"time"
 
+	"github.com/understudy-ha/understudy/internal/core/trace"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 	"github.com/understudy-ha/understudy/queues"
@@ -22,6 +23,7 @@ const (
 // A Stream is the upstream's side of one stream.
 // Always: subject.Acked.Outcomes <= requests.Base <= started <= requests.Have.
 type Stream struct {
+	trail    trace.Trail
 	subject  wire.Subject
 	terminal string
 	link     *queues.Link
