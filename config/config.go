@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net/netip"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -22,15 +23,16 @@ const defaultPath = "/etc/understudy/understudy.toml"
 
 // Config describes a cluster, with every default filled in.
 type Config struct {
-	Cluster  uint32 // Tells this cluster's datagrams from another's.
-	Network  Network
-	Upstream Upstream
-	Failover Failover
-	Limits   Limits
-	Nodes    []Node // Exactly two.
-	Arbiters []Arbiter
-	Keys     Keys
-	Hooks    Hooks
+	Cluster   uint32 // Tells this cluster's datagrams from another's.
+	Network   Network
+	Upstream  Upstream
+	Connector Connector // Zero unless Upstream.IsHTTP.
+	Failover  Failover
+	Limits    Limits
+	Nodes     []Node // Exactly two.
+	Arbiters  []Arbiter
+	Keys      Keys
+	Hooks     Hooks
 
 	dir string // Where the file is; relative paths start here.
 }
@@ -50,6 +52,7 @@ type Network struct {
 // Upstream is the server that requests are forwarded to.
 type Upstream struct {
 	Address       netip.AddrPort
+	URL           *url.URL      // In place of Address, if the nodes call it through a connector.
 	StreamTimeout time.Duration // How long a silent terminal's stream is kept.
 }
 

@@ -51,7 +51,7 @@ func TestDefaultsHoweverTheFileIsSaved(t *testing.T) {
 		Cluster: 7,
 		Network: Network{"10.0.0.0/24", 1500, 4 << 20,
 			addr("239.192.0.1:7401"), addr("239.192.0.2:7402"), addr("239.192.0.3:7403"), addr("239.192.0.4:7404")},
-		Upstream: Upstream{addr("10.0.0.9:7400"), 30 * time.Second},
+		Upstream: Upstream{Address: addr("10.0.0.9:7400"), StreamTimeout: 30 * time.Second},
 		Failover: Failover{10 * time.Millisecond, 5, 20, 50 * time.Millisecond},
 		Limits:   Limits{16384, 256 << 20},
 		Nodes:    []Node{{Name: "a"}, {Name: "b", State: dir + "/elsewhere"}},

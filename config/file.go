@@ -33,9 +33,11 @@ type file struct {
 	} `toml:"network"`
 	Upstream struct {
 		Address       value `toml:"address"`
+		URL           value `toml:"url"`
 		StreamTimeout value `toml:"stream_timeout"`
 	} `toml:"upstream"`
-	Failover struct {
+	Connector connectorFile `toml:"connector"`
+	Failover  struct {
 		Beat          value `toml:"beat"`
 		PrimaryMisses value `toml:"primary_misses"`
 		BackupMisses  value `toml:"backup_misses"`
@@ -92,10 +94,9 @@ func parse(r io.Reader, dir string) (*Config, error) {
 		Hooks: f.Hooks.check(&k),
 		dir:   dir,
 	}
-	c.Upstream = Upstream{
-		Address:       k.host("upstream.address", f.Upstream.Address),
-		StreamTimeout: k.timeout("upstream.stream_timeout", f.Upstream.StreamTimeout, 30*time.Second, c.Failover.Beat),
-	}
+	c.Upstream = f.upstream(&k)
+	c.Upstream.StreamTimeout = k.timeout("upstream.stream_timeout", f.Upstream.StreamTimeout, 30*time.Second, c.Failover.Beat)
+	c.Connector = f.connector(&k, c.Upstream)
 	if c.Keys.Data == c.Keys.Control {
 		k.fail("keys.control", "the same file as keys.data, so any terminal could command the cluster: give each its own")
 	}

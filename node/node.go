@@ -11,18 +11,27 @@ import (
 
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/cli"
+	"github.com/understudy-ha/understudy/internal/server"
 	"github.com/understudy-ha/understudy/internal/service"
+	"github.com/understudy-ha/understudy/upstream"
 )
 
 // Options configure [Run] and [Main].
 type Options struct {
 	Name      string    // One of the file's nodes.
 	Processor Processor // Nil passes every request.
+	// Connector calls the server at the file's upstream.url, in place of the
+	// built-in one for HTTP. Only the primary calls it, for one request of a stream
+	// at a time, and cancels its context on losing the role. A request may come
+	// again, to either node, so pass its Key (or else its stream's id and its Seq)
+	// to a server that deduplicates. Since the other node may yet run the request,
+	// the terminal learns of a rejection as an unknown outcome; reject in the Processor.
+	Connector upstream.Handler
 	Logger    zerolog.Logger
 }
 
 func (o Options) service(name string, log zerolog.Logger) service.NodeOptions {
-	return service.NodeOptions{Name: name, Screen: o.Processor.screen(log), Logger: log}
+	return service.NodeOptions{Name: name, Screen: o.Processor.screen(log), Connector: server.Handler(o.Connector), Logger: log}
 }
 
 // Main is the whole of a node program: it takes the flags and signals of

@@ -130,14 +130,14 @@ func (c *Client) Reachable() error {
 	}
 	c.loop.Lock()
 	primary, upstream := c.machine.Reach(mono.Now())
-	stats := c.loop.Stats()
-	c.loop.Unlock()
-	cfg := c.loop.Env.Config
-	switch {
-	case upstream:
+	defer c.loop.Unlock()
+	if upstream {
 		return nil
+	}
+	cfg, stats := c.loop.Env.Config, c.loop.Stats()
+	switch {
 	case primary:
-		return fmt.Errorf("the primary answers, but cannot reach the upstream at %s", cfg.Upstream.Address)
+		return fmt.Errorf("the primary answers, but cannot reach the upstream at %s", cfg.Upstream)
 	case stats.Drops[seal.UnknownKey] > 0:
 		return fmt.Errorf("cannot reach a primary: the cluster's datagrams are sealed with another key than keys.data (%s)", cfg.Keys.Data)
 	}

@@ -50,6 +50,9 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	if !handler.Valid() {
 		return errors.New("upstream: Options.Handler is missing: make one with Blocking or Async")
 	}
+	if cfg.Upstream.URL != nil {
+		return errors.New("the file has upstream.url, so the nodes call that server themselves: to run an upstream, replace it with upstream.address")
+	}
 	l, err := loop.New(loop.Options{Config: cfg, Logger: opts.Logger, Patient: true,
 		Hear: []wire.Audience{wire.Forwards}, Send: []wire.Audience{wire.Confirms}})
 	if err != nil {

@@ -52,7 +52,7 @@ func memberNames(cfg *config.Config) (names []string) {
 }
 
 func summarise(cfg *config.Config, answers map[string]report.Member) report.Cluster {
-	c := report.Cluster{Problems: []string{}, History: []report.Swap{}, Upstream: report.Upstream{Address: cfg.Upstream.Address.String()}}
+	c := report.Cluster{Problems: []string{}, History: []report.Swap{}, Upstream: report.Upstream{Address: cfg.Upstream.String()}}
 	for i, name := range memberNames(cfg) {
 		m, answered := answers[name]
 		if !answered {

@@ -69,6 +69,7 @@ func newRoot() *cobra.Command {
 		arbiterCommand(),
 		upstreamCommand(),
 		publishCommand(),
+		proxyCommand(),
 	)
 	section("Operate",
 		statusCommand(),

@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,9 @@ import (
 // temporary directory. The examples use it too. The goroutine that starts them
 // must stay locked to its thread, whose end kills them.
 type Cluster struct {
+	// Upstream may be set to a URL before Configure. By default it is a free UDP port.
+	Upstream string
+
 	dir       string
 	file      string
 	Config    *config.Config
@@ -50,7 +54,7 @@ func (c *Cluster) Configure() (err error) {
 		return err
 	}
 	spare.Close()
-	if c.file, err = setup.Write(c.dir, setup.Options{Network: "127.0.0.1/32", Upstream: spare.LocalAddr().String()}); err != nil {
+	if c.file, err = setup.Write(c.dir, setup.Options{Network: "127.0.0.1/32", Upstream: cmp.Or(c.Upstream, spare.LocalAddr().String())}); err != nil {
 		return err
 	}
 	if c.Config, err = config.Load(c.file); err != nil {

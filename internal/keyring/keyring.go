@@ -101,9 +101,8 @@ func read(path string) (*file, error) {
 	if info.IsDir() {
 		return nil, fmt.Errorf("%s is a directory: name the key file", path)
 	}
-	// The group may read. That is also how a systemd credential's ACL shows.
-	if mode := info.Mode().Perm(); mode&0o027 != 0 {
-		return nil, fmt.Errorf("%s is open to other users (mode %04o): run `chmod 600 %[1]s`", path, uint32(mode))
+	if err := textfile.CheckPrivate(path, info); err != nil {
+		return nil, err
 	}
 	var f file
 	_, err = toml.NewDecoder(textfile.NewReader(in)).Decode(&f)

@@ -59,7 +59,9 @@ type Options struct {
 	Handler Handler
 	Flush   func()
 	OnEnd   func(*Server, *upstream.Stream)
-	Logger  zerolog.Logger
+	// Abrupt makes a stop cancel the handlers without waiting for their answers.
+	Abrupt bool
+	Logger zerolog.Logger
 }
 
 // A Server is an upstream machine and its workers. It is itself a core.Machine.
@@ -125,7 +127,9 @@ func (s *Server) Run(ctx context.Context) {
 	s.work.Broadcast()
 	s.ended.Broadcast()
 	s.loop.Unlock()
-	s.awaitAnswers()
+	if !s.opts.Abrupt {
+		s.awaitAnswers()
+	}
 	cancel()
 	wg.Wait()
 	s.loop.Flush()

@@ -8,12 +8,14 @@ import (
 
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/admin"
+	"github.com/understudy-ha/understudy/internal/core"
 	"github.com/understudy-ha/understudy/internal/core/node"
 	"github.com/understudy-ha/understudy/internal/core/relay"
 	"github.com/understudy-ha/understudy/internal/core/trace"
 	"github.com/understudy-ha/understudy/internal/loop"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/server"
 	"github.com/understudy-ha/understudy/internal/web"
 	"github.com/understudy-ha/understudy/internal/wire"
 	"github.com/understudy-ha/understudy/queues"
@@ -21,10 +23,11 @@ import (
 
 // NodeOptions configure RunNode.
 type NodeOptions struct {
-	Name   string
-	Screen relay.Screen
-	Logger zerolog.Logger
-	HTTP   web.Options
+	Name      string
+	Screen    relay.Screen
+	Connector server.Handler // In place of the one for HTTP.
+	Logger    zerolog.Logger
+	HTTP      web.Options
 }
 
 // RunNode runs a node until ctx ends. A primary then hands over, if it can.
@@ -34,6 +37,11 @@ func RunNode(ctx context.Context, cfg *config.Config, opts NodeOptions) error {
 		return err
 	}
 	log := opts.Logger.With().Str("node", opts.Name).Logger()
+	connection, err := connect(cfg, opts.Connector, log)
+	if err != nil {
+		return err
+	}
+	defer connection.close()
 	l, err := loop.New(loop.Options{Config: cfg, Logger: log, Patient: true,
 		Hear: []wire.Audience{wire.Control, wire.Requests, wire.Confirms},
 		Send: []wire.Audience{wire.Control, wire.Forwards, wire.Responses, wire.Requests, wire.Confirms}}) // The last two only answer pings.
@@ -47,9 +55,10 @@ func RunNode(ctx context.Context, cfg *config.Config, opts NodeOptions) error {
 	}
 	defer vigil.close()
 
-	n := &nodePart{loop: l, vigil: vigil, stopped: make(chan struct{}, 1)}
+	n := &nodePart{loop: l, vigil: vigil, connection: connection, stopped: make(chan struct{}, 1)}
 	n.Machine = node.New(l.Env, mono.Now(), node.Options{Name: opts.Name, Started: time.Now(), WatchPort: vigil.port,
-		Relay: relay.Options{Screen: opts.Screen}})
+		Relay: relay.Options{Screen: opts.Screen, Delay: connection != nil, Serial: connection != nil}})
+	n.driven = connection.embed(l, n.Machine, true)
 	n.Relay.Trace = new(trace.Log)
 	s := newService(l, n.Member, n, log)
 	s.http = opts.HTTP
@@ -61,10 +70,15 @@ type nodePart struct {
 	loop    *loop.Loop
 	vigil   *vigil
 	stopped chan struct{}
+
+	connection *connection
+	driven     core.Machine // The machine, or with a connector the one around it.
 }
 
+func (n *nodePart) Receive(now mono.Time, d *wire.Datagram) { n.driven.Receive(now, d) }
+
 func (n *nodePart) Advance(now mono.Time) mono.Time {
-	next := n.Machine.Advance(now)
+	next := n.driven.Advance(now)
 	n.loop.Overhear(!n.Primary())
 	if w := n.Watch(); w != n.vigil.target {
 		n.vigil.watch(w, func() {
@@ -96,6 +110,7 @@ func (n *nodePart) status(s *report.Member) {
 	n.Status(s)
 	s.Latency, s.Traffic, s.QueueLimit = n.Relay.Latency(), n.Relay.Traffic(mono.Now()), n.Config.Limits.QueueBytes
 	s.Standby = s.Role == report.Backup && s.Upstream && !s.Drained && s.Following != nil
+	n.connection.count(s.Counters)
 	c := n.Relay.Counts()
 	s.Counters["requests"], s.Counters["confirmed"] = c.Requests, c.Confirmed
 	s.Counters["rejected"] = c.Rejected

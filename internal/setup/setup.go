@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"strings"
 	"text/template"
 
 	"github.com/understudy-ha/understudy/config"
@@ -26,9 +27,12 @@ var arbiters = []config.Arbiter{{Name: "x", Weight: 100}, {Name: "y", Weight: 50
 // Options are what differs from one cluster to the next.
 type Options struct {
 	Network  string // A subnet, or an interface's name.
-	Upstream string // HOST:PORT.
+	Upstream string // HOST:PORT, or an http or https URL.
 	Arbiters int    // 1 to 3, named x, y and z; 0 means 1.
 }
+
+// HTTP reports whether the upstream is given as a URL.
+func (o Options) HTTP() bool { return strings.Contains(o.Upstream, "://") }
 
 // Write creates dir/understudy.toml and its two keys, and returns the file's
 // path. It never overwrites, and if it fails it leaves no file behind.
@@ -67,8 +71,12 @@ func Write(dir string, o Options) (_ string, err error) {
 	if err := errors.Join(err, f.Close()); err != nil {
 		return "", err
 	}
-	if _, err := config.Load(path); err != nil {
+	cfg, err := config.Load(path)
+	if err != nil {
 		return "", err
+	}
+	if o.HTTP() && !cfg.Upstream.IsHTTP() {
+		return "", fmt.Errorf("the upstream's URL starts with %s://: use http:// or https://", cfg.Upstream.URL.Scheme)
 	}
 	for _, name := range []string{"data.key", "control.key"} {
 		key := filepath.Join(dir, name)

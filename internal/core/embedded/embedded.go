@@ -61,9 +61,6 @@ func (m *Machine) renew() {
 	m.served = m.opts.Serve(m.upstream)
 }
 
-// Upstream returns the machine of the present tenure.
-func (m *Machine) Upstream() *upstream.Machine { return m.upstream }
-
 // Receive implements core.Machine.
 func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 	if d.Audience != wire.Confirms { // No upstream on the network is ours.

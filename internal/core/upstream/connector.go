@@ -83,7 +83,6 @@ func (m *Machine) onPresent(body []byte) {
 	if s == nil || s.challenge == 0 || call.Challenge != s.challenge || call.Turn < s.turn {
 		return
 	}
-	m.counts.Adopted++
 	s.challenge, s.turn = 0, call.Turn
 	s.doubtful, s.settled = max(s.doubtful, call.Newest), max(s.settled, call.Held)
 	m.catchUp(s)

@@ -35,7 +35,6 @@ type Counts struct {
 	Delivered uint64
 	Stale     uint64 // Forwards refused for their epoch.
 	Refused   uint64 // Opens refused at a limit.
-	Adopted   uint64 // Streams that a connector took up.
 	Malformed uint64
 	Repairs   queues.Stats
 	Streams   int

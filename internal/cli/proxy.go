@@ -1,0 +1,41 @@
+package cli
+
+import (
+	"context"
+	"os/signal"
+	"syscall"
+
+	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/proxy"
+)
+
+func proxyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "proxy --listen ADDR",
+		Short: "Take requests over HTTP",
+		Long: "Take requests over HTTP. All but reads need an Idempotency-Key. The header\n" +
+			"Understudy-Outcome says replied, not-sent, rejected or unknown.\n" +
+			"SIGTERM makes it answer the requests under way before it stops.",
+		Example: "  understudy proxy --listen 127.0.0.1:8080\n" +
+			"  curl -H 'Idempotency-Key: till-7-sale-1' --json '{\"cents\":450}' http://127.0.0.1:8080/charges",
+	}
+	var o proxy.Options
+	f := cmd.Flags()
+	f.StringVar(&o.Listen, "listen", "", "the `ADDR` to serve, as HOST:PORT; beyond loopback it needs TLS and a token (required)")
+	f.StringVar(&o.Certificate, "tls-cert", "", "serve HTTPS with the certificate in `FILE`")
+	f.StringVar(&o.Key, "tls-key", "", "the `FILE` with the certificate's key")
+	f.StringVar(&o.TokenFile, "token-file", "", "take only requests that bear the token in `FILE`")
+	f.StringVar(&o.Name, "name", "", "the terminal's `NAME` (default the host's name)")
+	f.IntVar(&o.MaxRequests, "max-requests", 1024, "how many requests may be under way; more are refused")
+	f.DurationVar(&o.Timeout, "timeout", 0, "how long to wait for an outcome (default connector.retry_for plus 5s, or else 30s)")
+	must(cmd.MarkFlagRequired("listen"))
+	level := addLogLevel(cmd, zerolog.InfoLevel)
+	return withConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error {
+		signal.Ignore(syscall.SIGHUP) // A reload must not end it; it notices new keys by itself.
+		o.Logger = level.logger()
+		return proxy.Run(ctx, cfg, o)
+	})
+}

@@ -1,0 +1,84 @@
+// Package envelope puts an HTTP request or response into a body. docs/http.md
+// specifies the format: a marked first line, header lines, an empty line and the
+// content, each line ending in LF.
+package envelope
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// No text starts with a NUL, so no line or document is taken for an envelope.
+const (
+	family = "\x00http"
+	mark   = family + "1 "
+)
+
+// maxHead bounds all that comes before the content.
+const maxHead = 64 << 10
+
+// ErrTooLarge means that a message does not fit a body.
+var ErrTooLarge = errors.New("it exceeds the limit of 1 MiB, of which the headers may take 64 KiB")
+
+// Is reports whether a body is meant as an envelope, of any version.
+func Is(body []byte) bool { return bytes.HasPrefix(body, []byte(family)) }
+
+// AppendHead appends all but the content. The first line is "METHOD TARGET" or a
+// status; of the header, only the given names go. Neither may hold a newline,
+// which net/http sees to.
+func AppendHead(b []byte, line string, h http.Header, names []string) []byte {
+	b = append(append(append(b, mark...), line...), '\n')
+	for _, name := range names {
+		for _, v := range h[name] {
+			b = append(append(append(append(b, name...), ": "...), v...), '\n')
+		}
+	}
+	return append(b, '\n')
+}
+
+// AppendContent appends what r holds to a head. The length is -1 if not known.
+func AppendContent(head []byte, r io.Reader, length int64) ([]byte, error) {
+	room := int64(wire.MaxBody - len(head))
+	if len(head) > maxHead || length > room {
+		return nil, ErrTooLarge
+	}
+	b := bytes.NewBuffer(head)
+	if _, err := b.ReadFrom(io.LimitReader(r, room+1)); err != nil {
+		return nil, err
+	}
+	if b.Len() > wire.MaxBody {
+		return nil, ErrTooLarge
+	}
+	return b.Bytes(), nil
+}
+
+// Open returns an envelope's first line and its content, which points into body.
+// It adds the headers that have one of the given names to h. Its errors quote nothing.
+func Open(body []byte, h http.Header, names []string) (line string, content []byte, err error) {
+	if !bytes.HasPrefix(body, []byte(mark)) {
+		return "", nil, errors.New("it is not an envelope of version 1")
+	}
+	end := bytes.Index(body[:min(len(body), maxHead)], []byte("\n\n"))
+	if end < 0 {
+		return "", nil, errors.New("the envelope has no empty line within 64 KiB; its lines end in LF alone")
+	}
+	line, fields, _ := strings.Cut(string(body[len(mark):end+1]), "\n")
+	for field := range strings.Lines(fields) {
+		name, value, ok := strings.Cut(field[:len(field)-1], ":")
+		if !ok || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+			return "", nil, errors.New("the envelope has a line that is not a header")
+		}
+		if name = http.CanonicalHeaderKey(name); slices.Contains(names, name) {
+			h[name] = append(h[name], strings.Trim(value, " \t"))
+		}
+	}
+	return line, body[end+2:], nil
+}

@@ -1,0 +1,71 @@
+package proxy
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/understudy-ha/understudy/terminal"
+)
+
+// outcomeHeader is on every response. The server's own is never passed on, so it
+// alone tells the server's answers from the gateway's.
+const outcomeHeader = "Understudy-Outcome"
+
+type outcome string
+
+const (
+	outcomeNotSent  outcome = "not-sent"
+	outcomeRejected outcome = "rejected"
+	outcomeUnknown  outcome = "unknown"
+)
+
+// Header values that every response shares.
+var (
+	replied = []string{"replied"}
+	noSniff = []string{"nosniff"}
+	octets  = []string{"application/octet-stream"}
+)
+
+// A problem is an answer of the gateway's own, in the form of RFC 9457.
+type problem struct {
+	Outcome outcome `json:"outcome"`
+	Status  int     `json:"status"`
+	Detail  string  `json:"detail"`
+}
+
+func notSent(status int, detail string) *problem { return &problem{outcomeNotSent, status, detail} }
+
+func (h *handler) failure(err error) *problem {
+	switch {
+	case errors.Is(err, terminal.ErrNotSent):
+		return notSent(http.StatusServiceUnavailable, err.Error())
+	case errors.Is(err, terminal.ErrRejected):
+		return &problem{outcomeRejected, http.StatusUnprocessableEntity, err.Error()}
+	case errors.Is(err, context.DeadlineExceeded):
+		err = fmt.Errorf("%w: none came within %v (--timeout); the request may yet run", terminal.ErrUnknown, h.timeout)
+	}
+	return &problem{outcomeUnknown, http.StatusGatewayTimeout, err.Error()}
+}
+
+func (p *problem) write(w http.ResponseWriter) {
+	header := w.Header()
+	clear(header)
+	header["X-Content-Type-Options"] = noSniff
+	header.Set(outcomeHeader, string(p.Outcome))
+	header.Set("Content-Type", "application/problem+json")
+	header.Set("Cache-Control", "no-store")
+	switch p.Status {
+	case http.StatusUnauthorized:
+		header.Set("WWW-Authenticate", `Bearer realm="understudy"`)
+	case http.StatusServiceUnavailable:
+		header.Set("Retry-After", "1")
+	}
+	if p.Outcome == outcomeNotSent {
+		header.Set("Connection", "close") // Or the refusal would wait for the rest of the content.
+	}
+	w.WriteHeader(p.Status)
+	_ = json.NewEncoder(w).Encode(p) // A caller that has gone will ask again.
+}

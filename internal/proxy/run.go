@@ -1,0 +1,126 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	stdlog "log"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/textfile"
+	"github.com/understudy-ha/understudy/terminal"
+)
+
+const (
+	shortestToken = 16
+	// transferTimeout is how long a caller has to send a request, or take a response.
+	transferTimeout = 30 * time.Second
+	nativeTimeout   = 30 * time.Second
+	// failoverMargin lets a connector's own verdict arrive before the proxy's.
+	failoverMargin = 5 * time.Second
+)
+
+// Options are the proxy command's flags.
+type Options struct {
+	Listen           string
+	Certificate, Key string // Paths, for TLS.
+	TokenFile        string
+	Name             string // The terminal's.
+	MaxRequests      int
+	Timeout          time.Duration // Zero picks one that suits the upstream.
+	Logger           zerolog.Logger
+}
+
+// Run serves until ctx ends, and then until the requests under way are answered.
+func Run(ctx context.Context, cfg *config.Config, o Options) error {
+	h, err := newHandler(cfg, o)
+	if err != nil {
+		return err
+	}
+	noise := o.Logger.Sample(&zerolog.BurstSampler{Burst: 3, Period: time.Minute}).With().Str(zerolog.LevelFieldName, "warn").Logger()
+	server := &http.Server{
+		Handler: h, DisableGeneralOptionsHandler: true, MaxHeaderBytes: 64 << 10, ErrorLog: stdlog.New(noise, "", 0),
+		ReadHeaderTimeout: transferTimeout / 3, ReadTimeout: transferTimeout, WriteTimeout: h.timeout + 2*transferTimeout,
+		IdleTimeout: 2 * time.Minute,
+	}
+	listener, err := listen(o)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	client, err := terminal.Dial(ctx, cfg, terminal.Options{Name: o.Name, Logger: o.Logger})
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	h.gateway = client
+
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	o.Logger.Info().Stringer("address", listener.Addr()).Msg("listening")
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	o.Logger.Info().Int("requests", len(h.slots)).Msg("stopping once the requests under way are answered")
+	return server.Shutdown(context.WithoutCancel(ctx)) // The timeouts above bound the wait.
+}
+
+func newHandler(cfg *config.Config, o Options) (*handler, error) {
+	switch {
+	case o.MaxRequests < 1:
+		return nil, errors.New("--max-requests: allow at least 1")
+	case o.Timeout < 0:
+		return nil, errors.New("--timeout: it cannot be negative")
+	}
+	h := &handler{slots: make(chan struct{}, o.MaxRequests), timeout: cmp.Or(o.Timeout, nativeTimeout)}
+	if cfg.Upstream.IsHTTP() {
+		h.http, h.timeout = &cfg.Connector, cmp.Or(o.Timeout, cfg.Connector.RetryFor+failoverMargin)
+	}
+	if o.TokenFile == "" {
+		return h, nil
+	}
+	token, err := textfile.ReadSecret(o.TokenFile)
+	if err == nil && len(token) < shortestToken {
+		err = fmt.Errorf("a token of under %d characters could be guessed: make one with `openssl rand -hex 32`", shortestToken)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--token-file: %w", err)
+	}
+	h.guard.token = []byte(token)
+	return h, nil
+}
+
+func listen(o Options) (net.Listener, error) {
+	address, err := net.ResolveTCPAddr("tcp", o.Listen)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("--listen: %w: use HOST:PORT, such as 127.0.0.1:8080", err)
+	case (o.Certificate == "") != (o.Key == ""):
+		return nil, errors.New("--tls-cert and --tls-key go together")
+	case !address.IP.IsLoopback() && (o.Certificate == "" || o.TokenFile == ""):
+		return nil, fmt.Errorf("--listen: other hosts could reach %q, so it needs --tls-cert, --tls-key and --token-file; or listen on 127.0.0.1:%d", o.Listen, address.Port)
+	}
+	var pair tls.Certificate
+	if o.Certificate != "" {
+		if pair, err = textfile.ReadKeyPair(o.Certificate, o.Key); err != nil {
+			return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+		}
+	}
+	listener, err := net.ListenTCP("tcp", address)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("--listen: %w", err)
+	case o.Certificate == "":
+		return listener, nil
+	}
+	return tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{pair}, NextProtos: []string{"h2", "http/1.1"}}), nil
+}
