@@ -26,6 +26,9 @@ type ClusterOptions struct {
 	Arbiters int // 1 to 3, named x, y and z; 0 means 1.
 	// Settings are added to the file, as TOML: "failover.beat": `"2ms"`.
 	Settings map[string]string
+	// HTTP makes the upstream an HTTP server at [Cluster.UpstreamAddress]. It is no
+	// member: the caller starts it.
+	HTTP bool
 }
 
 // A Cluster is an upstream, nodes a and b, and arbiters, each on a host of its name.
@@ -36,6 +39,8 @@ type Cluster struct {
 	Upstream *Member
 	A, B     *Member
 	Arbiters []*Member
+
+	http bool
 }
 
 // A Member is one service of a cluster.
@@ -64,7 +69,7 @@ func NewCluster(l *LAN, o ClusterOptions) *Cluster {
 	t := l.t
 	t.Helper()
 	dir := t.TempDir()
-	c := &Cluster{LAN: l, Config: filepath.Join(dir, "understudy.toml")}
+	c := &Cluster{LAN: l, http: o.HTTP, Config: filepath.Join(dir, "understudy.toml")}
 	member := func(name string, args ...string) *Member {
 		return &Member{Host: l.Host(name), Command: c.Command(args...).Args}
 	}
@@ -75,11 +80,20 @@ func NewCluster(l *LAN, o ClusterOptions) *Cluster {
 	}
 	c.Desk = l.Host("desk")
 
+	upstream := c.UpstreamAddress().String()
+	if o.HTTP {
+		upstream = "http://" + upstream
+	}
 	c.succeed(c.Desk.Start(Binary(t), "init", dir, "--network", Subnet,
-		"--upstream", netip.AddrPortFrom(c.Upstream.Addr, upstreamPort).String(),
+		"--upstream", upstream,
 		"--arbiters", strconv.Itoa(len(c.Arbiters))))
 	c.configure(o.Settings)
 	return c
+}
+
+// UpstreamAddress returns where the nodes look for the upstream.
+func (c *Cluster) UpstreamAddress() netip.AddrPort {
+	return netip.AddrPortFrom(c.Upstream.Addr, upstreamPort)
 }
 
 // configure relies on init leaving every default commented out.
@@ -102,7 +116,11 @@ func (c *Cluster) configure(settings map[string]string) {
 
 // Members returns the upstream, the arbiters and the nodes.
 func (c *Cluster) Members() []*Member {
-	return slices.Concat([]*Member{c.Upstream}, c.Arbiters, []*Member{c.A, c.B})
+	members := slices.Concat([]*Member{c.Upstream}, c.Arbiters, []*Member{c.A, c.B})
+	if c.http {
+		return members[1:]
+	}
+	return members
 }
 
 // Start starts every member and waits until the cluster is healthy. Either node
