@@ -114,6 +114,7 @@ func (c *connector) checkCall(d *upstream.Delivery) *call {
 			w.fail("%s ran request %d of %s before any node ran request %d", name, d.Seq, a.terminal, n)
 		}
 	}
+	w.checkNotStopped(a, e)
 	for _, k := range e.calls {
 		w.mark("connector repeat")
 		if !k.flagged && !d.Redelivered {

@@ -78,6 +78,7 @@ func (h *host) kill(power bool) {
 	if h.up {
 		h.w.logf("%s dies", h.name)
 		h.party.halt(power)
+		h.w.operators.died(h.name, power)
 		h.up, h.inbox, h.queued, h.turnAt = false, nil, [wire.Audiences]int{}, mono.Never
 		h.run++
 	}

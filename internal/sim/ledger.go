@@ -42,12 +42,13 @@ func (e edition) rewrite(body []byte) []byte {
 }
 
 func (e edition) screen(_ string, _ *settings.Snapshot, q *wire.Request) relay.Verdict {
+	exempt := exemptBody(q.Body)
 	if len(q.Body)%11 == int(e) {
 		q.Kind, q.Body = wire.Reject, []byte("screened")
 	} else {
 		q.Body = e.rewrite(q.Body)
 	}
-	return relay.Verdict{Changed: true}
+	return relay.Verdict{Changed: true, Exempt: exempt}
 }
 
 // The ledger is the truth about every stream, which no party sees whole.
@@ -68,6 +69,7 @@ type account struct {
 
 type entry struct {
 	body []byte
+	stop stop // That held when it was sent.
 	ran  bool
 	// What the handler answered, if it has.
 	answered bool
@@ -93,11 +95,12 @@ func (w *world) checkDelivery(d *upstream.Delivery) *account {
 		w.fail("request %d of %s was delivered after request %d", seq, a.terminal, a.lastRun)
 	}
 	for n := a.lastRun + 1; n < seq; n++ {
-		if !w.mayScreenOut(a.requests[n-1].body) {
+		if body := a.requests[n-1].body; !w.mayScreenOut(body) && !w.mayStop(body) {
 			w.fail("request %d of %s was delivered, but request %d was skipped", seq, a.terminal, n)
 		}
 	}
 	e := &a.requests[seq-1]
+	w.checkNotStopped(a, e)
 	if e.rejected {
 		w.fail("request %d of %s ran after it was reported as rejected", seq, a.terminal)
 	}
@@ -132,8 +135,11 @@ func (w *world) checkOutcome(a *account, seq wire.Seq, kind wire.AnswerKind, bod
 		w.checkConnectorOutcome(a, seq, kind, body)
 	case e.answered && kind == e.kind && bytes.Equal(body, e.reply):
 		e.told = true
-	case kind == wire.Unknown && w.plan.journal && w.upstream.run > 1 && w.mayScreenOut(e.body):
+	case kind == wire.Unknown && w.plan.journal && w.upstream.run > 1 && (w.mayScreenOut(e.body) || w.mayStop(e.body)):
 		w.mark("rejected by a node, but may have run")
+	case kind == wire.Rejected && !e.ran && isStop(body) && w.mayStop(e.body):
+		e.rejected = true
+		w.mark("halted or blocked")
 	case kind == wire.Rejected && !e.ran && w.mayScreenOut(e.body):
 		e.rejected = true
 		w.mark("rejected by a node")

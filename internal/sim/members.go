@@ -37,6 +37,7 @@ func (n *nodeParty) boot(env core.Env, now mono.Time) {
 	}
 	opts.Relay.Delay, opts.Relay.Serial = n.w.plan.connector, n.w.plan.connector
 	n.machine = node.New(env, now, opts)
+	n.w.operators.restore(n.machine.Member)
 	if n.driven = n.machine; n.w.plan.connector {
 		n.driven = n.embed(env)
 	}
@@ -100,6 +101,7 @@ func newArbiter(w *world, name string) *arbiterParty {
 
 func (a *arbiterParty) boot(env core.Env, _ mono.Time) {
 	a.machine = arbiter.New(env, a.name, a.wall())
+	a.w.operators.restore(a.machine.Member)
 }
 
 func (a *arbiterParty) halt(bool) {}
@@ -117,6 +119,7 @@ func (w *world) observe(m *member.Member) {
 	if _, yielded := m.Yielded(); yielded {
 		w.fail("%s gave way to a process that is dead", m.Name)
 	}
+	w.operators.flush(m)
 	for m.Events.Len() > 0 {
 		e := m.Events.Pop()
 		w.logf("%s: %s %s %s %d %s", m.Name, e.Kind, e.Member, e.Role, e.Epoch, e.Reason)

@@ -84,6 +84,9 @@ func (w *world) build() {
 	for i := range p.terminals {
 		w.terminals = append(w.terminals, newTerminal(w, fmt.Sprint("t", i)))
 	}
+	if w.chance(0.25) {
+		w.operators = newOperators(w)
+	}
 	w.network.init(w)
 }
 

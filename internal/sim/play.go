@@ -23,6 +23,7 @@ func (w *world) play() {
 	w.logf("the storm is over")
 	w.storm = false
 	w.mend()
+	w.operators.lift()
 	w.leaveDamage()
 	for _, t := range w.terminals {
 		t.finish()

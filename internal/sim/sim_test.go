@@ -27,6 +27,7 @@ var rare = []string{
 	"open refused", "stream expired", "unknown outcome", "rejected by a node", "event",
 	"redelivery", "clean stop", "disk fault", "inherited outcome", "journal thrown away",
 	"connector repeat", "unflagged on an adopted stream",
+	"write confirmed", "write not confirmed", "settings restored", "halted or blocked", "exempt from a halt", wire.ReasonDrained.String(),
 	wire.ReasonSilent.String(), wire.ReasonDied.String(), wire.ReasonUpstream.String(), wire.ReasonDeafToRequests.String(),
 	wire.ReasonSwitchover.String(), wire.ReasonPromoted.String(), wire.ReasonSuperseded.String(),
 }

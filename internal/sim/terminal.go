@@ -130,7 +130,7 @@ func (u *user) step() {
 	u.receive(now)
 	s, a := u.stream, u.account
 	for s.State() == terminal.Open && len(u.backlog) > 0 && s.Fits(1, len(u.backlog[0])) {
-		if a.requests = append(a.requests, entry{body: u.backlog[0]}); s.NextSeq() != wire.Seq(len(a.requests)) {
+		if a.requests = append(a.requests, entry{body: u.backlog[0], stop: w.operators.stop(t.name)}); s.NextSeq() != wire.Seq(len(a.requests)) {
 			w.fail("%s numbered its request %d as %d", t.name, len(a.requests), s.NextSeq())
 		}
 		s.Send(&wire.Request{Body: u.backlog[0]})

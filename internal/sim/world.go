@@ -45,6 +45,7 @@ type world struct {
 	arbiters  []*arbiterParty
 	terminals []*terminalParty
 	upstream  *upstreamParty
+	operators *operators
 	ledger    ledger
 	swaps     int
 
