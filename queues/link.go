@@ -172,6 +172,9 @@ func (l *Link) Offer(seq wire.Seq) {
 // Sent returns the last item that has gone in full, or that the peer held.
 func (l *Link) Sent() wire.Seq { return max(l.top.Seq, 1) - 1 }
 
+// Begun is Sent, but counts an item that has gone in part.
+func (l *Link) Begun() wire.Seq { return l.Sent() + wire.Seq(min(l.top.Offset, 1)) }
+
 // LastSent returns when the link last sent anything.
 func (l *Link) LastSent() mono.Time { return l.lastSent }
 

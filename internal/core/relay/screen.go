@@ -98,14 +98,14 @@ func (r *Relay) admit(now mono.Time, s *stream, seq wire.Seq) bool {
 }
 
 // recall applies a new halt or block to the requests that have passed the gate
-// but not left, as when the upstream is away. The first may have left in part.
+// but not left, as when the upstream is away.
 func (r *Relay) recall(s *stream) {
 	reason, q := s.terminal.gate.reason, &r.request
 	if reason == nil {
 		return
 	}
 	next := 0 // In s.exempted.
-	for seq := max(s.back.Sent()+1, s.requests.Base()) + 1; seq <= s.passed; seq++ {
+	for seq := max(s.back.Begun(), s.requests.Base()) + 1; seq <= s.passed; seq++ {
 		for next < s.exempted.Len() && *s.exempted.At(next) < seq {
 			next++
 		}
