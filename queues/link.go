@@ -12,6 +12,7 @@ const reorder = 4096
 // A flight is a segment of data that no receipt has accounted for.
 type flight struct {
 	wire.Span
+	sent   mono.Time
 	serial uint32
 	bytes  int // Zero once written off.
 }
@@ -115,7 +116,7 @@ func (l *Link) onReceipt(now mono.Time, rc *wire.Receipt) {
 	l.settled = rc.Seen
 	if l.polled && int32(rc.Seen-l.pollSerial) >= 0 {
 		l.polled = false
-		l.path.measure(now.Sub(l.pollTime))
+		l.path.roundTrip.measure(now.Sub(l.pollTime))
 	}
 
 	l.todo = append(l.todo[:0], wire.Span{From: rc.Have, To: wire.End})
@@ -128,6 +129,9 @@ func (l *Link) onReceipt(now mono.Time, rc *wire.Receipt) {
 	// Segments keep their order on a LAN, so one sent before Seen that is not
 	// held is lost. That holds for a resend too.
 	var arrived, lost int
+	if l.flights.Len() > 0 && int32(rc.Seen-l.flights.At(0).serial) >= 0 {
+		l.path.answerTime.measure(min(now.Sub(l.flights.At(0).sent), quickRetry))
+	}
 	for l.flights.Len() > 0 && int32(rc.Seen-l.flights.At(0).serial) >= 0 {
 		if f := l.flights.Pop(); rc.Have.Less(f.To) && l.todo.overlaps(f.Span) {
 			lost += f.bytes

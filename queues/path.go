@@ -49,8 +49,9 @@ type Path struct {
 	window   int
 	inFlight int
 	lossSeen bool
-	rtt      time.Duration // Smoothed; zero until measured.
-	jitter   time.Duration
+	// A poll is answered at once. Other data waits for its receipt until there is
+	// an answer to carry it, which under load takes much longer.
+	roundTrip, answerTime estimate
 
 	ready  FIFO[*Link] // With data to send.
 	owing  FIFO[*Link] // That must send a segment, with data or without.
@@ -61,7 +62,7 @@ type Path struct {
 func (p *Path) Idle() bool { return p.inFlight == 0 && p.ready.Len() == 0 }
 
 // RoundTrip returns the smoothed round-trip time, or zero if none was measured.
-func (p *Path) RoundTrip() time.Duration { return p.rtt }
+func (p *Path) RoundTrip() time.Duration { return p.roundTrip.mean }
 
 func (p *Path) activate() {
 	if !p.active && (p.owing.Len() > 0 || p.ready.Len() > 0 && p.inFlight < p.window) {
@@ -92,14 +93,20 @@ func (p *Path) release(bytes int) {
 	p.activate()
 }
 
-// measure follows RFC 6298.
-func (p *Path) measure(sample time.Duration) {
-	if p.rtt == 0 {
-		p.rtt, p.jitter = sample, sample/2
+// An estimate of a delay follows RFC 6298.
+type estimate struct{ mean, jitter time.Duration }
+
+func (e *estimate) measure(sample time.Duration) {
+	if e.mean == 0 {
+		e.mean, e.jitter = sample, sample/2
 		return
 	}
-	p.jitter += ((p.rtt - sample).Abs() - p.jitter) / 4
-	p.rtt += (sample - p.rtt) / 8
+	e.jitter += ((e.mean - sample).Abs() - e.jitter) / 4
+	e.mean += (sample - e.mean) / 8
 }
 
-func (p *Path) timeout() time.Duration { return min(max(p.rtt+4*p.jitter, minTimeout), slowRetry) }
+// timeout allows twice the mean however steady it has been, since one stall of a
+// process would otherwise make every stream poll at once.
+func (e *estimate) timeout() time.Duration {
+	return min(max(e.mean+max(4*e.jitter, e.mean), minTimeout), slowRetry)
+}

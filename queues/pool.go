@@ -11,7 +11,7 @@ import (
 const (
 	minChunk    = 1 << 8
 	sharedChunk = 1 << 15
-	largeItem   = sharedChunk / 4
+	largeItem   = sharedChunk / 3 // Above a jumbo frame.
 	largeStep   = 1 << 14
 
 	sharedClasses = 8

@@ -16,6 +16,11 @@ func (r *Ring) Store(s *wire.Segment) (result Stored) {
 	if s.IsFragment {
 		return r.storeFragment(s.First, s.Fragment, s.Data)
 	}
+	// The usual case: in order, with room for all of it.
+	if s.First == r.have+1 && len(r.ahead) == 0 && r.Len()+len(s.Data) < ringItems && r.admitsNext(len(s.Data)) {
+		r.appendRun(s.Data)
+		return result
+	}
 	seq := s.First
 	for item, rest := wire.NextItem(s.Data); item != nil; item, rest = wire.NextItem(rest) {
 		switch {
@@ -81,9 +86,13 @@ func (r *Ring) admits(seq wire.Seq, n int) bool {
 	case seq-r.base > ringItems:
 		return false
 	case seq == r.have+1:
-		return r.bytes+n <= ringBytes+2*wire.MaxItem && !r.pool.Crowded() && r.pool.Fits(n)
+		return r.admitsNext(n)
 	}
 	return r.bytes+n <= ringBytes && r.pool.used+n <= r.pool.limit/2 && len(r.ahead) < maxGaps
+}
+
+func (r *Ring) admitsNext(n int) bool {
+	return r.bytes+n <= ringBytes+2*wire.MaxItem && !r.pool.Crowded() && r.pool.Fits(n)
 }
 
 // describe fills in what the ring holds. If there are too many gaps to list,

@@ -9,6 +9,8 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
+// Items are stored as a segment carries them, each behind its length. So a run of
+// them comes in, and goes out, with one copy.
 type slot struct {
 	chunk        *chunk // Nil if the slot is empty.
 	offset, size uint32
@@ -69,14 +71,58 @@ func (r *Ring) Set(seq wire.Seq, head, body []byte) {
 	s := r.slot(seq)
 	old := *s
 	*s = r.allocate(len(head) + len(body))
-	item := s.bytes()
-	copy(item[copy(item, head):], body)
+	s.fill(head, body)
 	if old.chunk != nil {
 		r.release(&old)
 	}
-	if seq > r.have {
+	if seq == r.have+1 && len(r.ahead) == 0 {
+		r.have++
+	} else if seq > r.have {
 		r.arrived(itemSpan(seq))
 	}
+}
+
+func (s *slot) fill(head, body []byte) {
+	item := s.bytes()
+	for i, b := range head { // Nearly always one byte, for which copy is slow.
+		item[i] = b
+	}
+	copy(item[len(head):], body)
+}
+
+// appendRun stores a segment's data, whose first item is Have+1, in a ring with no gaps.
+func (r *Ring) appendRun(data []byte) {
+	if item, _ := wire.NextItem(data); item == nil {
+		return
+	}
+	c := r.chunkFor(len(data))
+	offset := len(c.buf)
+	c.buf = append(c.buf, data...)
+	for item, rest := wire.NextItem(data); item != nil; item, rest = wire.NextItem(rest) {
+		r.have++
+		r.grow(r.have)
+		offset += wire.ItemSize(len(item))
+		*r.slot(r.have) = slot{chunk: c, offset: uint32(offset - len(item)), size: uint32(len(item))}
+		c.items++
+		r.bytes += len(item)
+	}
+}
+
+// run returns the items from first on, up to last, that lie together and fit in
+// room bytes, as a segment carries them. It also returns the item after those.
+func (r *Ring) run(first, last wire.Seq, room int) (data []byte, next wire.Seq) {
+	c := r.slot(first).chunk
+	from := int(r.slot(first).offset) - wire.ItemSize(0)
+	to := from
+	for next = first; next <= last; next++ {
+		s := r.slot(next)
+		end := to + wire.ItemSize(int(s.size))
+		if s.chunk != c || int(s.offset+s.size) != end || end-from > room {
+			break
+		}
+		to = end
+	}
+	return c.buf[from:to], next
 }
 
 // Free drops the items up to seq. If seq is beyond Have, the ring skips to it.
@@ -123,12 +169,14 @@ func (r *Ring) Abandon() {
 }
 
 func (r *Ring) grow(seq wire.Seq) {
-	need := int(seq - r.base)
-	if need <= len(r.slots) {
-		return
+	if need := int(seq - r.base); need > len(r.slots) {
+		r.resize(1 << bits.Len(uint(max(need, minSlots)-1)))
 	}
+}
+
+func (r *Ring) resize(slots int) {
 	old := *r
-	r.slots = make([]slot, 1<<bits.Len(uint(max(need, minSlots)-1)))
+	r.slots = make([]slot, slots)
 	for i := range old.slots {
 		n := r.base + 1 + wire.Seq(i)
 		*r.slot(n) = *old.slot(n)
@@ -136,16 +184,22 @@ func (r *Ring) grow(seq wire.Seq) {
 	r.pool.used += (len(r.slots) - len(old.slots)) * slotBytes
 }
 
-func (r *Ring) allocate(n int) slot {
-	c := r.tail
-	switch {
-	case n > largeItem:
-		c = r.pool.get(n)
-	case c == nil || len(c.buf)+n > cap(c.buf):
-		// Chunks grow with the ring, so that a thousand quiet streams stay small.
-		c = r.pool.get(min(max(n, r.bytes), sharedChunk))
-		r.tail = c
+// chunkFor returns a chunk with room for n more bytes.
+func (r *Ring) chunkFor(n int) *chunk {
+	if c := r.tail; c != nil && len(c.buf)+n <= cap(c.buf) {
+		return c
 	}
+	if n > largeItem {
+		return r.pool.get(n)
+	}
+	// Chunks grow with the ring, so that a thousand quiet streams stay small.
+	r.tail = r.pool.get(min(max(n, r.bytes), sharedChunk))
+	return r.tail
+}
+
+func (r *Ring) allocate(n int) slot {
+	c := r.chunkFor(wire.ItemSize(n))
+	c.buf = wire.AppendItemLength(c.buf, n)
 	offset := len(c.buf)
 	c.buf = c.buf[:offset+n]
 	c.items++
@@ -158,18 +212,18 @@ func (r *Ring) release(s *slot) {
 	r.bytes -= int(s.size)
 	s.chunk = nil
 	if c.items--; c.items == 0 {
-		if c == r.tail {
-			r.tail = nil
-		}
-		r.pool.put(c)
+		r.giveBack(c)
 	}
 }
 
-func (r *Ring) arrived(x wire.Span) {
-	if len(r.ahead) == 0 && x == itemSpan(r.have+1) {
-		r.have++
-		return
+func (r *Ring) giveBack(c *chunk) {
+	if c == r.tail {
+		r.tail = nil
 	}
+	r.pool.put(c)
+}
+
+func (r *Ring) arrived(x wire.Span) {
 	r.ahead.add(x)
 	r.advance()
 }

@@ -51,7 +51,7 @@ func (l *Link) sendData(now mono.Time) {
 			l.todo[0].From = span.To
 		}
 		wasWaiting := l.waiting()
-		l.flights.Push(flight{Span: span, serial: l.serial, bytes: len(body)})
+		l.flights.Push(flight{Span: span, serial: l.serial, bytes: len(body), sent: now})
 		p.inFlight += len(body)
 		l.unpolled += len(body)
 		l.trial, l.quiet = false, 0
@@ -78,11 +78,12 @@ func (l *Link) packData(withReceipt bool) (body []byte, span wire.Span) {
 
 	if need := len(h.head) + wire.ItemSize(len(item)); next.From.Offset == 0 && next.To.Seq > seq && need <= h.out.Room() {
 		body = append(h.out.Begin(l.route(), need), h.head...)
-		for last := min(next.To.Seq-1, l.offered); seq <= last; seq++ {
-			if item = l.out.Item(seq); len(body)+wire.ItemSize(len(item)) > cap(body) {
+		for last := min(next.To.Seq-1, l.offered); seq <= last; {
+			var run []byte
+			if run, seq = l.out.run(seq, last, cap(body)-len(body)); len(run) == 0 {
 				break
 			}
-			body = wire.AppendItem(body, item)
+			body = append(body, run...)
 		}
 		return body, wire.Span{From: next.From, To: wire.Start(seq)}
 	}
@@ -137,17 +138,19 @@ func (l *Link) newSegment(withReceipt bool) *wire.Segment {
 }
 
 func (l *Link) finish(now mono.Time, body []byte, wasWaiting bool) {
+	// A timeout runs from the oldest segment that awaits a receipt, or from a poll.
+	rearm := !wasWaiting || l.retryAt == mono.Never
 	if l.mustPoll {
 		wire.SetPoll(body)
 		l.mustPoll, l.unpolled = false, 0
 		if !l.polled {
 			l.polled, l.pollSerial, l.pollTime = true, l.serial, now
+			rearm = true
 		}
 	}
 	l.path.hop.out.End(wire.KindSegment, body)
 	l.lastSent = now
-	// A timeout runs from the oldest segment that awaits a receipt.
-	if !wasWaiting || l.retryAt == mono.Never {
+	if rearm {
 		l.rearm(now)
 	}
 }

@@ -39,8 +39,13 @@ func (p *Path) Backoff(tries int) time.Duration {
 	if tries >= quickTries {
 		return slowRetry
 	}
-	timeout := p.timeout()
+	timeout := p.roundTrip.timeout()
 	return max(timeout, min(timeout<<min(tries, 8), quickRetry))
+}
+
+// patience is how long data may go without a receipt before one is asked for.
+func (p *Path) patience() time.Duration {
+	return max(p.roundTrip.timeout(), min(p.answerTime.timeout(), quickRetry))
 }
 
 // Remind sends the subject shortly, unless a segment goes before then.
@@ -59,12 +64,14 @@ func (l *Link) rearm(now mono.Time) {
 	switch {
 	case l.silent():
 		l.retryAt = mono.Never
+	case l.flights.Len() > 0 && !l.polled && !l.blocked && l.tries == 0:
+		l.retryAt = now.Add(l.path.patience())
 	case l.waiting() && (l.tries < quickTries || h.Keepalive > 0):
 		l.retryAt = now.Add(l.path.Backoff(l.tries))
 	case h.Keepalive == 0:
 		l.retryAt = mono.Never
 	case l.out.Len() > 0:
-		l.retryAt = now.Add(min(firstCheck<<min(l.quiet, 16), h.Keepalive))
+		l.retryAt = now.Add(min(max(firstCheck, 2*l.path.patience())<<min(l.quiet, 16), h.Keepalive))
 	default:
 		l.retryAt = now.Add(h.Keepalive)
 	}

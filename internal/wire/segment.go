@@ -206,9 +206,10 @@ func ItemSize(n int) int { return itemHeader + n }
 const itemHeader = 2
 
 // AppendItem adds an item to a segment's data.
-func AppendItem(b, item []byte) []byte {
-	return append(binary.BigEndian.AppendUint16(b, uint16(len(item))), item...)
-}
+func AppendItem(b, item []byte) []byte { return append(AppendItemLength(b, len(item)), item...) }
+
+// AppendItemLength adds what goes before an item of n bytes.
+func AppendItemLength(b []byte, n int) []byte { return binary.BigEndian.AppendUint16(b, uint16(n)) }
 
 // NextItem splits the first item from a segment's data. An item is never empty,
 // so nil means that no whole item is left.
