@@ -19,38 +19,44 @@ const (
 var overheard = [...]wire.Audience{wire.Requests, wire.Confirms, wire.Responses}
 
 type overhearing struct {
-	wanted  bool
-	napping bool
-	napEnd  mono.Time
-	retryAt mono.Time
+	backup, responses bool
+	napping           bool
+	napEnd            mono.Time
+	retryAt           mono.Time
 }
 
-// Overhear makes a node's loop a backup's, which also hears the primary's
-// responses, or a primary's again. Only the machine's Advance may call it.
-func (l *Loop) Overhear(on bool) { l.wanted = on }
+// Overhear says whether a node's loop is a backup's, and if so whether it needs
+// the primary's responses too. Only the machine's Advance may call it.
+func (l *Loop) Overhear(backup, responses bool) { l.backup, l.responses = backup, backup && responses }
 
 // overhear joins or leaves the response group. It runs after a turn's sends, so
 // that a new primary's first datagrams do not wait for it.
 func (l *Loop) overhear() {
 	s := l.sockets
-	if s == nil || s.out[wire.Responses] == nil || l.wanted == (s.in[wire.Responses] != nil) || mono.Now() < l.retryAt {
+	if s == nil || s.out[wire.Responses] == nil {
 		return
 	}
-	l.setNapping(false)
-	l.opener.Overhear[wire.Responses] = l.wanted
+	settled := l.responses == (s.in[wire.Responses] != nil) || mono.Now() < l.retryAt
+	if !l.backup || !settled {
+		l.setNapping(false)
+	}
+	if settled {
+		return
+	}
+	l.opener.Overhear[wire.Responses] = l.responses
 	l.Lock()
 	defer l.Unlock()
-	if !l.wanted {
+	if !l.responses {
 		s.in[wire.Responses].Close()
 		s.in[wire.Responses] = nil
 	} else if err := l.hear(s, wire.Responses, nil); err != nil {
 		l.retryAt = mono.Now().Add(logEvery)
-		l.opts.Logger.Warn().Err(err).Msg("the backup cannot hear responses, only confirms")
+		l.opts.Logger.Warn().Err(err).Msg("the backup cannot hear responses")
 	}
 }
 
 func (l *Loop) catchUp(ready mcast.Ready) {
-	if l.sockets.in[wire.Responses] == nil || !l.wanted {
+	if !l.backup {
 		return
 	}
 	now := mono.Now()
@@ -62,6 +68,9 @@ func (l *Loop) catchUp(ready mcast.Ready) {
 		l.napEnd = now.Add(nap)
 		busy := false
 		for _, a := range overheard {
+			if l.sockets.in[a] == nil {
+				continue
+			}
 			n := l.drain(a, napBatches)
 			if busy = busy || n > 0 && a == wire.Requests; n == napBatches*batchSize {
 				l.napEnd = now
@@ -80,10 +89,14 @@ func (l *Loop) setNapping(on bool) {
 	}
 	l.napping = on
 	for _, a := range overheard {
-		if on {
-			l.poller.Ignore(l.sockets.in[a])
-		} else if err := l.poller.Watch(l.sockets.in[a], int(a)); err != nil {
-			l.opts.Logger.Error().Err(err).Msg("cannot watch a socket")
+		switch socket := l.sockets.in[a]; {
+		case socket == nil:
+		case on:
+			l.poller.Ignore(socket)
+		default:
+			if err := l.poller.Watch(socket, int(a)); err != nil {
+				l.opts.Logger.Error().Err(err).Msg("cannot watch a socket")
+			}
 		}
 	}
 }

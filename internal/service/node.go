@@ -79,7 +79,8 @@ func (n *nodePart) Receive(now mono.Time, d *wire.Datagram) { n.driven.Receive(n
 
 func (n *nodePart) Advance(now mono.Time) mono.Time {
 	next := n.driven.Advance(now)
-	n.loop.Overhear(!n.Primary())
+	// Responses repeat the confirms, so they are worth hearing only without those.
+	n.loop.Overhear(!n.Primary(), n.connection != nil || !n.HearsUpstream())
 	if w := n.Watch(); w != n.vigil.target {
 		n.vigil.watch(w, func() {
 			n.loop.Lock()

@@ -28,7 +28,7 @@ var sabotages = []struct{ rule, file, old, new string }{
 	{"a connector runs nothing before the roll call is answered", "internal/core/upstream/deliver.go",
 		" && s.challenge == 0", ""},
 	{"a connector flags what may have run", "internal/core/upstream/connector.go",
-		" || d.Seq <= s.doubtful", ""},
+		"max(s.doubtful, call.Newest)", "s.doubtful"},
 	{"a connector notices that another has taken a stream up", "internal/core/upstream/connector.go",
 		"seg.Turn > s.turn", "false"},
 	{"a connector's rejection binds nobody", "internal/core/upstream/connector.go",

@@ -66,7 +66,7 @@ func Start(t lan.T, l *lan.LAN) *rig.System {
 		Servers: map[rig.Part][]*lan.Process{
 			rig.Upstream: start("upstream", hop{forwards, confirms}),
 			rig.Primary:  start("a", hop{requests, forwards}, hop{confirms, responses}),
-			rig.Backup:   start("b", hop{From: requests}, hop{From: confirms}, hop{From: responses}),
+			rig.Backup:   start("b", hop{From: requests}, hop{From: confirms}),
 		},
 		Terminal: func(p load.Plan) []string { return terminal.Command(t, p) },
 	}

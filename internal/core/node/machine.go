@@ -125,6 +125,9 @@ func (m *Machine) onReport(h *wire.Header, body []byte) {
 	}
 }
 
+// HearsUpstream reports whether the upstream's reports, and so its confirms, arrive.
+func (m *Machine) HearsUpstream() bool { return m.beat.Upstream }
+
 func (m *Machine) setUpstream(up bool) {
 	if up == m.beat.Upstream {
 		return
