@@ -35,6 +35,7 @@ func scenarios() (all []scenario) {
 		{"shape", 1, shapeScenarios()},
 		{"stress", 1, stressScenarios()},
 		{"accept", 3, acceptScenarios()},
+		{"settings", 1, settingsScenarios()},
 	} {
 		for _, s := range family.scenarios {
 			s.family, s.rounds = family.name, family.rounds

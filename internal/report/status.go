@@ -8,7 +8,7 @@ type Health string
 // Healths.
 const (
 	OK       Health = "ok"       // It serves, and would survive the loss of the primary.
-	Degraded Health = "degraded" // It serves, but a member is missing or not ready.
+	Degraded Health = "degraded" // It serves, but a member is missing or not ready, or traffic is halted.
 	Down     Health = "down"     // No primary, or the primary cannot reach the upstream.
 )
 
