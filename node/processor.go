@@ -93,14 +93,15 @@ func (v Verdict) String() string {
 type screen struct {
 	process Processor
 	request Request
-	panics  zerolog.Logger
+	log     zerolog.Logger
+	sampler zerolog.Sampler
 }
 
 func (p Processor) screen(log zerolog.Logger) relay.Screen {
 	if p == nil {
 		return nil
 	}
-	s := &screen{process: p, panics: log.Sample(&zerolog.BurstSampler{Burst: 3, Period: time.Minute})}
+	s := &screen{process: p, log: log, sampler: &zerolog.BurstSampler{Burst: 3, Period: time.Minute}}
 	return s.check
 }
 
@@ -129,12 +130,16 @@ func (s *screen) call() (v Verdict) {
 	defer func() {
 		if p := recover(); p != nil {
 			v = Reject("the node's processor panicked")
-			// The panic's value may quote a body, so neither log nor terminal gets it.
-			if line := s.panics.Error(); line.Enabled() {
-				line.Str("terminal", s.request.Terminal).Type("type", p).Bytes("stack", debug.Stack())
-				go line.Msg("the processor panicked") // A log that blocks must not stop the loop.
+			if s.sampler.Sample(zerolog.ErrorLevel) {
+				// The panic's value may quote a body, so neither log nor terminal gets it.
+				go s.logPanic(s.request.Terminal, fmt.Sprintf("%T", p), debug.Stack())
 			}
 		}
 	}()
 	return s.process(&s.request)
+}
+
+// logPanic runs off the loop, which a log that blocks must not stop.
+func (s *screen) logPanic(terminal, kind string, stack []byte) {
+	s.log.Error().Str("terminal", terminal).Str("type", kind).Bytes("stack", stack).Msg("the processor panicked")
 }
