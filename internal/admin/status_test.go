@@ -1,0 +1,80 @@
+package admin
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/report"
+)
+
+type memberAnswers = map[string]report.Member
+
+var pair = &config.Config{Nodes: []config.Node{{Name: "a"}, {Name: "b"}}, Arbiters: []config.Arbiter{{Name: "x", Weight: 7}}}
+
+func healthy() memberAnswers {
+	node := func(name string, role report.Role) report.Member {
+		return report.Member{Name: name, Role: role, Up: true, Epoch: 1, Node: &report.Node{Upstream: true, Following: new("x")}}
+	}
+	return memberAnswers{"a": node("a", report.Primary), "b": node("b", report.Backup), "x": {Name: "x", Role: report.Arbiter, Up: true}}
+}
+
+func TestHealthAndItsReasons(t *testing.T) {
+	role := func(name string, role report.Role, epoch uint64) func(memberAnswers) {
+		return func(all memberAnswers) {
+			m := all[name]
+			m.Role, m.Epoch = role, epoch
+			all[name] = m
+		}
+	}
+	for _, c := range []struct {
+		spoil    func(memberAnswers)
+		health   report.Health
+		primary  string
+		problems []string
+	}{
+		{func(memberAnswers) {}, report.OK, "a", nil},
+		{func(m memberAnswers) { delete(m, "b") }, report.Degraded, "a", []string{"node b does not answer"}},
+		{func(m memberAnswers) { delete(m, "x") }, report.Degraded, "a", []string{"arbiter x does not answer"}},
+		{func(m memberAnswers) { m["b"].Drained = true }, report.Degraded, "a", []string{"node b is drained"}},
+		{func(m memberAnswers) { m["b"].Following = nil }, report.Degraded, "a", []string{"node b follows no arbiter"}},
+		{func(m memberAnswers) { m["b"].Upstream = false }, report.Degraded, "a", []string{"node b cannot reach the upstream"}},
+		{role("b", report.Starting, 0), report.Degraded, "a", []string{"node b is starting"}},
+		{role("b", report.Primary, 2), report.Degraded, "b", []string{"both a and b claim to be primary"}},
+		{func(m memberAnswers) { m["a"].Upstream = false }, report.Down, "a", []string{"node a cannot reach the upstream"}},
+		{func(m memberAnswers) { delete(m, "a") }, report.Down, "", []string{"node a does not answer", "no node is primary"}},
+	} {
+		all := healthy()
+		c.spoil(all)
+		got, primary := summarise(pair, all), ""
+		if got.Primary != nil {
+			primary = *got.Primary
+		}
+		if got.Health != c.health || primary != c.primary || !slices.Equal(got.Problems, c.problems) {
+			t.Errorf("%s, primary %q, %q; want %s, %q, %q", got.Health, primary, got.Problems, c.health, c.primary, c.problems)
+		}
+		if len(got.Nodes) != 2 || len(got.Arbiters) != 1 || got.Arbiters[0].Weight != 7 {
+			t.Errorf("%q: not every member is listed: %+v", c.problems, got)
+		}
+	}
+}
+
+func TestHistoryHasEachSwapOnceAtItsFirstSighting(t *testing.T) {
+	swap := func(second int64, epoch uint64, primary string) report.Swap {
+		return report.Swap{Time: time.Unix(second, 0), Epoch: epoch, Primary: primary}
+	}
+	all := healthy()
+	for name, history := range map[string][]report.Swap{
+		"a": {swap(25, 2, "b"), swap(30, 3, "a")}, // It has restarted.
+		"b": {swap(11, 1, "a"), swap(20, 2, "b"), swap(31, 3, "a")},
+		"x": {swap(10, 1, "a"), swap(21, 2, "b")},
+	} {
+		m := all[name]
+		m.History = history
+		all[name] = m
+	}
+	if got, want := summarise(pair, all).History, []report.Swap{swap(10, 1, "a"), swap(20, 2, "b"), swap(30, 3, "a")}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
