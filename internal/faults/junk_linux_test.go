@@ -130,3 +130,20 @@ func TestRecordingChangesNothingAfterRestarts(t *testing.T) {
 	r.within("gap", l.gap(), gapLimit)
 	r.audit()
 }
+
+func TestRecordingChangesNothingAfterAColdStart(t *testing.T) {
+	r := start(t, lan.ClusterOptions{})
+	packets := r.recording()
+	r.audit()
+	for _, m := range r.Members() {
+		m.Kill()
+	}
+	r.startMembers()
+	r.noteRoles(r.AwaitHealth(report.OK))
+	r.loads = nil
+	l := r.load(loadOptions{})
+	r.play(packets, asRecorded)
+	r.noSwap()
+	r.within("gap", l.gap(), gapLimit)
+	r.audit()
+}

@@ -11,35 +11,39 @@ func (c Challenge) AppendTo(b []byte) []byte { return binary.BigEndian.AppendUin
 // A Probe goes from each node to the upstream, every beat.
 type Probe struct {
 	Challenge Challenge
-	Epoch     Epoch // Zero from a backup.
+	Epoch     Epoch     // Zero from a backup.
+	Echo      Challenge // From the upstream's last report; zero before the first.
 }
 
 // AppendTo encodes p.
-func (p *Probe) AppendTo(b []byte) []byte { return AppendUvarint(p.Challenge.AppendTo(b), p.Epoch) }
+func (p *Probe) AppendTo(b []byte) []byte {
+	return p.Echo.AppendTo(AppendUvarint(p.Challenge.AppendTo(b), p.Epoch))
+}
 
 // Decode reads a probe.
 func (p *Probe) Decode(body []byte) bool {
 	r := Read(body)
-	*p = Probe{Challenge: Challenge(r.Uint64()), Epoch: Epoch(r.Uvarint())}
+	*p = Probe{Challenge: Challenge(r.Uint64()), Epoch: Epoch(r.Uvarint()), Echo: Challenge(r.Uint64())}
 	return r.OK()
 }
 
 // A Report is the upstream's answer to a probe, or to a forward from a stale epoch.
 type Report struct {
-	Echo    Challenge // Zero in answer to a forward.
-	Highest Epoch     // It refuses forwards below this.
-	Heard   uint64    // Rises whenever it hears the primary of that epoch.
+	Echo      Challenge // Zero in answer to a forward.
+	Highest   Epoch     // It refuses forwards below this.
+	Heard     uint64    // Rises whenever it hears the primary of that epoch.
+	Challenge Challenge // For probes to echo. It is new each time the upstream starts.
 }
 
 // AppendTo encodes p.
 func (p *Report) AppendTo(b []byte) []byte {
-	return AppendUvarint(AppendUvarint(p.Echo.AppendTo(b), p.Highest), p.Heard)
+	return p.Challenge.AppendTo(AppendUvarint(AppendUvarint(p.Echo.AppendTo(b), p.Highest), p.Heard))
 }
 
 // Decode reads a report.
 func (p *Report) Decode(body []byte) bool {
 	r := Read(body)
-	*p = Report{Echo: Challenge(r.Uint64()), Highest: Epoch(r.Uvarint()), Heard: r.Uvarint()}
+	*p = Report{Echo: Challenge(r.Uint64()), Highest: Epoch(r.Uvarint()), Heard: r.Uvarint(), Challenge: Challenge(r.Uint64())}
 	return r.OK()
 }
 

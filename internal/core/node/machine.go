@@ -56,10 +56,11 @@ type Machine struct {
 
 // upstreamView is what the upstream's reports have told us.
 type upstreamView struct {
-	sender  wire.Sender
-	counter uint64
-	silence int
-	heard   uint64
+	sender    wire.Sender
+	counter   uint64
+	silence   int
+	heard     uint64
+	challenge wire.Challenge
 }
 
 // New returns a node that starts as a backup.
@@ -117,7 +118,7 @@ func (m *Machine) onReport(h *wire.Header, body []byte) {
 	if known && r.Heard > u.heard {
 		m.quiet = 0
 	}
-	u.sender, u.counter, u.heard = h.Sender, h.Counter, r.Heard
+	u.sender, u.counter, u.heard, u.challenge = h.Sender, h.Counter, r.Heard, r.Challenge
 	m.inUse(r.Highest)
 	if ours {
 		u.silence, m.sensed[wire.SenseReports] = 0, true
@@ -179,7 +180,7 @@ func (m *Machine) announce(now mono.Time) {
 	m.beat.Challenge, m.beat.Uptime, m.beat.Ready = m.Challenge(), now.Sub(m.born), m.ready()
 	m.Hello()
 	m.Send(member.ToMembers, wire.KindHeartbeat, &m.beat)
-	m.Send(wire.Route{Audience: wire.Forwards}, wire.KindProbe, &wire.Probe{Challenge: m.Challenge(), Epoch: m.beat.Epoch})
+	m.Send(wire.Route{Audience: wire.Forwards}, wire.KindProbe, &wire.Probe{Challenge: m.Challenge(), Epoch: m.beat.Epoch, Echo: m.upstream.challenge})
 	if m.Primary() && (now >= m.beaconAt || m.tenure < eagerBeacons) {
 		m.beaconAt = now.Add(beaconEvery)
 		m.Send(wire.Route{Audience: wire.Responses}, wire.KindBeacon, &wire.Beacon{Epoch: m.beat.Epoch, Upstream: m.beat.Upstream})

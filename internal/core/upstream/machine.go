@@ -62,6 +62,7 @@ type Machine struct {
 
 	heard     uint64 // Probes and forwards from the primary of hop.Epoch.
 	tellStale bool
+	nodes     liveNodes
 	// served runs only while a primary probes us. Streams age by it, because
 	// without a primary their terminals cannot be heard.
 	served, sweptAt time.Duration
@@ -80,6 +81,7 @@ func New(env core.Env, opts Options) *Machine {
 		env: env, opts: opts, requests: queues.NewPool(half), answers: queues.NewPool(half),
 		hop:    queues.NewHop(wire.Confirms, env.Rand, env.Out),
 		ticket: wire.Ticket{Era: env.Rand.Uint64()},
+		nodes:  liveNodes{challenge: wire.Challenge(env.Rand.Uint64() | 1)},
 	}
 	m.path, m.restoring = m.hop.NewPath(wire.Everyone), map[uint64]*Stream{}
 	return m
@@ -102,11 +104,11 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 		var probe wire.Probe
 		switch {
 		case kind == wire.KindSegment && m.segment.Decode(body):
-			if m.current(m.segment.Epoch) {
+			if m.current(d.Sender, m.segment.Epoch) {
 				m.onSegment(now, &m.segment)
 			}
 		case (kind == wire.KindOpen || kind == wire.KindClose) && m.notice.Decode(body):
-			if m.current(m.notice.Epoch) {
+			if m.current(d.Sender, m.notice.Epoch) {
 				m.onNotice(now, kind, &m.notice)
 			}
 		case kind == wire.KindProbe && probe.Decode(body):
@@ -120,7 +122,10 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 }
 
 // current reports whether e is the highest epoch seen, which it may have just become.
-func (m *Machine) current(e wire.Epoch) bool {
+func (m *Machine) current(from wire.Sender, e wire.Epoch) bool {
+	if !m.nodes.admits(from) {
+		return false
+	}
 	if e < m.hop.Epoch {
 		m.counts.Stale++
 		m.tellStale = true
@@ -132,7 +137,8 @@ func (m *Machine) current(e wire.Epoch) bool {
 }
 
 func (m *Machine) onProbe(now mono.Time, from wire.Sender, p wire.Probe) {
-	if p.Epoch != 0 && p.Epoch >= m.hop.Epoch && m.current(p.Epoch) {
+	m.nodes.onEcho(from, p.Echo)
+	if p.Epoch != 0 && p.Epoch >= m.hop.Epoch && m.current(from, p.Epoch) {
 		m.served += min(now.Sub(m.probedAt), m.env.Keepalive())
 		m.probedAt = now
 	}
@@ -140,7 +146,8 @@ func (m *Machine) onProbe(now mono.Time, from wire.Sender, p wire.Probe) {
 }
 
 func (m *Machine) report(to wire.Address, echo wire.Challenge) {
-	m.env.Send(wire.Route{Audience: wire.Confirms, To: to}, wire.KindReport, &wire.Report{Echo: echo, Highest: m.hop.Epoch, Heard: m.heard})
+	m.env.Send(wire.Route{Audience: wire.Confirms, To: to}, wire.KindReport,
+		&wire.Report{Echo: echo, Highest: m.hop.Epoch, Heard: m.heard, Challenge: m.nodes.challenge})
 }
 
 func (m *Machine) onSegment(now mono.Time, seg *wire.Segment) {
