@@ -27,7 +27,7 @@ func (r *rig) recording() []packet {
 	l := r.load(loadOptions{})
 	r.switchover()
 	r.switchover()
-	l.flows()
+	l.reaches(l.replies.count() + 1000)
 	l.finish()
 	packets := slices.DeleteFunc(stop(), func(p packet) bool { return p.protocol != unix.IPPROTO_UDP })
 	records := r.open(packets)
@@ -51,12 +51,12 @@ func (r *rig) play(packets []packet, change func([]byte) []byte) {
 		r.must(err)
 	})
 	defer socket.Close()
+	// Spread out, so that it lasts long enough to count as evidence.
+	began, step := time.Now(), 2*r.longestRule()/time.Duration(len(packets))
 	for i, p := range packets {
+		time.Sleep(time.Until(began.Add(time.Duration(i) * step)))
 		data := change(bytes.Clone(p.payload))
 		r.must(socket.Write([]mcast.Burst{{To: p.to, Data: data, Size: len(data)}}))
-		if i%16 == 0 {
-			time.Sleep(time.Millisecond)
-		}
 	}
 }
 
@@ -101,49 +101,38 @@ func TestBadDatagramsChangeNothing(t *testing.T) {
 	r.audit()
 }
 
-// A process that has just started remembers nothing, so each datagram is new to it.
+// To a process that has just started, each recorded datagram is new.
 func TestRecordingChangesNothingAfterRestarts(t *testing.T) {
-	r := start(t, lan.ClusterOptions{})
-	packets := r.recording()
-	r.audit()
-	r.Upstream.Kill()
-	r.startUpstream()
-	r.Arbiters[0].Kill()
-	r.Arbiters[0].Start()
-	for range 2 {
-		r.recovers()
-		r.crash()
-		r.backup.Start()
+	for name, restarted := range map[string]func(*rig) []*lan.Member{
+		// It then hears requests and confirms that the primary throws away.
+		"the backup":          func(r *rig) []*lan.Member { return []*lan.Member{r.backup} },
+		"all but the primary": func(r *rig) []*lan.Member { return []*lan.Member{r.Upstream, r.Arbiters[0], r.backup} },
+		// The epochs then start again, below those in the recording.
+		"all": (*rig).Members,
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := start(t, lan.ClusterOptions{})
+			packets := r.recording()
+			for _, m := range restarted(r) {
+				m.Kill()
+			}
+			for _, m := range restarted(r) {
+				if m == r.Upstream {
+					r.startUpstream()
+					r.loads = nil
+				} else {
+					m.Start()
+				}
+			}
+			before := r.AwaitHealth(report.OK)
+			r.noteRoles(before)
+			r.play(packets, asRecorded)
+			r.noSwap()
+			if was, now := node(before, r.backup).Counters, node(r.recovers(), r.backup).Counters; now["dropped_unproven"] <= was["dropped_unproven"] || now["requests"] == 0 {
+				t.Errorf("the backup did not hear the recording: %v", now)
+			}
+			r.load(loadOptions{})
+			r.audit()
+		})
 	}
-	before := r.recovers()
-
-	r.loads = nil
-	l := r.load(loadOptions{})
-	r.play(packets, asRecorded)
-	r.noSwap()
-	after := r.recovers()
-	for _, m := range r.Members()[1:] {
-		if node(after, m).Counters["dropped_unproven"] <= node(before, m).Counters["dropped_unproven"] {
-			t.Errorf("%s counted no recorded heartbeat", m.Name)
-		}
-	}
-	r.within("gap", l.gap(), gapLimit)
-	r.audit()
-}
-
-func TestRecordingChangesNothingAfterAColdStart(t *testing.T) {
-	r := start(t, lan.ClusterOptions{})
-	packets := r.recording()
-	r.audit()
-	for _, m := range r.Members() {
-		m.Kill()
-	}
-	r.startMembers()
-	r.noteRoles(r.AwaitHealth(report.OK))
-	r.loads = nil
-	l := r.load(loadOptions{})
-	r.play(packets, asRecorded)
-	r.noSwap()
-	r.within("gap", l.gap(), gapLimit)
-	r.audit()
 }

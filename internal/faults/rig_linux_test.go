@@ -155,16 +155,16 @@ func (r *rig) crash() time.Duration {
 	return r.swap(r.primary.Kill, wire.ReasonDied, wire.ReasonSilent)
 }
 
-// outwait sleeps for longer than any rule needs to swap the roles.
-func (r *rig) outwait() {
+// longestRule is longer than any rule needs to swap the roles.
+func (r *rig) longestRule() time.Duration {
 	f := r.cfg.Failover
-	time.Sleep(max(3*time.Duration(f.PrimaryMisses)*f.Beat, swapLimit))
+	return max(3*time.Duration(f.PrimaryMisses)*f.Beat, swapLimit)
 }
 
 // noSwap gives a swap time to happen, and checks that none has.
 func (r *rig) noSwap() report.Cluster {
 	r.t.Helper()
-	r.outwait()
+	time.Sleep(r.longestRule())
 	return r.sameRoles(r.Await("the primary answers", func(s report.Cluster) bool { return node(s, r.primary).Up }))
 }
 

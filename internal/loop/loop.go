@@ -196,9 +196,11 @@ func (l *Loop) drain(a wire.Audience, batches int) (total int) {
 			d := &l.datagrams[len(opened)]
 			var data []byte
 			data, d.Source = l.batch.Datagram(i)
-			if verdict := l.opener.Open(data, d); verdict == seal.Opened {
+			verdict := l.opener.Open(data, d)
+			if verdict == seal.Opened || verdict == seal.Replayed {
 				opened = opened[:len(opened)+1]
-			} else if verdict != seal.ForAnother {
+			}
+			if verdict != seal.Opened && verdict != seal.ForAnother {
 				l.countDrop(verdict, d)
 			}
 		}

@@ -194,14 +194,14 @@ func TestWrongKeyIsCountedUntilTheKeysAreReloaded(t *testing.T) {
 	n, desk := node(t, cfg), terminal(t, &other)
 	desk.send(toNodes, "wrong key")
 	n.await("a drop", func() bool { return n.Stats().Drops[seal.UnknownKey] == 1 })
-	n.Reload()
+	n.Reload(t.Context())
 	n.logs(`"last_from":"127.0.0.1","unknown_key":1`)
 
 	if err := os.Rename(other.Keys.Data, cfg.Keys.Data); err != nil {
 		t.Fatal(err)
 	}
-	n.Reload()
-	desk.Reload()
+	n.Reload(t.Context())
+	desk.Reload(t.Context())
 	n.logs("reloaded the keys")
 	desk.logs("keeping the keys in use") // Its file is gone.
 	desk.send(toNodes, "right key")

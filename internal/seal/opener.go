@@ -74,7 +74,7 @@ func (o *Opener) SetKeys(keys Keys) {
 }
 
 // Open decrypts a datagram in place. It sets d.Header unless the verdict is
-// Junk, and d.Records if it is Opened.
+// Junk, and d.Records if it is Opened. If it is Replayed they are empty.
 func (o *Opener) Open(datagram []byte, d *wire.Datagram) Verdict {
 	h := &d.Header
 	switch {
@@ -100,6 +100,7 @@ func (o *Opener) Open(datagram []byte, d *wire.Datagram) Verdict {
 		o.remember(p)
 	}
 	if !p.seen.admit(h.Counter) {
+		d.Records = nil
 		return Replayed
 	}
 	d.Records = records

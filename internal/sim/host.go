@@ -144,13 +144,13 @@ func (h *host) turn() {
 	for _, d := range h.inbox {
 		h.buf = append(h.buf[:0], d.data...)
 		switch verdict := h.opener.Open(h.buf, &opened); verdict {
-		case seal.Opened:
+		case seal.Opened, seal.Replayed:
 			opened.Source = d.from.address()
-			if w.garble != nil {
+			if w.garble != nil && verdict == seal.Opened {
 				w.garble(opened.Records)
 			}
 			h.party.Receive(now, &opened)
-		case seal.ForAnother, seal.Replayed:
+		case seal.ForAnother:
 		default:
 			w.fail("%s found a datagram from %s %v", h.name, d.from.name, verdict)
 		}

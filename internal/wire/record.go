@@ -46,8 +46,8 @@ const (
 	MaxRecord = MinDatagram - Overhead - recordHeader
 )
 
-// A Datagram is what a machine receives: authentic, and not seen before.
-// It and its records are valid only during the call.
+// A Datagram is what a machine receives: authentic, and with no records if it
+// has been seen before. It and its records are valid only during the call.
 type Datagram struct {
 	Header
 	Source  netip.AddrPort // Not authenticated: never an identity.

@@ -79,17 +79,27 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 		m.Member.Receive(now, d, m.onRecord)
 		return
 	}
+	// What we have seen before may be new to a backup that has restarted, and would
+	// then count as evidence that we are deaf.
+	if len(d.Records) == 0 && d.To == wire.Everyone && m.Primary() {
+		m.sense(d)
+	}
 	for kind, body, ok := d.Records.Next(); ok; kind, body, ok = d.Records.Next() {
-		switch {
-		case kind == wire.KindReport:
+		if kind == wire.KindReport {
 			m.onReport(&d.Header, body)
 			continue
-		case d.Audience == wire.Requests:
-			m.sensed[wire.SenseRequests] = true
-		case d.Audience == wire.Confirms && d.Sender != m.Self: // Our own connector is no evidence.
-			m.sensed[wire.SenseConfirms] = true
 		}
+		m.sense(d)
 		m.Relay.Record(now, &d.Header, kind, body)
+	}
+}
+
+func (m *Machine) sense(d *wire.Datagram) {
+	switch {
+	case d.Audience == wire.Requests:
+		m.sensed[wire.SenseRequests] = true
+	case d.Audience == wire.Confirms && d.Sender != m.Self: // Our own connector is no evidence.
+		m.sensed[wire.SenseConfirms] = true
 	}
 }
 

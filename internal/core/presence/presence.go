@@ -61,7 +61,7 @@ func New(env core.Env, opts Options, inner core.Machine) *Machine {
 // Receive implements core.Machine.
 func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 	// A ping must not count as traffic, which decides between the nodes.
-	traffic := false
+	traffic := len(d.Records) == 0
 	records := d.Records
 	for kind, body, ok := records.Next(); ok; kind, body, ok = records.Next() {
 		switch kind {
