@@ -7,7 +7,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/understudy-ha/understudy/internal/lan"
 	"github.com/understudy-ha/understudy/internal/report"
@@ -86,7 +85,7 @@ func TestPromoteWithNoArbiter(t *testing.T) {
 
 func (r *rig) staysVacant() {
 	r.t.Helper()
-	time.Sleep(r.longestRule())
+	r.outwait()
 	if s := r.reports("no node is primary"); s.Epoch != r.epoch || s.Health != report.Down {
 		r.t.Fatalf("health %q, history %+v", s.Health, s.History)
 	}

@@ -161,10 +161,12 @@ func (r *rig) longestRule() time.Duration {
 	return max(3*time.Duration(f.PrimaryMisses)*f.Beat, swapLimit)
 }
 
+func (r *rig) outwait() { time.Sleep(r.longestRule()) }
+
 // noSwap gives a swap time to happen, and checks that none has.
 func (r *rig) noSwap() report.Cluster {
 	r.t.Helper()
-	time.Sleep(r.longestRule())
+	r.outwait()
 	return r.sameRoles(r.Await("the primary answers", func(s report.Cluster) bool { return node(s, r.primary).Up }))
 }
 
