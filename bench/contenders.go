@@ -5,6 +5,7 @@ import (
 	"github.com/understudy-ha/understudy/bench/internal/jetstream"
 	"github.com/understudy-ha/understudy/bench/internal/relay"
 	"github.com/understudy-ha/understudy/bench/internal/rig"
+	"github.com/understudy-ha/understudy/bench/internal/web"
 )
 
 type contender struct {
@@ -24,11 +25,13 @@ var (
 	}}
 	bareRelay = &contender{"relay", func(t *trial) *rig.System { return relay.Start(t, t.lan) }, relay.Windows}
 
+	reverseProxies = &contender{name: "reverse-proxies", start: func(t *trial) *rig.System { return web.StartChain(t, t.lan) }}
+
 	jetStream        = jetStreamAs("jetstream", jetstream.Options{})
 	jetStreamAck     = jetStreamAs("jetstream-ack", jetstream.Options{AckOnly: true})
 	jetStreamAckFile = jetStreamAs("jetstream-ack-file", jetstream.Options{AckOnly: true, File: true})
 
-	contenders = []*contender{understudy, bareRelay, jetStream, jetStreamAck, jetStreamAckFile}
+	contenders = []*contender{understudy, bareRelay, jetStream, jetStreamAck, jetStreamAckFile, reverseProxies}
 
 	ours     = []*contender{understudy}
 	allThree = []*contender{understudy, bareRelay, jetStream}

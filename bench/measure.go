@@ -68,6 +68,17 @@ func (t *trial) recordLatency(s rig.Sample, chart float64, percentiles ...float6
 	}
 }
 
+func (t *trial) recordCPU(s rig.Sample) {
+	var total float64
+	for _, part := range rig.Parts {
+		if cpu := nanosEach(s.Used[part].CPU, s); cpu > 0 {
+			total += cpu
+			t.record(score.Measure{Name: "CPU, " + string(part), Unit: "ns/request"}, cpu)
+		}
+	}
+	t.record(score.Measure{Name: "CPU, all", Unit: "ns/request", Chart: true}, total)
+}
+
 // recordFrames shows how well requests are packed, and what is sent twice.
 func (t *trial) recordFrames(s rig.Sample) {
 	var frames uint64

@@ -26,14 +26,7 @@ func rate(t *trial) {
 	ld.Stop()
 
 	t.record(charted(rateMeasure), s.Rate)
-	var total float64
-	for _, part := range rig.Parts {
-		if cpu := nanosEach(s.Used[part].CPU, s); cpu > 0 {
-			total += cpu
-			t.record(score.Measure{Name: "CPU, " + string(part), Unit: "ns/request"}, cpu)
-		}
-	}
-	t.record(score.Measure{Name: "CPU, all", Unit: "ns/request", Chart: true}, total)
+	t.recordCPU(s)
 	t.recordFrames(s)
 	t.record(score.Measure{Name: "allocations, terminal", Unit: "per request"}, float64(s.Allocs)/float64(s.Replies))
 	_, peak := rig.Resident(t, t.system.Servers[rig.Primary]...)

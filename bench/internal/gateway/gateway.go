@@ -20,6 +20,8 @@ type Options struct {
 	// With Workers, the upstream is a blocking handler that takes Delay.
 	Workers int
 	Delay   time.Duration
+	// HTTP puts the proxy in front, and an HTTP server behind the connector.
+	HTTP bool
 }
 
 // A Gateway is a running cluster.
@@ -32,7 +34,7 @@ type Gateway struct {
 
 // Start runs a cluster on the LAN.
 func Start(t lan.T, l *lan.LAN, o Options) *Gateway {
-	g := &Gateway{Cluster: lan.NewCluster(l, lan.ClusterOptions{Settings: o.Settings})}
+	g := &Gateway{Cluster: lan.NewCluster(l, lan.ClusterOptions{Settings: o.Settings, HTTP: o.HTTP})}
 	g.Terminal = func(p load.Plan) []string { return terminalRole.Command(t, terminalArgs{g.Config, p}) }
 	if o.Workers > 0 {
 		g.Upstream.Command = slowUpstream.Command(t, slowArgs{g.Config, o.Workers, o.Delay})
@@ -40,7 +42,11 @@ func Start(t lan.T, l *lan.LAN, o Options) *Gateway {
 	for _, m := range g.Members() {
 		m.Start()
 	}
-	g.Settle()
+	if o.HTTP {
+		g.startHTTP(t)
+	} else {
+		g.Settle()
+	}
 	return g
 }
 

@@ -32,7 +32,7 @@ type terminal struct {
 func StartLoad(t lan.T, l *lan.LAN, s *System, plan load.Plan, processes int) *Load {
 	hosts := make([]*lan.Host, processes)
 	for i := range hosts {
-		hosts[i] = l.Host(fmt.Sprint("terminal", i))
+		hosts[i] = TerminalHost(l, i)
 	}
 	ld := &Load{t: t, system: s}
 	command := s.Terminal(plan)
@@ -48,6 +48,9 @@ func StartLoad(t lan.T, l *lan.LAN, s *System, plan load.Plan, processes int) *L
 	ld.Mark()
 	return ld
 }
+
+// TerminalHost returns the host of the i-th load process.
+func TerminalHost(l *lan.LAN, i int) *lan.Host { return l.Host(fmt.Sprint("terminal", i)) }
 
 func pipe(t lan.T) (r, w *os.File) {
 	r, w, err := os.Pipe()

@@ -17,6 +17,7 @@ type Part string
 // The parts. A JetStream leader is its primary, and both followers are backups.
 const (
 	Terminal Part = "terminal"
+	Proxy    Part = "proxy"
 	Primary  Part = "primary"
 	Backup   Part = "backup"
 	Upstream Part = "upstream"
@@ -24,7 +25,7 @@ const (
 )
 
 // Parts lists every part, in the order of the table.
-var Parts = []Part{Terminal, Primary, Backup, Upstream, Arbiter}
+var Parts = []Part{Terminal, Proxy, Primary, Backup, Upstream, Arbiter}
 
 // A System is a contender, running and ready for load.
 type System struct {

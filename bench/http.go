@@ -1,0 +1,22 @@
+package main
+
+import (
+	"github.com/understudy-ha/understudy/bench/internal/gateway"
+	"github.com/understudy-ha/understudy/bench/internal/load"
+)
+
+// The http family has HTTP at both ends.
+func httpScenarios() []scenario {
+	return []scenario{{
+		name:       "http-64",
+		about:      "64 HTTP callers and an HTTP echo. Between them, the proxy and the connector, or two httputil.ReverseProxy processes with pooled buffers and connections.",
+		contenders: []*contender{understudy, reverseProxies},
+		gateway:    gateway.Options{HTTP: true},
+		measure: func(t *trial) {
+			s := t.sample(load.Plan{Size: bodySize, Streams: 64, Window: 1})
+			t.record(charted(rateMeasure), s.Rate)
+			t.recordLatency(s, 0, 50, 99)
+			t.recordCPU(s)
+		},
+	}}
+}
