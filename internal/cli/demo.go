@@ -11,7 +11,8 @@ import (
 )
 
 func demoCommand() *cobra.Command {
-	return &cobra.Command{
+	var web bool
+	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Kill a primary under load, and audit the result",
 		Long: "Start an arbiter, two nodes and an upstream as real processes on the loopback\n" +
@@ -23,7 +24,9 @@ func demoCommand() *cobra.Command {
 			// A closed terminal or pipe must leave time to clean up, too.
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP, syscall.SIGPIPE)
 			defer stop()
-			return demo.Run(ctx, os.Stdout)
+			return demo.Run(ctx, os.Stdout, web)
 		},
 	}
+	cmd.Flags().BoolVar(&web, "web", false, "then keep the cluster running under load, with its dashboard")
+	return cmd
 }

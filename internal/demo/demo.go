@@ -27,13 +27,15 @@ const (
 )
 
 // Run tells the story on out. It returns nil only if the primary was replaced
-// and the audit is clean. The running program must be understudy itself.
-func Run(ctx context.Context, out io.Writer) (err error) {
+// and the audit is clean. The running program must be understudy itself. With web,
+// it then serves the dashboard until ctx ends.
+func Run(ctx context.Context, out io.Writer, web bool) (err error) {
 	// The kernel kills a child when the thread that started it ends.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	d := demo{out: out}
-	defer func() { err = errors.Join(cmp.Or(context.Cause(ctx), err), d.Close()) }()
+	story := ctx // To end this early is a failure.
+	defer func() { err = errors.Join(cmp.Or(context.Cause(story), err), d.Close()) }()
 	if err := d.Configure(); err != nil {
 		return err
 	}
@@ -49,7 +51,11 @@ func Run(ctx context.Context, out io.Writer) (err error) {
 		return err
 	}
 	d.say("\nLongest gap between replies: %.1f ms (median round trip %d µs)", summary.MaxGap, summary.P50)
-	return d.audit(replies)
+	if err := d.audit(replies); err != nil || !web {
+		return err
+	}
+	story = context.Background()
+	return d.keepRunning(ctx)
 }
 
 type demo struct {
