@@ -118,7 +118,7 @@ func writeJourneys(out io.Writer, journeys []journey) error {
 		for _, s := range j.steps {
 			within := ""
 			if s.Within >= time.Millisecond {
-				within = fmt.Sprintf(" +%v", s.Within.Round(time.Millisecond))
+				within = s.Time.Add(s.Within).Local().Format(" to 05.000")
 			}
 			fmt.Fprintf(w, "  %s\t%s\t%s%s\n", printable(s.Stage), s.by, s.Time.Local().Format(time.DateTime+".000"), within)
 		}

@@ -7,10 +7,10 @@ import (
 
 // Kinds that serve diagnosis alone. They travel under either key.
 const (
-	KindPing     Kind = 24
-	KindPresence Kind = 25
-	KindTrace    Kind = 26 // Asks the upstream where a request is, in JSON.
-	KindTraced   Kind = 27 // Its answer, in JSON.
+	KindPing     Kind = 28
+	KindPresence Kind = 29
+	KindTrace    Kind = 30 // Asks the upstream where a request is, in JSON.
+	KindTraced   Kind = 31 // Its answer, in JSON.
 )
 
 // A Ping asks the members and the upstream for a Presence.

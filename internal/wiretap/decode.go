@@ -157,6 +157,8 @@ func (k *Decoder) routine(kind wire.Kind, body []byte) {
 	case kind == wire.KindPresence && presence.Decode(body):
 		k.line("presence", slog.String("name", presence.Name), slog.String("version", presence.Version),
 			slog.String("key_id", fmt.Sprintf("%08x", presence.Data.Current)))
+	case kind >= wire.KindSettings && kind <= wire.KindSettingsLast:
+		k.line("settings", slog.Int("kind", int(kind)), slog.Int("bytes", len(body)))
 	default:
 		k.line("record", slog.Int("kind", int(kind)), slog.Int("bytes", len(body)))
 	}

@@ -48,9 +48,9 @@ func (r *Relay) observe(now mono.Time, s *stream) {
 		r.observeKeys(s, after, have)
 		o.received, o.receivedAt = have, now
 	}
-	if r.primary() && s.screened > o.forwarded {
-		r.Trace.Mark(now, &o.trail, trace.Forwarded, max(o.forwarded, o.confirmed, acked.Outcomes), s.screened)
-		o.forwarded = s.screened
+	if r.primary() && s.passed > o.forwarded {
+		r.Trace.Mark(now, &o.trail, trace.Forwarded, max(o.forwarded, o.confirmed, acked.Outcomes), s.passed)
+		o.forwarded = s.passed
 	}
 	if o.scanned < acked.Answers() {
 		o.scanned, o.confirmed = acked.Answers(), acked.Outcomes

@@ -34,8 +34,8 @@ function measure(status, primary) {
   for (const queue of queues) sample[queue] = primary[queue];
   const before = previous?.nodes.find((n) => n.name === primary.name);
   const seconds = primary.uptime_seconds - before?.uptime_seconds;
-  if (!(seconds > 0) || primary.counters.confirmed < before.counters.confirmed) return sample;
-  sample.rate = (primary.counters.confirmed - before.counters.confirmed) / seconds;
+  if (!(seconds > 0) || primary.counters.requests < before.counters.requests) return sample;
+  sample.rate = (primary.counters.requests - before.counters.requests) / seconds;
   if (primary.latency && before.latency) {
     const counts = primary.latency.counts.map((n, i) => n - before.latency.counts[i]);
     sample.p50 = quantile(primary.latency.bounds_seconds, counts, 0.5);
