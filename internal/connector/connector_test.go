@@ -1,0 +1,282 @@
+package connector
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// A bench is a connector and a server that notes what it is sent.
+type bench struct {
+	*httptest.Server
+	t   *testing.T
+	cfg config.Config
+	log strings.Builder
+
+	mu   sync.Mutex
+	seen []string
+}
+
+// newBench answers the attempts with the handlers in turn, and the rest with the last.
+func newBench(t *testing.T, handlers ...http.HandlerFunc) *bench {
+	b := &bench{t: t, cfg: config.Config{Connector: config.Connector{Timeout: 10 * time.Second, RetryFor: 20 * time.Second,
+		RequestHeaders: []string{"Authorization", "Content-Type"}, ResponseHeaders: []string{"Location"}}}}
+	b.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		content, _ := io.ReadAll(r.Body)
+		r.Header.Del("Content-Length")
+		r.Header.Del("User-Agent")
+		b.mu.Lock()
+		handler := handlers[min(len(b.seen), len(handlers)-1)]
+		b.seen = append(b.seen, fmt.Sprintf("%s %s %v %s", r.Method, r.RequestURI, r.Header, content))
+		b.mu.Unlock()
+		handler(w, r)
+	}))
+	b.Config.ErrorLog = log.New(io.Discard, "", 0)
+	t.Cleanup(b.Close)
+	return b
+}
+
+func (b *bench) connect() (*HTTP, error) {
+	if b.URL == "" {
+		b.Start()
+	}
+	b.cfg.Upstream.URL, _ = url.Parse(b.URL + "/v1?shop=7")
+	return New(&b.cfg, zerolog.New(&b.log))
+}
+
+// expect runs a request. The outcome's body must start with want.
+func (b *bench) expect(ctx context.Context, q wire.Request, kind wire.AnswerKind, want string) {
+	b.t.Helper()
+	c, err := b.connect()
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	defer c.Close()
+	if got, body := c.run(ctx, "sale-1", &q); got != kind || !strings.HasPrefix(string(body), want) {
+		b.t.Errorf("%.80q gave kind %d, %.200q; want kind %d, %q", q.Body, got, body, kind, want)
+	}
+}
+
+func (b *bench) run(body string, kind wire.AnswerKind, want string) {
+	b.t.Helper()
+	b.expect(b.t.Context(), wire.Request{Body: []byte(body)}, kind, want)
+}
+
+func (b *bench) attempts() []string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Clone(b.seen)
+}
+
+func (b *bench) file(name, text string) string {
+	path := filepath.Join(b.t.TempDir(), name)
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		b.t.Fatal(err)
+	}
+	return path
+}
+
+func answer(status int, content string, header ...string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		for pair := range slices.Chunk(header, 2) {
+			w.Header().Set(pair[0], pair[1])
+		}
+		w.WriteHeader(status)
+		_, _ = io.WriteString(w, content)
+	}
+}
+
+func hang(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
+
+func TestWhatPassesEachWay(t *testing.T) {
+	b := newBench(t, answer(302, "moved", "Location", "/elsewhere", "Set-Cookie", "a=b"))
+	b.run("\x00http1 PUT /a%2Fb/c?x=%20\ncontent-type: text/csv\nCookie: c\nIdempotency-Key: other\n\n1,2", wire.Replied, "\x00http1 302\nLocation: /elsewhere\n\nmoved")
+	want := []string{"PUT /v1/a%2Fb/c?shop=7&x=%20 map[Content-Type:[text/csv] Idempotency-Key:[sale-1]] 1,2"}
+	if got := b.attempts(); !slices.Equal(got, want) {
+		t.Errorf("the server saw %q", got)
+	}
+}
+
+func TestAPlainBodyIsPosted(t *testing.T) {
+	b := newBench(t, answer(201, "done"), answer(402, "declined"))
+	b.run(`{"a":1}`, wire.Replied, "done")
+	b.run("a line", wire.Unknown, `the server answered 402: "declined"`)
+	want := []string{
+		`POST /v1?shop=7 map[Content-Type:[application/json] Idempotency-Key:[sale-1]] {"a":1}`,
+		"POST /v1?shop=7 map[Content-Type:[application/octet-stream] Idempotency-Key:[sale-1]] a line",
+	}
+	if got := b.attempts(); !slices.Equal(got, want) {
+		t.Errorf("the server saw %q", got)
+	}
+}
+
+func TestMalformedRequestsNeverLeave(t *testing.T) {
+	b := newBench(t, answer(200, ""))
+	for _, line := range []string{
+		"GET /..", "GET /a/../../b", "GET /%2e%2E/b", "GET /a%2f..%2f..", `GET /a\..\..`, "GET /..;x/b", "GET /%252e%252e/", "GET /..%00/", "GET /..%20/",
+		"GET " + b.Listener.Addr().String(), "GET http://" + b.Listener.Addr().String() + "/", "GET @x/", "GET *", "GET /a b", "GET /%zz", "GET ", "GET",
+		"CONNECT /", "TRACE /", "G(T /", "GET /\nno colon", "GET /\nAccept: a\rb", "GET /\r",
+	} {
+		b.run("\x00http1 "+line+"\n\n", wire.Rejected, "")
+	}
+	b.run("\x00http2 GET /\n\n", wire.Rejected, "it is not an envelope of version 1")
+	b.run("\x00http1 GET /\r\n\r\n", wire.Rejected, "the envelope has no empty line")
+	c, _ := b.connect()
+	for _, key := range []string{"a\r\nb", " a", "é"} {
+		if kind, _ := c.run(t.Context(), key, &wire.Request{}); kind != wire.Rejected {
+			t.Errorf("the key %q gave kind %d", key, kind)
+		}
+	}
+	if got := b.attempts(); len(got) > 0 {
+		t.Errorf("the server saw %q", got)
+	}
+}
+
+func FuzzResolve(f *testing.F) {
+	for _, target := range []string{"/", "//x/y", "/a..b/.../c?d=../e", "/%2e/", "/100%25", "/?"} {
+		f.Add(target)
+	}
+	base := &url.URL{Scheme: "https", Host: "pay.example.com", Path: "/v1"}
+	f.Fuzz(func(t *testing.T, target string) {
+		u, err := resolve(base, target)
+		if err != nil {
+			return
+		}
+		sent, err := url.Parse(u.String())
+		if err != nil || sent.Host != base.Host || sent.User != nil || !strings.HasPrefix(path.Clean(sent.Path)+"/", "/v1/") {
+			t.Errorf("%q leads to %v (%v)", target, u, err)
+		}
+	})
+}
+
+func TestSetbacksAreRetriedUnchanged(t *testing.T) {
+	for name, setback := range map[string]http.HandlerFunc{
+		"408": answer(408, ""), "409": answer(409, ""), "429": answer(429, ""), "500": answer(500, "secret"), "503": answer(503, "", "Retry-After", "soon"),
+		"hang":    hang,
+		"reset":   func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
+		"cut off": answer(200, "secret", "Content-Length", "100"),
+		"not HTTP": func(w http.ResponseWriter, _ *http.Request) {
+			conn, _, _ := http.NewResponseController(w).Hijack()
+			_, _ = io.WriteString(conn, "secret\r\n")
+			conn.Close()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := newBench(t, setback, setback, answer(200, "done"))
+			b.cfg.Connector.Timeout = 300 * time.Millisecond
+			b.run("secret", wire.Replied, "done")
+			if got := b.attempts(); len(got) < 3 || len(slices.Compact(got)) != 1 {
+				t.Errorf("the server saw %q", b.attempts())
+			}
+			if log := b.log.String(); log == "" || strings.Contains(log, "secret") || strings.Contains(log, "sale-1") || strings.Contains(log, "shop") {
+				t.Errorf("the log is %q", log)
+			}
+		})
+	}
+}
+
+func TestRetryAfterIsHonoured(t *testing.T) {
+	t.Parallel()
+	began := time.Now()
+	newBench(t, answer(429, "", "Retry-After", "1"), answer(200, "done")).run("", wire.Replied, "done")
+	if took := time.Since(began); took < time.Second {
+		t.Errorf("it came back after %v", took)
+	}
+	for _, late := range []string{"3600", "99999999999999999999", time.Now().Add(time.Hour).UTC().Format(http.TimeFormat), "Fri, 31 Dec 9999 23:59:59 GMT"} {
+		newBench(t, answer(503, "", "Retry-After", late), answer(200, "")).run("", wire.Unknown, "given up after attempt 1: the server answered 503")
+	}
+}
+
+func TestRetriesEnd(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, answer(503, ""))
+	b.cfg.Connector.RetryFor = 300 * time.Millisecond
+	b.run("", wire.Unknown, "given up")
+	if n := len(b.attempts()); n > 6 {
+		t.Errorf("%d attempts show no backoff", n)
+	}
+
+	newBench(t, answer(503, ""), answer(200, "")).expect(t.Context(), wire.Request{Deadline: time.Now().UnixNano()}, wire.Unknown, "given up after attempt 1")
+
+	ctx, depose := context.WithCancel(t.Context())
+	b = newBench(t, func(w http.ResponseWriter, r *http.Request) { depose(); hang(w, r) }, answer(200, ""))
+	if b.expect(ctx, wire.Request{}, wire.Unknown, ""); len(b.attempts()) != 1 {
+		t.Errorf("once cancelled, it went on to %q", b.attempts())
+	}
+}
+
+func TestAnOversizeResponseIsAnOutcome(t *testing.T) {
+	b := newBench(t, answer(200, strings.Repeat("x", wire.MaxBody)), answer(200, strings.Repeat("x", wire.MaxBody+1)), answer(200, "", "Content-Length", "5000000"))
+	b.run("", wire.Replied, "xxx")
+	b.run("", wire.Unknown, "the server answered 200, but its response cannot be passed on")
+	b.run("\x00http1 HEAD /\n\n", wire.Replied, "\x00http1 200\n\n")
+	if n := len(b.attempts()); n != 3 {
+		t.Errorf("%d attempts", n)
+	}
+}
+
+func TestCredentials(t *testing.T) {
+	b := newBench(t, func(w http.ResponseWriter, r *http.Request) {
+		_, _ = fmt.Fprint(w, r.Proto, " ", len(r.TLS.PeerCertificates), " ", r.Header["Authorization"])
+	})
+	b.TLS, b.EnableHTTP2 = &tls.Config{ClientAuth: tls.RequestClientCert}, true
+	b.StartTLS()
+	c := &b.cfg.Connector
+	c.RetryFor = time.Second
+	b.expect(t.Context(), wire.Request{Deadline: 1}, wire.Unknown, "given up after attempt 1: tls: failed to verify")
+
+	key, err := x509.MarshalPKCS8PrivateKey(b.TLS.Certificates[0].PrivateKey)
+	if err != nil {
+		t.Fatal(err)
+	}
+	saved := func(kind string, der []byte) string { // By an editor on Windows.
+		return "\uFEFF" + strings.ReplaceAll(string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})), "\n", "\r\n")
+	}
+	c.CA, c.RetryFor = b.file("ca.pem", saved("CERTIFICATE", b.Certificate().Raw)), 20*time.Second
+	b.run("\x00http1 GET /\nAuthorization: the caller's\n\n", wire.Replied, "\x00http1 200\n\nHTTP/2.0 0 [the caller's]")
+	c.Certificate, c.Key, c.Authorization = c.CA, b.file("key.pem", saved("PRIVATE KEY", key)), b.file("auth", "\uFEFFBearer ours\r\n")
+	b.run("\x00http1 GET /\nAuthorization: the caller's\n\n", wire.Replied, "\x00http1 200\n\nHTTP/2.0 1 [Bearer ours]")
+
+	refuses := func(want string) {
+		t.Helper()
+		if _, err := b.connect(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	c.Authorization = b.file("auth", "one\ntwo")
+	refuses("one line")
+	if err := os.Chmod(c.Key, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	refuses("chmod 600")
+	c.CA = c.Authorization
+	refuses("connector.ca")
+}
+
+// Go never uses the environment's proxy for loopback, so no request could show this.
+func TestTheEnvironmentsProxyIsNotUsed(t *testing.T) {
+	if c, err := newBench(t).connect(); err != nil || c.transport.Proxy != nil {
+		t.Errorf("the transport has a proxy, or %v", err)
+	}
+}

@@ -1,0 +1,132 @@
+package proxy
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/terminal"
+)
+
+type fakeGateway struct {
+	reply     string
+	err, down error
+	sent      []string
+}
+
+func (g *fakeGateway) Reachable() error { return g.down }
+
+func (g *fakeGateway) Do(_ context.Context, r terminal.Request, _ []byte) ([]byte, error) {
+	g.sent = append(g.sent, r.Key+"|"+string(r.Body))
+	return []byte(g.reply), g.err
+}
+
+func newTestHandler(g gateway) *handler {
+	return &handler{gateway: g, timeout: time.Minute, slots: make(chan struct{}, 1),
+		http: &config.Connector{RequestHeaders: []string{"Authorization", "Content-Type"}, ResponseHeaders: []string{"Location"}}}
+}
+
+func ask(h *handler, method, url, content string, header ...string) *httptest.ResponseRecorder {
+	r, w := httptest.NewRequest(method, url, strings.NewReader(content)), httptest.NewRecorder()
+	for pair := range slices.Chunk(header, 2) {
+		r.Header.Add(pair[0], pair[1])
+	}
+	h.ServeHTTP(w, r)
+	return w
+}
+
+func verdict(w *httptest.ResponseRecorder) string {
+	return fmt.Sprint(w.Code, " ", w.Header().Values(outcomeHeader))
+}
+
+const (
+	here      = "http://localhost:8080/"
+	keyHeader = "Idempotency-Key"
+)
+
+func TestARequestAndItsResponsePass(t *testing.T) {
+	g := &fakeGateway{reply: "\x00http1 422\nLocation: /c/1\nUnderstudy-Outcome: rejected\n\n<b>"}
+	w := ask(newTestHandler(g), "PATCH", here+"a%2Fb?c=d", "content", keyHeader, "k", "Content-Type", "text/csv", "Cookie", "c")
+	if want := []string{"k|\x00http1 PATCH /a%2Fb?c=d\nContent-Type: text/csv\n\ncontent"}; !slices.Equal(g.sent, want) {
+		t.Errorf("it sent %q", g.sent)
+	}
+	if h := w.Header(); verdict(w) != "422 [replied]" || h.Get("Location") != "/c/1" || h.Get("Content-Type") != octets[0] || w.Body.String() != "<b>" {
+		t.Errorf("it answered %d, %v, %q", w.Code, h, w.Body)
+	}
+}
+
+func TestOutcomesAreDistinct(t *testing.T) {
+	for _, c := range []struct {
+		gateway fakeGateway
+		want    string
+	}{
+		{fakeGateway{down: errors.New("no primary")}, "503 [not-sent]"},
+		{fakeGateway{err: fmt.Errorf("%w: %w", terminal.ErrNotSent, context.DeadlineExceeded)}, "503 [not-sent]"},
+		{fakeGateway{err: terminal.ErrRejected}, "422 [rejected]"},
+		{fakeGateway{err: terminal.ErrUnknown}, "504 [unknown]"},
+		{fakeGateway{err: fmt.Errorf("%w: %w", terminal.ErrUnknown, context.DeadlineExceeded)}, "504 [unknown]"},
+		{fakeGateway{reply: "\x00http1 99\nLocation: /\n\n"}, "502 [unknown]"},
+	} {
+		w := ask(newTestHandler(&c.gateway), "POST", here, "", keyHeader, "k")
+		var p problem
+		if err := json.Unmarshal(w.Body.Bytes(), &p); err != nil || verdict(w) != c.want || fmt.Sprintf("%d [%s]", p.Status, p.Outcome) != c.want || w.Header()["Location"] != nil {
+			t.Errorf("%+v gave %s, %s", c.gateway, verdict(w), w.Body)
+		}
+		if c.gateway.down != nil && c.gateway.sent != nil {
+			t.Error("it sent what it calls not sent")
+		}
+	}
+}
+
+func TestWhatIsAdmitted(t *testing.T) {
+	const token = "0123456789abcdef"
+	for _, c := range []struct {
+		token, method, url, content string
+		header                      []string
+		status                      int
+	}{
+		{"", "GET", here, "", nil, 200},
+		{"", "HEAD", "http://[::1]/", "", nil, 200},
+		{"", "GET", "http://127.0.0.1:1/", "", []string{"Sec-Fetch-Site", "none"}, 200},
+		{"", "POST", here, "", nil, 400},
+		{"", "PUT", here, "", nil, 400},
+		{"", "DELETE", here, "", nil, 400},
+		{"", "GET", here, "content", nil, 400},
+		{"", "POST", here, "", []string{keyHeader, ""}, 400},
+		{"", "POST", here, "", []string{keyHeader, "a", keyHeader, "b"}, 400},
+		{"", "POST", here, "", []string{keyHeader, strings.Repeat("k", 255)}, 200},
+		{"", "POST", here, "", []string{keyHeader, strings.Repeat("k", 256)}, 400},
+		{"", "POST", here, strings.Repeat("x", terminal.MaxBody), []string{keyHeader, "k"}, 413},
+		{"", "GET", "http://rebound.example:8080/", "", nil, 403},
+		{"", "GET", "http://localhost.example/", "", nil, 403},
+		{"", "GET", "http://0.0.0.0:8080/", "", nil, 403},
+		{"", "GET", here, "", []string{"Sec-Fetch-Site", "cross-site"}, 403},
+		{"", "GET", here, "", []string{"Sec-Fetch-Site", "same-site"}, 403},
+		{"", "GET", here, "", []string{"Referer", "http://page.example/"}, 403},
+		{"", "OPTIONS", here, "", []string{"Origin", "null"}, 403},
+		{token, "GET", "http://gateway.example/", "", []string{"Authorization", "bearer " + token}, 200},
+		{token, "GET", here, "", nil, 401},
+		{token, "GET", here, "", []string{"Authorization", "Bearer " + token[1:]}, 401},
+		{token, "GET", here, "", []string{"Authorization", "Basic " + token}, 401},
+	} {
+		g := &fakeGateway{}
+		h := newTestHandler(g)
+		if c.token != "" {
+			h.guard.token = []byte(c.token)
+		}
+		w := ask(h, c.method, c.url, c.content, c.header...)
+		if admitted := c.status == 200; w.Code != c.status || admitted != (g.sent != nil) || admitted == (w.Header().Get(outcomeHeader) == "not-sent") {
+			t.Errorf("%s %s %.40q gave %s, and sent %d", c.method, c.url, c.header, verdict(w), len(g.sent))
+		}
+		if strings.Contains(fmt.Sprint(g.sent), token) {
+			t.Errorf("the token was passed on: %q", g.sent)
+		}
+	}
+}
