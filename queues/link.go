@@ -67,7 +67,9 @@ func (p *Path) NewLink(subject *wire.Subject, terminal []byte, in, out *Ring) *L
 func (l *Link) Receive(now mono.Time, s *wire.Segment) {
 	stats := &l.path.Stats
 	step := int32(s.Serial - l.seen)
-	if step > 0 || step < -reorder {
+	// A poll always counts. It may be from a new sender whose serials only look late,
+	// and which would wait for a receipt until they caught up.
+	if step > 0 || step < -reorder || s.Poll {
 		l.seen = s.Serial
 	}
 	if len(s.Data) > 0 {

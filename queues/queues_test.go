@@ -146,3 +146,19 @@ func TestAReceiverThatForgetsIsRefilled(t *testing.T) {
 		}
 	}
 }
+
+// Serials start at random, so a new sender's may look like the last one's, come late.
+func TestANewSenderIsHeardWhateverItsSerial(t *testing.T) {
+	r, never := rand.New(rand.NewPCG(1, 1)), func() bool { return false }
+	a, b := newEnd(r), newEnd(r)
+	b.seen = a.serial + reorder - 1
+	a.Link.out.Append(nil, make([]byte, 2*initialWindow))
+	a.Offer(1)
+	for now := mono.Time(0); now < mono.Time(100*time.Millisecond); now = now.Add(time.Millisecond) {
+		a.sendTo(now, b, never)
+		b.sendTo(now, a, never)
+	}
+	if b.in.Have() != 1 {
+		t.Fatal("the item did not arrive")
+	}
+}
