@@ -51,6 +51,9 @@ func (r *Ring) Len() int { return int(r.have - r.base) }
 // Bytes returns the size of all items held, whole or not.
 func (r *Ring) Bytes() int { return r.bytes }
 
+// Size is Bytes and the size of the index.
+func (r *Ring) Size() int { return r.bytes + len(r.slots)*slotBytes }
+
 // Holds reports whether item seq is whole or already freed.
 func (r *Ring) Holds(seq wire.Seq) bool {
 	return seq <= r.have || len(r.ahead) > 0 && r.ahead.covers(itemSpan(seq))
@@ -143,12 +146,14 @@ func (r *Ring) Free(seq wire.Seq) {
 	}
 }
 
-// Trim gives up the index of an empty ring. A busy ring is often empty for a
+// Trim shrinks the index to what the ring holds. A busy ring is often empty for a
 // moment, so this is left to the owner's idle sweep.
 func (r *Ring) Trim() {
 	if r.bytes == 0 {
 		r.pool.used -= len(r.slots) * slotBytes
 		r.slots = nil
+	} else if slots := slotsFor(r.Len()); len(r.ahead) == 0 && slots < len(r.slots) {
+		r.resize(slots)
 	}
 }
 
@@ -170,14 +175,16 @@ func (r *Ring) Abandon() {
 
 func (r *Ring) grow(seq wire.Seq) {
 	if need := int(seq - r.base); need > len(r.slots) {
-		r.resize(1 << bits.Len(uint(max(need, minSlots)-1)))
+		r.resize(slotsFor(need))
 	}
 }
+
+func slotsFor(items int) int { return 1 << bits.Len(uint(max(items, minSlots)-1)) }
 
 func (r *Ring) resize(slots int) {
 	old := *r
 	r.slots = make([]slot, slots)
-	for i := range old.slots {
+	for i := range min(len(old.slots), slots) {
 		n := r.base + 1 + wire.Seq(i)
 		*r.slot(n) = *old.slot(n)
 	}

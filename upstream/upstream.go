@@ -27,7 +27,7 @@ type Options struct {
 	// every stream, and the requests in flight as unknown.
 	State string
 	// OnRestore is called before any delivery, for each stream in the journal that
-	// can still be sent events.
+	// has an outcome and can still be sent events.
 	OnRestore func(Stream)
 	// Flush is called after each burst of deliveries, on the goroutine that made
 	// them. An [Async] handler can gather work, and here write it out and answer.

@@ -162,8 +162,9 @@ func (m *Machine) Push(s *Stream, body []byte) error {
 	case s.ending != Live && s.name == "":
 		return ErrEnded
 	// Above the point where deliveries stop, so that a handler can push an event or
-	// two for the request in hand.
-	case events >= queues.MaxWindow || s.answers.Bytes() >= 2*queues.WindowBytes || !m.answers.Fits(len(body)):
+	// two for the request in hand. Events leave the pool room to stay Ready, or no
+	// claim could start, and drain them.
+	case events >= queues.MaxWindow || s.answers.Bytes() >= 2*queues.WindowBytes || !m.answers.Fits(len(body)+2*wire.MaxItem):
 		return ErrFull
 	}
 	s.answers.Append([]byte{byte(wire.Event)}, body)

@@ -184,7 +184,7 @@ func (m *Machine) restoreStream(r *wire.Reader) {
 	}
 }
 
-// Restored ends the restoring, and returns the streams that have carried a request
+// Restored ends the restoring, and returns the streams that have answered a request
 // and can still be sent events.
 func (m *Machine) Restored() (used []*Stream) {
 	for _, serial := range slices.Sorted(maps.Keys(m.restoring)) {
@@ -201,7 +201,7 @@ func (m *Machine) Restored() (used []*Stream) {
 			s.link.Close()
 		}
 		m.pass(gate{stream: s, start: s.started, answers: s.written})
-		if s.started > 0 || s.doubtful > 0 {
+		if s.started > 0 { // Or its first request may be a claim, whose answer no event may precede.
 			used = append(used, s)
 		}
 	}

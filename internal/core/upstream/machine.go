@@ -55,6 +55,7 @@ type Machine struct {
 
 	streams queues.Table[wire.StreamID, Stream]
 	names   queues.Table[string, Stream]
+	parked  int // Bytes of the names that no live stream holds, at the last sweep.
 	ready   queues.FIFO[*Stream]
 	running int
 	journalState
@@ -206,7 +207,8 @@ func (m *Machine) full() (wire.Refusal, bool) {
 	if m.streams.Len() >= m.env.Config.Limits.Streams {
 		return wire.RefusedStreams, true
 	}
-	return wire.RefusedBytes, m.requests.Crowded() || m.answers.Crowded()
+	// Only a new stream can drain a parked name, so those must not keep it out.
+	return wire.RefusedBytes, m.requests.Crowded() || m.answers.Crowded() && m.parked < m.answers.Used()/4
 }
 
 func (m *Machine) tell(kind wire.Kind, n wire.Notice) {
@@ -242,6 +244,13 @@ func (m *Machine) sweep() {
 			s.requests.Trim()
 			s.early.Trim()
 			s.answers.Trim()
+		}
+	}
+	m.parked = 0
+	for s := range m.names.All() {
+		if s.ending != Live {
+			s.answers.Trim()
+			m.parked += s.answers.Size()
 		}
 	}
 }
