@@ -30,5 +30,5 @@ func (s Stream) Terminal() string { return s.stream.Terminal() }
 // Push sends the terminal an event, such as a fill. It copies body. After a nil
 // error the terminal gets the event once, in order with the stream's other events
 // and outcomes, unless the stream ends or the upstream crashes first. A named
-// stream's events wait for whoever resumes it.
+// stream's events wait for whoever resumes it. Push fails once [Run] has returned.
 func (s Stream) Push(body []byte) error { return s.server.Push(s.stream, body) }

@@ -54,12 +54,13 @@ func (s *Server) OpenJournal(dir string) ([]*upstream.Stream, error) {
 // CloseJournal records a clean stop, or returns why the journal failed. The loop
 // must have stopped.
 func (s *Server) CloseJournal() error {
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	s.stopped = true
 	k := s.journal
 	if k == nil {
 		return nil
 	}
-	s.loop.Lock()
-	defer s.loop.Unlock()
 	k.closed = true
 	s.machine.Stop()
 	if err := k.writer.Close(&s.machine.Batch); err != nil {

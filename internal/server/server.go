@@ -4,6 +4,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"sync"
@@ -75,6 +76,7 @@ type Server struct {
 	ended    sync.Cond // A stream may have ended.
 	awake    int       // Workers that are not waiting for work.
 	stopping bool
+	stopped  bool // Nothing more is sent or stored.
 
 	panics  zerolog.Logger
 	journal *keeper // Nil without one.
@@ -225,10 +227,15 @@ func (s *Server) Answer(stream *upstream.Stream, seq wire.Seq, kind wire.AnswerK
 	s.loop.Unlock()
 }
 
+var errStopped = errors.New("the upstream has stopped")
+
 // Push sends an event, from any goroutine.
 func (s *Server) Push(stream *upstream.Stream, body []byte) error {
 	s.loop.Lock()
 	defer s.loop.Unlock()
+	if s.stopped {
+		return errStopped
+	}
 	s.sendSoon()
 	return s.machine.Push(stream, body)
 }
