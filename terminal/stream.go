@@ -208,8 +208,8 @@ func (c *Client) measure(count int, request func(int) Request) (bytes int, err e
 }
 
 // Recv waits for the next results, fills results with as many as have come, and
-// returns how many. Their bodies are borrowed until the next Recv, which also
-// acknowledges them and frees their room in the window.
+// returns how many. That frees their room in the window. Their bodies are borrowed
+// until the next Recv, which also acknowledges them.
 //
 // If the upstream forgets the stream, each request still in flight comes as
 // [Unknown], and then the error matches [ErrStreamLost]. If ctx ends, nothing is
@@ -223,6 +223,9 @@ func (s *Stream) Recv(ctx context.Context, results []Result) (int, error) {
 	s.acknowledge()
 	for {
 		if n := s.read(results); n > 0 {
+			if s.senders > 0 {
+				signal(s.writable)
+			}
 			return n, nil
 		}
 		err := s.failure()
@@ -255,9 +258,6 @@ func (s *Stream) acknowledge() {
 	}
 	s.lent = false
 	s.client.loop.WakeAt(s.core.Acknowledge(mono.Now()))
-	if s.senders > 0 {
-		signal(s.writable)
-	}
 }
 
 // Close acknowledges what has been received and ends the stream. Requests in

@@ -277,6 +277,38 @@ func TestFullWindowPushesBack(t *testing.T) {
 	}
 }
 
+func TestReceivingMakesRoomAtOnce(t *testing.T) {
+	cfg := inproc.Config(t)
+	inproc.Members(t, cfg)
+	serve(t, cfg, echo)
+	for window, size := range map[int]int{1: 1, 100: terminal.MaxBody} {
+		s := open(t, dial(t, cfg, terminal.Options{Window: window}))
+		for range 4 {
+			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+			_, err := s.Send(ctx, make([]byte, size))
+			cancel()
+			check(t, err)
+			next(t, s)
+		}
+	}
+}
+
+func TestPushFailsOnceTheUpstreamHasStopped(t *testing.T) {
+	cfg := inproc.Config(t)
+	inproc.Members(t, cfg)
+	streams := make(chan upstream.Stream, 1)
+	opts := blocking(func(d *upstream.Delivery) ([]byte, error) {
+		streams <- d.Stream
+		return nil, nil
+	})
+	opts.State = t.TempDir()
+	stop := serve(t, cfg, opts)
+	_, err := dial(t, cfg, terminal.Options{}).Call(bounded(t), nil, nil)
+	check(t, err)
+	stop()
+	wantError(t, (<-streams).Push([]byte("fill")), "stopped")
+}
+
 func TestDialSaysWhatIsMissing(t *testing.T) {
 	cfg := inproc.Config(t)
 	says := func(cfg *config.Config, text string) {

@@ -38,6 +38,7 @@ type Machine struct {
 	askAt    mono.Time
 	changed  queues.FIFO[*Stream]
 	repollAt mono.Time
+	sweepAt  mono.Time
 
 	epoch      wire.Epoch
 	epochUntil mono.Time
@@ -179,6 +180,12 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 		m.askAt = mono.Never
 		for s := range m.asking.All() {
 			s.ask(now)
+		}
+	}
+	if now >= m.sweepAt { // Keepalives bring us here often enough.
+		m.sweepAt = now.Add(m.hop.Keepalive)
+		for s := range m.streams.All() {
+			s.sweep()
 		}
 	}
 	for m.changed.Len() > 0 {

@@ -41,6 +41,8 @@ type Stream struct {
 	link              *queues.Link
 
 	read      wire.Acked // Handed to the caller.
+	readBytes int        // Of the requests whose outcomes are read, but not acknowledged.
+	swept     wire.Seq   // The last answer at the last sweep.
 	told      wire.Seq   // The answers that the last urgent acknowledgement covered.
 	untold    int        // Bytes acknowledged since.
 	askAt     mono.Time
@@ -107,8 +109,11 @@ func (s *Stream) linked() bool { return s.state == Open || s.state == Claiming }
 
 // Fits reports whether the window has room for so many requests and bytes. An
 // empty window takes any that the caller has found to be within the limits.
+// A request leaves it when its outcome is read: a caller that sends and reads in
+// turn acknowledges only after its next send.
 func (s *Stream) Fits(count, bytes int) bool {
-	return s.requests.Len()+count <= s.window && (s.requests.Len() == 0 || s.requests.Bytes()+bytes <= queues.WindowBytes)
+	unread := int(s.requests.Have() - s.read.Outcomes)
+	return unread+count <= s.window && (unread == 0 || s.requests.Bytes()-s.readBytes+bytes <= queues.WindowBytes)
 }
 
 // Send numbers a request that Fits in an open stream. From here on it cannot be
@@ -128,7 +133,9 @@ func (s *Stream) Read() (kind wire.AnswerKind, seq wire.Seq, body []byte, ok boo
 	for s.read.Answers() < s.answers.Have() {
 		item := s.answers.Item(s.read.Answers() + 1)
 		if wire.IsOutcome(item) {
-			s.read.Outcomes++
+			if s.read.Outcomes++; s.read.Outcomes <= s.requests.Have() {
+				s.readBytes += len(s.requests.Item(s.read.Outcomes))
+			}
 			return wire.KindOf(item), s.number(s.read.Outcomes), item[1:], true
 		}
 		s.read.Events++
@@ -149,13 +156,13 @@ func (s *Stream) Read() (kind wire.AnswerKind, seq wire.Seq, body []byte, ok boo
 	return 0, 0, nil, false
 }
 
-// Acknowledge lets everyone free what has been read, and opens the window by
-// as much. It returns when Advance must next be called at the latest.
+// Acknowledge lets everyone free what has been read. It returns when Advance must
+// next be called at the latest.
 func (s *Stream) Acknowledge(now mono.Time) mono.Time {
 	if s.state != Open || s.read == s.subject.Acked {
 		return mono.Never
 	}
-	s.subject.Acked = s.read
+	s.subject.Acked, s.readBytes = s.read, 0
 	s.untold += s.answers.Bytes()
 	s.answers.Free(s.read.Answers())
 	s.untold -= s.answers.Bytes()
@@ -256,6 +263,15 @@ func (s *Stream) ask(now mono.Time) {
 		s.tries++
 	}
 	m.askAt = min(m.askAt, s.askAt)
+}
+
+// sweep gives back the memory of a stream that has fallen idle.
+func (s *Stream) sweep() {
+	if s.swept == s.answers.Have() {
+		s.requests.Trim()
+		s.answers.Trim()
+	}
+	s.swept = s.answers.Have()
 }
 
 func (s *Stream) notify() {
