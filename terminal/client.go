@@ -96,6 +96,9 @@ func Dial(ctx context.Context, cfg *config.Config, opts Options) (*Client, error
 	}
 	// A stream that opens proves the whole path. The first Call or Open uses it.
 	first, err := c.takeCaller(ctx)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = timeoutError{cmp.Or(c.Reachable(), errors.New("the upstream answers, but opened no stream in time"))}
+	}
 	if err != nil {
 		return nil, errors.Join(err, c.Close())
 	}

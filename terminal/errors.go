@@ -1,6 +1,9 @@
 package terminal
 
-import "errors"
+import (
+	"context"
+	"errors"
+)
 
 // What became of a request that has no reply. Every error of [Client.Call]
 // matches exactly one of these three under [errors.Is].
@@ -17,3 +20,9 @@ var (
 	ErrStreamLost = errors.New("stream lost") // The upstream no longer knows the stream. Open another.
 	ErrClosed     = errors.New("closed")
 )
+
+// A timeoutError reads as its cause alone, and matches [context.DeadlineExceeded] too.
+type timeoutError struct{ cause error }
+
+func (e timeoutError) Error() string   { return e.cause.Error() }
+func (e timeoutError) Unwrap() []error { return []error{e.cause, context.DeadlineExceeded} }

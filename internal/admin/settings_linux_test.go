@@ -14,8 +14,6 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-func TestMain(m *testing.M) { lan.Main(m) }
-
 // JSON makes six bytes of each of these keys' and values' characters.
 func TestTheLargestSettingsAreWrittenListedAndReported(t *testing.T) {
 	cfg := inproc.Config(t)
