@@ -28,8 +28,9 @@ type Config struct {
 	Upstream  Upstream
 	Connector Connector // Zero unless Upstream.IsHTTP.
 	Failover  Failover
+	Quorum    Quorum
 	Limits    Limits
-	Nodes     []Node // Exactly two.
+	Nodes     []Node // Two for a pair.
 	Arbiters  []Arbiter
 	Keys      Keys
 	Hooks     Hooks
@@ -70,11 +71,12 @@ type Limits struct {
 	QueueBytes int
 }
 
-// Node is one half of the pair.
+// Node is one half of a pair, or one member of a quorum.
 type Node struct {
 	Name      string
-	WatchPort uint16 // The TCP port on which the peer sees this process die; 0 is any.
-	State     string // Empty unless the file names a directory; see Config.StateDir.
+	Address   netip.AddrPort // In a quorum, where it listens. It uses the next port too.
+	WatchPort uint16         // The TCP port on which the peer sees this process die; 0 is any.
+	State     string         // Empty unless the file names a directory; see Config.StateDir.
 }
 
 // Arbiter decides which node is primary. The nodes follow the heaviest they hear.

@@ -43,6 +43,7 @@ type file struct {
 		BackupMisses  value `toml:"backup_misses"`
 		GrantValidity value `toml:"grant_validity"`
 	} `toml:"failover"`
+	Quorum quorumFile `toml:"quorum"`
 	Limits struct {
 		Streams    value `toml:"streams"`
 		QueueBytes value `toml:"queue_bytes"`
@@ -54,6 +55,7 @@ type file struct {
 	Hooks hooksTable `toml:"hooks"`
 	Nodes []struct {
 		Name      string `toml:"name"`
+		Address   value  `toml:"address"`
 		WatchPort value  `toml:"watch_port"`
 		State     string `toml:"state"`
 	} `toml:"node"`
@@ -83,6 +85,7 @@ func parse(r io.Reader, dir string) (*Config, error) {
 		Cluster:  uint32(k.number("cluster", f.Cluster, 1, 1, math.MaxUint32)),
 		Network:  f.network(&k),
 		Failover: f.failover(&k),
+		Quorum:   f.quorum(&k),
 		Limits: Limits{
 			Streams:    int(k.number("limits.streams", f.Limits.Streams, 16384, 1, 1<<20)),
 			QueueBytes: k.size("limits.queue_bytes", f.Limits.QueueBytes, 256*humanize.MiByte, 16*humanize.MiByte, humanize.TiByte),
@@ -107,6 +110,9 @@ func parse(r io.Reader, dir string) (*Config, error) {
 func (f *file) network(k *checker) Network {
 	taken := map[netip.AddrPort]string{}
 	group := func(key string, v value) netip.AddrPort {
+		if f.isQuorum() {
+			return netip.AddrPort{}
+		}
 		g := k.group(key, v)
 		if other, ok := taken[g]; ok && g.IsValid() {
 			k.fail(key, "the same as %s: give each group its own address", other)
@@ -145,8 +151,11 @@ func (f *file) failover(k *checker) Failover {
 }
 
 func (f *file) members(k *checker) (nodes []Node, arbiters []Arbiter) {
+	if f.isQuorum() {
+		return f.quorumNodes(k), nil
+	}
 	if len(f.Nodes) != 2 {
-		k.fail("node", "found %d: write exactly two [[node]] tables", len(f.Nodes))
+		k.fail("node", "found %d: write exactly two [[node]] tables, or for a quorum give each an address", len(f.Nodes))
 	}
 	if len(f.Arbiters) == 0 {
 		k.fail("arbiter", "found none: write at least one [[arbiter]] table")

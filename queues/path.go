@@ -110,3 +110,9 @@ func (e *estimate) measure(sample time.Duration) {
 func (e *estimate) timeout() time.Duration {
 	return min(max(e.mean+max(4*e.jitter, e.mean), minTimeout), slowRetry)
 }
+
+// Aim addresses the path to another peer, and reports whether that is a change.
+func (p *Path) Aim(to wire.Address) (changed bool) {
+	changed, p.to = to != p.to, to
+	return changed
+}

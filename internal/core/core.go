@@ -27,6 +27,9 @@ type Env struct {
 	Self   wire.Sender
 	Rand   *rand.Rand // Unpredictable, outside the simulator.
 	Out    *wire.Outbox
+	// Roster is where a machine tells its driver of nodes that the file may lack.
+	// It replaces the slice, and never changes one.
+	Roster *wire.Roster
 }
 
 // RandomID returns 128 random bits.

@@ -11,6 +11,7 @@ import (
 	"context"
 	crand "crypto/rand"
 	"math/rand/v2"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,6 +22,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/core"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/seal"
+	"github.com/understudy-ha/understudy/internal/unicast"
 	"github.com/understudy-ha/understudy/internal/wire"
 	"github.com/understudy-ha/understudy/mcast"
 )
@@ -39,6 +41,8 @@ type Options struct {
 	Send   []wire.Audience
 	// Patient makes a missing interface something to wait for, not an error.
 	Patient bool
+	// Node is the address of a quorum's node, and zero for any other party.
+	Node netip.AddrPort
 }
 
 // A Loop drives one machine. Its lock guards the machine.
@@ -50,6 +54,7 @@ type Loop struct {
 	opts    Options
 	machine core.Machine
 	poller  *mcast.Poller
+	routing *routing // Nil for a pair.
 	turns   atomic.Uint64
 	drops   [seal.Verdicts]atomic.Uint64
 	monitor
@@ -86,9 +91,12 @@ func New(opts Options) (*Loop, error) {
 	rnd := rand.New(rand.NewChaCha8(seed))
 	cfg := opts.Config
 	size := cfg.Network.MTU - wire.IPOverhead
-	l.Env = core.Env{Config: cfg, Self: core.RandomID(rnd), Rand: rnd, Out: wire.NewOutbox(size)}
+	l.Env = core.Env{Config: cfg, Self: core.RandomID(rnd), Rand: rnd, Out: wire.NewOutbox(size), Roster: new(wire.Roster)}
 	l.opener, l.sealer = seal.NewOpener(cfg.Cluster, l.Env.Self, keys), seal.NewSealer(cfg.Cluster, l.Env.Self, keys)
 	l.batch, l.sealing = mcast.NewBatch(batchSize, size), wire.NewOutbox(size)
+	if cfg.IsQuorum() {
+		l.routing, l.sealer.Unicast = &routing{Book: unicast.NewBook(cfg, opts.Node)}, true
+	}
 	l.armed.Store(int64(mono.Never))
 	l.init(keys)
 
@@ -204,6 +212,9 @@ func (l *Loop) drain(a wire.Audience, batches int) (total int) {
 				l.countDrop(verdict, d)
 			}
 		}
+		if l.routing != nil {
+			l.routing.note(opened)
+		}
 		if len(opened) > 0 {
 			l.Lock()
 			now := mono.Now()
@@ -230,16 +241,21 @@ func (l *Loop) advance() {
 	now := mono.Now()
 	next := l.machine.Advance(now)
 	l.Env.Out.Swap(l.sealing)
+	roster := *l.Env.Roster
 	l.Unlock()
 	if l.sealing.Len() > 0 {
-		l.send(l.sealer.Seal(l.sealing))
+		l.send(l.sealer.Seal(l.sealing), roster)
 	}
 	l.WakeAt(min(next, now.Add(longestWait)))
 }
 
-func (l *Loop) send(bursts []seal.Burst) {
+func (l *Loop) send(bursts []seal.Burst, roster wire.Roster) {
 	for i, b := range bursts {
-		l.bursts = append(l.bursts, mcast.Burst{To: destination(l.Env.Config, b.Audience), Data: b.Data, Size: b.Size})
+		if l.routing != nil {
+			l.bursts = l.routing.address(l.bursts, b, roster)
+		} else {
+			l.bursts = append(l.bursts, mcast.Burst{To: destination(l.Env.Config, b.Audience), Data: b.Data, Size: b.Size})
+		}
 		if i+1 < len(bursts) && bursts[i+1].Audience == b.Audience {
 			continue
 		}

@@ -51,7 +51,7 @@ func (p *party) Receive(_ mono.Time, d *wire.Datagram) {
 
 func (p *party) Advance(now mono.Time) mono.Time {
 	if p.overhear {
-		p.Overhear(true)
+		p.Overhear(true, true)
 	}
 	if p.woken = now >= p.wake; p.woken {
 		return mono.Never

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"syscall"
 
 	"golang.org/x/net/bpf"
@@ -71,6 +72,9 @@ func (l *Loop) connect(n network) error {
 }
 
 func (l *Loop) open(s *sockets) (err error) {
+	if l.routing != nil {
+		return l.openUnicast(s)
+	}
 	for _, a := range l.opts.Send {
 		if s.out[a], err = mcast.Bind(netip.AddrPortFrom(s.addr, 0), s.options); err != nil {
 			return err
@@ -132,8 +136,9 @@ func (l *Loop) replace(s *sockets) {
 }
 
 func (s *sockets) close() {
-	for _, socket := range append(s.in[:], s.out[:]...) {
-		if socket != nil {
+	all := append(s.in[:], s.out[:]...)
+	for i, socket := range all {
+		if socket != nil && slices.Index(all, socket) == i { // Without multicast, one serves both ways.
 			socket.Close()
 		}
 	}

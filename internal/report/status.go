@@ -60,6 +60,8 @@ type Node struct {
 	Streams     int     `json:"streams"`
 	QueuedBytes int     `json:"queued_bytes"`
 
+	Quorum *Quorum `json:"quorum,omitempty"` // Nil in a pair.
+
 	QueueLimit int        `json:"queue_limit"`
 	Standby    bool       `json:"standby"` // It is a backup that would take over.
 	Latency    *Latency   `json:"latency,omitempty"`

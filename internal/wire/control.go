@@ -140,6 +140,7 @@ const (
 	ReasonDrained
 	ReasonPromoted
 	ReasonSuperseded
+	ReasonMinority
 )
 
 var reasons = [...]string{
@@ -155,6 +156,7 @@ var reasons = [...]string{
 	ReasonDrained:        "the primary was drained",
 	ReasonPromoted:       "an operator promoted it",
 	ReasonSuperseded:     "a higher epoch is in use",
+	ReasonMinority:       "it lost touch with the majority",
 }
 
 func (r Reason) String() string {

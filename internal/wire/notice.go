@@ -35,6 +35,7 @@ type Notice struct {
 	Return   Address // The terminal, or Everyone if the upstream does not know it.
 	Refusal  Refusal
 	Terminal []byte // Its name, in Open.
+	HandOver bool   // In Open: a quorum answers each request itself, once it holds it.
 }
 
 // AppendTo encodes n.
@@ -46,7 +47,11 @@ func (n *Notice) AppendTo(b []byte) []byte {
 	b = AppendUvarint(b, n.Epoch)
 	b = binary.BigEndian.AppendUint64(b, uint64(n.Return))
 	b = append(b, byte(n.Refusal))
-	return AppendBytes(b, n.Terminal)
+	b = AppendBytes(b, n.Terminal)
+	if n.HandOver {
+		b = AppendBool(b, true)
+	}
+	return b
 }
 
 // Decode reads a notice.
@@ -59,5 +64,6 @@ func (n *Notice) Decode(body []byte) bool {
 	n.Return = Address(r.Uint64())
 	n.Refusal = Refusal(r.Byte())
 	n.Terminal = r.Bytes(MaxName)
+	n.HandOver = r.Len() > 0 && r.Bool()
 	return r.OK()
 }

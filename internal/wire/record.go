@@ -26,6 +26,10 @@ const (
 	KindRollCall Kind = 24
 	KindPresent  Kind = 25
 
+	// Under the data key, in a quorum.
+	KindSeek   Kind = 16
+	KindRoster Kind = 17
+
 	// Under the control key.
 	KindHello     Kind = 32
 	KindHeartbeat Kind = 33
@@ -33,6 +37,10 @@ const (
 	KindAsk       Kind = 35
 	KindChallenge Kind = 36
 	KindAnswer    Kind = 37
+
+	// Under the control key, in a quorum. Segments carry the log there too.
+	KindStanding Kind = 44
+	KindRaft     Kind = 45
 
 	// The settings store defines the kinds from KindSettings to KindSettingsLast.
 	KindSettings     Kind = 48

@@ -6,8 +6,10 @@
 package member
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/core"
@@ -49,6 +51,7 @@ type Member struct {
 	Unproven uint64
 
 	peers   []Peer // Nodes first, in the file's order; ours stays unused.
+	voters  int    // How many of the first peers make up a majority.
 	started int64
 	base    wire.Challenge
 	beats   uint64
@@ -76,8 +79,24 @@ func New(env core.Env, name string, started time.Time) *Member {
 	for _, a := range env.Config.Arbiters {
 		m.peers = append(m.peers, Peer{Name: a.Name})
 	}
+	m.voters = len(m.peers)
 	m.openStore()
 	return m
+}
+
+// SetMembers replaces the file's list, which voids the pointers from Peer. The
+// settings count a majority of voters; others are only listened to.
+func (m *Member) SetMembers(voters, others []string) {
+	var peers []Peer
+	for _, name := range slices.Concat(voters, others, []string{m.Name}) {
+		if !slices.ContainsFunc(peers, func(p Peer) bool { return p.Name == name }) {
+			peers = append(peers, *cmp.Or(m.Peer(name), &Peer{Name: name}))
+		}
+	}
+	m.peers, m.voters = peers, len(voters)
+	if err := m.Settings.SetMembers(voters); err != nil {
+		panic(err) // A quorum never loses its last voter.
+	}
 }
 
 // Peer returns the named member, or nil.

@@ -68,19 +68,19 @@ func (m *Member) hears(name string) bool {
 // HearsMajority reports whether enough members are live for a write.
 func (m *Member) HearsMajority() bool {
 	n := 0
-	for i := range m.peers {
+	for i := range m.voters {
 		if m.hears(m.peers[i].Name) {
 			n++
 		}
 	}
-	return 2*n > len(m.peers)
+	return 2*n > m.voters
 }
 
 // compare counts the live members that have the settings we have, ourselves
 // included, and those that have others or have not said.
 func (m *Member) compare() (majoritySame, anyOther bool) {
 	same := 1
-	for i := range m.peers {
+	for i := range m.voters {
 		switch p := &m.peers[i]; {
 		case !m.Live(p):
 		case m.Settings.Agrees(p.Name):
@@ -89,7 +89,7 @@ func (m *Member) compare() (majoritySame, anyOther bool) {
 			anyOther = true
 		}
 	}
-	return 2*same > len(m.peers), anyOther
+	return 2*same > m.voters, anyOther
 }
 
 // Behind reports whether a node that has been primary for so many beats should

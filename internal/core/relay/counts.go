@@ -52,7 +52,7 @@ func (r *Relay) cursors(s *stream) queues.Cursors {
 	c := queues.Cursors{Acked: s.subject.Acked.Outcomes, Confirmed: s.confirmed, Received: s.requests.Have()}
 	// To a backup, all that it has heard may have been sent.
 	if c.Sent = c.Received; r.primary() {
-		c.Sent = min(s.back.Sent(), c.Received)
+		c.Sent = min(s.sent(), c.Received)
 	}
 	return c
 }

@@ -16,6 +16,7 @@ import (
 // Options say how a relay checks requests.
 type Options struct {
 	Screen Screen // May be nil.
+	Keeper Keeper // Nil if the relay itself forwards to the upstream.
 	// Delay is for a connector, where no single party settles whether a request
 	// ran, so two primaries must never differ on a rejection. A halt or a block
 	// then holds requests back, and the screen sees no settings.
@@ -71,7 +72,7 @@ func New(env core.Env, opts Options) *Relay {
 // new primary forwards its sent queues, in order, and then what comes.
 func (r *Relay) SetEpoch(e wire.Epoch) {
 	r.front.Epoch, r.back.Epoch = e, e
-	r.front.Muted, r.back.Muted = e == 0, e == 0
+	r.front.Muted, r.back.Muted = e == 0, e == 0 || r.opts.Keeper != nil
 	if e == 0 {
 		return
 	}

@@ -50,6 +50,7 @@ func (r *Relay) forward(now mono.Time, s *stream) {
 		}
 	}
 	s.back.Offer(s.passed)
+	r.stir(s)
 }
 
 func (r *Relay) screen(s *stream, seq wire.Seq) {
@@ -105,7 +106,7 @@ func (r *Relay) recall(s *stream) {
 		return
 	}
 	next := 0 // In s.exempted.
-	for seq := max(s.back.Begun(), s.requests.Base()) + 1; seq <= s.passed; seq++ {
+	for seq := max(s.back.Begun(), s.admitted, s.requests.Base()) + 1; seq <= s.passed; seq++ {
 		for next < s.exempted.Len() && *s.exempted.At(next) < seq {
 			next++
 		}

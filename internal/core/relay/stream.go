@@ -17,6 +17,7 @@ type stream struct {
 	heard             mono.Time // From the terminal.
 
 	passed    wire.Seq // The last request that may be forwarded.
+	admitted  wire.Seq // The last that a keeper has taken.
 	screened  wire.Seq // The last that the screen has seen: at most one more.
 	confirmed wire.Seq // The last request whose outcome is among the scanned answers.
 	scanned   wire.Seq
@@ -63,6 +64,9 @@ func (r *Relay) adopt(h *wire.Header, seg *wire.Segment) *stream {
 	s.front = t.path.NewLink(&s.subject, nil, s.requests, s.answers)
 	s.back = r.upstream.NewLink(&s.subject, t.name, s.answers, s.requests)
 	r.streams.Add(seg.Stream, s)
+	if r.opts.Keeper != nil {
+		r.opts.Keeper.Attach(Port{r, s})
+	}
 	return s
 }
 
@@ -100,6 +104,7 @@ func (r *Relay) evict(s *stream) {
 	s.answers.Release()
 	s.terminal.Streams--
 	s.evicted = true
+	r.stir(s)
 	r.streams.Remove(s.subject.Stream)
 }
 

@@ -45,6 +45,8 @@ type Machine struct {
 	heardUntil mono.Time // Any primary.
 	upstream   bool      // As the last beacon had it.
 
+	seekAt mono.Time
+
 	segment wire.Segment
 	notice  wire.Notice
 	head    []byte
@@ -100,8 +102,10 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 		case wire.KindBeacon:
 			var b wire.Beacon
 			if b.Decode(body) {
-				m.onBeacon(now, b)
+				m.onBeacon(now, d.Sender, b)
 			}
+		case wire.KindRoster:
+			m.onRoster(body)
 		default:
 		}
 	}
@@ -144,11 +148,11 @@ func (m *Machine) onNotice(now mono.Time, kind wire.Kind, n *wire.Notice) {
 }
 
 // A beacon may be a recording, so it prompts a check and settles nothing.
-func (m *Machine) onBeacon(now mono.Time, b wire.Beacon) {
+func (m *Machine) onBeacon(now mono.Time, from wire.Sender, b wire.Beacon) {
 	if m.stale(now, b.Epoch) {
 		return
 	}
-	if b.Epoch != m.epoch || b.Upstream && !m.upstream {
+	if m.aim(from) || b.Epoch != m.epoch || b.Upstream && !m.upstream {
 		m.repoll(now)
 	}
 	m.heardUntil, m.upstream = now.Add(primaryHold), b.Upstream
@@ -193,5 +197,5 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 		s.isChanged = false
 		s.onChange()
 	}
-	return min(m.hop.Flush(now), m.askAt)
+	return min(m.seek(now), m.hop.Flush(now), m.askAt)
 }

@@ -35,6 +35,7 @@ type Stream struct {
 	state    State
 	refusal  Refusal
 	window   int
+	handOver bool
 	onChange func()
 
 	requests, answers *queues.Ring
@@ -79,6 +80,14 @@ func (m *Machine) Open(now mono.Time, window int, onChange func()) *Stream {
 func (m *Machine) Resume(now mono.Time, name string, window int, onChange func()) *Stream {
 	s := m.Open(now, window, onChange)
 	s.name = name
+	return s
+}
+
+// HandOver is Open for a stream whose requests end, with an empty reply, once a
+// quorum has accepted them.
+func (m *Machine) HandOver(now mono.Time, window int, onChange func()) *Stream {
+	s := m.Open(now, window, onChange)
+	s.handOver = true
 	return s
 }
 
@@ -257,7 +266,7 @@ func (s *Stream) ask(now mono.Time) {
 				return
 			}
 		}
-		m.notice = wire.Notice{Subject: s.subject, Terminal: m.name}
+		m.notice = wire.Notice{Subject: s.subject, Terminal: m.name, HandOver: s.handOver}
 		m.env.Send(toNodes, kind, &m.notice)
 		s.askAt = now.Add(m.path.Backoff(s.tries))
 		s.tries++

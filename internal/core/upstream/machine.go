@@ -141,7 +141,9 @@ func (m *Machine) onProbe(now mono.Time, from wire.Sender, p wire.Probe) {
 	m.nodes.onEcho(from, p.Echo)
 	if p.Epoch != 0 && p.Epoch >= m.hop.Epoch && m.current(from, p.Epoch) {
 		m.served += min(now.Sub(m.probedAt), m.env.Keepalive())
-		m.probedAt = now
+		if m.probedAt = now; m.env.Config.IsQuorum() { // There nobody overhears.
+			m.path.Aim(from.Address())
+		}
 	}
 	m.report(from.Address(), p.Challenge)
 }
@@ -194,11 +196,11 @@ func (m *Machine) onNotice(now mono.Time, kind wire.Kind, n *wire.Notice) {
 		m.tell(wire.KindRefused, answer)
 	case s == nil:
 		m.ticket.Serial++
-		s = m.open(wire.Subject{Stream: n.Stream, Ticket: m.ticket}, string(n.Terminal))
+		s = m.open(wire.Subject{Stream: n.Stream, Ticket: m.ticket, Acked: n.Acked}, string(n.Terminal))
 		s.opener = n.Return
 		m.changed(s)
 	case s.opener == wire.Everyone:
-		answer.Ticket = s.subject.Ticket
+		answer.Subject = s.subject
 		m.tell(wire.KindOpened, answer)
 	}
 }

@@ -1,0 +1,91 @@
+package quorum
+
+import (
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/tracker"
+)
+
+// Multiples of Machine.span.
+const (
+	// slackSpans of the log may be dead before the runs that pin it are moved.
+	slackSpans = 8
+	// graceSpans are kept for a follower that is catching up.
+	graceSpans = 32
+)
+
+// compaction bounds the log. Snapshots are taken as it grows, and one becomes its
+// base once every run before it is done.
+type compaction struct {
+	span      int // The least weight between two snapshots.
+	snapshots []snapshot
+	unpinned  uint64 // No entry up to here holds a run that is not done.
+	movedAt   uint64 // The entry with the last moves.
+}
+
+func (m *Machine) takeSnapshot() {
+	l, prior := &m.log, m.log.base
+	if n := len(m.snapshots); n > 0 {
+		prior = m.snapshots[n-1]
+	}
+	// Those that wait stay a small part of the log, however many streams there are.
+	if end := l.end(m.applied); end-prior.end > max(m.span, 16*len(prior.data)) {
+		m.snapshots = append(m.snapshots, snapshot{m.applied, l.term(m.applied), m.state.encode(), end})
+	}
+}
+
+func (m *Machine) compact() {
+	l := &m.log
+	for m.unpinned < m.applied && l.slot(m.unpinned+1).pins == 0 {
+		m.unpinned++
+	}
+	n := 0
+	for n < len(m.snapshots) && m.snapshots[n].index <= m.unpinned && !m.awaited(m.snapshots[n]) {
+		n++
+	}
+	if n > 0 {
+		l.compact(m.snapshots[n-1])
+		clear(m.snapshots[:n])
+		m.snapshots = m.snapshots[n:]
+	}
+}
+
+// awaited reports whether a live follower still needs the log before s. Without
+// that grace, one that starts from a snapshot could be overtaken for ever.
+func (m *Machine) awaited(s snapshot) (awaited bool) {
+	if !m.leading() || m.log.end(m.unpinned)-s.end > graceSpans*m.span {
+		return false
+	}
+	m.raft.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
+		awaited = awaited || p.Match < s.index && m.live(id) != nil
+	})
+	return awaited
+}
+
+// moveRuns proposes the oldest runs again if the log is mostly dead. Otherwise
+// one stream that is stuck would keep all that the others have sent since.
+func (o *office) moveRuns() {
+	m, l := o.m, &o.m.log
+	if m.movedAt > m.applied || l.weightAfter(m.unpinned) <= 2*m.state.backlog+slackSpans*m.span {
+		return
+	}
+	for index := m.unpinned + 1; index <= m.applied && len(o.draft) < 4*entryBytes; index++ {
+		if l.slot(index).pins == 0 {
+			continue
+		}
+		e := l.entry(index)
+		if e == nil {
+			break
+		}
+		eachOp(e.Data, func(old *op, _ int) {
+			s := m.state.streams.Get(old.stream)
+			if s == nil || old.kind > opMove {
+				return
+			}
+			if i := s.find(old.last); i < len(s.runs) && s.runs[i].last == old.last && s.runs[i].index == index {
+				old.kind, m.movedAt = opMove, l.last()+1
+				o.add(old)
+				m.counts.Moved++
+			}
+		})
+	}
+}

@@ -1,0 +1,145 @@
+package quorum
+
+import (
+	"slices"
+	"time"
+
+	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/report"
+)
+
+// Raft's own election timer draws on a global source of randomness, so no seed
+// could replay it. Followers are never ticked; this one calls Campaign instead.
+type election struct {
+	quiet    int // Beats since a leader was heard.
+	electAt  mono.Time
+	tries    int
+	ballot   ballot
+	awaiting []*pb.Message // The ballot's doubtful grants.
+	granted  []uint64
+}
+
+type ballot struct {
+	kind pb.MessageType
+	term uint64
+}
+
+// doubtfulGrant marks the vote of a node that may have lost entries.
+const doubtfulGrant = "doubtful"
+
+// doubtful reports whether the log may lack entries that this node acknowledged.
+// It has them all again once it holds an entry of a later term: that term's leader
+// was elected without trusting it, and logs that share an entry share all before.
+func (m *Machine) doubtful() bool {
+	l := &m.log
+	return l.hard.doubt > 0 && l.term(l.last()) <= l.hard.doubt
+}
+
+func (m *Machine) resetElection() { m.quiet, m.tries, m.electAt = 0, 0, mono.Never }
+
+func (m *Machine) beats(n int) time.Duration { return time.Duration(n) * m.Config.Failover.Beat }
+
+func (m *Machine) upTo(beats int) time.Duration {
+	return time.Duration(m.Rand.Int64N(int64(m.beats(beats))))
+}
+
+func (m *Machine) tickElection(now mono.Time) {
+	if m.leading() {
+		m.raft.Tick()
+		return
+	}
+	if m.quiet++; m.quiet <= m.Timeout() {
+		return
+	}
+	_ = m.raft.ForgetLeader() // Or we would ignore every candidate. It cannot fail.
+	// A drained node leads only if no other will.
+	if m.electAt == mono.Never && (!m.drained || m.quiet > 2*m.Config.Failover.BackupMisses) {
+		m.electAt = now.Add(m.upTo(2))
+	}
+}
+
+func (m *Machine) campaign(now mono.Time) {
+	const longestPause = 10
+	if now < m.electAt {
+		return
+	}
+	m.electAt = now.Add(m.beats(2+min(m.tries, longestPause)) + m.upTo(3))
+	// While the last vote is on its way to the disk, another would only queue behind it.
+	if !m.stopping && m.log.voted <= m.log.synced.batch && m.state.roster.seatOf(m.log.hard.id).voter {
+		m.tries, m.ballot = m.tries+1, ballot{}
+		_ = m.raft.Campaign() // It cannot fail.
+	}
+}
+
+func (m *Machine) onRole(now mono.Time, soft raft.SoftState) {
+	led := m.leading()
+	switch m.soft = soft; {
+	case m.leading() && !led:
+		m.resetElection()
+		m.officeAt = m.log.last()
+	case soft.RaftState == raft.StateCandidate:
+		m.electAt = now.Add(m.beats(m.Timeout()+m.tries) + m.upTo(3))
+	case led && !m.leading():
+		m.stepDown()
+		if soft.Lead == raft.None && m.log.hard.vote == raft.None {
+			m.electAt = now // Nobody stands against us: a node has come back with a higher term.
+		}
+	}
+}
+
+func (m *Machine) onGrant(vote *pb.Message) {
+	if m.doubtful() {
+		vote.Context = []byte(doubtfulGrant)
+	}
+	if vote.GetType() == pb.MsgVoteResp && vote.GetTo() != m.log.hard.id {
+		m.resetElection()
+	}
+}
+
+// onVote counts doubtful grants only if every voter grants. The winner's log is
+// then the best that is left anywhere, and no wait could improve on that.
+func (m *Machine) onVote(vote *pb.Message) {
+	if vote.GetReject() {
+		m.step(vote)
+		return
+	}
+	if b := (ballot{vote.GetType(), vote.GetTerm()}); b != m.ballot {
+		m.ballot, m.granted, m.awaiting = b, nil, nil
+	}
+	if m.granted = append(m.granted, vote.GetFrom()); string(vote.Context) == doubtfulGrant {
+		m.awaiting = append(m.awaiting, vote)
+	} else {
+		m.step(vote)
+	}
+	if slices.ContainsFunc(m.state.roster, func(s seat) bool { return s.voter && !slices.Contains(m.granted, s.id) }) {
+		return
+	}
+	for _, doubtful := range m.awaiting {
+		m.step(doubtful)
+	}
+	m.awaiting = nil
+}
+
+// outbid ends a term that the upstream would refuse, as after a second founding
+// under one cluster id. To raise the term is always safe.
+func (m *Machine) outbid(term uint64) {
+	if m.leading() && term > m.log.hard.term {
+		id := m.log.hard.id
+		m.step(&pb.Message{Type: pb.MsgAppResp.Enum(), From: &id, To: &id, Term: &term})
+	}
+}
+
+// Standing returns what this node may do, as far as it knows.
+func (m *Machine) Standing() report.Standing {
+	switch s := m.state.roster.seatOf(m.log.hard.id); {
+	case s.id == 0:
+		return report.Outsider
+	case s.voter && m.doubtful():
+		return report.Recovering
+	default:
+		return s.standing()
+	}
+}

@@ -1,0 +1,157 @@
+package quorum
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+	"go.etcd.io/raft/v3/tracker"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// ErrChanging means that an earlier change of members has yet to be committed.
+var ErrChanging = errors.New("another change of members is under way")
+
+// found starts a quorum, once the first node in the file hears that every node is
+// new. A mere majority could be two that have lost their disks.
+func (m *Machine) found() {
+	l, nodes := &m.log, m.Config.Nodes
+	if l.hard.term != 0 || nodes[0].Name != m.Name {
+		return
+	}
+	st := state{era: m.Rand.Uint64() | 1, roster: roster{{m.Name, nodes[0].Address, l.hard.id, true}}}
+	for _, n := range nodes[1:] {
+		p := m.peers.Get(n.Name)
+		if p == nil || p.term != 0 || m.live(p.id) == nil {
+			return
+		}
+		st.roster = append(st.roster, seat{n.Name, n.Address, p.id, true})
+	}
+	l.hard.term, l.hard.commit = 1, 1
+	l.restore(snapshot{index: 1, term: 1, data: st.encode()})
+	m.adopt()
+	m.startRaft()
+}
+
+// onRoster tells the member and the driver who the nodes are. Those in the file
+// are still listened to: one may have become leader while we were away.
+func (m *Machine) onRoster() {
+	var voters, others []string
+	var addresses wire.Roster
+	for _, s := range m.state.roster {
+		if addresses = append(addresses, s.address); s.voter {
+			voters = append(voters, s.name)
+		} else {
+			others = append(others, s.name)
+		}
+	}
+	for _, n := range m.Config.Nodes {
+		others = append(others, n.Name)
+	}
+	if len(voters) > 0 {
+		m.SetMembers(voters, others)
+	}
+	*m.Roster = addresses
+}
+
+// AddMember invites a node. Once it is heard it becomes a learner, and once it has
+// caught up a voter. The roster shows when the invitation is committed.
+func (m *Machine) AddMember(n config.Node) error {
+	if err := m.mayChange(); err != nil {
+		return err
+	}
+	r := m.state.roster
+	for _, s := range r {
+		switch {
+		case s.name == n.Name:
+			return fmt.Errorf("%s is a member already; if it has lost its state, remove it first", n.Name)
+		case s.address == n.Address:
+			return fmt.Errorf("%s is the address of %s; remove that member first", n.Address, s.name)
+		}
+	}
+	if len(r) == config.MaxNodes {
+		return fmt.Errorf("a quorum has at most %d members; remove one first", config.MaxNodes)
+	}
+	return m.change(pb.ConfChangeUpdateNode, 0, append(slices.Clone(r), seat{name: n.Name, address: n.Address}))
+}
+
+// RemoveMember takes a node's seat away, unless the rest could not go on.
+func (m *Machine) RemoveMember(name string) error {
+	if err := m.mayChange(); err != nil {
+		return err
+	}
+	i := m.state.roster.named(name)
+	if i < 0 {
+		return fmt.Errorf("%s is not a member", name)
+	}
+	id, rest := m.state.roster[i].id, slices.Delete(slices.Clone(m.state.roster), i, i+1)
+	voters, live := rest.conf().Voters, 1
+	for _, voter := range voters {
+		if m.live(voter) != nil {
+			live++
+		}
+	}
+	switch {
+	case id == m.log.hard.id:
+		return fmt.Errorf("%s is the primary; use switchover first", name)
+	case len(voters) < 2:
+		return fmt.Errorf("without %s one node would hold every request alone; add a member first", name)
+	case 2*live <= len(voters):
+		return fmt.Errorf("without %s only %d of %d voters would be up; remove one that is down", name, live, len(voters))
+	}
+	return m.change(pb.ConfChangeRemoveNode, id, rest)
+}
+
+func (m *Machine) mayChange() error {
+	switch {
+	case !m.Primary():
+		return fmt.Errorf("%s is not the primary", m.Name)
+	case m.changedAt > m.applied || m.beat.handover:
+		return ErrChanging
+	}
+	return nil
+}
+
+func (m *Machine) change(kind pb.ConfChangeType, id uint64, next roster) error {
+	m.changedAt = m.log.last() + 1
+	return m.raft.ProposeConfChange(&pb.ConfChange{Type: &kind, NodeId: &id, Context: next.appendTo(nil)})
+}
+
+// advanceMembers takes one member a step towards voting.
+func (m *Machine) advanceMembers() {
+	recent := m.recent
+	if m.recent = m.applied; m.mayChange() != nil {
+		return
+	}
+	for i, s := range m.state.roster {
+		p := m.peers.Get(s.name)
+		if s.voter || p == nil || m.live(p.id) != p {
+			continue
+		}
+		next, kind := slices.Clone(m.state.roster), pb.ConfChangeAddNode
+		switch {
+		case s.id == 0 && (p.era == 0 || p.era == m.state.era) && next.seatOf(p.id).id == 0:
+			next[i].id, kind = p.id, pb.ConfChangeAddLearnerNode
+		case s.id == p.id && m.match(p.id) >= max(recent, m.changedAt):
+			next[i].voter = true
+		default:
+			continue
+		}
+		_ = m.change(kind, p.id, next) // It is tried again.
+		return
+	}
+}
+
+// match returns the last entry that a follower is known to hold.
+func (m *Machine) match(id uint64) (match uint64) {
+	m.raft.WithProgress(func(other uint64, _ raft.ProgressType, p tracker.Progress) {
+		if other == id {
+			match = p.Match
+		}
+	})
+	return match
+}

@@ -1,0 +1,83 @@
+package quorum
+
+import (
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// An entry of the log is one of these bytes, and then ops.
+const (
+	entryLoose = 1
+	// entryFirm is held only once it is synced, whatever quorum.ack says. Losing
+	// requests is the risk that ack = "memory" takes; repeating one unflagged is not.
+	entryFirm = 2
+)
+
+type opKind uint8
+
+const (
+	opRun    opKind = iota + 1 // Accept the requests from seq to last.
+	opMove                     // The same requests again, so that an old entry can go.
+	opDone                     // The answers up to acked need not be kept.
+	opOpen                     // A new stream, of the terminal named in data.
+	opBind                     // The upstream knows it by ticket, and may be sent up to seq.
+	opUnbind                   // The upstream forgot it, and may have run up to seq.
+	opReject                   // A hand-over takes no more, for the reason in data.
+	opSeal                     // Its terminal is gone.
+)
+
+func (k opKind) firm() bool { return k >= opOpen }
+
+// An op is one change to one stream. Every kind has every field, which costs a
+// few zeros for each run of requests.
+type op struct {
+	kind      opKind
+	stream    wire.StreamID
+	seq, last wire.Seq
+	acked     wire.Acked
+	ticket    wire.Ticket
+	handOver  bool
+	data      []byte // In a run, the requests, each behind its length.
+}
+
+func (o *op) appendTo(b []byte) []byte {
+	b = append(append(b, byte(o.kind)), o.stream[:]...)
+	b = appendAcked(wire.AppendUvarint(wire.AppendUvarint(b, o.seq), o.last), o.acked)
+	return wire.AppendBytes(wire.AppendBool(o.ticket.AppendTo(b), o.handOver), o.data)
+}
+
+func (o *op) decode(r *wire.Reader) bool {
+	o.kind = opKind(r.Byte())
+	r.Fill(o.stream[:])
+	o.seq, o.last, o.acked = r.Seq(), r.Seq(), readAcked(r)
+	o.ticket, o.handOver, o.data = r.Ticket(), r.Bool(), r.Bytes(maxRun)
+	return r.OK() && o.kind >= opRun && o.kind <= opSeal && (o.kind > opMove || o.seq > 0 && o.seq <= o.last)
+}
+
+// eachOp passes each op of an entry to do, with the offset at which its data
+// ends. It reports whether it could read them all.
+func eachOp(entry []byte, do func(o *op, end int)) bool {
+	if len(entry) == 0 { // Raft's own, from a new leader.
+		return true
+	}
+	var o op
+	for r := wire.Read(entry[1:]); r.Len() > 0; {
+		if !o.decode(&r) {
+			return false
+		}
+		do(&o, len(entry)-r.Len())
+	}
+	return entry[0] == entryLoose || entry[0] == entryFirm
+}
+
+func appendAcked(b []byte, a wire.Acked) []byte {
+	return wire.AppendUvarint(wire.AppendUvarint(b, a.Outcomes), a.Events)
+}
+
+func readAcked(r *wire.Reader) wire.Acked { return wire.Acked{Outcomes: r.Seq(), Events: r.Seq()} }
+
+func later(a, b wire.Acked) wire.Acked {
+	if b.Answers() > a.Answers() {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,90 @@
+package quorum
+
+import (
+	"slices"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/understudy-ha/understudy/internal/journal"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// JournalOptions describe a node's journal.
+var JournalOptions = journal.Options{Format: "understudy quorum", Version: 1}
+
+// The first byte of each of the journal's records.
+const (
+	recordHard     = 1
+	recordEntry    = 2 // It replaces any at or after its index.
+	recordSnapshot = 3
+)
+
+// hard is what a node must remember about itself.
+type hard struct {
+	id, term, vote, commit uint64
+	// doubt is the last term in which it may have lost entries that it had
+	// acknowledged; zero if none.
+	doubt  uint64
+	memory bool // This run acknowledges entries before they are synced.
+}
+
+func (h *hard) appendTo(b []byte) []byte {
+	b = append(b, recordHard)
+	for _, n := range [...]uint64{h.id, h.term, h.vote, h.commit, h.doubt} {
+		b = wire.AppendUvarint(b, n)
+	}
+	return wire.AppendBool(b, h.memory)
+}
+
+func readHard(r *wire.Reader) hard {
+	return hard{id: r.Uvarint(), term: r.Uvarint(), vote: r.Uvarint(), commit: r.Uvarint(), doubt: r.Uvarint(), memory: r.Bool()}
+}
+
+func appendEntry(b []byte, e *pb.Entry) []byte {
+	b = wire.AppendUvarint(wire.AppendUvarint(append(b, recordEntry), e.GetIndex()), e.GetTerm())
+	return append(append(b, byte(e.GetType())), e.Data...)
+}
+
+// readEntry returns an entry whose data is borrowed from r.
+func readEntry(r *wire.Reader) *pb.Entry {
+	return &pb.Entry{Index: new(r.Uvarint()), Term: new(r.Uvarint()), Type: pb.EntryType(r.Byte()).Enum(), Data: r.Rest()}
+}
+
+// A snapshot is the state after one entry.
+type snapshot struct {
+	index, term uint64
+	data        []byte
+	end         int // As in a slot.
+}
+
+func (s *snapshot) appendTo(b []byte) []byte {
+	return append(wire.AppendUvarint(wire.AppendUvarint(append(b, recordSnapshot), s.index), s.term), s.data...)
+}
+
+func readSnapshot(r *wire.Reader) snapshot {
+	return snapshot{index: r.Uvarint(), term: r.Uvarint(), data: slices.Clone(r.Rest())}
+}
+
+// standing is what a node tells the others each beat.
+type standing struct {
+	id, era, term uint64
+	primary       bool
+	ready         bool        // It would lead.
+	upstream      bool        // The upstream answers it.
+	reason        wire.Reason // Why it is primary, or why it hands over.
+	handover      bool
+}
+
+// AppendTo encodes s.
+func (s *standing) AppendTo(b []byte) []byte {
+	b = wire.AppendUvarint(wire.AppendUvarint(wire.AppendUvarint(b, s.id), s.era), s.term)
+	b = wire.AppendBool(wire.AppendBool(wire.AppendBool(b, s.primary), s.ready), s.upstream)
+	return wire.AppendBool(append(b, byte(s.reason)), s.handover)
+}
+
+func (s *standing) decode(body []byte) bool {
+	r := wire.Read(body)
+	*s = standing{id: r.Uvarint(), era: r.Uvarint(), term: r.Uvarint(),
+		primary: r.Bool(), ready: r.Bool(), upstream: r.Bool(), reason: wire.Reason(r.Byte()), handover: r.Bool()}
+	return r.OK()
+}

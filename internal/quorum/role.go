@@ -1,0 +1,163 @@
+package quorum
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"go.etcd.io/raft/v3"
+
+	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+type role struct {
+	// The office is nil unless the node leads and has applied the entry at officeAt,
+	// and with it all that earlier leaders committed.
+	office   *office
+	officeAt uint64
+	tenure   int // Beats since the office was taken.
+
+	latest  uint64      // The highest term known to have had a primary.
+	reason  wire.Reason // That its primary gave for handing over.
+	cutOff  int         // Beats for which a follower has reached the upstream, and we have not.
+	behind  bool        // It may still lack some settings.
+	drained bool
+
+	stopping          bool
+	changedAt, recent uint64 // The last change of members, and an entry applied a moment ago.
+}
+
+// Primary reports whether the node leads and serves.
+func (m *Machine) Primary() bool { return m.office != nil }
+
+// Role returns the node's role as operators see it.
+func (m *Machine) Role() report.Role {
+	switch {
+	case m.Primary():
+		return report.Primary
+	case m.Listening() || m.Standing() == report.Outsider:
+		return report.Starting
+	}
+	return report.Backup
+}
+
+// epoch ranks above any that a pair has had with the same counter.
+func (m *Machine) epoch() wire.Epoch {
+	if !m.Primary() {
+		return 0
+	}
+	return wire.Epoch(m.log.hard.term<<8 | 0xff)
+}
+
+func (m *Machine) onStanding(p *peer, s standing) {
+	if p.standing = s; s.primary && s.term > m.latest {
+		m.latest = s.term
+		m.Events.Push(report.Event{Kind: report.KindSwap, Member: p.name, Role: report.Primary, Epoch: s.term, Reason: s.reason.String()})
+	}
+	switch {
+	case s.handover:
+		m.reason = s.reason
+	case s.primary:
+		m.reason = wire.ReasonSilent
+	case s.id == m.soft.Lead && s.term > m.log.hard.term:
+		_ = m.raft.ForgetLeader() // It has left its term, so its lease need not run out.
+	}
+}
+
+func (m *Machine) takeOffice() {
+	if m.Primary() || !m.leading() || m.applied < m.officeAt {
+		return
+	}
+	m.office = new(office)
+	m.office.open(m)
+	m.latest, m.tenure, m.behind, m.changedAt, m.movedAt = m.log.hard.term, 0, true, m.applied, 0
+	m.announceRole(cmp.Or(m.reason, wire.ReasonVacant))
+	m.reason = wire.ReasonVacant
+}
+
+func (m *Machine) stepDown() {
+	why := wire.ReasonSuperseded
+	if m.beat.handover {
+		why = m.beat.reason
+	} else if m.log.hard.term == m.latest {
+		why = wire.ReasonMinority
+	}
+	if m.Primary() {
+		m.office.close()
+		m.office = nil
+		m.announceRole(why)
+	}
+}
+
+func (m *Machine) announceRole(why wire.Reason) {
+	m.beat.reason, m.beat.handover, m.urgent = why, false, true
+	m.Relay.SetEpoch(m.epoch())
+	m.Events.Push(report.Event{Kind: report.KindRole, Member: m.Name, Role: m.Role(), Epoch: m.latest, Reason: why.String()})
+}
+
+// successor returns the fit voter with the most of the log, or nil.
+func (m *Machine) successor() (best *peer) {
+	for _, s := range m.state.roster {
+		p := m.live(s.id)
+		if p == nil || !s.voter || !p.ready || !m.Live(m.Peer(p.name)) || m.beat.upstream && !p.upstream {
+			continue
+		}
+		if best == nil || p.upstream && !best.upstream || p.upstream == best.upstream && m.match(p.id) > m.match(best.id) {
+			best = p
+		}
+	}
+	return best
+}
+
+func (m *Machine) handOver(why wire.Reason) error {
+	next := m.successor()
+	switch {
+	case !m.Primary():
+		return fmt.Errorf("%s is not the primary", m.Name)
+	case m.beat.handover:
+		return nil
+	case next == nil:
+		return errors.New("no other voter is ready: each is down, drained, recovering or cut off from the upstream")
+	}
+	m.raft.TransferLeader(next.id)
+	m.beat.handover, m.beat.reason, m.urgent = true, why, true
+	return nil
+}
+
+// reviewRole hands over if another node would serve better.
+func (m *Machine) reviewRole() {
+	m.tenure++
+	if m.beat.handover {
+		m.beat.handover = m.raft.BasicStatus().LeadTransferee != raft.None
+		m.tenure = 0
+		return
+	}
+	if m.cutOff++; m.beat.upstream {
+		m.cutOff = 0
+	} else if next := m.successor(); next == nil || !next.upstream {
+		m.cutOff = 0
+	}
+	// A handover stops new requests while it lasts, so one that failed is not retried at once.
+	switch patience := m.Config.Failover.BackupMisses; {
+	case m.tenure <= patience:
+	case m.drained:
+		_ = m.handOver(wire.ReasonDrained)
+	case m.cutOff > m.Timeout():
+		_ = m.handOver(wire.ReasonUpstream)
+	}
+}
+
+// Switchover hands the primary's role to another voter, if one is ready for it.
+func (m *Machine) Switchover() error { return m.handOver(wire.ReasonSwitchover) }
+
+// Stop hands over if it can. The driver should carry on until Stopped.
+func (m *Machine) Stop() {
+	m.stopping, m.urgent = true, true
+	_ = m.handOver(wire.ReasonShutdown)
+}
+
+// Stopped reports whether Stop's handover, if any, is complete or has lapsed.
+func (m *Machine) Stopped() bool {
+	return m.stopping && !m.beat.handover && (m.beat.reason != wire.ReasonShutdown || m.soft.Lead != raft.None)
+}

@@ -1,0 +1,38 @@
+package report
+
+import "net/netip"
+
+// Standing is what a node may do in a quorum.
+type Standing string
+
+// Standings.
+const (
+	Voter   Standing = "voter"
+	Learner Standing = "learner" // It copies the log, and votes once it has caught up.
+	Invited Standing = "invited" // It was added, and has not been heard yet.
+	// Recovering is a voter that crashed under ack = "memory", and has not caught up.
+	Recovering Standing = "recovering"
+	// Outsider has no seat: the quorum is not founded yet, or it is not a member.
+	Outsider Standing = "outsider"
+)
+
+// A Seat is one place in a quorum.
+type Seat struct {
+	Name     string         `json:"name"`
+	Address  netip.AddrPort `json:"address"`
+	ID       uint64         `json:"id,string"` // Of the state directory that holds the seat.
+	Standing Standing       `json:"standing"`
+}
+
+// Quorum is the part of a node's status that only a quorum has.
+type Quorum struct {
+	ID       uint64   `json:"id,string"`
+	Standing Standing `json:"standing"`
+	Members  []Seat   `json:"members"` // As far as this node knows.
+	Applied  uint64   `json:"applied"` // The last entry of the log that it has acted on.
+
+	Backlog      int  `json:"backlog"` // Accepted requests that are not done with.
+	BacklogBytes int  `json:"backlog_bytes"`
+	Full         bool `json:"full"`
+	LogBytes     int  `json:"log_bytes"`
+}
