@@ -34,6 +34,7 @@ func scenarios() (all []scenario) {
 		{"failover", 1, failoverScenarios()},
 		{"shape", 1, shapeScenarios()},
 		{"stress", 1, stressScenarios()},
+		{"journal", 3, journalScenarios()},
 		{"http", 3, httpScenarios()},
 		{"accept", 3, acceptScenarios()},
 		{"settings", 1, settingsScenarios()},

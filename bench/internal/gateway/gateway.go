@@ -63,6 +63,14 @@ func (g *Gateway) Settle() {
 	}
 }
 
+// Journal restarts the upstream with its journal in dir.
+func (g *Gateway) Journal(dir string) {
+	g.Upstream.Kill()
+	g.Upstream.Command = append(g.Upstream.Command, "--state", dir)
+	g.Upstream.Start()
+	g.Settle()
+}
+
 type slowArgs struct {
 	Config  string
 	Workers int
