@@ -1,7 +1,6 @@
 package config
 
 import (
-	"slices"
 	"strings"
 	"time"
 )
@@ -37,7 +36,7 @@ func (c *command) UnmarshalTOML(v any) error {
 }
 
 func (t hooksTable) check(k *checker) Hooks {
-	h := Hooks{RoleChange: slices.Clone(t.RoleChange), Timeout: k.duration("hooks.timeout", t.Timeout, 5*time.Second)}
+	h := Hooks{RoleChange: t.RoleChange, Timeout: k.duration("hooks.timeout", t.Timeout, 5*time.Second)}
 	if h.Timeout <= 0 {
 		k.fail("hooks.timeout", `%v leaves a hook no time: use a duration such as "5s"`, h.Timeout)
 	}

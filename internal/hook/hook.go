@@ -38,6 +38,7 @@ type Runner struct {
 	done    chan struct{}
 
 	failed, skipped atomic.Uint64
+	lastFailure     atomic.Value // A string, empty after a success.
 }
 
 // Start returns a runner, or nil if the file names no hook.
@@ -92,10 +93,11 @@ func (r *Runner) Stop(e report.Event) {
 	<-r.done
 }
 
-// Count adds the runner's counters to a status.
-func (r *Runner) Count(counters map[string]uint64) {
+// Describe adds how the hook fares to a status.
+func (r *Runner) Describe(status *report.Member) {
 	if r != nil {
-		counters["hook_failures"], counters["hook_skips"] = r.failed.Load(), r.skipped.Load()
+		status.Counters["hook_failures"], status.Counters["hook_skips"] = r.failed.Load(), r.skipped.Load()
+		status.HookError, _ = r.lastFailure.Load().(string)
 	}
 }
 
@@ -125,10 +127,13 @@ func (r *Runner) run(e report.Event, previous report.Role) {
 	case ctx.Err() != nil:
 		err = fmt.Errorf("it was killed after hooks.timeout (%v)", hooks.Timeout)
 	}
+	failure := ""
 	if err != nil {
+		failure = err.Error()
 		r.failed.Add(1)
 		level, message = zerolog.ErrorLevel, "the role-change hook failed"
 	}
+	r.lastFailure.Store(failure)
 	r.log.WithLevel(level).Err(err).Str("role", string(e.Role)).Bytes("output", output).Msg(message)
 }
 

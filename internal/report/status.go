@@ -39,6 +39,8 @@ type Member struct {
 	Weight  int     `json:"weight,omitempty"`
 	Uptime  float64 `json:"uptime_seconds,omitempty"`
 	Keys    Keys    `json:"keys,omitzero"`
+	// HookError is why the last role-change hook failed, if it did.
+	HookError string `json:"hook_error,omitempty"`
 
 	// Nil for an arbiter.
 	*Node

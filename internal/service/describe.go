@@ -22,7 +22,7 @@ const (
 func (s *service) describe(status *report.Member) {
 	status.Uptime = time.Since(s.started).Seconds()
 	status.Keys = report.Keys{Data: fingerprints(s.loop.DataKeys()), Control: fingerprints(s.loop.ControlKeys())}
-	s.hook.Count(status.Counters)
+	s.hook.Describe(status)
 	if status.Node == nil {
 		return
 	}

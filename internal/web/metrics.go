@@ -48,6 +48,10 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 			e.gauge("key_rotating", "Whether it accepts two keys.", number(ring.Next+ring.Previous != ""), "key", key)
 		}
 	}
+	if m.Settings != nil {
+		e.gauge("halted", "Whether the halt setting is in force.", number(m.Settings.Halted))
+		e.gauge("store_ok", "Whether it can store settings.", number(m.Settings.Error == ""))
+	}
 	for name, n := range m.Counters {
 		e.statusCounter(name, n)
 	}
@@ -75,6 +79,7 @@ func (e emitter) node(m *report.Member) {
 	e.gauge("arbiter_followed", "Whether it holds an arbiter's grant.", number(m.Following != nil))
 	e.gauge("upstream_up", "Whether the upstream answers it.", number(m.Upstream))
 	e.gauge("drained", "Whether an operator has drained it.", number(m.Drained))
+	e.gauge("hook_ok", "0 if the last role-change hook failed.", number(m.HookError == ""))
 	e.gauge("streams", "Streams that it holds.", float64(m.Streams))
 	e.gauge("queued_bytes", "Memory that its queues take.", float64(m.QueuedBytes))
 	e.gauge("queued_bytes_limit", "limits.queue_bytes.", float64(m.QueueLimit))
