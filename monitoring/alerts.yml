@@ -1,0 +1,99 @@
+# Example Prometheus rules. docs/operations.md says what to do for each alert.
+# They expect every node and arbiter to be scraped, in a job named understudy.
+groups:
+  - name: understudy
+    rules:
+      # A cluster is known by the members that have reported in the last day, so
+      # that these two still fire when its nodes are gone.
+      - alert: UnderstudyNoPrimary
+        expr: >
+          count by (cluster_id) (last_over_time(understudy_info[1d]))
+          unless count by (cluster_id) (understudy_role{role="primary"} == 1)
+        for: 15s
+        labels: {severity: page}
+        annotations: {summary: "Cluster {{ $labels.cluster_id }} has no primary."}
+
+      - alert: UnderstudyNoRedundancy
+        expr: >
+          count by (cluster_id) (last_over_time(understudy_info[1d]))
+          unless count by (cluster_id) (understudy_standby_ready == 1)
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "Cluster {{ $labels.cluster_id }} would not survive the loss of its primary."}
+
+      - alert: UnderstudyUpstreamDown
+        expr: understudy_upstream_up == 0 and on (cluster_id, member) understudy_role{role="primary"} == 1
+        for: 15s
+        labels: {severity: page}
+        annotations: {summary: "The upstream does not answer the primary, {{ $labels.member }}."}
+
+      - alert: UnderstudyTwoPrimaries
+        expr: sum by (cluster_id) (understudy_role{role="primary"}) > 1
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "Two nodes of cluster {{ $labels.cluster_id }} act as primary."}
+
+      - alert: UnderstudyTerminalLagging
+        expr: understudy_terminal_lag_seconds > 5 and on (cluster_id, member) understudy_role{role="primary"} == 1
+        for: 30s
+        labels: {severity: page}
+        annotations: {summary: "Requests of {{ $labels.terminal }} have waited {{ $value | humanizeDuration }}."}
+
+      - alert: UnderstudyHalted
+        expr: max by (cluster_id) (understudy_halted) == 1
+        for: 15m
+        labels: {severity: ticket}
+        annotations: {summary: "Cluster {{ $labels.cluster_id }} is still halted."}
+
+      - alert: UnderstudyMemberDown
+        expr: up{job="understudy"} == 0 or understudy_healthy == 0
+        for: 1m
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.instance }} is down, stuck or off its network."}
+
+      - alert: UnderstudyFlapping
+        expr: max by (cluster_id) (delta(understudy_epoch[10m])) > 3.5
+        labels: {severity: ticket}
+        annotations: {summary: "Cluster {{ $labels.cluster_id }} keeps swapping roles."}
+
+      - alert: UnderstudyTerminalLoss
+        expr: >
+          sum by (cluster_id, terminal) (rate(understudy_terminal_repairs_total{kind=~"gaps|resent"}[5m]))
+          / sum by (cluster_id, terminal) (rate(understudy_terminal_requests_total[5m]) > 0) > 0.01
+        for: 10m
+        labels: {severity: ticket}
+        annotations: {summary: "Datagrams to or from {{ $labels.terminal }} are being lost."}
+
+      - alert: UnderstudySocketOverflow
+        expr: rate(understudy_socket_overflows_total[5m]) > 1
+        for: 10m
+        labels: {severity: ticket}
+        annotations: {summary: "The kernel drops datagrams that {{ $labels.member }} does not read in time."}
+
+      - alert: UnderstudyQueuesFull
+        expr: understudy_queued_bytes / understudy_queued_bytes_limit > 0.35
+        for: 5m
+        labels: {severity: ticket}
+        annotations: {summary: "The queues of {{ $labels.member }} are near the point where they push back."}
+
+      - alert: UnderstudyBadDatagrams
+        expr: rate(understudy_dropped_total{reason=~"unknown_key|forged|other_cluster"}[5m]) > 0
+        for: 10m
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.member }} drops datagrams: {{ $labels.reason }}."}
+
+      - alert: UnderstudyRotationUnfinished
+        expr: max by (cluster_id, key) (understudy_key_rotating) == 1
+        for: 1d
+        labels: {severity: ticket}
+        annotations: {summary: "Cluster {{ $labels.cluster_id }} has accepted two {{ $labels.key }} keys for a day."}
+
+      - alert: UnderstudyHookFailed
+        expr: understudy_hook_ok == 0
+        labels: {severity: page}
+        annotations: {summary: "The last role-change hook on {{ $labels.member }} failed."}
+
+      - alert: UnderstudyStoreFailed
+        expr: understudy_store_ok == 0
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.member }} cannot store settings."}
