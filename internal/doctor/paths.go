@@ -15,11 +15,16 @@ import (
 func (d *doctor) checkPaths(ctx context.Context) bool {
 	s := newSurvey(d.cfg, d.keys, d.tap)
 	s.run(ctx)
+	explained := d.checkStrangers(s)
+	silent := !slices.ContainsFunc(s.peers, func(p *peer) bool { return p.address.IsValid() })
+	// The wrong interface also makes sends fail, and no firewall is to blame for that.
+	if silent && len(explained) == 0 && d.reportWrongInterface() {
+		return false
+	}
 	if s.sendErr != nil {
 		d.say(Fault, "network", s.sendErr.Error(), "let this host's firewall and routes pass UDP to that address")
 	}
-	explained := d.checkStrangers(s)
-	if !slices.ContainsFunc(s.peers, func(p *peer) bool { return p.address.IsValid() }) {
+	if silent {
 		if len(explained) == 0 {
 			d.reportSilence()
 		}
@@ -66,14 +71,20 @@ func (d *doctor) checkStrangers(s *survey) map[bool]bool {
 	return explained
 }
 
-func (d *doctor) reportSilence() {
+// reportWrongInterface does nothing, and returns false, unless the upstream is on another interface's subnet.
+func (d *doctor) reportWrongInterface() bool {
 	here := d.tap.Interface.Name
-	if there, subnet := d.upstreamInterface(); there != "" && there != here {
-		d.say(Fault, "interface", fmt.Sprintf("wrong interface: nothing of this cluster is heard on %s, and the upstream's address is on %s", here, there),
-			fmt.Sprintf("set network.interface = %q", subnet))
-		return
+	there, subnet := d.upstreamInterface()
+	if there == "" || there == here {
+		return false
 	}
-	d.say(Fault, "network", "nothing of this cluster is heard on "+here,
+	d.say(Fault, "interface", fmt.Sprintf("wrong interface: nothing of this cluster is heard on %s, and the upstream's address is on %s", here, there),
+		fmt.Sprintf("set network.interface = %q", subnet))
+	return true
+}
+
+func (d *doctor) reportSilence() {
+	d.say(Fault, "network", "nothing of this cluster is heard on "+d.tap.Interface.Name,
 		"start its members; if they run, check that network.interface selects their LAN, that the groups are those in their file, and that the switch and this host's firewall pass multicast and IGMP")
 }
 
