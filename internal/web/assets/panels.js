@@ -37,6 +37,7 @@ export function showSettings(status) {
     ...(status.rotations.length
       ? status.rotations.map((r) => row(`${r.key} key`, describeRotation(r), "degraded"))
       : [row("keys", "no rotation under way")]),
+    ...status.nodes.filter((n) => n.hook_error).map((n) => row(`hook on ${n.name}`, n.hook_error, "down")),
     row("releases", [...versions].join(", ")),
   ].flat());
 }

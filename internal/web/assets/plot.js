@@ -5,7 +5,7 @@ const shortestSpan = 30_000;
 export const longestSpan = 300_000;
 // Samples further apart than this are not joined: nothing is known between them.
 const longestStep = 4000;
-const margin = { left: 52, right: 4, top: 8, bottom: 20 };
+const margin = { left: 52, right: 4, top: 16, bottom: 20 };
 
 function ceiling(value) {
   const power = 10 ** Math.floor(Math.log10(value));
@@ -34,6 +34,7 @@ export function drawPlot(element, samples, { series, format, least }) {
   const top = ceiling(Math.max(least, ...samples.flatMap((s) => series.map((name) => s[name] ?? 0))));
   const x = (time) => right - ((now - time) / span) * (right - margin.left);
   const y = (value) => bottom - (value / top) * (bottom - margin.top);
+  const swaps = samples.filter((s) => s.swapped).map((s) => x(s.time));
   element.replaceChildren(
     ...[0, top / 2, top].flatMap((value) => [
       svg("line", { class: "grid", x1: margin.left, x2: right, y1: y(value), y2: y(value) }),
@@ -41,7 +42,7 @@ export function drawPlot(element, samples, { series, format, least }) {
     ]),
     label(margin.left, height - 3, "dim", `${span / 1000} s ago`),
     label(right, height - 3, "dim end", "now"),
-    ...samples.filter((s) => s.swapped).map((s) =>
-      svg("line", { class: "swap", x1: x(s.time), x2: x(s.time), y1: margin.top, y2: bottom }, svg("title", {}, "swap"))),
+    ...swaps.map((at) => svg("line", { class: "swap", x1: at, x2: at, y1: margin.top, y2: bottom })),
+    ...swaps.slice(-1).map((at) => label(at, margin.top - 4, "dim swap-name end", "swap")),
     ...series.map((name) => svg("path", { class: `series ${name === "rate" ? "ok" : name}`, d: path(samples, name, x, y) })));
 }
