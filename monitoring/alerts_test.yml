@@ -40,3 +40,48 @@ tests:
         exp_samples:
           - {labels: '{alertname="UnderstudyTerminalLoss",terminal="lossy"}', value: 1}
           - {labels: '{alertname="UnderstudyTerminalLagging",terminal="slow"}', value: 1}
+
+  - name: cluster 7 has every other trouble, and cluster 8 none
+    interval: 1m
+    input_series:
+      - {series: 'understudy_role{cluster_id="7",member="a",role="primary"}', values: 1x1500}
+      - {series: 'understudy_role{cluster_id="7",member="b",role="primary"}', values: 1x1500}
+      - {series: 'understudy_upstream_up{cluster_id="7",member="a"}', values: 0x1500}
+      - {series: 'understudy_halted{cluster_id="7",member="a"}', values: 1x1500}
+      - {series: 'understudy_healthy{cluster_id="7",member="a"}', values: 0x1500}
+      - {series: 'understudy_epoch{cluster_id="7",member="a"}', values: 0+1x1500}
+      - {series: 'understudy_socket_overflows_total{cluster_id="7",member="a"}', values: 0+600x1500}
+      - {series: 'understudy_queued_bytes{cluster_id="7",member="a"}', values: 37x1500}
+      - {series: 'understudy_queued_bytes_limit{cluster_id="7",member="a"}', values: 100x1500}
+      - {series: 'understudy_dropped_total{cluster_id="7",member="a",reason="unknown_key"}', values: 0+1x1500}
+      - {series: 'understudy_key_rotating{cluster_id="7",member="a",key="data"}', values: 1x1500}
+      - {series: 'understudy_hook_ok{cluster_id="7",member="a"}', values: 0x1500}
+      - {series: 'understudy_store_ok{cluster_id="7",member="a"}', values: 0x1500}
+      - {series: 'understudy_role{cluster_id="8",member="a",role="primary"}', values: 1x1500}
+      - {series: 'understudy_role{cluster_id="8",member="b",role="primary"}', values: 0x1500}
+      - {series: 'understudy_upstream_up{cluster_id="8",member="a"}', values: 1x1500}
+      - {series: 'understudy_halted{cluster_id="8",member="a"}', values: 0x1500}
+      - {series: 'understudy_healthy{cluster_id="8",member="a"}', values: 1x1500}
+      - {series: 'understudy_epoch{cluster_id="8",member="a"}', values: 3x1500}
+      - {series: 'understudy_socket_overflows_total{cluster_id="8",member="a"}', values: 9x1500}
+      - {series: 'understudy_queued_bytes{cluster_id="8",member="a"}', values: 10x1500}
+      - {series: 'understudy_queued_bytes_limit{cluster_id="8",member="a"}', values: 100x1500}
+      - {series: 'understudy_dropped_total{cluster_id="8",member="a",reason="unknown_key"}', values: 9x1500}
+      - {series: 'understudy_key_rotating{cluster_id="8",member="a",key="data"}', values: 0x1500}
+      - {series: 'understudy_hook_ok{cluster_id="8",member="a"}', values: 1x1500}
+      - {series: 'understudy_store_ok{cluster_id="8",member="a"}', values: 1x1500}
+    promql_expr_test:
+      - expr: count by (alertname, cluster_id) (ALERTS{alertstate="firing"})
+        eval_time: 1450m
+        exp_samples:
+          - {labels: '{alertname="UnderstudyUpstreamDown",cluster_id="7"}', value: 1}
+          - {labels: '{alertname="UnderstudyTwoPrimaries",cluster_id="7"}', value: 1}
+          - {labels: '{alertname="UnderstudyHalted",cluster_id="7"}', value: 1}
+          - {labels: '{alertname="UnderstudyMemberDown",cluster_id="7"}', value: 1}
+          - {labels: '{alertname="UnderstudyFlapping",cluster_id="7"}', value: 1}
+          - {labels: '{alertname="UnderstudySocketOverflow",cluster_id="7"}', value: 1}
+          - {labels: '{alertname="UnderstudyQueuesFull",cluster_id="7"}', value: 1}
+          - {labels: '{alertname="UnderstudyBadDatagrams",cluster_id="7"}', value: 1}
+          - {labels: '{alertname="UnderstudyRotationUnfinished",cluster_id="7"}', value: 1}
+          - {labels: '{alertname="UnderstudyHookFailed",cluster_id="7"}', value: 1}
+          - {labels: '{alertname="UnderstudyStoreFailed",cluster_id="7"}', value: 1}

@@ -29,6 +29,7 @@ stage=$work/$name
 mkdir -p "$stage"/{completions,systemd}
 cp systemd/*.service systemd/*.conf "$stage/systemd"
 cp -r docs "$stage"
+cp monitoring/alerts.yml "$stage"
 for shell in bash zsh fish; do
 	CGO_ENABLED=0 go run -trimpath ./cmd/understudy completion "$shell" >"$stage/completions/understudy.$shell"
 done

@@ -64,8 +64,7 @@ func (b browser) awaits(expression string) {
 func TestDashboard(t *testing.T) {
 	s := startLocal(t)
 	s.start("load", "publish", "--name", markup, "--count", "1000000", "--rate", "500", "--json")
-	_, err := s.run("settings", "set", "app.note", markup)
-	s.must(err)
+	s.set("app.note", markup)
 	b := s.browse(s.page)
 	b.awaits(`text("#health") === "ok" && all("[data-node]").length === 2 && text("#diagram").includes("followed by a, b")`)
 	b.awaits(`text("#terminals td") === ` + strconv.Quote(markup) + ` && text("#settings").includes(` + strconv.Quote(markup) + `)`)
@@ -79,6 +78,7 @@ func TestDashboard(t *testing.T) {
 	s.must(s.processes[primary].Process.Kill())
 	b.awaits(`text("#health") === "degraded" && text("#problems").includes("node ` + primary + ` does not answer")`)
 	b.awaits(`all("[data-node].down").length === 1 && all("[data-node].primary").length === 1 && text("#swaps li").includes("the primary")`)
+	b.awaits(`all(".swap-name").length === 3`)
 
 	// A frozen server is the hard case: no request fails, they only hang.
 	s.must(s.processes["x"].Process.Signal(syscall.SIGSTOP))
@@ -88,6 +88,7 @@ func TestDashboard(t *testing.T) {
 
 	b.open(s.withFiveNodes())
 	b.awaits(`all("[data-node]").length === 5 && !text("#diagram").includes("arbiter") && text("#age") === "live"`)
+	b.awaits(`text("#settings dd.down") === ` + strconv.Quote(markup))
 }
 
 // withFiveNodes serves the page with a status that has five nodes and no arbiter.
@@ -96,6 +97,7 @@ func (s *local) withFiveNodes() string {
 	for status.Arbiters = nil; len(status.Nodes) < 5; {
 		status.Nodes = append(status.Nodes, report.Member{Name: fmt.Sprint("n", len(status.Nodes)), Up: true, Role: report.Backup, Node: &report.Node{}})
 	}
+	status.Nodes[4].HookError = markup
 	target, err := neturl.Parse(s.page)
 	s.must(err)
 	mux := http.NewServeMux()

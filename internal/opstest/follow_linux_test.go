@@ -70,13 +70,13 @@ func TestTraceFollowsARequest(t *testing.T) {
 	says(id+":1", id+":1 from "+markup+": replied")
 
 	s.must(s.processes["upstream"].Process.Signal(syscall.SIGSTOP))
+	s.awaitLocal(func(c report.Cluster) bool { return !c.Upstream.Up }) // A signal takes a moment.
 	send("stuck")
 	says("stuck", "forwarded, with no outcome yet", "sent on node", "upstream: no answer")
 	s.must(s.processes["upstream"].Process.Signal(syscall.SIGCONT))
 	says("stuck", ": replied")
 
-	_, err = s.run("settings", "set", "halt", "now")
-	s.must(err)
+	s.set("halt", "true")
 	s.awaitLocal(func(c report.Cluster) bool { return c.Settings.Halted })
 	send("refused")
 	if output := says("refused", ": rejected"); strings.Contains(output, "delivered") || strings.Contains(output, "secret") {

@@ -58,7 +58,7 @@ func TestHTTPIsLocalAndOnlyReads(t *testing.T) {
 	s.get(backup, "/healthz?role=primary", http.StatusServiceUnavailable)
 
 	terminal := s.copyOf("data.key")
-	for _, command := range []string{"switchover", "drain a", "promote b", "settings set halt now", "trace k"} {
+	for _, command := range []string{"switchover", "drain a", "promote b", "settings set halt true", "trace k"} {
 		s.ends(s.onDesk(terminal, strings.Fields(command)...), 1, "keys.control")
 	}
 	var status report.Cluster

@@ -59,6 +59,13 @@ func (s *local) run(args ...string) (string, error) {
 	return string(output), err
 }
 
+func (s *local) set(key, value string) {
+	s.Helper()
+	if output, err := s.run("settings", "set", key, value); err != nil {
+		s.Fatalf("%v: %s", err, output)
+	}
+}
+
 func (s *local) awaitLocal(ok func(report.Cluster) bool) (status report.Cluster) {
 	s.Helper()
 	lan.Eventually(s.T, patience, "the status is as awaited", func() bool {

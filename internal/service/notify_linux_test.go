@@ -40,12 +40,12 @@ func TestAWedgedLoopStopsTheWatchdogsPings(t *testing.T) {
 	t.Setenv("WATCHDOG_USEC", "200000")
 
 	wedged, free := make(chan struct{}), make(chan struct{})
-	release := sync.OnceFunc(func() { close(free) })
+	wedge, release := sync.OnceFunc(func() { close(wedged) }), sync.OnceFunc(func() { close(free) })
 	defer release()
 	inproc.Go(t, func(ctx context.Context) error {
 		return service.RunNode(ctx, cfg, service.NodeOptions{Name: "a", HTTP: web.Options{Address: address},
 			Screen: func(string, *settings.Snapshot, *wire.Request) relay.Verdict {
-				close(wedged)
+				wedge() // A node that regains its role screens the request again.
 				<-free
 				return relay.Verdict{}
 			}})

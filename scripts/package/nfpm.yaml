@@ -21,6 +21,7 @@ contents:
   - { src: completions/understudy.bash, dst: /usr/share/bash-completion/completions/understudy }
   - { src: completions/understudy.zsh, dst: /usr/share/zsh/vendor-completions/_understudy }
   - { src: completions/understudy.fish, dst: /usr/share/fish/vendor_completions.d/understudy.fish }
+  - { src: alerts.yml, dst: /usr/share/understudy/alerts.yml }
   - { src: docs, dst: /usr/share/doc/understudy, type: tree }
   - { dst: /etc/understudy, type: dir, file_info: { mode: 0755 } }
 scripts:
