@@ -35,7 +35,7 @@ type duty struct {
 	acked wire.Acked // What is known to be done with; done lags it.
 	// As proposed, and perhaps not yet committed.
 	proposed           wire.Seq
-	marked             wire.Acked
+	marked, settling   wire.Acked
 	sealing, rejecting bool
 
 	ended                             bool
@@ -195,7 +195,7 @@ func (o *office) onApplied(s *stream, kind opKind, ended bool) {
 			o.tell(*asker, wire.KindOpened, o.ticketOf(s), 0)
 		}
 	case opBind, opUnbind:
-		d.binding = false
+		d.binding, d.acked = false, later(d.acked, s.done)
 	default:
 	}
 	if s.sealed && d.address != wire.Everyone {
@@ -255,7 +255,12 @@ func (o *office) answer(d *duty) {
 	if !d.handOver {
 		p.Acknowledge(o.m.now, d.acked)
 		for d.link != nil && p.Answered() < d.answers.Have() {
-			p.Answer(nil, d.answers.Item(p.Answered()+1))
+			item := d.answers.Item(p.Answered() + 1)
+			if wire.KindOf(item) == wire.Rejected && p.Answered() >= d.settled.Answers() {
+				o.settle(d)
+				break
+			}
+			p.Answer(nil, item)
 		}
 		p.Confirm(o.m.now)
 		return

@@ -23,6 +23,7 @@ const (
 	opUnbind                   // The upstream forgot it, and may have run up to seq.
 	opReject                   // A hand-over takes no more, for the reason in data.
 	opSeal                     // Its terminal is gone.
+	opSettle                   // What the answers up to acked settle is never delivered again.
 )
 
 func (k opKind) firm() bool { return k >= opOpen }
@@ -50,7 +51,7 @@ func (o *op) decode(r *wire.Reader) bool {
 	r.Fill(o.stream[:])
 	o.seq, o.last, o.acked = r.Seq(), r.Seq(), readAcked(r)
 	o.ticket, o.handOver, o.data = r.Ticket(), r.Bool(), r.Bytes(maxRun)
-	return r.OK() && o.kind >= opRun && o.kind <= opSeal && (o.kind > opMove || o.seq > 0 && o.seq <= o.last)
+	return r.OK() && o.kind >= opRun && o.kind <= opSettle && (o.kind > opMove || o.seq > 0 && o.seq <= o.last)
 }
 
 // eachOp passes each op of an entry to do, with the offset at which its data

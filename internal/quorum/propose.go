@@ -33,6 +33,15 @@ func (o *office) mark(d *duty) {
 	}
 }
 
+// settle comes before a terminal hears of a rejection. If the upstream forgot the
+// stream, the next leader would otherwise deliver that request again, and it might run.
+func (o *office) settle(d *duty) {
+	if d.settling.Answers() <= d.settled.Answers() {
+		d.settling = d.answered
+		o.add(&op{kind: opSettle, stream: d.id, acked: d.answered})
+	}
+}
+
 // propose makes an entry of what is due, and reports whether there was any.
 func (o *office) propose() bool {
 	m, l := o.m, &o.m.log

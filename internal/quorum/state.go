@@ -21,8 +21,9 @@ type stream struct {
 	sealed    bool
 	rejection []byte // Why a hand-over took nothing after last.
 
-	last wire.Seq // The last request accepted.
-	done wire.Acked
+	last    wire.Seq // The last request accepted.
+	done    wire.Acked
+	settled wire.Acked // Done as well, should the upstream forget the stream.
 
 	ticket   wire.Ticket // The upstream's; zero if it has issued none that is good.
 	reach    wire.Seq    // No later request has gone to the upstream.
@@ -89,6 +90,9 @@ func (st *state) apply(o *op, index uint64, end int) (s *stream, ended bool) {
 	case opUnbind:
 		// The answers are numbered afresh from here, which a terminal could not follow.
 		s.ticket, s.doubtful, s.sealed = wire.Ticket{}, max(s.doubtful, o.seq), s.sealed || !s.handOver
+		st.finish(s, s.settled)
+	case opSettle:
+		s.settled = later(s.settled, o.acked)
 	case opReject:
 		s.rejection = slices.Clone(o.data)
 	case opSeal:
@@ -136,7 +140,7 @@ func (st *state) encode() []byte {
 		s := st.streams.At(i)
 		b = wire.AppendBytes(wire.AppendUvarint(append(b, s.id[:]...), s.serial), s.terminal)
 		b = wire.AppendBytes(wire.AppendBool(wire.AppendBool(b, s.handOver), s.sealed), s.rejection)
-		b = s.ticket.AppendTo(appendAcked(wire.AppendUvarint(b, s.last), s.done))
+		b = s.ticket.AppendTo(appendAcked(appendAcked(wire.AppendUvarint(b, s.last), s.done), s.settled))
 		b = wire.AppendUvarint(wire.AppendUvarint(b, s.reach), s.doubtful)
 	}
 	return b
@@ -153,7 +157,8 @@ func (st *state) decode(data []byte) bool {
 		s := &stream{}
 		r.Fill(s.id[:])
 		s.serial, s.terminal, s.handOver, s.sealed, s.rejection = r.Uvarint(), r.Bytes(wire.MaxName), r.Bool(), r.Bool(), r.Bytes(maxReason)
-		s.last, s.done, s.ticket, s.reach, s.doubtful = r.Seq(), readAcked(&r), r.Ticket(), r.Seq(), r.Seq()
+		s.last, s.done, s.settled = r.Seq(), readAcked(&r), readAcked(&r)
+		s.ticket, s.reach, s.doubtful = r.Ticket(), r.Seq(), r.Seq()
 		if st.streams.Get(s.id) != nil {
 			return false
 		}

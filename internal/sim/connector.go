@@ -33,11 +33,11 @@ type connector struct {
 	running map[*upstream.Stream]bool
 }
 
-func (n *nodeParty) embed(env core.Env) core.Machine {
-	return embedded.New(env, n.machine, embedded.Options{
+func (n *pairNode) embed(env core.Env) core.Machine {
+	return embedded.New(env, n.half, embedded.Options{
 		Connector: upstream.Connector{Adopt: true},
 		Serve: func(m *upstream.Machine) core.Machine {
-			n.connector = &connector{Machine: m, node: n, done: n.w.doneWith(), running: map[*upstream.Stream]bool{}}
+			n.connector = &connector{Machine: m, node: n.nodeParty, done: n.w.doneWith(), running: map[*upstream.Stream]bool{}}
 			return n.connector
 		},
 	})

@@ -20,9 +20,12 @@ const (
 	deafenNode   fault = "deafen a node"
 	playBack     fault = "play back"
 	giveCommand  fault = "give a command"
+	killAll      fault = "kill every node"
+	loseDisk     fault = "lose a disk"
 )
 
-var faults = []fault{killNode, killArbiter, killUpstream, killTerminal, pauseHost, cutOneWay, isolateNode, deafenNode, playBack, giveCommand}
+var faults = []fault{killNode, killArbiter, killUpstream, killTerminal, pauseHost, cutOneWay, isolateNode, deafenNode, playBack, giveCommand,
+	killAll, loseDisk}
 
 const longestFault = 400 * time.Millisecond
 
@@ -36,9 +39,21 @@ func (w *world) strike() {
 	w.mark(string(f))
 	switch node := w.victim(); f {
 	case killNode:
-		w.restart(node.host)
+		if w.mayCrash() {
+			w.restart(node.host)
+		}
+	case killAll:
+		for _, n := range w.nodes {
+			if w.mayCrash() {
+				w.restart(n.host)
+			}
+		}
+	case loseDisk:
+		w.loseDisk()
 	case killArbiter:
-		w.restart(pick(w, w.arbiters...).host)
+		if len(w.arbiters) > 0 {
+			w.restart(pick(w, w.arbiters...).host)
+		}
 	case killUpstream:
 		w.restart(w.upstream.host)
 	case killTerminal:
@@ -56,15 +71,21 @@ func (w *world) strike() {
 	case playBack:
 		w.network.playBack()
 	case giveCommand:
-		node.command()
+		node.after(0, func() {
+			if w.storm {
+				node.mode.command()
+			}
+		})
 	}
 }
 
 // victim is more often the primary than not.
 func (w *world) victim() *nodeParty {
 	n := pick(w, w.nodes...)
-	if !n.up || !n.machine.Primary() {
-		n = pick(w, w.nodes...)
+	for range len(w.nodes) - 1 {
+		if !n.up || !n.machine.Primary() {
+			n = pick(w, w.nodes...)
+		}
 	}
 	return n
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/core"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/seal"
+	"github.com/understudy-ha/understudy/internal/unicast"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
@@ -27,6 +28,7 @@ type host struct {
 	index int
 	hears audiences
 	party party
+	node  netip.AddrPort // Set for a quorum's node.
 
 	up, paused bool
 	run        int // Counts the process's starts and ends.
@@ -34,6 +36,8 @@ type host struct {
 	opener     *seal.Opener
 	sealer     *seal.Sealer
 	out        *wire.Outbox
+	book       *unicast.Book // Nil where there is multicast.
+	roster     wire.Roster
 	inbox      []*datagram
 	queued     [wire.Audiences]int
 	turnAt     mono.Time
@@ -70,7 +74,10 @@ func (h *host) start() {
 	h.run++
 	h.self, h.out = core.RandomID(w.rand), wire.NewOutbox(w.cfg.Network.MTU-wire.IPOverhead)
 	h.opener, h.sealer = seal.NewOpener(w.cfg.Cluster, h.self, w.keys), seal.NewSealer(w.cfg.Cluster, h.self, w.keys)
-	h.party.boot(core.Env{Config: w.cfg, Self: h.self, Out: h.out, Rand: rand.New(rand.NewPCG(w.rand.Uint64(), 0))}, h.now())
+	if h.roster = nil; w.cfg.IsQuorum() {
+		h.book, h.sealer.Unicast = unicast.NewBook(w.cfg, h.node), true
+	}
+	h.party.boot(core.Env{Config: w.cfg, Self: h.self, Out: h.out, Roster: &h.roster, Rand: rand.New(rand.NewPCG(w.rand.Uint64(), 0))}, h.now())
 	h.kick()
 }
 
@@ -145,7 +152,9 @@ func (h *host) turn() {
 		h.buf = append(h.buf[:0], d.data...)
 		switch verdict := h.opener.Open(h.buf, &opened); verdict {
 		case seal.Opened, seal.Replayed:
-			opened.Source = d.from.address()
+			if opened.Source = address(d.from.index); h.book != nil {
+				h.book.Note(now, &opened)
+			}
 			if w.garble != nil && verdict == seal.Opened {
 				w.garble(opened.Records)
 			}
@@ -164,8 +173,4 @@ func (h *host) turn() {
 		wait := time.Duration(float64(max(next.Sub(now), 0)) / h.pace)
 		h.turnBy(w.now.Add(wait + time.Microsecond + w.upTo(500*time.Microsecond))) // Timers run late.
 	}
-}
-
-func (h *host) address() netip.AddrPort {
-	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{10, 0, 0, byte(h.index + 1)}), 1)
 }

@@ -6,26 +6,12 @@ import (
 
 	"github.com/understudy-ha/understudy/internal/core/upstream"
 	"github.com/understudy-ha/understudy/internal/journal"
-	"github.com/understudy-ha/understudy/internal/journal/simdisk"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-// An upstreamDisk is the upstream's journal, and the writer that feeds it.
-type upstreamDisk struct {
-	disk    *simdisk.Disk
-	log     *journal.Log
-	waiting []journal.Batch
-	crashed bool // Ever.
-}
-
 func (u *upstreamParty) restore() {
 	w := u.w
-	if u.disk == nil {
-		u.disk = simdisk.New(w.rand.Uint64())
-	}
-	u.disk.Inject(0, 0)
-	var err error
-	u.log, err = u.disk.OpenLog(upstream.JournalOptions)
+	err := u.open(upstream.JournalOptions)
 	if _, damaged := errors.AsType[*journal.DamageError](err); damaged && w.Marks["bit rot"] > 0 {
 		w.mark("journal thrown away")
 		u.disk = nil
@@ -40,32 +26,7 @@ func (u *upstreamParty) restore() {
 		w.fail("the journal does not open: %v", err)
 	}
 	u.machine.Restored()
-	if u.waiting = nil; w.storm && w.chance(0.3) {
-		u.disk.Inject(pick(w, simdisk.PowerCut, simdisk.Kill, simdisk.IOError), w.rand.IntN(60))
-	}
-}
-
-func (u *upstreamParty) submit() {
-	if u.machine.Batch.Empty() {
-		return
-	}
-	if u.waiting = append(u.waiting, u.machine.Batch.Cut()); len(u.waiting) == 1 {
-		u.after(u.w.upTo(u.w.plan.syncing), u.sync)
-	}
-}
-
-func (u *upstreamParty) sync() {
-	if !u.w.storm {
-		u.disk.Inject(0, 0)
-	}
-	if err := u.log.Append(u.waiting...); err != nil {
-		u.w.mark("disk fault")
-		u.waiting, u.log = nil, nil
-		u.w.restart(u.host)
-		return
-	}
-	u.machine.Durable(u.waiting[len(u.waiting)-1].Number())
-	u.waiting = nil
+	u.tempt()
 }
 
 func (u *upstreamParty) stopJournal(power bool) {
@@ -73,10 +34,8 @@ func (u *upstreamParty) stopJournal(power bool) {
 	for _, a := range w.ledger {
 		a.lastInRun = 0
 	}
-	if !power && u.log != nil && w.chance(0.5) {
-		u.machine.Stop()
-		if u.log.Append(append(u.waiting, u.machine.Batch.Cut())...) == nil && u.log.Close() == nil {
-			w.mark("clean stop")
+	if !power && w.chance(0.5) {
+		if u.machine.Stop(); u.close(&u.machine.Batch) {
 			return
 		}
 	}
@@ -84,12 +43,8 @@ func (u *upstreamParty) stopJournal(power bool) {
 	for _, a := range w.ledger {
 		a.doubtfulEvents = a.pushed
 	}
-	if !power {
-		u.disk.Kill()
-		return
-	}
 	// A name's numbers would start again with a new journal, so rot spares those runs.
-	if u.disk.Crash(); w.storm && !w.plan.named && w.chance(0.1) {
+	if u.crash(power); power && w.storm && !w.plan.named && w.chance(0.1) {
 		u.disk.Rot()
 		w.mark("bit rot")
 	}
@@ -111,7 +66,7 @@ func (w *world) checkRedelivery(a *account, seq wire.Seq, flagged bool) bool {
 	case e.ran:
 		w.mark("redelivery")
 	}
-	a.lastInRun, e.answered = seq, false
+	a.lastInRun, e.answers = seq, nil
 	return seq <= a.lastRun
 }
 

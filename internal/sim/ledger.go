@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/subtle"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/understudy-ha/understudy/internal/core/relay"
 	"github.com/understudy-ha/understudy/internal/core/upstream"
@@ -62,19 +63,32 @@ type account struct {
 	// mayBeLost is set once the upstream has had cause to forget the stream.
 	mayBeLost bool
 
+	// In a quorum.
+	handOver       bool
+	mayBeForgotten bool             // By the upstream, which a hand-over outlives.
+	mayBeDropped   bool             // Its accepted requests, by a majority that crashed.
+	stream         *upstream.Stream // Of its last delivery.
+	rerun          bool             // A later stream has pushed events that nobody will read.
+
 	// With a journal.
 	lastInRun              wire.Seq // Since the upstream started.
 	pushed, doubtfulEvents int      // Events, and how many were pushed before a crash.
+}
+
+func (a *account) forget() { a.mayBeLost, a.mayBeForgotten = a.mayBeLost || !a.handOver, true }
+
+type answer struct {
+	kind wire.AnswerKind
+	body []byte
 }
 
 type entry struct {
 	body []byte
 	stop stop // That held when it was sent.
 	ran  bool
-	// What the handler answered, if it has.
-	answered bool
-	kind     wire.AnswerKind
-	reply    []byte
+	// What the handler answered. Only a quorum's redelivery leaves more than one.
+	answers  []answer
+	accepted bool
 	// The terminal has been told that it did not run.
 	rejected bool
 	told     bool    // The terminal has the handler's outcome.
@@ -90,6 +104,7 @@ func (w *world) checkDelivery(d *upstream.Delivery) *account {
 		w.fail("request %d of stream %v was delivered, but never sent", seq, id)
 	case terminal != a.terminal:
 		w.fail("a request of %s was delivered as %s's", a.terminal, terminal)
+	case w.checkReopened(a, d):
 	case w.plan.journal && w.checkRedelivery(a, seq, d.Redelivered):
 	case seq <= a.lastRun:
 		w.fail("request %d of %s was delivered after request %d", seq, a.terminal, a.lastRun)
@@ -133,8 +148,10 @@ func (w *world) checkOutcome(a *account, seq wire.Seq, kind wire.AnswerKind, bod
 	switch {
 	case w.plan.connector:
 		w.checkConnectorOutcome(a, seq, kind, body)
-	case e.answered && kind == e.kind && bytes.Equal(body, e.reply):
-		e.told = true
+	case a.handOver:
+		w.checkAcceptance(a, seq, kind, body)
+	case slices.ContainsFunc(e.answers, func(x answer) bool { return x.kind == kind && bytes.Equal(x.body, body) }):
+		e.told, e.rejected = true, kind == wire.Rejected
 	case kind == wire.Unknown && w.plan.journal && w.upstream.run > 1 && (w.mayScreenOut(e.body) || w.mayStop(e.body)):
 		w.mark("rejected by a node, but may have run")
 	case kind == wire.Rejected && !e.ran && isStop(body) && w.mayStop(e.body):
@@ -146,7 +163,7 @@ func (w *world) checkOutcome(a *account, seq wire.Seq, kind wire.AnswerKind, bod
 	case kind == wire.Unknown && a.mayBeLost:
 		w.mark("unknown outcome")
 	default:
-		w.fail("request %d of %s ended as kind %d, %.40q; ran: %v, answered: %v as kind %d", seq, a.terminal, kind, body, e.ran, e.answered, e.kind)
+		w.fail("request %d of %s ended as kind %d, %.40q; ran: %v, answered %d times", seq, a.terminal, kind, body, e.ran, len(e.answers))
 	}
 }
 

@@ -1,69 +1,75 @@
 package sim
 
 import (
-	"time"
-
 	"github.com/understudy-ha/understudy/internal/core"
-	"github.com/understudy-ha/understudy/internal/core/arbiter"
 	"github.com/understudy-ha/understudy/internal/core/member"
-	"github.com/understudy-ha/understudy/internal/core/node"
+	"github.com/understudy-ha/understudy/internal/core/relay"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/report"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
+type nodeMachine interface {
+	core.Machine
+	Primary() bool
+	Status(*report.Member)
+}
+
+// A mode is the party of a pair's node or a quorum's.
+type mode interface {
+	party
+	// command is an operator's. A refusal is as good an answer as any.
+	command()
+}
+
+// A nodeParty is what the nodes of both modes have.
 type nodeParty struct {
 	*host
-	machine *node.Machine
+	mode    mode
 	edition edition
+	machine nodeMachine
+	member  *member.Member
+	relay   *relay.Relay
 	// The machine, or with a connector the one around it.
 	driven    core.Machine
 	connector *connector
 }
 
-func newNode(w *world, name string) *nodeParty {
-	n := &nodeParty{edition: edition(len(w.nodes) + 1)}
+func (w *world) addNode(name string, m mode, hears ...wire.Audience) *nodeParty {
+	n := &nodeParty{host: w.addHost(name, m, hears...), mode: m, edition: edition(len(w.nodes) + 1)}
 	if w.plan.connector {
 		n.edition = 1 // Here the nodes must screen alike.
 	}
-	n.host = w.addHost(name, n, wire.Control, wire.Requests, wire.Confirms, wire.Responses)
+	w.nodes = append(w.nodes, n)
 	return n
 }
 
-func (n *nodeParty) boot(env core.Env, now mono.Time) {
-	opts := node.Options{Name: n.name, Started: n.wall(), WatchPort: 1}
-	if n.w.plan.rewriting {
-		opts.Relay.Screen = n.edition.screen
+func (n *nodeParty) screen() relay.Screen {
+	if !n.w.plan.rewriting {
+		return nil
 	}
-	opts.Relay.Delay, opts.Relay.Serial = n.w.plan.connector, n.w.plan.connector
-	n.machine = node.New(env, now, opts)
-	n.w.operators.restore(n.machine.Member)
-	if n.driven = n.machine; n.w.plan.connector {
-		n.driven = n.embed(env)
-	}
-	n.opener.Overhear[wire.Responses] = true
+	return n.edition.screen
 }
 
-func (n *nodeParty) halt(power bool) {
-	c := n.machine.Relay.Counts()
+func (n *nodeParty) start(machine nodeMachine, m *member.Member, r *relay.Relay) {
+	n.machine, n.driven, n.member, n.relay = machine, machine, m, r
+	n.w.operators.restore(m)
+}
+
+func (n *nodeParty) sumUp() {
+	c := n.relay.Counts()
 	n.w.Marks["resend"] += int(c.Front.Resent + c.Back.Resent)
 	n.w.Marks["no room at a node"] += int(c.Front.Refused + c.Back.Refused)
 	n.w.Marks["eviction"] += int(c.Evicted)
-	n.w.Marks["unproven sender"] += int(n.machine.Unproven)
-	for _, other := range n.w.nodes {
-		// The kernel tells a peer that is watching, if the host is still there to do so.
-		if dead := n.self; !power && other.up && other.machine.Watch().Sender == dead {
-			other.after(n.w.upTo(time.Millisecond), func() { other.machine.PeerDied(dead) })
-		}
-	}
+	n.w.Marks["unproven sender"] += int(n.member.Unproven)
 }
 
 func (n *nodeParty) Receive(now mono.Time, d *wire.Datagram) { n.driven.Receive(now, d) }
 
 func (n *nodeParty) Advance(now mono.Time) mono.Time {
 	next := n.driven.Advance(now)
-	n.w.observe(n.machine.Member)
-	n.w.checkMemory(n.name, n.machine.Relay.Counts().Bytes)
+	n.w.observe(n.member)
+	n.w.checkMemory(n.name, n.relay.Counts().Bytes)
 	if n.w.primaries() > 1 {
 		n.w.mark("two primaries")
 	}
@@ -73,45 +79,6 @@ func (n *nodeParty) Advance(now mono.Time) mono.Time {
 func (n *nodeParty) status() (s report.Member) {
 	n.machine.Status(&s)
 	return s
-}
-
-// command is an operator's. A refusal is as good an answer as any.
-func (n *nodeParty) command() {
-	n.after(0, func() {
-		switch m := n.machine; {
-		case !n.w.storm:
-		case m.Primary():
-			_ = m.Switchover()
-		default:
-			_ = m.Promote()
-		}
-	})
-}
-
-type arbiterParty struct {
-	*host
-	machine *arbiter.Machine
-}
-
-func newArbiter(w *world, name string) *arbiterParty {
-	a := &arbiterParty{}
-	a.host = w.addHost(name, a, wire.Control)
-	return a
-}
-
-func (a *arbiterParty) boot(env core.Env, _ mono.Time) {
-	a.machine = arbiter.New(env, a.name, a.wall())
-	a.w.operators.restore(a.machine.Member)
-}
-
-func (a *arbiterParty) halt(bool) {}
-
-func (a *arbiterParty) Receive(now mono.Time, d *wire.Datagram) { a.machine.Receive(now, d) }
-
-func (a *arbiterParty) Advance(now mono.Time) mono.Time {
-	next := a.machine.Advance(now)
-	a.w.observe(a.machine.Member)
-	return next
 }
 
 // observe takes a member's events, as its shell would.

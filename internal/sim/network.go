@@ -23,6 +23,7 @@ type datagram struct {
 	from     *host
 	audience wire.Audience
 	data     []byte
+	to       uint32 // A bit for each host that it is sent to.
 }
 
 // A path is the way from one host to another.
@@ -64,8 +65,9 @@ func (n *network) send(from *host, b seal.Burst) {
 	if b.Size > w.cfg.Network.MTU-wire.IPOverhead {
 		w.fail("%s sent a datagram of %d bytes, which IP would fragment", from.name, b.Size)
 	}
+	to := from.route(b.Route)
 	for data := range slices.Chunk(slices.Clone(b.Data), b.Size) {
-		d := &datagram{from, b.Audience, data}
+		d := &datagram{from, b.Audience, data, to}
 		w.Digest = (w.Digest^uint64(data[len(data)-1])^uint64(w.now)<<8)*1099511628211 + 1
 		if w.storm {
 			n.recording = append(n.recording, d)
@@ -74,11 +76,22 @@ func (n *network) send(from *host, b seal.Burst) {
 	}
 }
 
+// route returns a bit for each host that a datagram is sent to.
+func (h *host) route(r wire.Route) (hosts uint32) {
+	if h.book == nil {
+		return ^hosts
+	}
+	for _, to := range h.book.Find(h.now(), r, h.roster) {
+		hosts |= 1 << (to.Addr().As4()[3] - 1)
+	}
+	return hosts
+}
+
 func (n *network) spread(d *datagram) {
 	w := n.w
 	for _, to := range w.hosts {
 		p := &n.paths[d.from.index][to.index]
-		if to == d.from || !to.hears.has(d.audience) || p.cut.has(d.audience) || w.storm && w.chance(w.plan.loss) {
+		if to == d.from || d.to&(1<<to.index) == 0 || !to.hears.has(d.audience) || p.cut.has(d.audience) || w.storm && w.chance(w.plan.loss) {
 			continue
 		}
 		p.last = max(p.last, w.now.Add(w.plan.delay/2+w.upTo(w.plan.delay/2)))

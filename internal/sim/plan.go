@@ -35,6 +35,11 @@ type plan struct {
 	journal   bool
 	named     bool // Each terminal also delivers a file on a named stream.
 	syncing   time.Duration
+
+	quorum    int     // Its nodes; zero for a pair.
+	span      int     // Of its log, between snapshots.
+	handOver  float64 // The share of streams that wait only for acceptance.
+	replacing bool    // Its nodes may lose their disks.
 }
 
 func (w *world) build() {
@@ -71,12 +76,19 @@ func (w *world) build() {
 		}
 	}
 	w.planJournal()
+	w.planQuorum()
+	operated := w.chance(0.25)
+	p.replacing = p.quorum > 0 && !operated && w.chance(0.4) // The checks of settings assume that disks last.
 	w.configure()
 	w.logf("%+v\n%+v", *p, *w.cfg)
 
 	w.upstream = newUpstream(w)
 	for _, n := range w.cfg.Nodes {
-		w.nodes = append(w.nodes, newNode(w, n.Name))
+		if p.quorum > 0 {
+			w.addQuorumNode(n.Name)
+		} else {
+			w.addPairNode(n.Name)
+		}
 	}
 	for _, a := range w.cfg.Arbiters {
 		w.arbiters = append(w.arbiters, newArbiter(w, a.Name))
@@ -84,7 +96,7 @@ func (w *world) build() {
 	for i := range p.terminals {
 		w.terminals = append(w.terminals, newTerminal(w, fmt.Sprint("t", i)))
 	}
-	if w.chance(0.25) {
+	if operated {
 		w.operators = newOperators(w)
 	}
 	w.network.init(w)
@@ -103,6 +115,9 @@ func (w *world) configure() {
 	}
 	if w.cfg.Upstream.StreamTimeout < time.Second && w.chance(0.5) {
 		w.cfg.Limits.Streams = 4 // Only where the streams of dead terminals soon make room.
+	}
+	if w.plan.quorum > 0 {
+		w.configureQuorum()
 	}
 	w.keys = seal.Keys{Data: seal.Keyring{Send: seal.Key{1}}, Control: seal.Keyring{Send: seal.Key{2}}}
 }

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -14,7 +15,11 @@ func (w *world) weather() {
 	for _, h := range w.hosts {
 		w.after(w.upTo(40*time.Millisecond), h.start)
 	}
-	w.after(w.upTo(w.plan.faultGap), w.strike)
+	start := w.upTo(w.plan.faultGap)
+	if w.plan.quorum > 0 && w.chance(0.8) { // Or most faults would strike before its founding.
+		start += 150 * time.Millisecond
+	}
+	w.after(start, w.strike)
 	w.pass(w.plan.storm)
 }
 
@@ -29,17 +34,20 @@ func (w *world) play() {
 		t.finish()
 	}
 	w.await(patience, w.unfinished)
+	w.await(patience, w.undelivered)
 	if w.split() {
 		w.mend()
 	}
 	w.awaitStablePrimary()
 
 	w.logf("all is mended")
-	swaps := w.swaps
+	// A node that may have lost entries comes back with a new term.
+	swaps, mayElect := w.swaps, slices.ContainsFunc(w.quorum, (*quorumNode).inDoubt)
 	w.mend()
 	w.await(time.Second, w.unsettled)
+	w.await(patience, w.disagreement)
 	w.pass(w.timeout())
-	if w.swaps != swaps {
+	if w.swaps != swaps && !mayElect {
 		w.fail("the roles swapped when the last damage was mended")
 	}
 	if timeout := w.cfg.Upstream.StreamTimeout; timeout < time.Second {
@@ -66,6 +74,10 @@ func (w *world) mend() {
 // but for one node and one arbiter that stay alive and hear each other.
 func (w *world) leaveDamage() {
 	if w.chance(0.3) {
+		return
+	}
+	if w.plan.quorum > 0 {
+		w.damageMinority()
 		return
 	}
 	node, arbiter := pick(w, w.nodes...).host, pick(w, w.arbiters...).host
@@ -112,12 +124,15 @@ func (w *world) primaries() (n int) {
 }
 
 func (w *world) awaitStablePrimary() {
-	since, swaps := w.now, w.swaps
+	since, swaps, calm := w.now, w.swaps, 3*w.timeout()
+	if f := w.cfg.Failover; w.plan.quorum > 0 { // A leader may take this long to miss its majority.
+		calm = time.Duration(2*f.BackupMisses+5) * f.Beat
+	}
 	w.await(3*time.Second, func() string {
 		if w.primaries() != 1 || w.swaps != swaps {
 			since, swaps = w.now, w.swaps
 		}
-		if w.now.Sub(since) < 3*w.timeout() {
+		if w.now.Sub(since) < calm {
 			return fmt.Sprintf("there is no stable primary: %d claim the role, after %d swaps", w.primaries(), w.swaps)
 		}
 		return ""
@@ -125,7 +140,7 @@ func (w *world) awaitStablePrimary() {
 }
 
 func (w *world) unsettled() string {
-	for _, n := range w.nodes {
+	for _, n := range w.pair {
 		if following, heaviest := n.status().Following, w.cfg.Arbiters[0].Name; following == nil || *following != heaviest {
 			return fmt.Sprintf("%s does not follow the heaviest arbiter", n.name)
 		}

@@ -223,7 +223,7 @@ func (o *operators) noteStops() {
 			if !n.up || !n.machine.Primary() {
 				return false
 			}
-			rules := n.machine.Settings.Snapshot()
+			rules := n.member.Settings.Snapshot()
 			_, halted := rules.Halted()
 			_, blocked := rules.Blocked(t.name)
 			return !halted && !blocked

@@ -28,8 +28,10 @@ var rare = []string{
 	"redelivery", "clean stop", "disk fault", "inherited outcome", "journal thrown away",
 	"connector repeat", "unflagged on an adopted stream",
 	"write confirmed", "write not confirmed", "settings restored", "halted or blocked", "exempt from a halt", wire.ReasonDrained.String(),
+	"accepted", "hand-over rejected", "redelivered by a quorum", "stream reopened", "snapshot taken over", "log read back", "run moved",
+	"member replaced", "unsynced writes lost under ack = disk", "unsynced writes lost under ack = memory", "a majority lost its memory",
 	wire.ReasonSilent.String(), wire.ReasonDied.String(), wire.ReasonUpstream.String(), wire.ReasonDeafToRequests.String(),
-	wire.ReasonSwitchover.String(), wire.ReasonPromoted.String(), wire.ReasonSuperseded.String(),
+	wire.ReasonSwitchover.String(), wire.ReasonPromoted.String(), wire.ReasonSuperseded.String(), wire.ReasonMinority.String(),
 }
 
 func TestSeeds(t *testing.T) {

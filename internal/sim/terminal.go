@@ -120,9 +120,13 @@ func (u *user) step() {
 	u.busy = false
 	if u.stream == nil {
 		if len(u.backlog) > 0 {
-			u.stream, u.read, u.acked = t.machine.Open(now, w.plan.window, u.soon), 0, 0
 			// With a short timeout, a pause or a cut may rightly cost the stream.
-			u.account = &account{terminal: t.name, mayBeLost: w.cfg.Upstream.StreamTimeout < time.Second}
+			brief, open := w.cfg.Upstream.StreamTimeout < time.Second, t.machine.Open
+			u.account = &account{terminal: t.name, mayBeLost: brief, mayBeForgotten: brief, handOver: w.chance(w.plan.handOver)}
+			if u.account.handOver {
+				open = t.machine.HandOver
+			}
+			u.stream, u.read, u.acked = open(now, w.plan.window, u.soon), 0, 0
 			w.ledger[u.stream.ID()] = u.account
 		}
 		return
@@ -141,7 +145,7 @@ func (u *user) step() {
 	}
 	// Streams are closed when idle, so that a limit on their number starves nobody.
 	idle := s.State() == terminal.Open && len(u.backlog) == 0 && int(u.read) == len(a.requests)
-	if idle && len(a.events) > 0 && a.pushed > a.doubtfulEvents {
+	if idle && len(a.events) > 0 && a.pushed > a.doubtfulEvents && !a.handOver && !a.rerun {
 		w.fail("%s has all its outcomes, but not the events pushed before them", t.name)
 	}
 	if s.State() == terminal.Refused || idle && (t.closing || w.chance(0.05)) {

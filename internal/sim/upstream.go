@@ -13,13 +13,14 @@ type upstreamParty struct {
 	*host
 	machine              *upstream.Machine
 	running, mostRunning int
-	upstreamDisk
+	volume
+	crashed bool // Ever, with a journal.
 }
 
 func newUpstream(w *world) *upstreamParty {
 	u := &upstreamParty{}
 	u.host = w.addHost("upstream", u, wire.Forwards)
-	w.ledger = ledger{}
+	u.owner, w.ledger = u.host, ledger{}
 	return u
 }
 
@@ -43,7 +44,7 @@ func (u *upstreamParty) halt(power bool) {
 
 func (u *upstreamParty) forgetAll() {
 	for _, a := range u.w.ledger {
-		a.mayBeLost = true
+		a.forget()
 	}
 }
 
@@ -62,7 +63,7 @@ func (u *upstreamParty) Advance(now mono.Time) mono.Time {
 		}
 	}
 	next := m.Advance(now)
-	u.submit()
+	u.submit(&m.Batch, m.Durable)
 	for m.Ended.Len() > 0 {
 		if m.Ended.Pop().Ending() == upstream.Expired {
 			w.mark("stream expired")
@@ -86,9 +87,9 @@ func (u *upstreamParty) answer(a *account, d *upstream.Delivery) {
 		a.events = append(a.events, event)
 		a.pushed++
 	}
-	e.answered, e.reply = true, w.body()
-	e.kind = pick(w, wire.Replied, wire.Replied, wire.Replied, wire.Replied, wire.Rejected, wire.Unknown)
-	u.machine.Answer(d.Stream, d.Seq, e.kind, e.reply)
+	given := answer{pick(w, wire.Replied, wire.Replied, wire.Replied, wire.Replied, wire.Rejected, wire.Unknown), w.body()}
+	e.answers = append(e.answers, given)
+	u.machine.Answer(d.Stream, d.Seq, given.kind, given.body)
 	u.running--
 }
 

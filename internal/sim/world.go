@@ -42,12 +42,16 @@ type world struct {
 	hosts     []*host
 	network   network
 	nodes     []*nodeParty
+	pair      []*pairNode // The nodes again, in whichever mode they are.
+	quorum    []*quorumNode
 	arbiters  []*arbiterParty
 	terminals []*terminalParty
 	upstream  *upstreamParty
 	operators *operators
 	ledger    ledger
 	swaps     int
+	// replacement is a quorum's node that has lost its disk, until it votes again.
+	replacement *quorumNode
 
 	Result
 }
