@@ -217,12 +217,48 @@ func TestRetriesEnd(t *testing.T) {
 		t.Errorf("%d attempts show no backoff", n)
 	}
 
-	newBench(t, answer(503, ""), answer(200, "")).expect(t.Context(), wire.Request{Deadline: time.Now().UnixNano()}, wire.Unknown, "given up after attempt 1")
+	newBench(t, answer(503, "", "Retry-After", "10"), answer(200, "")).
+		expect(t.Context(), wire.Request{Deadline: time.Now().Add(9 * time.Second).UnixNano()}, wire.Unknown, "given up after attempt 1: the server answered 503")
 
 	ctx, depose := context.WithCancel(t.Context())
 	b = newBench(t, func(w http.ResponseWriter, r *http.Request) { depose(); hang(w, r) }, answer(200, ""))
 	if b.expect(ctx, wire.Request{}, wire.Unknown, ""); len(b.attempts()) != 1 {
 		t.Errorf("once cancelled, it went on to %q", b.attempts())
+	}
+}
+
+func TestASlowConnectionSendsNothingLate(t *testing.T) {
+	for _, http2 := range []bool{false, true} {
+		b := newBench(t, answer(200, ""))
+		deadline := time.Now().Add(100 * time.Millisecond)
+		b.EnableHTTP2, b.TLS = http2, &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+			time.Sleep(time.Until(deadline))
+			return nil, nil
+		}}
+		b.StartTLS()
+		b.cfg.Connector.CA = b.file("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: b.Certificate().Raw})))
+		b.expect(t.Context(), wire.Request{Deadline: deadline.UnixNano()}, wire.Unknown, "given up after attempt 1: its deadline passed")
+		if b.Close(); len(b.attempts()) > 0 {
+			t.Errorf("HTTP/2 %v: the server saw %q", http2, b.attempts())
+		}
+	}
+}
+
+// The transport repeats a request by itself if a kept connection breaks.
+func TestABrokenConnectionRepeatsNothingLate(t *testing.T) {
+	deadline := time.Now().Add(500 * time.Millisecond)
+	b := newBench(t, answer(200, ""), func(http.ResponseWriter, *http.Request) {
+		time.Sleep(time.Until(deadline))
+		panic(http.ErrAbortHandler)
+	}, answer(200, ""))
+	c, err := b.connect()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer c.Close()
+	c.run(t.Context(), "sale-1", &wire.Request{})
+	if kind, _ := c.run(t.Context(), "sale-2", &wire.Request{Deadline: deadline.UnixNano()}); kind != wire.Unknown || len(b.attempts()) > 2 {
+		t.Errorf("kind %d, after %q", kind, b.attempts())
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"strconv"
 	"time"
 
@@ -41,7 +42,7 @@ func (c *HTTP) persist(ctx context.Context, k *call, deadline int64) ([]byte, er
 		return at.Before(end) && (deadline == 0 || at.UnixNano() <= deadline)
 	}
 	for attempts, backoff := 1, firstBackoff; ; attempts, backoff = attempts+1, min(2*backoff, lastBackoff) {
-		reply, err := c.attempt(ctx, k, min(c.cfg.Timeout, time.Until(end)))
+		reply, err := c.attempt(ctx, k, min(c.cfg.Timeout, time.Until(end)), deadline)
 		failed, repeat := errors.AsType[*setback](err)
 		if !repeat || ctx.Err() != nil {
 			return reply, err
@@ -65,13 +66,19 @@ func (c *HTTP) persist(ctx context.Context, k *call, deadline int64) ([]byte, er
 	}
 }
 
-func (c *HTTP) attempt(ctx context.Context, k *call, timeout time.Duration) ([]byte, error) {
+func (c *HTTP) attempt(ctx context.Context, k *call, timeout time.Duration, deadline int64) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	if deadline != 0 {
+		ctx = notAfter(ctx, deadline)
+	}
 	request := k.request.WithContext(ctx)
 	request.Body, _ = k.body()
 	response, err := c.transport.RoundTrip(request)
 	if err != nil {
+		if late, ok := errors.AsType[*setback](context.Cause(ctx)); ok {
+			return nil, late
+		}
 		return nil, broken(err)
 	}
 	defer response.Body.Close()
@@ -102,6 +109,23 @@ func (c *HTTP) attempt(ctx context.Context, k *call, timeout time.Duration) ([]b
 		return nil, broken(err)
 	}
 	return reply, nil
+}
+
+// notAfter returns a context that ends if its request gets a connection past the
+// deadline. That wait can be long, and the transport repeats a request by itself
+// when a kept connection breaks.
+func notAfter(ctx context.Context, deadline int64) context.Context {
+	ctx, cancel := context.WithCancelCause(ctx)
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) {
+		if time.Now().UnixNano() <= deadline {
+			return
+		}
+		cancel(&setback{reason: "its deadline passed before there was a connection to send it on"})
+		// HTTP/1 writes without a look at the context. HTTP/2 looks, and shares its connection.
+		if secure, ok := got.Conn.(*tls.Conn); !ok || secure.ConnectionState().NegotiatedProtocol != "h2" {
+			_ = got.Conn.Close()
+		}
+	}})
 }
 
 // broken describes an attempt that got no whole response. The transport's own
