@@ -1,10 +1,8 @@
 package proxy
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
 
 	"github.com/understudy-ha/understudy/terminal"
@@ -38,14 +36,12 @@ type problem struct {
 
 func notSent(status int, detail string) *problem { return &problem{outcomeNotSent, status, detail} }
 
-func (h *handler) failure(err error) *problem {
+func failure(err error) *problem {
 	switch {
 	case errors.Is(err, terminal.ErrNotSent):
 		return notSent(http.StatusServiceUnavailable, err.Error())
 	case errors.Is(err, terminal.ErrRejected):
 		return &problem{outcomeRejected, http.StatusUnprocessableEntity, err.Error()}
-	case errors.Is(err, context.DeadlineExceeded):
-		err = fmt.Errorf("%w: none came within %v (--timeout); the request may yet run", terminal.ErrUnknown, h.timeout)
 	}
 	return &problem{outcomeUnknown, http.StatusGatewayTimeout, err.Error()}
 }

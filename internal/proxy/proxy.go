@@ -48,9 +48,10 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) *problem {
 	if p != nil {
 		return p
 	}
+	var overdue <-chan result
 	select {
 	case h.slots <- struct{}{}:
-		defer func() { <-h.slots }()
+		defer func() { h.release(overdue) }()
 	default:
 		return notSent(http.StatusServiceUnavailable, fmt.Sprintf("the proxy is at its limit of %d requests under way (--max-requests)", cap(h.slots)))
 	}
@@ -61,15 +62,40 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) *problem {
 	if err := h.gateway.Reachable(); err != nil {
 		return notSent(http.StatusServiceUnavailable, err.Error())
 	}
-	// Not the request's context: a caller that hangs up withdraws nothing, so its
-	// request keeps its slot.
-	ctx, cancel := context.WithTimeout(context.Background(), h.timeout)
-	defer cancel()
-	reply, err := h.gateway.Do(ctx, terminal.Request{Body: body, Key: key}, body) // The body is copied before a reply comes.
-	if err != nil {
-		return h.failure(err)
+	done := make(chan result, 1)
+	go func() {
+		// No context ends the wait, since giving up would withdraw nothing.
+		reply, err := h.gateway.Do(context.Background(), terminal.Request{Body: body, Key: key}, body) // The body is copied before a reply comes.
+		done <- result{reply, err}
+	}()
+	select {
+	case got := <-done:
+		if got.err != nil {
+			return failure(got.err)
+		}
+		return h.reply(w, r, got.reply)
+	case <-time.After(h.timeout):
+		overdue = done
+		return failure(fmt.Errorf("%w: none came within %v (--timeout); the request may yet run", terminal.ErrUnknown, h.timeout))
 	}
-	return h.reply(w, r, reply)
+}
+
+type result struct {
+	reply []byte
+	err   error
+}
+
+// release frees a slot, but an overdue request's only once it has an outcome. Until
+// then it holds a stream, and callers' retries would use up the cluster's.
+func (h *handler) release(overdue <-chan result) {
+	if overdue == nil {
+		<-h.slots
+		return
+	}
+	go func() {
+		<-overdue
+		<-h.slots
+	}()
 }
 
 // keyOf returns the caller's key. Without one, a caller that repeats a request

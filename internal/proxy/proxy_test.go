@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/understudy-ha/understudy/config"
@@ -83,6 +84,39 @@ func TestOutcomesAreDistinct(t *testing.T) {
 			t.Error("it sent what it calls not sent")
 		}
 	}
+}
+
+// A heldGateway has no outcome until it is released, as under a connector's halt.
+type heldGateway struct{ release chan struct{} }
+
+func (heldGateway) Reachable() error { return nil }
+
+func (g heldGateway) Do(ctx context.Context, _ terminal.Request, _ []byte) ([]byte, error) {
+	select {
+	case <-g.release:
+		return nil, nil
+	case <-ctx.Done():
+		return nil, fmt.Errorf("%w: %w", terminal.ErrUnknown, ctx.Err())
+	}
+}
+
+// It still holds a stream, and callers' retries would use up the cluster's.
+func TestARequestThatTimedOutKeepsItsSlot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := heldGateway{make(chan struct{})}
+		h := newTestHandler(g)
+		expect := func(want, detail string) {
+			t.Helper()
+			if w := ask(h, "POST", here, "", keyHeader, "k"); verdict(w) != want || !strings.Contains(w.Body.String(), detail) {
+				t.Errorf("got %s, %s; want %s", verdict(w), w.Body, want)
+			}
+		}
+		expect("504 [unknown]", "--timeout")
+		expect("503 [not-sent]", "--max-requests")
+		close(g.release)
+		synctest.Wait()
+		expect("200 [replied]", "")
+	})
 }
 
 func TestWhatIsAdmitted(t *testing.T) {
