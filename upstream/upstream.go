@@ -34,7 +34,8 @@ type Options struct {
 	Flush func()
 	// OnClose is called once for each stream that has carried a request, after its
 	// last was answered, when its terminal has closed it, has been silent for
-	// upstream.stream_timeout, or has lost its name to another. One goroutine makes all the calls.
+	// upstream.stream_timeout, or has lost its name to another. The calls come one at
+	// a time. A crash can lose one: take a stream that OnRestore does not bring as closed.
 	OnClose func(s Stream, expired bool)
 	// Ready is called once the keys are loaded and the sockets open or awaited.
 	Ready  func()
@@ -89,5 +90,6 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	s.Run(ctx)
 	stopLoop()
 	wg.Wait()
+	s.ReportEnds()
 	return s.CloseJournal()
 }

@@ -119,7 +119,7 @@ func (s *Server) Run(ctx context.Context) {
 	for range s.opts.Handler.workers {
 		wg.Go(func() { s.deliver(handlers, s.opts.Handler.worker(s)) })
 	}
-	wg.Go(s.reportEnds)
+	wg.Go(s.ReportEnds)
 	select {
 	case <-ctx.Done():
 	case <-s.journal.failed():
@@ -247,7 +247,10 @@ func (s *Server) sendSoon() {
 	}
 }
 
-func (s *Server) reportEnds() {
+// ReportEnds calls OnEnd for the streams that end, until the server is stopping and
+// none is left. Run does that. Streams also end during a stop, so call it once
+// more when the loop has stopped.
+func (s *Server) ReportEnds() {
 	s.loop.Lock()
 	defer s.loop.Unlock()
 	for !s.stopping || s.machine.Ended.Len() > 0 {
