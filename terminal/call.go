@@ -75,7 +75,7 @@ func (c *Client) takeCaller(ctx context.Context) (*caller, error) {
 	if k := c.idleCaller(func(*caller) bool { return true }); k != nil {
 		return k, nil
 	}
-	s, err := c.open(ctx, "")
+	s, err := c.open(ctx, "", false)
 	if err != nil {
 		return nil, err
 	}

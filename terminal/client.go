@@ -70,6 +70,7 @@ type Client struct {
 
 // Dial joins the cluster and waits until a primary and the upstream answer: for
 // three seconds, unless ctx has a deadline. Its error says what did not answer.
+// A quorum answers for its upstream, which may be away.
 func Dial(ctx context.Context, cfg *config.Config, opts Options) (*Client, error) {
 	name, err := terminalName(opts.Name)
 	if err != nil {
@@ -143,6 +144,9 @@ func (c *Client) Reachable() error {
 		return fmt.Errorf("the primary answers, but cannot reach the upstream at %s", cfg.Upstream)
 	case stats.Drops[seal.UnknownKey] > 0:
 		return fmt.Errorf("cannot reach a primary: the cluster's datagrams are sealed with another key than keys.data (%s)", cfg.Keys.Data)
+	case cfg.IsQuorum():
+		return fmt.Errorf("cannot reach a primary: none of %v answers as one through %s; check that a majority of the nodes runs",
+			cfg.NodeAddresses(), stats.Interface)
 	}
 	return fmt.Errorf("cannot reach a primary: no node answers on %s through %s; check that the cluster runs and that multicast passes",
 		cfg.Network.RequestGroup, stats.Interface)

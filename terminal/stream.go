@@ -40,10 +40,11 @@ const (
 	Rejected = Kind(wire.Rejected) // It did not run; the body is the reason.
 	Unknown  = Kind(wire.Unknown)  // It may have run; the body is the reason.
 	Event    = Kind(wire.Event)    // The upstream sent this unasked.
+	Accepted = Event + 1           // A quorum holds the request; see [Client.HandOver].
 )
 
 func (k Kind) String() string {
-	return [...]string{"replied", "rejected", "unknown", "event", "invalid"}[min(k, Event+1)]
+	return [...]string{"replied", "rejected", "unknown", "event", "accepted", "invalid"}[min(k, Accepted+1)]
 }
 
 // A Result is a request's outcome, or an event.
@@ -57,7 +58,8 @@ type Result struct {
 // their outcomes come back in that order. Any goroutine may send, while one
 // other receives.
 type Stream struct {
-	client *Client
+	client   *Client
+	handOver bool
 	// Each holds a token when its side may be able to go on.
 	readable, writable chan struct{}
 
@@ -75,7 +77,20 @@ func (c *Client) Open(ctx context.Context) (*Stream, error) {
 	if idle := c.idleCaller(func(k *caller) bool { return !k.used }); idle != nil {
 		return idle.Stream, nil
 	}
-	return c.open(ctx, "")
+	return c.open(ctx, "", false)
+}
+
+// HandOver starts a stream whose requests outlive this program. Each ends as
+// [Accepted] once a majority of a quorum holds it, whether or not the upstream is
+// there. The quorum then delivers it, in order, and discards the reply.
+//
+// If a node rejects a request, it rejects all later ones of the stream too. On a
+// pair, which holds nothing for anyone, the error matches [errors.ErrUnsupported].
+func (c *Client) HandOver(ctx context.Context) (*Stream, error) {
+	if !c.loop.Env.Config.IsQuorum() {
+		return nil, fmt.Errorf("%w: only a quorum takes requests over, and this cluster is a pair", errors.ErrUnsupported)
+	}
+	return c.open(ctx, "", true)
 }
 
 // Progress is where a named stream stands.
@@ -87,7 +102,7 @@ type Progress struct {
 
 // Resume opens the stream of the given name, up to 255 bytes, where the last
 // program to hold it left off. That program, if it still runs, loses the stream.
-// The upstream must have a journal.
+// The upstream must have a journal, and the cluster must be a pair.
 //
 // Send on from request Next. Recv first brings the outcomes and events that were
 // not acknowledged, which may include some that the last program had received.
@@ -95,7 +110,10 @@ func (c *Client) Resume(ctx context.Context, name string) (*Stream, Progress, er
 	if name == "" || len(name) > MaxKey {
 		return nil, Progress{}, fmt.Errorf("a stream's name is 1 to %d bytes long, not %d", MaxKey, len(name))
 	}
-	s, err := c.open(ctx, name)
+	if c.loop.Env.Config.IsQuorum() {
+		return nil, Progress{}, fmt.Errorf("%w: a quorum has no named streams", errors.ErrUnsupported)
+	}
+	s, err := c.open(ctx, name, false)
 	if err != nil {
 		return nil, Progress{}, err
 	}
@@ -103,14 +121,18 @@ func (c *Client) Resume(ctx context.Context, name string) (*Stream, Progress, er
 	return s, Progress{uint64(claimed.Next), uint64(claimed.Unread), string(claimed.LastKey)}, nil
 }
 
-func (c *Client) open(ctx context.Context, name string) (*Stream, error) {
-	s := &Stream{client: c, readable: make(chan struct{}, 1), writable: make(chan struct{}, 1)}
+func (c *Client) open(ctx context.Context, name string, handOver bool) (*Stream, error) {
+	s := &Stream{client: c, handOver: handOver, readable: make(chan struct{}, 1), writable: make(chan struct{}, 1)}
 	c.loop.Lock()
 	defer c.loop.Unlock()
 	if c.closed {
 		return nil, ErrClosed
 	}
-	s.core = c.machine.Resume(mono.Now(), name, c.window, s.wake)
+	if handOver {
+		s.core = c.machine.HandOver(mono.Now(), c.window, s.wake)
+	} else {
+		s.core = c.machine.Resume(mono.Now(), name, c.window, s.wake)
+	}
 	c.streams[s] = struct{}{}
 	c.loop.Kick()
 	for s.core.State() < core.Open {
@@ -248,6 +270,9 @@ func (s *Stream) read(results []Result) int {
 			return i
 		}
 		results[i], s.lent = Result{Kind(kind), uint64(seq), body}, true
+		if s.handOver && kind == wire.Replied {
+			results[i].Kind = Accepted
+		}
 	}
 	return len(results)
 }

@@ -82,10 +82,13 @@ func (c *Client) Ask(ctx context.Context, name string, request Request) (reply R
 	if err := json.Unmarshal(slices.Concat(q.parts...), &reply); err != nil {
 		return reply, fmt.Errorf("%s's answer: %w", name, err)
 	}
-	if reply.Error != "" {
-		return reply, errors.New(reply.Error)
+	switch reply.Error {
+	case "":
+		return reply, nil
+	case ErrBusy.Error():
+		return reply, ErrBusy
 	}
-	return reply, nil
+	return reply, errors.New(reply.Error)
 }
 
 func (c *Client) noAnswer(who string) error {
@@ -95,6 +98,9 @@ func (c *Client) noAnswer(who string) error {
 	cfg := c.loop.Env.Config
 	if stats.Drops[seal.UnknownKey] > 0 {
 		return fmt.Errorf("%w from %s: the cluster's datagrams are sealed with another key than keys.control (%s)", ErrNoAnswer, who, cfg.Keys.Control)
+	}
+	if cfg.IsQuorum() {
+		return fmt.Errorf("%w from %s through %s: asked the nodes at %v, each on the port after that", ErrNoAnswer, who, stats.Interface, cfg.NodeAddresses())
 	}
 	return fmt.Errorf("%w from %s on %s through %s", ErrNoAnswer, who, cfg.Network.ControlGroup, stats.Interface)
 }

@@ -7,45 +7,53 @@ import (
 	"slices"
 	"time"
 
-	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/report"
 )
 
-// Switchover makes the primary hand over, and waits until the backup has taken over.
+// Switchover makes the primary hand over, and waits until another node has taken over.
 func (c *Client) Switchover(ctx context.Context) error {
+	cfg := c.loop.Env.Config
 	before, err := c.Status(ctx)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	}
-	if before.Primary == nil {
+	case before.Primary == nil && cfg.IsQuorum():
+		return errors.New("no node is primary; an election needs a majority of the voters")
+	case before.Primary == nil:
 		return errors.New("no node is primary; use promote")
 	}
-	if err := c.command(ctx, *before.Primary, OpSwitchover); err != nil {
+	if _, err := c.askOnce(ctx, *before.Primary, Request{Op: OpSwitchover}); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	ctx, cancel := context.WithTimeout(ctx, askTimeout+time.Duration(cfg.Failover.BackupMisses)*cfg.Failover.Beat)
 	defer cancel()
-	backup := before.Nodes[slices.IndexFunc(before.Nodes, func(n report.Member) bool { return n.Name != *before.Primary })].Name
-	for {
-		reply, err := c.Ask(ctx, backup, Request{Op: OpStatus})
-		if err != nil {
-			return fmt.Errorf("%s stepped down, but %s has not taken over; see status", *before.Primary, backup)
-		}
-		if reply.Status != nil && reply.Status.Role == report.Primary {
+	swapped := func(answers map[string]report.Member) bool {
+		primary := primaryOf(answers)
+		return primary != nil && primary.Name != *before.Primary
+	}
+	for ; ctx.Err() == nil; time.Sleep(time.Millisecond) {
+		if answers, _ := c.survey(ctx, swapped); swapped(answers) {
 			return nil
 		}
-		time.Sleep(time.Millisecond)
 	}
+	return fmt.Errorf("%s handed over, but no other node has taken over; see status", *before.Primary)
 }
 
 // Promote makes a node primary without an arbiter, unless it hears one that is.
 func (c *Client) Promote(ctx context.Context, node string) error {
-	return c.command(ctx, node, OpPromote)
+	if c.loop.Env.Config.IsQuorum() {
+		return errors.New("only a majority can make a quorum's node primary: use switchover, or drain the others")
+	}
+	if err := c.checkNode(ctx, node); err != nil {
+		return err
+	}
+	_, err := c.askOnce(ctx, node, Request{Op: OpPromote})
+	return err
 }
 
 // Drain keeps a node from being primary, or lets it again.
 func (c *Client) Drain(ctx context.Context, node string, drained bool) error {
-	if err := c.checkNode(node); err != nil {
+	if err := c.checkNode(ctx, node); err != nil {
 		return err
 	}
 	if drained {
@@ -54,20 +62,18 @@ func (c *Client) Drain(ctx context.Context, node string, drained bool) error {
 	return c.Delete(ctx, "", "drain."+node)
 }
 
-func (c *Client) checkNode(node string) error {
-	cfg := c.loop.Env.Config
-	if !slices.ContainsFunc(cfg.Nodes, func(n config.Node) bool { return n.Name == node }) {
-		return fmt.Errorf("no node is named %q: the file has %q", node, memberNames(cfg)[:len(cfg.Nodes)])
+func (c *Client) checkNode(ctx context.Context, node string) error {
+	names, err := c.nodeNames(ctx)
+	if err == nil && !slices.Contains(names, node) {
+		return c.noSuch("node", node, names)
 	}
-	return nil
+	return err
 }
 
-func (c *Client) command(ctx context.Context, node string, op Op) error {
-	if err := c.checkNode(node); err != nil {
-		return err
+func (c *Client) noSuch(kind, name string, names []string) error {
+	list := "file"
+	if c.loop.Env.Config.IsQuorum() {
+		list = "quorum"
 	}
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	_, err := c.Ask(ctx, node, Request{Op: op})
-	return err
+	return fmt.Errorf("no %s is named %q: the %s has %q", kind, name, list, names)
 }

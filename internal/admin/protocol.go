@@ -23,6 +23,9 @@ const (
 	OpDelete     Op = "delete"
 	OpGet        Op = "get"
 	OpList       Op = "list"
+
+	OpAddMember    Op = "add_member"
+	OpRemoveMember Op = "remove_member"
 )
 
 // A Request is what an operator sends to a member.
@@ -31,6 +34,10 @@ type Request struct {
 	From settings.Mark `json:"from,omitempty"`
 
 	Query *report.Query `json:"query,omitempty"` // For OpTrace.
+
+	// For a change of members.
+	Node    string `json:"node,omitempty"`
+	Address string `json:"address,omitempty"`
 
 	// A setting follows the JSON on lines of its own: escaped, it might not fit.
 	Setting, Value string `json:"-"`

@@ -116,10 +116,13 @@ type answer struct {
 // or the rest are too late. It returns at least one, or an error.
 func (c *Client) gather(ctx context.Context, via string, ask func(context.Context, string) (Reply, error),
 	enough func(answers []answer, asked int) bool) (answers []answer, err error) {
-	names := memberNames(c.loop.Env.Config)
+	names, err := c.names(ctx)
+	if err != nil {
+		return nil, err
+	}
 	if via != "" {
 		if !slices.Contains(names, via) {
-			return nil, fmt.Errorf("no member is named %q: the file has %q", via, names)
+			return nil, c.noSuch("member", via, names)
 		}
 		names = []string{via}
 	}

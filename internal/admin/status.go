@@ -16,32 +16,80 @@ const stragglers = 200 * time.Millisecond
 
 // Status asks every member, and sums their answers up.
 func (c *Client) Status(ctx context.Context) (report.Cluster, error) {
+	answers, err := c.survey(ctx, nil)
+	if err != nil {
+		return report.Cluster{}, err
+	}
+	return summarise(c.loop.Env.Config, answers), nil
+}
+
+// survey asks every member for its status, or only until it has enough. It follows
+// the answers to members of a quorum that the file lacks.
+func (c *Client) survey(ctx context.Context, enough func(map[string]report.Member) bool) (map[string]report.Member, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	cfg := c.loop.Env.Config
-	names := memberNames(cfg)
-	replies := make(chan *report.Member)
-	for _, name := range names {
-		go func() {
-			reply, _ := c.Ask(ctx, name, Request{Op: OpStatus})
-			replies <- reply.Status
-		}()
-	}
-	answers := map[string]report.Member{}
-	for range names {
-		if m := <-replies; m != nil {
-			if answers[m.Name] = *m; len(answers) == 1 {
-				defer time.AfterFunc(stragglers, cancel).Stop()
+	asked, answers, replies := map[string]bool{}, map[string]report.Member{}, make(chan report.Member)
+	ask := func(name string) {
+		if reply, _ := c.Ask(ctx, name, Request{Op: OpStatus}); reply.Status != nil {
+			select {
+			case replies <- *reply.Status:
+			case <-ctx.Done():
 			}
 		}
 	}
-	if len(answers) == 0 {
-		return report.Cluster{}, c.noAnswer("any member")
+	for {
+		members, all := seats(answers), true
+		c.reach(members)
+		for _, name := range memberNames(cfg, members) {
+			if _, answered := answers[name]; !answered {
+				all = false
+			}
+			if !asked[name] {
+				asked[name] = true
+				go ask(name)
+			}
+		}
+		if all || enough != nil && enough(answers) {
+			return answers, nil
+		}
+		select {
+		case m := <-replies:
+			if answers[m.Name] = m; len(answers) == 1 {
+				defer time.AfterFunc(stragglers, cancel).Stop()
+			}
+		case <-ctx.Done():
+			if len(answers) == 0 {
+				return nil, c.noAnswer("any member")
+			}
+			return answers, nil
+		}
 	}
-	return summarise(cfg, answers), nil
 }
 
-func memberNames(cfg *config.Config) (names []string) {
+// names returns the names of the nodes, and then those of the arbiters.
+func (c *Client) names(ctx context.Context) ([]string, error) {
+	cfg := c.loop.Env.Config
+	if !cfg.IsQuorum() {
+		return memberNames(cfg, nil), nil
+	}
+	answers, err := c.survey(ctx, hasPrimary)
+	return memberNames(cfg, seats(answers)), err
+}
+
+func (c *Client) nodeNames(ctx context.Context) ([]string, error) {
+	names, err := c.names(ctx)
+	return names[:len(names)-len(c.loop.Env.Config.Arbiters)], err
+}
+
+// memberNames goes by a quorum's seats, if any are known, and else by the file.
+func memberNames(cfg *config.Config, members []report.Seat) (names []string) {
+	for _, s := range members {
+		names = append(names, s.Name)
+	}
+	if len(names) > 0 {
+		return names
+	}
 	for _, n := range cfg.Nodes {
 		names = append(names, n.Name)
 	}
@@ -53,15 +101,18 @@ func memberNames(cfg *config.Config) (names []string) {
 
 func summarise(cfg *config.Config, answers map[string]report.Member) report.Cluster {
 	c := report.Cluster{Problems: []string{}, History: []report.Swap{}, Upstream: report.Upstream{Address: cfg.Upstream.String()}}
-	for i, name := range memberNames(cfg) {
+	c.Arbiters, c.Members = []report.Member{}, seats(answers)
+	names := memberNames(cfg, c.Members)
+	nodes := len(names) - len(cfg.Arbiters)
+	for i, name := range names {
 		m, answered := answers[name]
 		if !answered {
 			m = report.Member{Name: name, Role: report.Unknown}
 		}
 		c.History, m.History = append(c.History, m.History...), nil
 		c.Epoch = max(c.Epoch, m.Epoch)
-		if i >= len(cfg.Nodes) {
-			m.Weight = cfg.Arbiters[i-len(cfg.Nodes)].Weight
+		if i >= nodes {
+			m.Weight = cfg.Arbiters[i-nodes].Weight
 			c.Arbiters = append(c.Arbiters, m)
 			continue
 		}
@@ -92,16 +143,18 @@ func judge(c *report.Cluster) {
 				primary = n
 			}
 		}
-		switch {
+		switch unseated := judgeSeat(n, c.Members); {
 		case !n.Up:
 			problem("node %s does not answer", n.Name)
+		case unseated != "":
+			problem("%s", unseated)
 		case n.Role == report.Starting:
 			problem("node %s is starting", n.Name)
 		case !n.Upstream:
 			problem("node %s cannot reach the upstream", n.Name)
 		case n.Drained:
 			problem("node %s is drained", n.Name)
-		case n.Following == nil:
+		case n.Following == nil && n.Quorum == nil:
 			problem("node %s follows no arbiter", n.Name)
 		}
 	}
@@ -110,6 +163,7 @@ func judge(c *report.Cluster) {
 			problem("arbiter %s does not answer", a.Name)
 		}
 	}
+	judgeQuorum(c, primary)
 	judgeSettings(c, primary)
 	c.Health = report.OK
 	if len(c.Problems) > 0 {

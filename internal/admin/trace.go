@@ -25,14 +25,15 @@ type Witness struct {
 // Trace asks each node, and then the upstream, what it remembers of a request.
 func (c *Client) Trace(ctx context.Context, q report.Query) []Witness {
 	cfg := c.loop.Env.Config
-	witnesses := make([]Witness, len(cfg.Nodes))
+	nodes, _ := c.nodeNames(ctx) // If none answers, each witness says so.
+	witnesses := make([]Witness, len(nodes))
 	asking, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	var wg sync.WaitGroup
-	for i, n := range cfg.Nodes {
+	for i, name := range nodes {
 		wg.Go(func() {
-			reply, err := c.Ask(asking, n.Name, Request{Op: OpTrace, Query: &q})
-			witnesses[i] = newWitness("node "+n.Name, reply.Sightings, err)
+			reply, err := c.Ask(asking, name, Request{Op: OpTrace, Query: &q})
+			witnesses[i] = newWitness("node "+name, reply.Sightings, err)
 		})
 	}
 	wg.Wait()

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -11,13 +12,21 @@ import (
 
 func initCommand() *cobra.Command {
 	var o setup.Options
+	var quorum []string
 	cmd := &cobra.Command{
-		Use:     "init DIR --network CIDR|IFACE --upstream HOST:PORT|URL",
-		Short:   "Write the configuration and keys of a new cluster",
-		Long:    "Write DIR/understudy.toml and two fresh keys. Nothing is ever overwritten.\nThe nodes are named a and b, and the arbiter x.",
-		Example: "  understudy init /etc/understudy --network 10.0.0.0/24 --upstream 10.0.0.9:7400",
-		Args:    takes(1, 1),
-		RunE: func(_ *cobra.Command, args []string) error {
+		Use:   "init DIR --network CIDR|IFACE --upstream HOST:PORT|URL",
+		Short: "Write the configuration and keys of a new cluster",
+		Long:  "Write DIR/understudy.toml and two fresh keys. Nothing is ever overwritten.\nThe nodes are named a and b, and the arbiter x, unless --quorum names others.",
+		Example: "  understudy init /etc/understudy --network 10.0.0.0/24 --upstream 10.0.0.9:7400\n" +
+			"  understudy init . --network 10.0.0.0/16 --upstream 10.0.0.9:7400 --quorum a=10.0.1.1,b=10.0.2.1,c=10.0.3.1",
+		Args: takes(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if n := len(quorum); cmd.Flags().Changed("quorum") && n != 3 && n != 5 {
+				return fmt.Errorf("--quorum: name three or five nodes, not %d", n)
+			}
+			if o.Quorum, err = setup.ParseNodes(quorum); err != nil {
+				return fmt.Errorf("--quorum: %w", err)
+			}
 			if o.Arbiters == 0 {
 				return errors.New("--arbiters: a pair needs at least one")
 			}
@@ -25,32 +34,45 @@ func initCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			next := "upstream"
-			if o.HTTP() {
-				next = "proxy --listen ADDR"
-			}
-			fmt.Printf(afterInit, path, next)
+			fmt.Printf(afterInit, path, nextSteps(o))
 			return nil
 		},
 	}
 	cmd.Flags().StringVar(&o.Network, "network", "", "the LAN, as a subnet in `CIDR` form or an interface's name (required)")
 	cmd.Flags().StringVar(&o.Upstream, "upstream", "", "the `HOST:PORT` where the upstream listens, or the URL of an HTTP server (required)")
 	cmd.Flags().IntVar(&o.Arbiters, "arbiters", 1, "how many arbiters: x, then the lighter y and z")
+	cmd.Flags().StringSliceVar(&quorum, "quorum", nil, "write a quorum of these three or five `NAME=HOST[:PORT]`, which needs no multicast")
+	cmd.MarkFlagsMutuallyExclusive("arbiters", "quorum")
 	must(cmd.MarkFlagRequired("network"))
 	must(cmd.MarkFlagRequired("upstream"))
 	return cmd
+}
+
+func nextSteps(o setup.Options) string {
+	var text strings.Builder
+	step := func(command, keys string) { fmt.Fprintf(&text, "  understudy %-21s %s\n", command, keys) }
+	for _, n := range o.Quorum {
+		step("node --name "+n.Name, "both keys")
+	}
+	if len(o.Quorum) == 0 {
+		step("arbiter --name x", "control.key")
+		step("node --name a", "both keys")
+		step("node --name b", "both keys")
+	}
+	if o.HTTP() {
+		step("proxy --listen ADDR", "data.key")
+	} else {
+		step("upstream", "data.key")
+	}
+	step("publish", "data.key")
+	step("status", "control.key")
+	return text.String()
 }
 
 const afterInit = `Wrote %s and, beside it, data.key and control.key.
 
 Copy the file to every host, with the keys that the host needs. Then run:
 
-  understudy arbiter --name x      control.key
-  understudy node --name a         both keys
-  understudy node --name b         both keys
-  understudy %-21s data.key
-  understudy publish               data.key
-  understudy status                control.key
-
+%s
 Each finds the file through --config or $UNDERSTUDY_CONFIG, or in /etc/understudy.
 `

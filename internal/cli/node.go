@@ -29,8 +29,8 @@ func plainNode(name string, log zerolog.Logger) service.NodeOptions {
 func nodeCommand(prepare func(string, zerolog.Logger) service.NodeOptions) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "node --name NAME",
-		Short:   "Run one of the two nodes",
-		Long:    "Run one of the two nodes. SIGTERM makes a primary hand over before it stops.\nSIGHUP reloads the keys.",
+		Short:   "Run a node of a pair or a quorum",
+		Long:    "Run a node. SIGTERM makes a primary hand over before it stops.\nSIGHUP reloads the keys.",
 		Example: "  understudy node --name a",
 	}
 	name, level := nodes.addName(cmd), addLogLevel(cmd, zerolog.InfoLevel)

@@ -25,6 +25,7 @@ type publishFlags struct {
 	count uint64
 	size  int
 	json  bool
+	until string
 	given func(flag string) bool
 }
 
@@ -48,9 +49,11 @@ func publishCommand() *cobra.Command {
 	flags.StringVar(&p.Terminal.Name, "name", "", "the terminal's `NAME` (default the host's)")
 	flags.DurationVar(&p.Timeout, "timeout", 30*time.Second, "give up after so long without an outcome; 0 waits for ever")
 	flags.BoolVar(&p.Resume, "resume", false, "carry on where a run with the same --name and input stopped; the upstream needs --state")
+	flags.StringVar(&p.until, "until", "replied", "wait until each request is `replied`, or only accepted by a quorum, which then delivers it")
 	flags.BoolVar(&p.json, "json", false, "print only a summary, as JSON")
 	level := addLogLevel(cmd, zerolog.WarnLevel)
 	return withConfig(cmd, func(ctx context.Context, cfg *config.Config, args []string) error {
+		p.HandOver = p.until == "accepted"
 		if err := p.check(cfg, args); err != nil {
 			return err
 		}
@@ -82,6 +85,12 @@ func (p *publishFlags) check(cfg *config.Config, args []string) error {
 		return errors.New("--rate: use 0.001 to 1000000000 requests a second, or 0 for no limit")
 	case p.Resume && p.Streams > 1:
 		return errors.New("--resume keeps its place in one stream: leave --streams out")
+	case p.until != p.Goal().String():
+		return errors.New("--until: use replied or accepted")
+	case p.HandOver && !cfg.IsQuorum():
+		return errors.New("--until accepted needs a quorum: a pair holds no request for a sender that has left")
+	case p.Resume && cfg.IsQuorum():
+		return errors.New("--resume needs a pair: a quorum has no named streams")
 	case p.Timeout < 0:
 		return errors.New("--timeout: use a positive duration, or 0 to wait for ever")
 	}
@@ -107,14 +116,14 @@ func (p *publishFlags) run(ctx context.Context, cfg *config.Config, source publi
 	// If the reader of the replies goes away, the user must still learn what was sent.
 	signal.Ignore(syscall.SIGPIPE)
 	p.Notes = os.Stderr
-	if !p.json {
+	if !p.json && !p.HandOver {
 		p.Replies = os.Stdout
 	}
 	// Replies that scroll by are progress enough.
 	var line *progressLine
 	if isTerminal(os.Stderr) && !isTerminal(p.Replies) {
 		line = &progressLine{out: os.Stderr}
-		p.Notes, p.Progress = line, func(s publish.Summary, share float64) { line.show(describeProgress(s, share)) }
+		p.Notes, p.Progress = line, func(s publish.Summary, share float64) { line.show(p.describeProgress(s, share)) }
 	}
 	s, err := publish.Run(ctx, cfg, source, p.Options)
 	if line != nil {
@@ -124,15 +133,15 @@ func (p *publishFlags) run(ctx context.Context, cfg *config.Config, source publi
 		return errors.Join(err, json.NewEncoder(os.Stdout).Encode(s))
 	}
 	if line != nil && s.Replied > 0 {
-		fmt.Fprintf(os.Stderr, "%s replied, %s/s; latency p50 %d µs, p99 %d µs; longest gap %.1f ms\n",
-			humanize.Comma(int64(s.Replied)), humanize.Comma(s.PerSecond), s.P50, s.P99, s.MaxGap)
+		fmt.Fprintf(os.Stderr, "%s %s, %s/s; latency p50 %d µs, p99 %d µs; longest gap %.1f ms\n",
+			humanize.Comma(int64(s.Replied)), p.until, humanize.Comma(s.PerSecond), s.P50, s.P99, s.MaxGap)
 	}
 	return err
 }
 
-func describeProgress(s publish.Summary, share float64) string {
-	text := fmt.Sprintf("%s replied, %s in flight, %s/s",
-		humanize.Comma(int64(s.Replied)), humanize.Comma(int64(s.InFlight())), humanize.Comma(s.PerSecond))
+func (p *publishFlags) describeProgress(s publish.Summary, share float64) string {
+	text := fmt.Sprintf("%s %s, %s in flight, %s/s",
+		humanize.Comma(int64(s.Replied)), p.until, humanize.Comma(int64(s.InFlight())), humanize.Comma(s.PerSecond))
 	if share > 0 {
 		text = fmt.Sprintf("%3.0f%%  %s", 100*min(share, 1), text)
 	}

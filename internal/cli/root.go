@@ -77,6 +77,7 @@ func newRoot() *cobra.Command {
 		promoteCommand(),
 		drainCommand(),
 		undrainCommand(),
+		memberCommand(),
 		settingsCommand(),
 		keysCommand(),
 	)

@@ -13,8 +13,8 @@ import (
 func switchoverCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "switchover",
-		Short: "Hand the primary's role to the backup",
-		Long:  "Hand the primary's role to the backup. It is refused if the backup is not ready.",
+		Short: "Hand the primary's role to a backup",
+		Long:  "Hand the primary's role to a backup. It is refused if none is ready.",
 	}
 	return withConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error {
 		return order(ctx, cfg, func(ctx context.Context, client *admin.Client) error {

@@ -32,6 +32,8 @@ type Options struct {
 	Rate     float64          // Requests a second; 0 is as fast as they are taken.
 	Timeout  time.Duration    // Give up after so long without an outcome; 0 is never.
 	Resume   bool             // Skip what an earlier run delivered. It needs one stream.
+	// HandOver counts a request as replied once a quorum has accepted it.
+	HandOver bool
 
 	// Replies gets one line for each request, empty if it was not replied. If
 	// nil, replies are dropped.
@@ -41,6 +43,14 @@ type Options struct {
 	// Progress, if set, is called ten times a second. share is how much of the
 	// source has been sent, or 0 if that is not known.
 	Progress func(s Summary, share float64)
+}
+
+// Goal is the word for a request that has ended well.
+func (o Options) Goal() terminal.Kind {
+	if o.HandOver {
+		return terminal.Accepted
+	}
+	return terminal.Replied
 }
 
 // stream is the part of terminal.Stream that a run uses.
@@ -68,11 +78,14 @@ func Run(ctx context.Context, cfg *config.Config, source Source, o Options) (Sum
 		}
 		return r.complete(ctx, client.Reachable)
 	}
-	streams := make([]stream, o.Streams)
+	streams, open := make([]stream, o.Streams), client.Open
+	if o.HandOver {
+		open = client.HandOver
+	}
 	opening, cancel := withTimeout(ctx, o.Timeout)
 	defer cancel()
 	for i := range streams {
-		if streams[i], err = client.Open(opening); err != nil {
+		if streams[i], err = open(opening); err != nil {
 			return Summary{}, cmp.Or(context.Cause(ctx), fmt.Errorf("open stream %d: %w", i+1, err))
 		}
 	}
@@ -159,13 +172,13 @@ func (r *run) complete(ctx context.Context, reachable func() error) (Summary, er
 	r.sending.Lock()
 	defer r.sending.Unlock()
 	_ = r.output.print(0, nil, true) // Something is left only if the run has failed already.
-	return conclude(r.tally.summary(), context.Cause(ctx))
+	return r.conclude(r.tally.summary(), context.Cause(ctx))
 }
 
 // conclude counts what is still in flight as unknown, and words the result.
-func conclude(s Summary, cause error) (Summary, error) {
+func (r *run) conclude(s Summary, cause error) (Summary, error) {
 	s.Unknown += s.InFlight()
-	counts := fmt.Sprintf("%d sent, %d replied", s.Sent, s.Replied)
+	counts := fmt.Sprintf("%d sent, %d %s", s.Sent, s.Replied, r.Goal())
 	if s.Rejected > 0 {
 		counts += fmt.Sprintf(", %d rejected (did not run)", s.Rejected)
 	}
@@ -210,6 +223,9 @@ func (r *run) watch(ctx context.Context, reachable func() error) error {
 		why := reachable()
 		if why == nil {
 			why = errors.New("the cluster answers, so the upstream's handler may be slow or stuck")
+		}
+		if r.HandOver {
+			why = fmt.Errorf("the backlog may be full: %w", why)
 		}
 		return fmt.Errorf("gave up after %v without an outcome (--timeout): %w", r.Timeout, why)
 	}

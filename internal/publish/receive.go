@@ -140,12 +140,8 @@ func (o *output) print(line uint64, outcomes []terminal.Result, flush bool) erro
 	defer o.busy.Store(false)
 	for i, res := range outcomes {
 		reply := res.Body
-		if res.Kind != terminal.Replied {
-			outcome := "unknown"
-			if res.Kind == terminal.Rejected {
-				outcome = "rejected"
-			}
-			fmt.Fprintf(o.notes, "line %d: %s: %q\n", line+uint64(i), outcome, res.Body)
+		if res.Kind == terminal.Rejected || res.Kind == terminal.Unknown {
+			fmt.Fprintf(o.notes, "line %d: %s: %q\n", line+uint64(i), res.Kind, res.Body)
 			reply = nil
 		}
 		if o.replies == nil {

@@ -60,7 +60,7 @@ func (t *tally) settle(outcomes []terminal.Result, now, latency, step, gap time.
 	t.last, t.gap = max(t.last, now), max(t.gap, gap)
 	for _, res := range outcomes {
 		switch res.Kind {
-		case terminal.Replied:
+		case terminal.Replied, terminal.Accepted:
 			t.total.Replied++
 			_ = t.latency.RecordValue(min(max(latency, 0), longestLatency).Microseconds()) // It is in range.
 		case terminal.Rejected:

@@ -20,6 +20,7 @@ type Cluster struct {
 	Epoch    uint64   `json:"epoch"`
 	Nodes    []Member `json:"nodes"`
 	Arbiters []Member `json:"arbiters"`
+	Members  []Seat   `json:"members,omitempty"` // Of a quorum.
 	Upstream Upstream `json:"upstream"`
 	Settings Settings `json:"settings"` // As the primary has them, if there is one.
 	History  []Swap   `json:"history"`  // Oldest first.

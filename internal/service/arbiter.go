@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -26,6 +27,9 @@ type ArbiterOptions struct {
 
 // RunArbiter runs an arbiter until ctx ends.
 func RunArbiter(ctx context.Context, cfg *config.Config, opts ArbiterOptions) error {
+	if cfg.IsQuorum() {
+		return errors.New("a quorum has no arbiter: its nodes elect the primary")
+	}
 	if _, err := find("arbiter", opts.Name, cfg.Arbiters, func(a config.Arbiter) string { return a.Name }); err != nil {
 		return err
 	}
@@ -55,5 +59,5 @@ func find[T any](kind, name string, members []T, nameOf func(T) string) (member 
 
 type arbiterPart struct{ *arbiter.Machine }
 
-func (a arbiterPart) status(s *report.Member) { a.Status(s) }
-func (arbiterPart) command(op admin.Op) error { return unknownCommand(op) }
+func (a arbiterPart) status(s *report.Member)      { a.Status(s) }
+func (arbiterPart) command(r *admin.Request) error { return unknownCommand(r.Op) }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/admin"
-	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/report"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -78,8 +77,4 @@ func (s *service) trace(q *report.Query) ([]report.Sighting, error) {
 		return nil, unknownCommand(admin.OpTrace)
 	}
 	return t.find(*q), nil
-}
-
-func (n *nodePart) find(q report.Query) []report.Sighting {
-	return n.Relay.Find(q, mono.Now(), time.Now())
 }

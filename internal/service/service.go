@@ -35,7 +35,7 @@ const (
 type part interface {
 	core.Machine
 	status(*report.Member)
-	command(admin.Op) error
+	command(*admin.Request) error
 }
 
 // A service is itself a core.Machine, around its part.
@@ -143,7 +143,7 @@ func (s *service) handle(ask *member.Ask) (reply admin.Reply) {
 	case request.Op == admin.OpTrace:
 		reply.Sightings, err = s.trace(request.Query)
 	default:
-		err = s.part.command(request.Op)
+		err = s.part.command(&request)
 	}
 	if err != nil {
 		reply.Error = err.Error()

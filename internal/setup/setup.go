@@ -29,6 +29,32 @@ type Options struct {
 	Network  string // A subnet, or an interface's name.
 	Upstream string // HOST:PORT, or an http or https URL.
 	Arbiters int    // 1 to 3, named x, y and z; 0 means 1.
+	// Quorum, if set, are the nodes of a quorum, which has no arbiters.
+	Quorum []config.Node
+}
+
+// nodePort is where a quorum's node listens unless it is told otherwise.
+const nodePort = 7420
+
+// ParseNodes reads NAME=HOST[:PORT]. Nodes that share a host get ports of their own.
+func ParseNodes(specs []string) (nodes []config.Node, err error) {
+	sharing := map[string]int{}
+	for _, spec := range specs {
+		name, address, ok := strings.Cut(spec, "=")
+		if !ok {
+			return nil, fmt.Errorf("%q has no address: write NAME=HOST or NAME=HOST:PORT", spec)
+		}
+		if host := address; !strings.Contains(host, ":") {
+			address = fmt.Sprintf("%s:%d", host, nodePort+2*sharing[host])
+			sharing[host]++
+		}
+		n, err := config.ParseNode(name, address)
+		if err != nil {
+			return nil, err
+		}
+		nodes = append(nodes, n)
+	}
+	return nodes, nil
 }
 
 // HTTP reports whether the upstream is given as a URL.

@@ -1,0 +1,137 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/report"
+)
+
+// ErrBusy is a refusal that passes by itself.
+var ErrBusy = errors.New("another change of members, or of the primary, is under way")
+
+var errPair = errors.New("a pair's members are those in its file; only a quorum's can be changed while it runs")
+
+// changeTimeout allows for an election, and for an earlier change to end.
+const changeTimeout = 5 * time.Second
+
+// seats returns the members according to the node that should know best, or nil
+// if none has a seat.
+func seats(answers map[string]report.Member) []report.Seat {
+	var best report.Quorum
+	for _, m := range answers {
+		if m.Node != nil && m.Quorum != nil && m.Quorum.Standing != report.Outsider && m.Quorum.Applied > best.Applied {
+			best = *m.Quorum
+		}
+	}
+	return best.Members
+}
+
+// reach makes the client ask at these members' addresses too.
+func (c *Client) reach(members []report.Seat) {
+	c.loop.Lock()
+	defer c.loop.Unlock()
+	for _, s := range members {
+		if roster := c.loop.Env.Roster; !slices.Contains(*roster, s.Address) {
+			*roster = append(slices.Clip(*roster), s.Address)
+		}
+	}
+}
+
+func hasPrimary(answers map[string]report.Member) bool { return primaryOf(answers) != nil }
+
+func primaryOf(answers map[string]report.Member) (primary *report.Member) {
+	for _, m := range answers {
+		if m.Role == report.Primary && (primary == nil || m.Epoch > primary.Epoch) {
+			primary = &m
+		}
+	}
+	return primary
+}
+
+// Members returns a quorum's members.
+func (c *Client) Members(ctx context.Context) ([]report.Seat, error) {
+	if !c.loop.Env.Config.IsQuorum() {
+		return nil, errPair
+	}
+	answers, err := c.survey(ctx, nil)
+	members := seats(answers)
+	if err == nil && len(members) == 0 {
+		err = errors.New("no node that answers has a seat: a new quorum is founded once every node in the file runs")
+	}
+	for i, s := range members {
+		if m, ok := answers[s.Name]; ok && s.Standing == report.Voter && m.Quorum.Standing == report.Recovering {
+			members[i].Standing = report.Recovering
+		}
+	}
+	return members, err
+}
+
+// AddMember invites a node to a quorum, and waits until that is committed.
+func (c *Client) AddMember(ctx context.Context, n config.Node) error {
+	return c.change(ctx, Request{Op: OpAddMember, Node: n.Name, Address: n.Address.String()})
+}
+
+// RemoveMember takes a node's seat away, and waits until that is committed.
+func (c *Client) RemoveMember(ctx context.Context, name string) error {
+	return c.change(ctx, Request{Op: OpRemoveMember, Node: name})
+}
+
+func (c *Client) change(ctx context.Context, request Request) error {
+	if !c.loop.Env.Config.IsQuorum() {
+		return errPair
+	}
+	taken, why := false, ErrBusy
+	for end := time.Now().Add(changeTimeout); time.Now().Before(end) && ctx.Err() == nil; time.Sleep(askEvery) {
+		answers, err := c.survey(ctx, hasPrimary)
+		switch primary := primaryOf(answers); {
+		case err != nil && !taken:
+			return err
+		case primary == nil:
+			why = errors.New("no node is primary: a change of members needs a majority of the voters")
+		case taken:
+			seated := slices.ContainsFunc(primary.Quorum.Members, func(s report.Seat) bool { return s.Name == request.Node })
+			if seated == (request.Op == OpAddMember) {
+				return nil
+			}
+		default:
+			_, err = c.askOnce(ctx, primary.Name, request)
+			if taken = err == nil || errors.Is(err, ErrNoAnswer); !taken && !errors.Is(err, ErrBusy) {
+				return err
+			}
+		}
+	}
+	if taken {
+		return errors.New("not confirmed: the change may still take effect; see `member list`")
+	}
+	return cmp.Or(context.Cause(ctx), why)
+}
+
+// judgeSeat returns what keeps a quorum's node that answers from voting, if anything.
+func judgeSeat(n *report.Member, members []report.Seat) string {
+	i := slices.IndexFunc(members, func(s report.Seat) bool { return s.Name == n.Name })
+	switch {
+	case n.Node == nil || n.Quorum == nil:
+	case i < 0:
+		return fmt.Sprintf("node %s waits for every node in the file, to found the quorum", n.Name)
+	case members[i].Standing != report.Invited && members[i].ID != n.Quorum.ID:
+		return fmt.Sprintf("node %s has lost its state: use `member remove`, then `member add`", n.Name)
+	case members[i].Standing != report.Voter || n.Quorum.Standing != report.Voter:
+		return fmt.Sprintf("node %s is catching up, and does not vote yet", n.Name)
+	}
+	return ""
+}
+
+func judgeQuorum(c *report.Cluster, primary *report.Member) {
+	if len(c.Members) > 0 && len(c.Members) < 3 {
+		c.Problems = append(c.Problems, "a quorum of two survives no failure: use `member add`")
+	}
+	if primary != nil && primary.Quorum != nil && primary.Quorum.Full {
+		c.Problems = append(c.Problems, "the backlog is full, and new requests wait")
+	}
+}

@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/admin"
+	"github.com/understudy-ha/understudy/internal/setup"
+)
+
+func memberCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "member",
+		Short: "List, add and remove the nodes of a quorum",
+		Long: "List, add and remove the nodes of a quorum while it runs. To replace a dead host,\n" +
+			"remove its node, add the new one, and start that with an empty state directory.",
+		Args: takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(memberListCommand(), memberAddCommand(), withNodeOrder(&cobra.Command{
+		Use:   "remove NAME",
+		Short: "Take a node out of the quorum",
+		Long:  "Take a node out of the quorum. It is refused if the rest could not go on.",
+	}, "no longer a member", (*admin.Client).RemoveMember))
+	return cmd
+}
+
+func memberListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "Show the members, and which of them vote"}
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	return withConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error {
+		return order(ctx, cfg, func(ctx context.Context, client *admin.Client) error {
+			members, err := client.Members(ctx)
+			if err != nil {
+				return err
+			}
+			if *asJSON {
+				return json.NewEncoder(os.Stdout).Encode(members)
+			}
+			w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+			fmt.Fprintln(w, "NODE\tADDRESS\tSTANDING")
+			for _, m := range members {
+				fmt.Fprintf(w, "%s\t%s\t%s\n", m.Name, m.Address, m.Standing)
+			}
+			return w.Flush()
+		})
+	})
+}
+
+func memberAddCommand() *cobra.Command {
+	return withConfig(&cobra.Command{
+		Use:               "add NAME=HOST[:PORT]",
+		Short:             "Invite a node to the quorum",
+		Long:              "Invite a node to the quorum. Once it runs it copies the log, and votes when it has\ncaught up. NAME alone will do if the file has the node.",
+		Example:           "  understudy member add d=10.0.0.4",
+		Args:              takes(1, 2),
+		ValidArgsFunction: nodes.complete,
+	}, func(ctx context.Context, cfg *config.Config, args []string) error {
+		spec := strings.Join(args, "=")
+		for _, n := range cfg.Nodes {
+			if n.Name == spec {
+				spec += "=" + n.Address.String()
+			}
+		}
+		added, err := setup.ParseNodes([]string{spec})
+		if err != nil {
+			return err
+		}
+		return order(ctx, cfg, func(ctx context.Context, client *admin.Client) error {
+			n := added[0]
+			if err := client.AddMember(ctx, n); err != nil {
+				return err
+			}
+			fmt.Printf(afterAdd, n.Name, n.Address)
+			return nil
+		})
+	})
+}
+
+const afterAdd = `%[1]s is invited. Start it with an empty state directory, and a file that has
+
+[[node]]
+name = "%[1]s"
+address = "%[2]s"
+`
