@@ -11,7 +11,7 @@ import (
 )
 
 func demoCommand() *cobra.Command {
-	var web bool
+	var o demo.Options
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Kill a primary under load, and audit the result",
@@ -24,9 +24,10 @@ func demoCommand() *cobra.Command {
 			// A closed terminal or pipe must leave time to clean up, too.
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP, syscall.SIGPIPE)
 			defer stop()
-			return demo.Run(ctx, os.Stdout, web)
+			return demo.Run(ctx, os.Stdout, o)
 		},
 	}
-	cmd.Flags().BoolVar(&web, "web", false, "then keep the cluster running under load, with its dashboard")
+	cmd.Flags().BoolVar(&o.Web, "web", false, "then keep the cluster running under load, with its dashboard")
+	cmd.Flags().BoolVar(&o.Quorum, "quorum", false, "start three nodes and no arbiter, without multicast")
 	return cmd
 }

@@ -13,6 +13,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/understudy-ha/understudy/config"
@@ -111,8 +112,13 @@ func writeTable(out io.Writer, c report.Cluster) error {
 	}
 	fmt.Fprintf(w, "primary\t%s\nepoch\t%d\n", nameOrNone(c.Primary), c.Epoch)
 	fmt.Fprintf(w, "upstream\t%s\n", strings.TrimSuffix(c.Upstream.Address+", "+upOrDown(c.Upstream.Up)+", "+printable(c.Upstream.Version), ", "))
+	writeBacklog(w, c)
 
-	fmt.Fprint(w, "\nNODE\tROLE\tPENDING\tSENT\tCONFIRMED\tFOLLOWING\tADDRESS\tVERSION\n")
+	sixth := "FOLLOWING"
+	if len(c.Arbiters) == 0 {
+		sixth = "STANDING"
+	}
+	fmt.Fprintf(w, "\nNODE\tROLE\tPENDING\tSENT\tCONFIRMED\t%s\tADDRESS\tVERSION\n", sixth)
 	for _, n := range c.Nodes {
 		if !n.Up || n.Node == nil {
 			fmt.Fprintf(w, "%s\tdown%s\t-\n", n.Name, strings.Repeat("\t-", 5))
@@ -122,10 +128,16 @@ func writeTable(out io.Writer, c report.Cluster) error {
 		if n.Drained {
 			role += ", drained"
 		}
-		fmt.Fprintf(w, "%s\t%s\t%d\t%d\t%d\t%s\t%s\t%s\n", n.Name, role, n.Pending, n.Sent, n.Confirmed, nameOrNone(n.Following), n.Address, n.Version)
+		place := nameOrNone(n.Following)
+		if n.Quorum != nil {
+			place = string(n.Quorum.Standing)
+		}
+		fmt.Fprintf(w, "%s\t%s\t%d\t%d\t%d\t%s\t%s\t%s\n", n.Name, role, n.Pending, n.Sent, n.Confirmed, place, n.Address, n.Version)
 	}
 
-	fmt.Fprint(w, "\nARBITER\tSTATE\tWEIGHT\tADDRESS\tVERSION\n")
+	if len(c.Arbiters) > 0 {
+		fmt.Fprint(w, "\nARBITER\tSTATE\tWEIGHT\tADDRESS\tVERSION\n")
+	}
 	for _, a := range c.Arbiters {
 		fmt.Fprintf(w, "%s\t%s\t%d\t%s\t%s\n", a.Name, upOrDown(a.Up), a.Weight, cmp.Or(a.Address, "-"), cmp.Or(a.Version, "-"))
 	}
@@ -141,6 +153,14 @@ func writeTable(out io.Writer, c report.Cluster) error {
 	}
 	writeSettings(w, c.Settings)
 	return w.Flush()
+}
+
+func writeBacklog(w io.Writer, c report.Cluster) {
+	for _, n := range c.Nodes {
+		if q := n.Quorum; q != nil && n.Name == nameOrNone(c.Primary) {
+			fmt.Fprintf(w, "backlog\t%s requests, %s\n", humanize.Comma(int64(q.Backlog)), humanize.IBytes(uint64(q.BacklogBytes)))
+		}
+	}
 }
 
 func nameOrNone(name *string) string {

@@ -5,11 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/understudy-ha/understudy/config"
@@ -24,6 +27,8 @@ import (
 type Cluster struct {
 	// Upstream may be set to a URL before Configure. By default it is a free UDP port.
 	Upstream string
+	// Quorum may be set before Configure, for three nodes in place of a pair.
+	Quorum bool
 
 	dir       string
 	file      string
@@ -49,12 +54,15 @@ func (c *Cluster) Configure() (err error) {
 	if c.dir, err = os.MkdirTemp("", "understudy-demo-"); err != nil {
 		return err
 	}
-	spare, err := net.ListenPacket("udp4", "127.0.0.1:0")
+	free, err := freePorts(4)
 	if err != nil {
 		return err
 	}
-	spare.Close()
-	if c.file, err = setup.Write(c.dir, setup.Options{Network: "127.0.0.1/32", Upstream: cmp.Or(c.Upstream, spare.LocalAddr().String())}); err != nil {
+	o := setup.Options{Network: "127.0.0.1/32", Upstream: cmp.Or(c.Upstream, free[0].String())}
+	if c.Quorum {
+		o.Quorum = []config.Node{{Name: "a", Address: free[1]}, {Name: "b", Address: free[2]}, {Name: "c", Address: free[3]}}
+	}
+	if c.file, err = setup.Write(c.dir, o); err != nil {
 		return err
 	}
 	if c.Config, err = config.Load(c.file); err != nil {
@@ -65,6 +73,27 @@ func (c *Cluster) Configure() (err error) {
 	}
 	c.Admin, err = admin.Dial(c.Config)
 	return err
+}
+
+// freePorts returns n UDP ports on loopback that are free, as is the port after each.
+// They lie below those that the kernel hands out, to the processes' other sockets too.
+func freePorts(n int) (free []netip.AddrPort, err error) {
+	try := func(port uint16) error {
+		socket, err := net.ListenUDP("udp4", &net.UDPAddr{Port: int(port)})
+		if err != nil {
+			return err
+		}
+		return socket.Close()
+	}
+	for port := 20000 + rand.N[uint16](10000); len(free) < n; port += 2 {
+		switch err := cmp.Or(try(port), try(port+1)); {
+		case err == nil:
+			free = append(free, netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), port))
+		case !errors.Is(err, syscall.EADDRINUSE):
+			return nil, err
+		}
+	}
+	return free, nil
 }
 
 // Path returns the path of a file in the directory.

@@ -26,14 +26,19 @@ const (
 	upstreamOutput = "received"
 )
 
+// Options choose the story.
+type Options struct {
+	Quorum bool
+	Web    bool // Then serve the dashboard, until the context ends.
+}
+
 // Run tells the story on out. It returns nil only if the primary was replaced
-// and the audit is clean. The running program must be understudy itself. With web,
-// it then serves the dashboard until ctx ends.
-func Run(ctx context.Context, out io.Writer, web bool) (err error) {
+// and the audit is clean. The running program must be understudy itself.
+func Run(ctx context.Context, out io.Writer, o Options) (err error) {
 	// The kernel kills a child when the thread that started it ends.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	d := demo{out: out}
+	d := demo{Cluster{Quorum: o.Quorum}, out}
 	story := ctx // To end this early is a failure.
 	defer func() { err = errors.Join(cmp.Or(context.Cause(story), err), d.Close()) }()
 	if err := d.Configure(); err != nil {
@@ -51,7 +56,7 @@ func Run(ctx context.Context, out io.Writer, web bool) (err error) {
 		return err
 	}
 	d.say("\nLongest gap between replies: %.1f ms (median round trip %d µs)", summary.MaxGap, summary.P50)
-	if err := d.audit(replies); err != nil || !web {
+	if err := d.audit(replies); err != nil || !o.Web {
 		return err
 	}
 	story = context.Background()
@@ -68,20 +73,23 @@ func (d *demo) say(format string, args ...any) { fmt.Fprintf(d.out, format+"\n",
 // startAll returns the primary's name.
 func (d *demo) startAll(ctx context.Context) (string, error) {
 	d.say("Starting four processes on the loopback interface")
-	for _, p := range []struct {
-		name string
-		args []string
-	}{
-		{"upstream", []string{"upstream", "--out", d.Path(upstreamOutput)}},
-		{"arbiter x", []string{"arbiter", "--name", "x"}},
-		{"node a", []string{"node", "--name", "a"}},
-		{"node b", []string{"node", "--name", "b"}},
-	} {
-		pid, err := d.Start(p.name, p.args...)
+	commands := [][]string{{"upstream", "--out", d.Path(upstreamOutput)}}
+	for _, a := range d.Config.Arbiters {
+		commands = append(commands, []string{"arbiter", "--name", a.Name})
+	}
+	for _, n := range d.Config.Nodes {
+		commands = append(commands, []string{"node", "--name", n.Name})
+	}
+	for _, args := range commands {
+		name := args[0]
+		if name != "upstream" {
+			name += " " + args[2]
+		}
+		pid, err := d.Start(name, args...)
 		if err != nil {
 			return "", err
 		}
-		d.say("  %-9s  pid %d", p.name, pid)
+		d.say("  %-9s  pid %d", name, pid)
 	}
 	status, err := d.AwaitHealth(ctx)
 	if err != nil {

@@ -18,10 +18,14 @@ func (d *demo) keepRunning(ctx context.Context) error {
 		return err
 	}
 	spare.Close()
-	// The arbiter serves, as it is never killed. The upstream stops filling its file.
-	d.Kill("arbiter x")
-	d.Kill("upstream")
-	if _, err := d.Start("arbiter x", "arbiter", "--name", "x", "--http", spare.Addr().String()); err != nil {
+	// The host of the dashboard is never killed, so a node hands over first.
+	kind, host := "arbiter", "x"
+	if d.Quorum {
+		kind, host = "node", "c"
+	}
+	d.Kill(kind + " " + host)
+	d.Kill("upstream") // It stops filling its file.
+	if _, err := d.Start(kind+" "+host, kind, "--name", host, "--http", spare.Addr().String()); err != nil {
 		return err
 	}
 	if _, err := d.Start("upstream", "upstream"); err != nil {
@@ -39,7 +43,7 @@ func (d *demo) keepRunning(ctx context.Context) error {
 	d.say("To try other commands: export UNDERSTUDY_CONFIG=%s", d.file)
 	d.say("The primary is killed every %v. Ctrl-C ends the demo.", killEvery)
 	for sleep(ctx, killEvery-stayDown) {
-		if err := d.killPrimary(ctx); err != nil {
+		if err := d.killPrimary(ctx, host); err != nil {
 			return err
 		}
 	}
@@ -47,12 +51,18 @@ func (d *demo) keepRunning(ctx context.Context) error {
 }
 
 // killPrimary leaves the cluster alone if the viewer has broken or drained part of it.
-func (d *demo) killPrimary(ctx context.Context) error {
+func (d *demo) killPrimary(ctx context.Context, spared string) error {
 	status, err := d.Admin.Status(ctx)
 	if err != nil || len(status.Problems) > 0 {
 		return nil
 	}
 	name := *status.Primary
+	if name == spared {
+		if d.Admin.Switchover(ctx) != nil {
+			return nil
+		}
+		return d.killPrimary(ctx, spared)
+	}
 	d.say("  kill -9 %d (node %s, the primary)", d.processes["node "+name].Pid, name)
 	d.Kill("node " + name)
 	if sleep(ctx, stayDown) {

@@ -29,15 +29,19 @@ type ClusterOptions struct {
 	// HTTP makes the upstream an HTTP server at [Cluster.UpstreamAddress]. It is no
 	// member: the caller starts it.
 	HTTP bool
+	// Quorum is the number of a quorum's nodes, named from a on; 0 means a pair.
+	// Its LAN drops multicast.
+	Quorum int
 }
 
-// A Cluster is an upstream, nodes a and b, and arbiters, each on a host of its name.
+// A Cluster is an upstream, nodes and arbiters, each on a host of its name.
 type Cluster struct {
 	LAN      *LAN
 	Config   string // The path of understudy.toml.
 	Desk     *Host  // For terminals and operators.
 	Upstream *Member
-	A, B     *Member
+	Nodes    []*Member
+	A, B     *Member // The first two nodes.
 	Arbiters []*Member
 
 	http bool
@@ -70,13 +74,21 @@ func NewCluster(l *LAN, o ClusterOptions) *Cluster {
 	t.Helper()
 	dir := t.TempDir()
 	c := &Cluster{LAN: l, http: o.HTTP, Config: filepath.Join(dir, "understudy.toml")}
-	member := func(name string, args ...string) *Member {
-		return &Member{Host: l.Host(name), Command: c.Command(args...).Args}
+	c.Upstream = c.newMember("upstream", "upstream")
+	var seats []string
+	for i := range max(o.Quorum, 2) {
+		n := c.AddNode(string(rune('a' + i)))
+		seats = append(seats, n.Name+"="+n.Addr.String())
 	}
-	c.Upstream = member("upstream", "upstream")
-	c.A, c.B = member("a", "node", "--name", "a"), member("b", "node", "--name", "b")
-	for _, name := range []string{"x", "y", "z"}[:max(o.Arbiters, 1)] {
-		c.Arbiters = append(c.Arbiters, member(name, "arbiter", "--name", name))
+	c.A, c.B = c.Nodes[0], c.Nodes[1]
+	mode := "--quorum=" + strings.Join(seats, ",")
+	if o.Quorum > 0 {
+		l.DropMulticast()
+	} else {
+		for _, name := range []string{"x", "y", "z"}[:max(o.Arbiters, 1)] {
+			c.Arbiters = append(c.Arbiters, c.newMember(name, "arbiter", "--name", name))
+		}
+		mode = "--arbiters=" + strconv.Itoa(len(c.Arbiters))
 	}
 	c.Desk = l.Host("desk")
 
@@ -84,11 +96,20 @@ func NewCluster(l *LAN, o ClusterOptions) *Cluster {
 	if o.HTTP {
 		upstream = "http://" + upstream
 	}
-	c.succeed(c.Desk.Start(Binary(t), "init", dir, "--network", Subnet,
-		"--upstream", upstream,
-		"--arbiters", strconv.Itoa(len(c.Arbiters))))
+	c.succeed(c.Desk.Start(Binary(t), "init", dir, "--network", Subnet, "--upstream", upstream, mode))
 	c.configure(o.Settings)
 	return c
+}
+
+func (c *Cluster) newMember(name string, args ...string) *Member {
+	return &Member{Host: c.LAN.Host(name), Command: c.Command(args...).Args}
+}
+
+// AddNode adds a host for a node. It changes no file, and starts nothing.
+func (c *Cluster) AddNode(name string) *Member {
+	n := c.newMember(name, "node", "--name", name)
+	c.Nodes = append(c.Nodes, n)
+	return n
 }
 
 // UpstreamAddress returns where the nodes look for the upstream.
@@ -116,7 +137,7 @@ func (c *Cluster) configure(settings map[string]string) {
 
 // Members returns the upstream, the arbiters and the nodes.
 func (c *Cluster) Members() []*Member {
-	members := slices.Concat([]*Member{c.Upstream}, c.Arbiters, []*Member{c.A, c.B})
+	members := slices.Concat([]*Member{c.Upstream}, c.Arbiters, c.Nodes)
 	if c.http {
 		return members[1:]
 	}
@@ -195,10 +216,8 @@ func (c *Cluster) Roles() (primary, backup *Member) {
 	return c.RolesIn(c.Await("a primary", func(s report.Cluster) bool { return s.Primary != nil }))
 }
 
-// RolesIn returns the primary that a status names, and the other node.
+// RolesIn returns the primary that a status names, and the next node.
 func (c *Cluster) RolesIn(status report.Cluster) (primary, backup *Member) {
-	if *status.Primary == c.A.Name {
-		return c.A, c.B
-	}
-	return c.B, c.A
+	i := slices.IndexFunc(c.Nodes, func(n *Member) bool { return n.Name == *status.Primary })
+	return c.Nodes[i], c.Nodes[(i+1)%len(c.Nodes)]
 }

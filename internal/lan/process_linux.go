@@ -2,6 +2,8 @@ package lan
 
 import (
 	"bytes"
+	"fmt"
+	"os"
 	"os/exec"
 	"strings"
 	"sync"
@@ -57,6 +59,18 @@ func (h *Host) StartCmd(cmd *exec.Cmd) *Process {
 
 // Pid returns the process id.
 func (p *Process) Pid() int { return p.cmd.Process.Pid }
+
+// PeakMemory returns the most bytes that the running process has had resident.
+func (p *Process) PeakMemory() int {
+	p.t.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Pid()))
+	must(p.t, err)
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	var kibibytes int
+	_, err = fmt.Sscan(peak, &kibibytes)
+	must(p.t, err)
+	return kibibytes << 10
+}
 
 // Signal sends sig, unless the process has ended.
 func (p *Process) Signal(sig syscall.Signal) { _ = p.cmd.Process.Signal(sig) }

@@ -36,6 +36,9 @@ func (f *fakeStream) Recv(ctx context.Context, results []terminal.Result) (n int
 		select {
 		case body = <-f.requests:
 		case <-ctx.Done():
+			if n > 0 { // As in a real stream, an error loses nothing.
+				return n, nil
+			}
 			return 0, ctx.Err()
 		}
 		results[n] = terminal.Result{Kind: terminal.Replied, Body: []byte(body)}
