@@ -49,7 +49,7 @@ func newBench(t *testing.T, state string) *bench {
 }
 
 func (b *bench) start() {
-	b.upstream = b.Upstream.Host.StartCmd(b.Command("upstream", "--state", b.state, "--out", b.out))
+	b.upstream = b.Upstream.StartCmd(b.Command("upstream", "--state", b.state, "--out", b.out))
 }
 
 func (b *bench) stop(signal syscall.Signal) int {
