@@ -56,7 +56,18 @@ func (b *bench) stop(signal syscall.Signal) int {
 	b.upstream.Signal(signal)
 	code := b.upstream.Wait(time.Minute)
 	b.logs.WriteString(b.upstream.Stderr())
+	if signal == syscall.SIGKILL {
+		b.dropHalfLine()
+	}
 	return code
+}
+
+// dropHalfLine is needed because SIGKILL can end a write between two pages. That
+// line had no reply, so the audit still requires it to come again.
+func (b *bench) dropHalfLine() {
+	out, err := os.ReadFile(b.out)
+	check(b.t, err)
+	check(b.t, os.Truncate(b.out, int64(bytes.LastIndexByte(out, '\n')+1)))
 }
 
 func (b *bench) size() int64 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/understudy-ha/understudy/config"
@@ -51,7 +52,7 @@ func (c *Client) Trace(ctx context.Context, q report.Query) []Witness {
 		}
 	}
 	found, err := traceUpstream(ctx, cfg, requests)
-	return append(witnesses, newWitness("upstream", found, err))
+	return slices.Concat(witnesses, []Witness{newWitness("upstream", found, err)})
 }
 
 func newWitness(name string, found []report.Sighting, err error) Witness {
