@@ -23,6 +23,11 @@ var (
 		t.gateway = gateway.Start(t, t.lan, t.scenario.gateway)
 		return &t.gateway.System
 	}}
+	// pair stands beside a scenario's quorum.
+	pair = &contender{name: "pair", start: func(t *trial) *rig.System {
+		t.gateway = gateway.Start(t, t.lan, gateway.Options{})
+		return &t.gateway.System
+	}}
 	bareRelay = &contender{"relay", func(t *trial) *rig.System { return relay.Start(t, t.lan) }, relay.Windows}
 
 	reverseProxies = &contender{name: "reverse-proxies", start: func(t *trial) *rig.System { return web.StartChain(t, t.lan) }}
@@ -31,7 +36,7 @@ var (
 	jetStreamAck     = jetStreamAs("jetstream-ack", jetstream.Options{AckOnly: true})
 	jetStreamAckFile = jetStreamAs("jetstream-ack-file", jetstream.Options{AckOnly: true, File: true})
 
-	contenders = []*contender{understudy, bareRelay, jetStream, jetStreamAck, jetStreamAckFile, reverseProxies}
+	contenders = []*contender{understudy, bareRelay, jetStream, jetStreamAck, jetStreamAckFile, pair, reverseProxies}
 
 	ours     = []*contender{understudy}
 	allThree = []*contender{understudy, bareRelay, jetStream}

@@ -8,6 +8,7 @@ import (
 	"github.com/understudy-ha/understudy/bench/internal/gateway"
 	"github.com/understudy-ha/understudy/bench/internal/rig"
 	"github.com/understudy-ha/understudy/bench/internal/score"
+	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/lan"
 	"github.com/understudy-ha/understudy/internal/report"
 )
@@ -71,6 +72,12 @@ func failoverScenarios() (all []scenario) {
 				contenders: ours, gateway: p.gateway, once: true, measure: f.measure,
 			})
 		}
+	}
+	for _, ack := range []config.Ack{config.AckDisk, config.AckMemory} {
+		all = append(all, scenario{
+			name: "quorum-kill-" + string(ack), about: "As `kill`, in a quorum of three with that `ack`.",
+			contenders: ours, gateway: gateway.Options{Quorum: ack}, once: true, measure: faults[0].measure,
+		})
 	}
 	all = append(all, scenario{
 		name: "kill-leader", contenders: []*contender{jetStreamAck}, once: true, measure: killLeader,

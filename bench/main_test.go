@@ -44,7 +44,7 @@ func TestChoose(t *testing.T) {
 
 func TestEveryContenderRuns(t *testing.T) {
 	lan.Require(t, "ip", "nft")
-	chosen, err := choose("round-trip,kill,journal,http-64", "")
+	chosen, err := choose("round-trip,kill,accept-memory,journal,http-64", "")
 	if err != nil {
 		t.Fatal(err)
 	}

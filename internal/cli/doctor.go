@@ -16,7 +16,7 @@ func doctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Check this host and its paths to the cluster",
 		Long: "Check the file, the keys, the interface and the kernel's settings, and that each\n" +
-			"group passes both ways between this host and each member. It is safe under load,\n" +
+			"group (or port) passes both ways between this host and each member. It is safe under load,\n" +
 			"and needs only one of the keys. It exits 1 on a fault; a warning is not one.",
 	}, nil)
 	asJSON := cmd.Flags().Bool("json", false, "print each finding as a line of JSON")

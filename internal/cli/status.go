@@ -113,6 +113,11 @@ func writeTable(out io.Writer, c report.Cluster) error {
 	fmt.Fprintf(w, "primary\t%s\nepoch\t%d\n", nameOrNone(c.Primary), c.Epoch)
 	fmt.Fprintf(w, "upstream\t%s\n", strings.TrimSuffix(c.Upstream.Address+", "+upOrDown(c.Upstream.Up)+", "+printable(c.Upstream.Version), ", "))
 	writeBacklog(w, c)
+	for _, n := range c.Nodes {
+		if n.HookError != "" {
+			fmt.Fprintf(w, "hook\tfailed on %s: %s\n", n.Name, printable(n.HookError))
+		}
+	}
 
 	sixth := "FOLLOWING"
 	if len(c.Arbiters) == 0 {

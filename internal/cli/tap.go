@@ -3,6 +3,7 @@ package cli
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -28,7 +29,7 @@ func tapCommand() *cobra.Command {
 		Use:   "tap",
 		Short: "Decode live traffic",
 		Long: "Print the traffic of each group that this host has the key for, until interrupted.\n" +
-			"It sends nothing. Forwards are unicast, and do not show.",
+			"It sends nothing. Forwards are unicast, and do not show; nor does a quorum.",
 		Example: "  understudy tap --terminal desk-7\n  understudy tap --group control --count 20",
 	}
 	var t tapFlags
@@ -43,6 +44,9 @@ func tapCommand() *cobra.Command {
 }
 
 func (t *tapFlags) run(ctx context.Context, cfg *config.Config) error {
+	if cfg.IsQuorum() {
+		return errors.New("a quorum uses no multicast, so there is nothing to overhear: use trace or status")
+	}
 	keys, err := wiretap.HeldKeys(cfg)
 	if err != nil {
 		return err

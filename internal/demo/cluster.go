@@ -35,6 +35,7 @@ type Cluster struct {
 	Config    *config.Config
 	Admin     *admin.Client
 	processes map[string]*process
+	sweeper   *exec.Cmd
 }
 
 type process struct {
@@ -54,6 +55,7 @@ func (c *Cluster) Configure() (err error) {
 	if c.dir, err = os.MkdirTemp("", "understudy-demo-"); err != nil {
 		return err
 	}
+	c.startSweeper()
 	free, err := freePorts(4)
 	if err != nil {
 		return err
@@ -73,6 +75,16 @@ func (c *Cluster) Configure() (err error) {
 	}
 	c.Admin, err = admin.Dial(c.Config)
 	return err
+}
+
+// startSweeper has the directory removed even if this process is killed, which
+// closes the pipe. It is a courtesy, so it may fail.
+func (c *Cluster) startSweeper() {
+	cmd := exec.Command("sh", "-c", `read _; sleep 1; rm -rf "$0"`, c.dir)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if _, err := cmd.StdinPipe(); err == nil && cmd.Start() == nil {
+		c.sweeper = cmd
+	}
 }
 
 // freePorts returns n UDP ports on loopback that are free, as is the port after each.
@@ -172,6 +184,9 @@ func (c *Cluster) Close() error {
 	}
 	if c.Admin != nil {
 		c.Admin.Close()
+	}
+	if c.sweeper != nil {
+		_, _ = c.sweeper.Process.Kill(), c.sweeper.Wait() // Wait reports the kill.
 	}
 	return os.RemoveAll(c.dir)
 }

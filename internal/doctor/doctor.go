@@ -63,6 +63,9 @@ func Run(ctx context.Context, o Options) {
 	}
 	hasKey := d.checkKeys()
 	d.checkHook()
+	if d.cfg.IsQuorum() {
+		d.adoptMembers(ctx)
+	}
 	var err error
 	if d.tap, err = wiretap.Open(d.cfg, d.keys, wiretap.Groups(d.keys)); err != nil {
 		d.fail("interface", err)
@@ -73,7 +76,9 @@ func Run(ctx context.Context, o Options) {
 	d.checkBuffers()
 	passes := hasKey && d.checkPaths(ctx)
 	d.checkReversePath(passes)
-	d.checkQuerier(ctx)
+	if !d.cfg.IsQuorum() {
+		d.checkQuerier(ctx)
+	}
 }
 
 func (d *doctor) say(level Level, check, text, cure string) {
@@ -144,7 +149,7 @@ func (d *doctor) checkInterface() {
 	switch loopback := iface.Flags&net.FlagLoopback != 0; {
 	case iface.Flags&net.FlagRunning == 0:
 		d.say(Fault, "interface", iface.Name+" has no carrier", "check its cable and the switch's port")
-	case iface.Flags&net.FlagMulticast == 0 && !loopback:
+	case iface.Flags&net.FlagMulticast == 0 && !loopback && !d.cfg.IsQuorum():
 		d.say(Fault, "interface", iface.Name+" has multicast off", "run `ip link set "+iface.Name+" multicast on`")
 	default:
 		d.say(OK, "interface", fmt.Sprintf("%s, %s", iface.Name, d.tap.Address), "")

@@ -98,6 +98,9 @@ func (d *doctor) checkPeer(p *peer, explained map[bool]bool) {
 		d.say(OK, p.title, fmt.Sprintf("%s, %s; full datagrams pass to it (%s) and from it (%s)", p.address, p.presence.Version,
 			names(slices.DeleteFunc(slices.Clone(p.hears), func(a wire.Audience) bool { return !p.listens(a) })), names(p.sends)), "")
 		return
+	case d.cfg.IsQuorum():
+		d.checkHost(p)
+		return
 	case !p.address.IsValid():
 		d.say(Fault, p.title, "no answer, and nothing from it on "+d.describe(p.sends...),
 			"start it; if it runs, check that the switch and this host's firewall pass that, and run doctor on its host")
@@ -115,12 +118,16 @@ func (d *doctor) checkPeer(p *peer, explained map[bool]bool) {
 	}
 	for _, a := range p.hears {
 		if p.to[a] == small {
-			mtu := min(d.cfg.Network.MTU, d.tap.Interface.MTU)
-			d.say(Fault, p.title, fmt.Sprintf("small datagrams pass between it and this host, but not those of %d bytes", mtu),
-				"lower network.mtu on every host, or raise the MTU of both hosts and of the switch")
+			d.reportSmall(p)
 			break
 		}
 	}
+}
+
+func (d *doctor) reportSmall(p *peer) {
+	mtu := min(d.cfg.Network.MTU, d.tap.Interface.MTU)
+	d.say(Fault, p.title, fmt.Sprintf("small datagrams pass between it and this host, but not those of %d bytes", mtu),
+		"lower network.mtu on every host, or raise the MTU of both hosts and of the switch")
 }
 
 // answers reports whether any ping under a's key came back.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/seal"
+	"github.com/understudy-ha/understudy/internal/unicast"
 	"github.com/understudy-ha/understudy/internal/wire"
 	"github.com/understudy-ha/understudy/internal/wiretap"
 )
@@ -33,6 +34,7 @@ const (
 type peer struct {
 	title, name  string
 	party        wire.Party
+	node         netip.AddrPort  // In a quorum.
 	hears, sends []wire.Audience // Of those that we have keys for.
 
 	to, from [wire.Audiences]size
@@ -61,8 +63,16 @@ type survey struct {
 func newSurvey(cfg *config.Config, keys seal.Keys, tap *wiretap.Tap) *survey {
 	s := &survey{tap: tap}
 	groups := wiretap.Groups(keys)
+	hears, sends := groups, groups
+	if cfg.IsQuorum() {
+		hears = slices.DeleteFunc(slices.Clone(groups), func(a wire.Audience) bool { return a != wire.Control && a != wire.Requests })
+		sends = nil
+		for _, a := range hears {
+			sends = append(sends, unicast.Reverse(a))
+		}
+	}
 	for _, n := range cfg.Nodes {
-		s.peers = append(s.peers, &peer{title: "node " + n.Name, name: n.Name, hears: groups, sends: groups})
+		s.peers = append(s.peers, &peer{title: "node " + n.Name, name: n.Name, node: n.Address, hears: hears, sends: sends})
 	}
 	if control := []wire.Audience{wire.Control}; slices.Contains(groups, wire.Control) {
 		for _, a := range cfg.Arbiters {

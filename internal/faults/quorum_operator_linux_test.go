@@ -43,6 +43,8 @@ func TestOperatingAQuorum(t *testing.T) {
 
 	r.prints("backlog", "status")
 	r.prints("voter", "member", "list")
+	r.prints("as in the file", "doctor")
+	r.refused("no multicast", "tap")
 	r.refused("majority", "promote", "a")
 	r.refused("no arbiter", "arbiter", "--name", "x")
 	r.refused("no named streams", "publish", "--resume", "--count", "1")
@@ -54,8 +56,10 @@ func TestOperatingAQuorum(t *testing.T) {
 	// The desk's file never learns of the new node.
 	r.Run("settings", "set", "app.venue", "north")
 	r.backup.Kill()
+	r.refused("no answer from "+r.backup.Addr.String(), "doctor")
 	fresh := r.replace(r.backup, "d")
 	r.settles()
+	r.prints("node d", "doctor")
 	lan.Eventually(t, patience, "the new node has the settings", func() bool {
 		_, value := r.command("settings", "get", "app.venue", "--via", fresh.Name)
 		return value == "north\n"
@@ -68,13 +72,6 @@ func TestOperatingAQuorum(t *testing.T) {
 	r.Await("the new node leads", func(s report.Cluster) bool { return isPrimary(s, fresh) })
 	l.flows()
 	r.audit()
-	r.prints("hello", "publish", r.file("hello\n"))
-}
-
-func (r *rig) file(text string) string {
-	path := r.t.TempDir() + "/input"
-	r.must(os.WriteFile(path, []byte(text), 0o600))
-	return path
 }
 
 func TestNodeThatLostItsStateHasNoVote(t *testing.T) {

@@ -33,6 +33,7 @@ type Quorum struct {
 
 	Backlog      int  `json:"backlog"` // Accepted requests that are not done with.
 	BacklogBytes int  `json:"backlog_bytes"`
+	BacklogLimit int  `json:"backlog_limit"`
 	Full         bool `json:"full"`
 	LogBytes     int  `json:"log_bytes"`
 }

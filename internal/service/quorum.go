@@ -138,7 +138,7 @@ func (n *quorumPart) Advance(now mono.Time) mono.Time {
 func (n *quorumPart) status(s *report.Member) {
 	n.Status(s)
 	n.describeRelay(s)
-	s.Standby = s.Role == report.Backup && s.Upstream && !s.Drained && s.Quorum.Standing == report.Voter
+	s.Standby, s.Quorum.BacklogLimit = n.Standby(), n.Config.Quorum.BacklogBytes
 	c := n.Counts()
 	s.Counters["dropped_malformed"] += c.Malformed
 	s.Counters["snapshots_restored"], s.Counters["streams_reopened"] = c.Restored, c.Reopened

@@ -76,7 +76,11 @@ func (e emitter) node(m *report.Member) {
 		e.gauge("queue_depth", "Requests in each queue.", float64(depth), "queue", queue)
 	}
 	e.gauge("standby_ready", "Whether it is a backup that would take over.", number(m.Standby))
-	e.gauge("arbiter_followed", "Whether it holds an arbiter's grant.", number(m.Following != nil))
+	if m.Quorum != nil {
+		e.quorum(m.Quorum)
+	} else {
+		e.gauge("arbiter_followed", "Whether it holds an arbiter's grant.", number(m.Following != nil))
+	}
 	e.gauge("upstream_up", "Whether the upstream answers it.", number(m.Upstream))
 	e.gauge("drained", "Whether an operator has drained it.", number(m.Drained))
 	e.gauge("hook_ok", "0 if the last role-change hook failed.", number(m.HookError == ""))
@@ -107,6 +111,15 @@ func (e emitter) node(m *report.Member) {
 		e.gauge("terminal_unread", "Outcomes that a terminal has not acknowledged.", float64(t.Unread), "terminal", t.Name)
 		e.gauge("terminal_lag_seconds", "How long a terminal's oldest unconfirmed request has waited, at least.", t.Lag, "terminal", t.Name)
 	}
+}
+
+func (e emitter) quorum(q *report.Quorum) {
+	e.gauge("voting", "Whether it has a full vote in the quorum.", number(q.Standing == report.Voter))
+	e.gauge("backlog_requests", "Accepted requests that are not done with.", float64(q.Backlog))
+	e.gauge("backlog_bytes", "What they count towards quorum.backlog_bytes.", float64(q.BacklogBytes))
+	e.gauge("backlog_bytes_limit", "quorum.backlog_bytes.", float64(q.BacklogLimit))
+	e.gauge("log_bytes", "The size of its log, counted likewise.", float64(q.LogBytes))
+	e.gauge("log_applied", "The last entry of the log that it has acted on.", float64(q.Applied))
 }
 
 // An emitter's methods take labels as a name, its value, the next name and so on.

@@ -16,6 +16,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/keyring"
 	"github.com/understudy-ha/understudy/internal/loop"
 	"github.com/understudy-ha/understudy/internal/seal"
+	"github.com/understudy-ha/understudy/internal/unicast"
 	"github.com/understudy-ha/understudy/internal/wire"
 	"github.com/understudy-ha/understudy/mcast"
 )
@@ -69,9 +70,11 @@ type Tap struct {
 	batch  *mcast.Batch
 	opener *seal.Opener
 	sealer *seal.Sealer
+	book   *unicast.Book // Nil for a pair.
 }
 
-// Open joins the groups.
+// Open joins the groups. A quorum has none, so there a tap hears only the answers
+// to what it sends.
 func Open(cfg *config.Config, keys seal.Keys, groups []wire.Audience) (_ *Tap, err error) {
 	t := &Tap{cfg: cfg, batch: mcast.NewBatch(batchSize, maxDatagram)}
 	if t.Interface, t.Address, err = cfg.Interface(); err != nil {
@@ -86,6 +89,10 @@ func Open(cfg *config.Config, keys seal.Keys, groups []wire.Audience) (_ *Tap, e
 	t.Out = wire.NewOutbox(max(min(cfg.Network.MTU, t.Interface.MTU)-wire.IPOverhead, wire.MinDatagram))
 	options := mcast.Options{Interface: t.Interface, Buffer: cfg.Network.SocketBuffer, NoOffload: true}
 	t.out, err = mcast.Bind(netip.AddrPortFrom(t.Address, 0), options)
+	if cfg.IsQuorum() && err == nil {
+		t.book, t.in[0], groups = unicast.NewBook(cfg, netip.AddrPort{}), t.out, nil
+		err = t.poller.Watch(t.out, 0)
+	}
 	for _, a := range groups {
 		if err == nil {
 			t.in[a], err = mcast.Join(loop.Destination(cfg, a), nil, options)
@@ -103,10 +110,13 @@ func Open(cfg *config.Config, keys seal.Keys, groups []wire.Audience) (_ *Tap, e
 
 // Close leaves the groups.
 func (t *Tap) Close() {
-	for _, s := range append(t.in[:], t.out) {
-		if s != nil {
+	for _, s := range t.in {
+		if s != nil && s != t.out {
 			s.Close()
 		}
+	}
+	if t.out != nil {
+		t.out.Close()
 	}
 	t.poller.Close()
 }
@@ -127,9 +137,14 @@ func (t *Tap) Missed() (n uint64) {
 // Flush sends what is in Out.
 func (t *Tap) Flush() (err error) {
 	for _, b := range t.sealer.Seal(t.Out) {
-		to := loop.Destination(t.cfg, b.Audience)
-		if failure := t.out.Write([]mcast.Burst{{To: to, Data: b.Data, Size: b.Size}}); failure != nil {
-			err = fmt.Errorf("send to %s: %w", to, failure)
+		hosts := []netip.AddrPort{loop.Destination(t.cfg, b.Audience)}
+		if t.book != nil {
+			hosts = t.book.Find(0, b.Route, nil)
+		}
+		for _, to := range hosts {
+			if failure := t.out.Write([]mcast.Burst{{To: to, Data: b.Data, Size: b.Size}}); failure != nil {
+				err = fmt.Errorf("send to %s: %w", to, failure)
+			}
 		}
 	}
 	return err
@@ -157,7 +172,10 @@ func (t *Tap) Listen(ctx context.Context, period time.Duration, each func(*Heard
 				var data []byte
 				h = Heard{Group: wire.Audience(a)}
 				data, h.Source = t.batch.Datagram(i)
-				if h.Verdict = t.opener.Open(data, &h.Datagram); h.Verdict != seal.ForAnother {
+				if h.Verdict = t.opener.Open(data, &h.Datagram); t.book != nil && h.Verdict != seal.Junk {
+					h.Group = h.Audience
+				}
+				if h.Verdict != seal.ForAnother {
 					each(&h)
 				}
 			}

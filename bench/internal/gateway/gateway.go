@@ -4,6 +4,8 @@ package gateway
 
 import (
 	"context"
+	"maps"
+	"strconv"
 	"time"
 
 	"github.com/understudy-ha/understudy/bench/internal/load"
@@ -22,6 +24,10 @@ type Options struct {
 	Delay   time.Duration
 	// HTTP puts the proxy in front, and an HTTP server behind the connector.
 	HTTP bool
+	// Quorum, if set, makes it three nodes with this quorum.ack.
+	Quorum config.Ack
+	// HandOver ends a request once the quorum has accepted it.
+	HandOver bool
 }
 
 // A Gateway is a running cluster.
@@ -34,8 +40,13 @@ type Gateway struct {
 
 // Start runs a cluster on the LAN.
 func Start(t lan.T, l *lan.LAN, o Options) *Gateway {
-	g := &Gateway{Cluster: lan.NewCluster(l, lan.ClusterOptions{Settings: o.Settings, HTTP: o.HTTP})}
-	g.Terminal = func(p load.Plan) []string { return terminalRole.Command(t, terminalArgs{g.Config, p}) }
+	cluster := lan.ClusterOptions{Settings: o.Settings, HTTP: o.HTTP}
+	if o.Quorum != "" {
+		cluster.Quorum, cluster.Settings = 3, map[string]string{"quorum.ack": strconv.Quote(string(o.Quorum))}
+		maps.Copy(cluster.Settings, o.Settings)
+	}
+	g := &Gateway{Cluster: lan.NewCluster(l, cluster)}
+	g.Terminal = func(p load.Plan) []string { return terminalRole.Command(t, terminalArgs{g.Config, p, o.HandOver}) }
 	if o.Workers > 0 {
 		g.Upstream.Command = slowUpstream.Command(t, slowArgs{g.Config, o.Workers, o.Delay})
 	}
@@ -55,11 +66,14 @@ func (g *Gateway) Settle() {
 	status := g.AwaitHealth(report.OK)
 	g.Primary, g.Backup = g.RolesIn(status)
 	g.Epoch = status.Epoch
-	g.Servers = map[rig.Part][]*lan.Process{
-		rig.Primary:  {g.Primary.Process},
-		rig.Backup:   {g.Backup.Process},
-		rig.Upstream: {g.Upstream.Process},
-		rig.Arbiter:  {g.Arbiters[0].Process},
+	g.Servers = map[rig.Part][]*lan.Process{rig.Primary: {g.Primary.Process}, rig.Upstream: {g.Upstream.Process}}
+	for _, n := range g.Nodes {
+		if n != g.Primary {
+			g.Servers[rig.Backup] = append(g.Servers[rig.Backup], n.Process)
+		}
+	}
+	for _, a := range g.Arbiters {
+		g.Servers[rig.Arbiter] = append(g.Servers[rig.Arbiter], a.Process)
 	}
 }
 

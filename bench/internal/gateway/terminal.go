@@ -15,8 +15,9 @@ import (
 const recvBatch = 1024
 
 type terminalArgs struct {
-	Config string
-	Plan   load.Plan
+	Config   string
+	Plan     load.Plan
+	HandOver bool
 }
 
 var terminalRole = rig.NewRole("understudy-terminal", func(a terminalArgs) error {
@@ -35,12 +36,19 @@ var terminalRole = rig.NewRole("understudy-terminal", func(a terminalArgs) error
 		if a.Plan.Call {
 			return load.Calls(func(body, buf []byte) ([]byte, error) { return client.Call(ctx, body, buf) }), nil
 		}
-		s, err := client.Open(dialing)
 		batch := recvBatch
 		if a.Plan.Window > 0 {
 			batch = min(batch, a.Plan.Window)
 		}
-		return &stream{stream: s, results: make([]terminal.Result, batch)}, err
+		s := &stream{results: make([]terminal.Result, batch)}
+		var err error
+		if a.HandOver {
+			s.kept = make([][]byte, terminal.MaxWindow)
+			s.stream, err = client.HandOver(dialing)
+		} else {
+			s.stream, err = client.Open(dialing)
+		}
+		return s, err
 	}
 	err = load.Run(load.Client{Open: open, Ordered: true}, a.Plan, os.Stdin, os.Stdout)
 	return errors.Join(err, client.Close())
@@ -50,9 +58,18 @@ type stream struct {
 	stream  *terminal.Stream
 	results []terminal.Result
 	replies [][]byte
+	// An acceptance has no body, so a hand-over keeps the requests to stand for them.
+	// The ring is four times the default window.
+	kept [][]byte
+	sent uint64
 }
 
 func (s *stream) Send(bodies [][]byte) error {
+	for i := 0; i < len(bodies) && s.kept != nil; i++ {
+		s.sent++
+		slot := &s.kept[s.sent%terminal.MaxWindow]
+		*slot = append((*slot)[:0], bodies[i]...)
+	}
 	_, err := s.stream.Send(context.Background(), bodies...)
 	return err
 }
@@ -61,7 +78,9 @@ func (s *stream) Recv() ([][]byte, error) {
 	n, err := s.stream.Recv(context.Background(), s.results)
 	s.replies = s.replies[:0]
 	for _, r := range s.results[:n] {
-		if r.Kind != terminal.Replied {
+		if r.Kind == terminal.Accepted {
+			r.Body = s.kept[r.Seq%terminal.MaxWindow]
+		} else if r.Kind != terminal.Replied {
 			return nil, fmt.Errorf("request %d ended as %v: %s", r.Seq, r.Kind, r.Body)
 		}
 		s.replies = append(s.replies, r.Body)

@@ -56,7 +56,8 @@ function show(status) {
   previous = status;
 
   showHealth(status.health, status.health);
-  byId("summary").textContent = `${primary ? `${primary.name} is primary` : "no primary"} · epoch ${status.epoch}`;
+  byId("summary").textContent = `${primary ? `${primary.name} is primary` : "no primary"} · epoch ${status.epoch}`
+    + (primary?.quorum ? ` · backlog ${whole(primary.quorum.backlog)}, ${Math.round(100 * primary.quorum.backlog_bytes / primary.quorum.backlog_limit)}% full` : "");
   const problems = Object.assign(byId("problems"), { hidden: !status.problems.length, className: status.health });
   problems.replaceChildren(...status.problems.map((problem) => html("li", {}, problem)));
   drawDiagram(byId("diagram"), status, sample.rate);

@@ -27,7 +27,8 @@ function gauge(queue, i, depth) {
 }
 
 function nodeBox(n, y) {
-  const state = n.up ? n.role + (n.drained ? ", drained" : "") : "down";
+  const role = n.quorum && n.quorum.standing !== "voter" ? n.quorum.standing : n.role;
+  const state = n.up ? role + (n.drained ? ", drained" : "") : "down";
   const details = n.up
     ? [label(14, 44, "dim", clip(`${n.address} · ${n.version}`, 46)), ...queues.map((q, i) => gauge(q, i, n[q]))]
     : [label(14, 44, "dim", "does not answer")];
