@@ -77,8 +77,11 @@ func TestDefaultsHoweverTheFileIsSaved(t *testing.T) {
 	}
 }
 
+// A fault is a change to a good file, and what its error must mention.
+type fault struct{ old, text, key, cure string }
+
 func TestEachFaultNamesItsKeyAndCure(t *testing.T) {
-	for _, c := range []struct{ old, text, key, cure string }{
+	checkFaults(t, sample, []fault{
 		{"[failover]", "[failover]\nbaet = \"5ms\"", "failover.baet: unknown key", "beat, primary_misses"},
 		{"[failover]", "[fallover]\nbeat = \"5ms\"", "fallover: unknown key", "failover"},
 		{`name = "a"`, "name = \"a\"\nport = 1", "node.port: unknown key", "watch_port"},
@@ -110,8 +113,13 @@ func TestEachFaultNamesItsKeyAndCure(t *testing.T) {
 		{"[[node]]\nname = \"a\"", "", "node", "exactly two"},
 		{"[[arbiter]]\nname = \"x\"", "", "arbiter", "at least one"},
 		{"[[arbiter]]", "[[arbiter]]\nname = \"y\"\n[[arbiter]]", "arbiter.weight", "its own weight"},
-	} {
-		_, err := load(t, t.TempDir(), strings.Replace(sample, c.old, c.text, 1))
+	})
+}
+
+func checkFaults(t *testing.T, good string, faults []fault) {
+	t.Helper()
+	for _, c := range faults {
+		_, err := load(t, t.TempDir(), strings.Replace(good, c.old, c.text, 1))
 		if err == nil || !strings.Contains(err.Error(), c.key) || !strings.Contains(err.Error(), c.cure) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("with %q: got %v, want one fault with %q and %q", c.text, err, c.key, c.cure)
 		}

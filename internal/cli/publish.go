@@ -49,7 +49,7 @@ func publishCommand() *cobra.Command {
 	flags.StringVar(&p.Terminal.Name, "name", "", "the terminal's `NAME` (default the host's)")
 	flags.DurationVar(&p.Timeout, "timeout", 30*time.Second, "give up after so long without an outcome; 0 waits for ever")
 	flags.BoolVar(&p.Resume, "resume", false, "carry on where a run with the same --name and input stopped; the upstream needs --state")
-	flags.StringVar(&p.until, "until", "replied", "wait until each request is `replied`, or only accepted by a quorum, which then delivers it")
+	flags.StringVar(&p.until, "until", "replied", "wait until each request is in this `STATE`: replied, or only accepted by a quorum, which then delivers it")
 	flags.BoolVar(&p.json, "json", false, "print only a summary, as JSON")
 	level := addLogLevel(cmd, zerolog.WarnLevel)
 	return withConfig(cmd, func(ctx context.Context, cfg *config.Config, args []string) error {

@@ -44,7 +44,7 @@ func traceCommand() *cobra.Command {
 			q = report.Query{Key: []byte(args[0])}
 		}
 		return order(ctx, cfg, func(ctx context.Context, client *admin.Client) error {
-			return printTrace(client.Trace(ctx, q), *asJSON)
+			return printTrace(client.Trace(ctx, q), cfg.IsQuorum(), *asJSON)
 		})
 	})
 }
@@ -68,7 +68,7 @@ type witnessed struct {
 	by string
 }
 
-func printTrace(witnesses []admin.Witness, asJSON bool) (err error) {
+func printTrace(witnesses []admin.Witness, quorum, asJSON bool) (err error) {
 	journeys := gather(witnesses)
 	for _, w := range witnesses {
 		if w.Error != "" {
@@ -78,7 +78,7 @@ func printTrace(witnesses []admin.Witness, asJSON bool) (err error) {
 	if asJSON {
 		err = json.NewEncoder(os.Stdout).Encode(witnesses)
 	} else {
-		err = writeJourneys(os.Stdout, journeys)
+		err = writeJourneys(os.Stdout, journeys, quorum)
 	}
 	if len(journeys) == 0 {
 		return errors.New("no process that answered remembers that request: it has not arrived, or came before the oldest that they keep, or they have restarted since")
@@ -106,7 +106,7 @@ func gather(witnesses []admin.Witness) (journeys []journey) {
 	return journeys
 }
 
-func writeJourneys(out io.Writer, journeys []journey) error {
+func writeJourneys(out io.Writer, journeys []journey, quorum bool) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for i, j := range journeys {
 		if i > 0 {
@@ -114,6 +114,9 @@ func writeJourneys(out io.Writer, journeys []journey) error {
 		}
 		// By stage, as each time is from its own host's clock.
 		slices.SortStableFunc(j.steps, func(a, b witnessed) int { return trace.Order(a.Stage) - trace.Order(b.Stage) })
+		if quorum {
+			j.doubtReply()
+		}
 		fmt.Fprintf(w, "%s:%d from %s: %s\n", j.Stream, j.Seq, printable(cmp.Or(j.Terminal, "a terminal")), j.verdict())
 		for _, s := range j.steps {
 			within := ""
@@ -127,6 +130,19 @@ func writeJourneys(out io.Writer, journeys []journey) error {
 		}
 	}
 	return w.Flush()
+}
+
+// doubtReply claims no more than acceptance without the upstream's word, since a
+// quorum replies to a hand-over itself.
+func (j journey) doubtReply() {
+	if slices.ContainsFunc(j.steps, func(s witnessed) bool { return s.by == "upstream" }) {
+		return
+	}
+	for i := range j.steps {
+		if j.steps[i].Stage == trace.Outcome(wire.Replied).String() {
+			j.steps[i].Stage = "accepted"
+		}
+	}
 }
 
 // verdict needs the steps in order.

@@ -24,7 +24,7 @@ func (d *doctor) checkPaths(ctx context.Context) bool {
 	if s.sendErr != nil {
 		d.say(Fault, "network", s.sendErr.Error(), "let this host's firewall and routes pass UDP to that address")
 	}
-	if silent {
+	if silent && !d.cfg.IsQuorum() { // There each peer's own finding names its address.
 		if len(explained) == 0 {
 			d.reportSilence()
 		}

@@ -48,6 +48,18 @@ func Config(t testing.TB) *config.Config {
 	return cfg
 }
 
+// QuorumConfig is Config for a quorum of three.
+func QuorumConfig(t testing.TB) *config.Config {
+	cfg := Config(t)
+	at := cfg.Upstream.Address
+	cfg.Quorum, cfg.Nodes, cfg.Arbiters = config.Quorum{Ack: config.AckDisk, BacklogBytes: 1 << 30}, nil, nil
+	for _, name := range []string{"a", "b", "c"} {
+		at = netip.AddrPortFrom(at.Addr(), at.Port()+2)
+		cfg.Nodes = append(cfg.Nodes, config.Node{Name: name, Address: at, State: t.TempDir()})
+	}
+	return cfg
+}
+
 // Go runs a service until stop is called or the test ends. An error fails the test.
 func Go(t testing.TB, run func(context.Context) error) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())

@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -72,5 +73,23 @@ func TestGroupsStayInScope(t *testing.T) {
 	}
 	if len(seen) < 3900 {
 		t.Errorf("only %d of 4000 groups differ", len(seen))
+	}
+}
+
+func TestQuorumNodesOnOneHostGetTheirOwnPorts(t *testing.T) {
+	nodes, err := ParseNodes([]string{"a=10.0.0.1", "b=10.0.0.1", "c=10.0.0.3:9000"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	path, err := Write(t.TempDir(), Options{Network: "10.0.0.0/24", Upstream: "10.0.0.9:7400", Quorum: nodes})
+	if err != nil {
+		t.Fatal(err)
+	}
+	cfg, err := config.Load(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := fmt.Sprint(cfg.NodeAddresses()); got != "[10.0.0.1:7420 10.0.0.1:7422 10.0.0.3:9000]" || !cfg.IsQuorum() {
+		t.Errorf("the nodes are at %s", got)
 	}
 }
