@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/understudy-ha/understudy/internal/lan"
 )
 
@@ -106,8 +108,11 @@ func (r *rig) startLoad(o loadOptions) *load {
 		cmp.Or(o.size, 64), cmp.Or(o.lines, math.MaxInt), cmp.Or(o.streams, 1), cmp.Or(o.window, 4096)}
 	l := &load{loadOptions: o, r: r, prefix: fmt.Sprintf("load%d ", r.started), done: make(chan struct{})}
 	r.loads, r.started = append(r.loads, l), r.started+1
-	stdin, input, err := os.Pipe()
-	r.must(err)
+	// Unlike os.Pipe's, this end stays non-blocking in the child. Go's runtime polls
+	// a thread that blocks in a read, which in fifty terminals takes a core.
+	var ends [2]int
+	r.must(unix.Pipe2(ends[:], unix.O_NONBLOCK|unix.O_CLOEXEC))
+	stdin, input := os.NewFile(uintptr(ends[0]), "stdin"), os.NewFile(uintptr(ends[1]), "input")
 	defer stdin.Close()
 	cmd := r.Command("publish", "--streams", strconv.Itoa(o.streams), "--window", strconv.Itoa(o.window))
 	cmd.Stdin, cmd.Stdout = stdin, &l.replies
