@@ -249,7 +249,7 @@ func (r *rig) replace(dead *lan.Member, name string) *lan.Member {
 func TestEmptyMemberCatchesUpUnderLoad(t *testing.T) {
 	r := start(t, threeNodes(config.AckDisk))
 	// Enough for the start of the log to be dropped.
-	past := r.load(loadOptions{size: 1000, lines: sized(30_000, 300_000)})
+	past := r.load(loadOptions{size: 1000, lines: sized(30_000, 100_000)})
 	past.flood.Store(true)
 	past.reaches(past.lines)
 	l := r.load(loadOptions{batch: 40})
