@@ -121,6 +121,8 @@ func judgeSeat(n *report.Member, members []report.Seat) string {
 		return fmt.Sprintf("node %s waits for every node in the file, to found the quorum", n.Name)
 	case members[i].Standing != report.Invited && members[i].ID != n.Quorum.ID:
 		return fmt.Sprintf("node %s has lost its state: use `member remove`, then `member add`", n.Name)
+	case n.Quorum.Standing == report.Recovering:
+		return fmt.Sprintf("node %s is recovering from a crash: until it has caught up, its vote counts only if every voter is up", n.Name)
 	case members[i].Standing != report.Voter || n.Quorum.Standing != report.Voter:
 		return fmt.Sprintf("node %s is catching up, and does not vote yet", n.Name)
 	}

@@ -106,7 +106,12 @@ func TestMistakesAreNamed(t *testing.T) {
 		"publish --window 0":               "--window",
 		"publish --count 1 file":           "not both",
 		"publish /nowhere":                 "no such file",
-		"upstream --out /nowhere/out":      "--out",
+		"publish --until sent":             "replied or accepted",
+		"member add d":                     "NAME=HOST",
+		"member add D=10.0.0.4":            "a-z",
+		"member ad":                        `"ad"`,
+		"init . --network lo --upstream 127.0.0.1:1 --quorum a=10.0.0.1,b=10.0.0.2": "three or five",
+		"upstream --out /nowhere/out":                            "--out",
 		"init " + s.dir + " --network lo --upstream 127.0.0.1:1": "overwritten",
 	} {
 		s.want(1, text, strings.Fields(line)...)
@@ -156,6 +161,18 @@ func TestUnwrittenBodyIsNotReplied(t *testing.T) {
 	s.finish(members["upstream"], 1, "no space left")
 }
 
+func TestOutputStartsOnALineOfItsOwn(t *testing.T) {
+	s, out := newSite(t), t.TempDir()+"/out"
+	if err := os.WriteFile(out, []byte("hal"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	s.startCluster("--out", out)
+	s.finish(s.feed("whole\n", "publish"), 0, "whole")
+	if got, err := os.ReadFile(out); string(got) != "hal\nwhole\n" {
+		t.Errorf("the output is %q, %v", got, err)
+	}
+}
+
 func TestOperating(t *testing.T) {
 	s := newSite(t)
 	members := s.startCluster()
@@ -202,11 +219,11 @@ func TestDeathOfTheFirstNodeNeedsNoTimeout(t *testing.T) {
 }
 
 func TestDemo(t *testing.T) {
-	for name, interrupt := range map[string]bool{"to the end": false, "interrupted": true} {
+	for _, name := range []string{"to the end", "interrupted", "quorum"} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
-			p := s.start("demo")
-			if interrupt {
+			p := s.start("demo", "--quorum="+strconv.FormatBool(name == "quorum"))
+			if name == "interrupted" {
 				p.Await("Publishing", patience)
 				p.Signal(syscall.SIGINT)
 				s.finish(p, 1, "interrupt")

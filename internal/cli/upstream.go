@@ -33,7 +33,7 @@ func upstreamCommand() *cobra.Command {
 		}
 		file := os.Stdout
 		if *out != "-" {
-			if file, err = os.OpenFile(*out, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err != nil {
+			if file, err = openOutput(*out, log); err != nil {
 				return fmt.Errorf("--out: %w", err)
 			}
 		}
@@ -43,6 +43,32 @@ func upstreamCommand() *cobra.Command {
 		o.Handler, o.Flush = upstream.Async(r.record), r.flush
 		return errors.Join(upstream.Run(ctx, cfg, o), r.err, file.Close())
 	})
+}
+
+// openOutput opens a file to append lines to. A kill -9 can cut a write short, so
+// it first ends a half line, which would otherwise run into the next.
+func openOutput(path string, log zerolog.Logger) (*os.File, error) {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err == nil && endsMidLine(path) {
+		log.Warn().Str("file", path).Msg("the output ends in half a line; starting a new one")
+		_, err = file.WriteString("\n")
+	}
+	return file, err
+}
+
+func endsMidLine(path string) bool {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	var last [1]byte
+	_, err = file.ReadAt(last[:], info.Size()-1)
+	return err == nil && last[0] != '\n'
 }
 
 func echo(_ context.Context, d *upstream.Delivery, r upstream.Responder) { r.Reply(d.Body) }
@@ -67,7 +93,7 @@ func (r *recorder) record(_ context.Context, d *upstream.Delivery, responder ups
 	}
 	// The writer keeps its first error for flush.
 	if len(d.Body) >= r.out.Available() {
-		_ = r.out.Flush() // So that a crash does not leave half a line.
+		_ = r.out.Flush() // So that a line is not split between two writes.
 	}
 	_, _ = r.out.Write(d.Body)
 	_ = r.out.WriteByte('\n')

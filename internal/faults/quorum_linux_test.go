@@ -205,7 +205,7 @@ func TestBacklogOutlivesItsSenderAndEveryNode(t *testing.T) {
 	r.startNodes()
 	r.startUpstream()
 	r.drains(lines)
-	if node(r.Status(), r.primary).Counters["log_pages_read"] == 0 {
+	if !slices.ContainsFunc(r.settles().Nodes, func(n report.Member) bool { return n.Counters["log_pages_read"] > 0 }) {
 		t.Error("the backlog was not read from the disk")
 	}
 	if killAll(); peak > memoryLimit {
@@ -222,9 +222,12 @@ func TestFullBacklogPushesBack(t *testing.T) {
 	r.reports("the backlog is full, and new requests wait")
 	r.outwait()
 	for _, n := range r.Status().Nodes {
-		if n.Up && n.Quorum.BacklogBytes > r.cfg.Quorum.BacklogBytes+1<<20 || p.Exited() {
-			t.Fatalf("a backlog of %d bytes; publish has exited: %v", n.Quorum.BacklogBytes, p.Exited())
+		if n.Up && n.Quorum.BacklogBytes > r.cfg.Quorum.BacklogBytes+1<<20 {
+			t.Fatalf("a backlog of %d bytes", n.Quorum.BacklogBytes)
 		}
+	}
+	if p.Exited() {
+		t.Fatalf("publish did not wait: %s", p.Stdout())
 	}
 	r.startUpstream()
 	r.summary(p, 0)
@@ -248,13 +251,14 @@ func (r *rig) replace(dead *lan.Member, name string) *lan.Member {
 
 func TestEmptyMemberCatchesUpUnderLoad(t *testing.T) {
 	r := start(t, threeNodes(config.AckDisk))
-	// Enough for the start of the log to be dropped.
 	past := r.load(loadOptions{size: 1000, lines: sized(30_000, 100_000)})
 	past.flood.Store(true)
 	past.reaches(past.lines)
 	l := r.load(loadOptions{batch: 40})
 
-	r.settles()
+	r.noteRoles(r.Await("the start of the log is dropped", func(s report.Cluster) bool {
+		return s.Health == report.OK && !slices.ContainsFunc(s.Nodes, func(n report.Member) bool { return n.Quorum.LogBytes > past.lines*past.size/2 })
+	}))
 	r.backup.Kill()
 	fresh := r.replace(r.backup, "d")
 	s := r.settles()
