@@ -146,22 +146,12 @@ func TestPrimaryInAMinorityAcceptsNothing(t *testing.T) {
 	lan.Eventually(t, patience, "the first line runs", func() bool { return bytes.Contains(r.ran.bytes(), first) })
 
 	r.settles()
-	minority := []*lan.Host{r.primary.Host, r.backup.Host, till}
 	stepsDown := r.logs(r.primary, wire.ReasonMinority.String())
 	old := r.elect(func() {
-		// Frozen, it takes the next lines while it still believes that it leads.
-		r.primary.Freeze()
-		for _, n := range r.Nodes {
-			if !slices.Contains(minority, n.Host) {
-				n.CutTo(minority...)
-				for _, h := range minority {
-					h.CutTo(n.Host)
-				}
-			}
-		}
+		// The next lines come while it still believes that it leads.
+		r.LAN.Partition(r.primary.Host, r.backup.Host, till)
 		_, err = input.WriteString(strings.Repeat("after the cut\n", 100))
 		r.must(err)
-		r.primary.Thaw()
 	})
 	r.must(input.Close())
 	stepsDown()

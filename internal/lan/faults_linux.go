@@ -3,6 +3,7 @@ package lan
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 )
 
@@ -26,6 +27,20 @@ func (h *Host) CutTo(others ...*Host) {
 	for _, o := range others {
 		h.lan.drop(h.from() + o.to())
 	}
+}
+
+// Partition drops everything between these hosts and the rest, all at once.
+func (l *LAN) Partition(side ...*Host) {
+	l.t.Helper()
+	var matches []string
+	for _, h := range side {
+		for _, other := range l.hosts {
+			if !slices.Contains(side, other) {
+				matches = append(matches, h.from()+other.to(), other.from()+h.to())
+			}
+		}
+	}
+	l.drop(matches...)
 }
 
 // Isolate drops everything to and from the host, which keeps its carrier.
