@@ -217,6 +217,9 @@ func (m *Machine) announce() {
 	}
 }
 
+// Applied returns the last entry that the node has acted on.
+func (m *Machine) Applied() (index, term uint64) { return m.applied, m.log.term(m.applied) }
+
 // Counts returns the node's totals.
 func (m *Machine) Counts() Counts {
 	c := m.counts

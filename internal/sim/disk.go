@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"time"
+
 	"github.com/understudy-ha/understudy/internal/journal"
 	"github.com/understudy-ha/understudy/internal/journal/simdisk"
 )
@@ -11,6 +13,7 @@ type volume struct {
 	disk    *simdisk.Disk
 	log     *journal.Log // Nil after a failed write.
 	waiting []journal.Batch
+	stall   time.Duration // Added to each sync.
 }
 
 // open is for a process that has just started.
@@ -40,7 +43,7 @@ func (v *volume) submit(b *journal.Batch, durable func(journal.Number)) {
 		return
 	}
 	w := v.owner.w
-	v.owner.after(w.upTo(w.plan.syncing), func() {
+	v.owner.after(v.stall+w.upTo(w.plan.syncing), func() {
 		if !w.storm {
 			v.disk.Inject(0, 0)
 		}

@@ -22,10 +22,11 @@ const (
 	giveCommand  fault = "give a command"
 	killAll      fault = "kill every node"
 	loseDisk     fault = "lose a disk"
+	strand       fault = "strand entries"
 )
 
 var faults = []fault{killNode, killArbiter, killUpstream, killTerminal, pauseHost, cutOneWay, isolateNode, deafenNode, playBack, giveCommand,
-	killAll, loseDisk}
+	killAll, loseDisk, strand}
 
 const longestFault = 400 * time.Millisecond
 
@@ -50,6 +51,8 @@ func (w *world) strike() {
 		}
 	case loseDisk:
 		w.loseDisk()
+	case strand:
+		w.strand()
 	case killArbiter:
 		if len(w.arbiters) > 0 {
 			w.restart(pick(w, w.arbiters...).host)

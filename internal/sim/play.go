@@ -2,7 +2,6 @@ package sim
 
 import (
 	"fmt"
-	"slices"
 	"time"
 )
 
@@ -41,8 +40,7 @@ func (w *world) play() {
 	w.awaitStablePrimary()
 
 	w.logf("all is mended")
-	// A node that may have lost entries comes back with a new term.
-	swaps, mayElect := w.swaps, slices.ContainsFunc(w.quorum, (*quorumNode).inDoubt)
+	swaps, mayElect := w.swaps, w.termWillRise()
 	w.mend()
 	w.await(time.Second, w.unsettled)
 	w.await(patience, w.disagreement)

@@ -3,6 +3,7 @@ package sim
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/understudy-ha/understudy/config"
@@ -22,9 +23,16 @@ type quorumNode struct {
 	stopping bool
 }
 
+// quorumTruth is what the world knows of a quorum as a whole.
+type quorumTruth struct {
+	committed   map[uint64]uint64 // The terms of entries that a node has applied.
+	amnesia     bool              // A majority has crashed under ack = "memory".
+	replacement *quorumNode       // It has lost its disk, and does not vote again yet.
+}
+
 func (w *world) planQuorum() {
 	p := &w.plan
-	if p.connector || !w.chance(0.25) {
+	if p.connector || !w.chance(0.2) {
 		return
 	}
 	p.quorum, p.named, p.storm = pick(w, 3, 3, 3, 5), false, p.storm+300*time.Millisecond
@@ -37,6 +45,7 @@ func (w *world) planQuorum() {
 
 func (w *world) configureQuorum() {
 	w.cfg.Quorum = config.Quorum{Ack: pick(w, config.AckDisk, config.AckMemory), BacklogBytes: pick(w, 16<<10, 1<<30)}
+	w.committed = map[uint64]uint64{}
 	w.cfg.Upstream.Address, w.cfg.Nodes, w.cfg.Arbiters = address(0), nil, nil
 	for i := range w.plan.quorum {
 		w.cfg.Nodes = append(w.cfg.Nodes, config.Node{Name: string(rune('a' + i)), Address: address(1 + i)})
@@ -102,6 +111,7 @@ func (w *world) noteCrash() {
 		}
 	}
 	if 2*doubtful > len(w.quorum) {
+		w.amnesia = true
 		w.mark("a majority lost its memory")
 		for _, a := range w.ledger {
 			a.mayBeDropped = a.handOver
@@ -116,6 +126,11 @@ func (n *quorumNode) Advance(now mono.Time) mono.Time {
 	if err := m.Err(); err != nil {
 		w.fail("%s cannot go on: %v", n.name, err)
 	}
+	index, term := m.Applied()
+	if was, known := w.committed[index]; known && was != term && !w.amnesia {
+		w.fail("%s applied entry %d of term %d, where one of term %d was committed", n.name, index, term, was)
+	}
+	w.committed[index] = term
 	n.submit(m.Batch(), m.Durable)
 	if page := m.NextPage(); page != nil {
 		n.after(w.upTo(w.plan.syncing), func() { n.read(page) })
@@ -154,6 +169,30 @@ func (n *quorumNode) stop() {
 	}
 }
 
+// strand leaves the newest entries with the leader alone: one follower misses
+// them, and the other crashes just after it has acknowledged them, if it does
+// so without waiting for its slow disk.
+func (w *world) strand() {
+	i := slices.IndexFunc(w.quorum, func(n *quorumNode) bool { return n.up && n.quorum.Primary() })
+	if i < 0 || len(w.quorum) != 3 {
+		return
+	}
+	leader, holder := w.quorum[i], w.quorum[(i+1)%3]
+	mend := w.network.cut(leader.host, w.quorum[(i+2)%3].host, everything)
+	holder.stall = 60 * time.Millisecond
+	for _, t := range w.terminals {
+		t.after(0, func() { pick(w, t.users...).want(1) })
+	}
+	w.after(w.upTo(holder.stall), func() {
+		holder.stall = 0
+		if mend(); w.storm && w.mayCrash() {
+			w.cutOff(leader.host, controlOnly, true)
+			holder.kill(true)
+			holder.host.start()
+		}
+	})
+}
+
 // unseated says what keeps the quorum from its full strength.
 func (w *world) unseated() string {
 	for _, n := range w.quorum {
@@ -185,6 +224,22 @@ func (w *world) damageMinority() {
 			}
 		}
 	}
+}
+
+// termWillRise reports whether a node that is away will bring a later term back,
+// as after a handover that it was cut off in, or a crash that left it in doubt.
+func (w *world) termWillRise() bool {
+	var leading, highest uint64
+	for _, n := range w.quorum {
+		term := n.status().Epoch
+		if n.up && n.quorum.Primary() {
+			leading = term
+		} else if n.inDoubt() {
+			term++
+		}
+		highest = max(highest, term)
+	}
+	return highest > leading
 }
 
 // disagreement is for when all is quiet: every node must have come to the same state.

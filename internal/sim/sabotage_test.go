@@ -53,6 +53,14 @@ var sabotages = []struct{ rule, file, old, new string }{
 		"to != nil && m.offerAge > 2*m.Timeout()+2", "false"},
 	{"a backup that hears a primary refuses an offer", "internal/core/node/role.go",
 		"case m.quiet > m.Timeout():", "default:"},
+	{"an entry counts as held only once it is synced", "internal/quorum/consensus.go",
+		"kind == pb.MsgAppResp && l.hard.memory &&", "kind == pb.MsgAppResp &&"},
+	{"the vote of a node that may have lost entries does not count", "internal/quorum/election.go",
+		"vote.Context = []byte(doubtfulGrant)", ""},
+	{"a quorum flags what an upstream may have run", "internal/quorum/courier.go",
+		"q.Redelivered = true", ""},
+	{"a quorum commits a rejection before it tells of it", "internal/quorum/state.go",
+		"st.finish(s, s.settled)", ""},
 }
 
 func TestSabotageIsNoticed(t *testing.T) {

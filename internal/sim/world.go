@@ -20,6 +20,9 @@ import (
 	"github.com/understudy-ha/understudy/internal/seal"
 )
 
+// maxEvents is far above what a sound run takes.
+const maxEvents = 5_000_000
+
 // Result is what a run did.
 type Result struct {
 	Marks  map[string]int // How often each rare thing happened.
@@ -36,7 +39,7 @@ type world struct {
 
 	now    mono.Time
 	agenda agenda
-	serial uint64
+	serial uint64 // Of the last event.
 	storm  bool
 
 	hosts     []*host
@@ -50,8 +53,7 @@ type world struct {
 	operators *operators
 	ledger    ledger
 	swaps     int
-	// replacement is a quorum's node that has lost its disk, until it votes again.
-	replacement *quorumNode
+	quorumTruth
 
 	Result
 }
@@ -119,7 +121,9 @@ func (*agenda) Push(any) {}
 func (*agenda) Pop() any { return nil }
 
 func (w *world) schedule(e event) {
-	w.serial++
+	if w.serial++; w.serial > maxEvents {
+		w.fail("the traffic does not die down")
+	}
 	e.serial = w.serial
 	w.agenda = append(w.agenda, e)
 	heap.Fix(&w.agenda, len(w.agenda)-1)

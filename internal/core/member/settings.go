@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/settings"
 )
@@ -48,8 +47,8 @@ func (m *Member) Set(now mono.Time, wall time.Time, key, value string) (settings
 }
 
 func (m *Member) mayDrain(node string) error {
-	nodes := m.Config.Nodes
-	if !slices.ContainsFunc(nodes, func(n config.Node) bool { return n.Name == node }) {
+	nodes := m.peers[:m.voters-len(m.Config.Arbiters)]
+	if !slices.ContainsFunc(nodes, func(n Peer) bool { return n.Name == node }) {
 		return fmt.Errorf("no node is named %q", node)
 	}
 	for _, n := range nodes {
