@@ -36,11 +36,10 @@ func (a Acked) Answers() Seq { return a.Outcomes + a.Events }
 // A Subject is what every segment of a stream repeats, so that a node can take
 // the stream up from any one of them.
 type Subject struct {
-	Stream   StreamID
-	Ticket   Ticket
-	Acked    Acked
-	Accepted Seq  // From a quorum: it will deliver the requests up to here.
-	Turn     Turn // Towards a connector; zero until the first roll call.
+	Stream StreamID
+	Ticket Ticket
+	Acked  Acked
+	Turn   Turn // Towards a connector; zero until the first roll call.
 }
 
 // MaxSpans bounds the spans in a receipt.
@@ -68,7 +67,6 @@ const (
 	flagReceipt
 	flagFull
 	flagFragment
-	flagAccepted
 	flagTurn
 )
 
@@ -94,14 +92,11 @@ type Segment struct {
 func (s *Segment) AppendHead(b []byte) []byte {
 	b = append(b, flag(s.Poll, flagPoll)|flag(s.HasReceipt, flagReceipt)|
 		flag(s.HasReceipt && s.Receipt.Full, flagFull)|
-		flag(s.IsFragment, flagFragment)|flag(s.Accepted > 0, flagAccepted)|flag(s.Turn > 0, flagTurn))
+		flag(s.IsFragment, flagFragment)|flag(s.Turn > 0, flagTurn))
 	b = append(b, s.Stream[:]...)
 	b = s.Ticket.AppendTo(b)
 	b = AppendUvarint(b, s.Acked.Outcomes)
 	b = AppendUvarint(b, s.Acked.Events)
-	if s.Accepted > 0 {
-		b = AppendUvarint(b, s.Accepted)
-	}
 	if s.Turn > 0 {
 		b = AppendUvarint(b, s.Turn)
 	}
@@ -138,10 +133,6 @@ func (s *Segment) Decode(body []byte) bool {
 	r.Fill(s.Stream[:])
 	s.Ticket = r.Ticket()
 	s.Acked = Acked{Outcomes: r.Seq(), Events: r.Seq()}
-	s.Accepted = 0
-	if flags&flagAccepted != 0 {
-		s.Accepted = r.Seq()
-	}
 	if s.Turn = 0; flags&flagTurn != 0 {
 		s.Turn = Turn(r.Uvarint())
 	}
