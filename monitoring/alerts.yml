@@ -76,6 +76,12 @@ groups:
         labels: {severity: ticket}
         annotations: {summary: "The queues of {{ $labels.member }} are near the point where they push back."}
 
+      - alert: UnderstudyBacklogFilling
+        expr: max by (cluster_id) (understudy_backlog_bytes / understudy_backlog_bytes_limit) > 0.5
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "The backlog of cluster {{ $labels.cluster_id }} is over half of its cap."}
+
       - alert: UnderstudyBadDatagrams
         expr: rate(understudy_dropped_total{reason=~"unknown_key|forged|other_cluster"}[5m]) > 0
         for: 10m

@@ -57,6 +57,10 @@ tests:
       - {series: 'understudy_key_rotating{cluster_id="7",member="a",key="data"}', values: 1x1500}
       - {series: 'understudy_hook_ok{cluster_id="7",member="a"}', values: 0x1500}
       - {series: 'understudy_store_ok{cluster_id="7",member="a"}', values: 0x1500}
+      - {series: 'understudy_backlog_bytes{cluster_id="7",member="a"}', values: 60x1500}
+      - {series: 'understudy_backlog_bytes_limit{cluster_id="7",member="a"}', values: 100x1500}
+      - {series: 'understudy_backlog_bytes{cluster_id="8",member="a"}', values: 10x1500}
+      - {series: 'understudy_backlog_bytes_limit{cluster_id="8",member="a"}', values: 100x1500}
       - {series: 'understudy_role{cluster_id="8",member="a",role="primary"}', values: 1x1500}
       - {series: 'understudy_role{cluster_id="8",member="b",role="primary"}', values: 0x1500}
       - {series: 'understudy_upstream_up{cluster_id="8",member="a"}', values: 1x1500}
@@ -81,6 +85,7 @@ tests:
           - {labels: '{alertname="UnderstudyFlapping",cluster_id="7"}', value: 1}
           - {labels: '{alertname="UnderstudySocketOverflow",cluster_id="7"}', value: 1}
           - {labels: '{alertname="UnderstudyQueuesFull",cluster_id="7"}', value: 1}
+          - {labels: '{alertname="UnderstudyBacklogFilling",cluster_id="7"}', value: 1}
           - {labels: '{alertname="UnderstudyBadDatagrams",cluster_id="7"}', value: 1}
           - {labels: '{alertname="UnderstudyRotationUnfinished",cluster_id="7"}', value: 1}
           - {labels: '{alertname="UnderstudyHookFailed",cluster_id="7"}', value: 1}

@@ -87,8 +87,10 @@ func (r *Ring) Set(seq wire.Seq, head, body []byte) {
 
 func (s *slot) fill(head, body []byte) {
 	item := s.bytes()
-	for i, b := range head { // Nearly always one byte, for which copy is slow.
-		item[i] = b
+	if len(head) == 1 { // Nearly always, and copy is slow for that.
+		item[0] = head[0]
+	} else {
+		copy(item, head)
 	}
 	copy(item[len(head):], body)
 }

@@ -4,32 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	core "github.com/understudy-ha/understudy/internal/core/terminal"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
-	"github.com/understudy-ha/understudy/queues"
 )
-
-// A Request is a body with the options that it may carry.
-type Request struct {
-	Body []byte
-	// Key is the caller's own name for the request, which the handler sees.
-	Key string
-	// Deadline, if set, makes the upstream reject the request rather than start it
-	// late. It is judged by the upstream's clock.
-	Deadline time.Time
-}
-
-func (r *Request) encode(key []byte) wire.Request {
-	q := wire.Request{Body: r.Body, Key: append(key[:0], r.Key...)}
-	if !r.Deadline.IsZero() {
-		// Sub saturates where UnixNano would wrap, and zero means none.
-		q.Deadline = max(int64(r.Deadline.Sub(time.Unix(0, 0))), 1)
-	}
-	return q
-}
 
 // Kind says what a [Result] is.
 type Kind uint8
@@ -67,7 +46,6 @@ type Stream struct {
 	core    *core.Stream
 	lent    bool // The caller may hold bodies from Recv.
 	senders int  // Waiting for room.
-	key     []byte
 }
 
 // Open starts a stream. It waits for the upstream's answer, through a failover
@@ -163,23 +141,23 @@ func (s *Stream) ID() string { return s.core.ID().String() }
 // matches [ErrNotSent]: none was sent. Room comes only from receiving, so a
 // program that sends more than a window must receive at the same time.
 func (s *Stream) Send(ctx context.Context, bodies ...[]byte) (first uint64, err error) {
-	return s.send(ctx, len(bodies), func(i int) Request { return Request{Body: bodies[i]} })
+	return s.send(ctx, &batch{bodies: bodies})
 }
 
 // SendRequests is [Stream.Send] for requests with options.
 func (s *Stream) SendRequests(ctx context.Context, requests ...Request) (first uint64, err error) {
-	return s.send(ctx, len(requests), func(i int) Request { return requests[i] })
+	return s.send(ctx, &batch{requests: requests})
 }
 
-func (s *Stream) send(ctx context.Context, count int, request func(int) Request) (first uint64, err error) {
+func (s *Stream) send(ctx context.Context, b *batch) (first uint64, err error) {
 	c := s.client
-	bytes, err := c.measure(count, request)
+	bytes, err := b.measure(c.window)
 	if err == nil {
 		err = ctx.Err()
 	}
 	c.loop.Lock()
 	for err == nil {
-		if err = s.failure(); err != nil || s.core.Fits(count, bytes) {
+		if err = s.failure(); err != nil || s.core.Fits(b.count(), bytes) {
 			break
 		}
 		s.senders++
@@ -195,12 +173,7 @@ func (s *Stream) send(ctx context.Context, count int, request func(int) Request)
 	}
 	alone := c.machine.Idle()
 	first = uint64(s.core.NextSeq())
-	for i := range count {
-		r := request(i)
-		q := r.encode(s.key)
-		s.key = q.Key
-		s.core.Send(&q)
-	}
+	b.sendOn(s.core)
 	c.loop.Unlock()
 	// A lone request goes at once. Behind others it is left to the loop, which by
 	// the time it runs has more to fill a datagram with.
@@ -210,23 +183,6 @@ func (s *Stream) send(ctx context.Context, count int, request func(int) Request)
 		c.loop.Kick()
 	}
 	return first, nil
-}
-
-func (c *Client) measure(count int, request func(int) Request) (bytes int, err error) {
-	for i := range count {
-		r := request(i)
-		if len(r.Body) > MaxBody {
-			return 0, fmt.Errorf("%w: a body of %d bytes; the limit is %d", ErrTooLarge, len(r.Body), MaxBody)
-		}
-		if len(r.Key) > MaxKey {
-			return 0, fmt.Errorf("%w: a key of %d bytes; the limit is %d", ErrTooLarge, len(r.Key), MaxKey)
-		}
-		bytes += len(r.Body) + len(r.Key)
-	}
-	if count > c.window || bytes > queues.WindowBytes {
-		return 0, fmt.Errorf("%w: %d requests of %d bytes at once; the window holds %d, of %d bytes", ErrTooLarge, count, bytes, c.window, queues.WindowBytes)
-	}
-	return bytes, nil
 }
 
 // Recv waits for the next results, fills results with as many as have come, and

@@ -120,12 +120,14 @@ func (s *service) Advance(now mono.Time) mono.Time {
 		return s.awaitRival(now)
 	}
 	s.noteSyncs(now)
+	// Asks come after the turn's sends, or a status would show all that has just arrived as pending.
+	next := s.part.Advance(now)
 	for m.Asks.Len() > 0 {
 		if ask := m.Asks.Pop(); !s.handleSettings(now, ask) {
 			s.answer(ask, s.handle(ask))
 		}
+		next = now
 	}
-	next := s.part.Advance(now)
 	s.flushStore()
 	for m.Events.Len() > 0 {
 		s.record(m.Events.Pop())
