@@ -51,7 +51,9 @@ func (r *routing) note(datagrams []wire.Datagram) {
 	defer r.Unlock()
 	now := mono.Now()
 	for i := range datagrams {
-		if d := &datagrams[i]; i == 0 || d.Sender != datagrams[i-1].Sender {
+		// Of a row from one sender and place, the newest says it all.
+		d := &datagrams[i]
+		if next := datagrams[i+1:]; len(next) == 0 || next[0].Sender != d.Sender || next[0].Source != d.Source || next[0].Counter < d.Counter {
 			r.Note(now, d)
 		}
 	}

@@ -2,7 +2,7 @@
 // The real loop and the simulator share it.
 //
 // A party answers from the socket that it was addressed on, so the way to a
-// process is wherever its last authentic datagram came from.
+// process is wherever its newest authentic datagram came from.
 package unicast
 
 import (
@@ -44,8 +44,9 @@ func Listening(node netip.AddrPort, a wire.Audience) netip.AddrPort {
 }
 
 type sighting struct {
-	source netip.AddrPort
-	at     mono.Time
+	source  netip.AddrPort
+	at      mono.Time
+	counter uint64
 }
 
 // A Book is one process's knowledge of where the others are.
@@ -67,9 +68,12 @@ func NewBook(cfg *config.Config, self netip.AddrPort) *Book {
 	return b
 }
 
-// Note remembers where an authentic datagram came from.
+// Note remembers where an authentic datagram came from, unless it is an old one:
+// anybody can send a recording, from anywhere.
 func (b *Book) Note(now mono.Time, d *wire.Datagram) {
-	b.heard[Reverse(d.Audience)][d.Sender.Address()] = sighting{d.Source, now}
+	if heard, from := b.heard[Reverse(d.Audience)], d.Sender.Address(); d.Counter > heard[from].counter {
+		heard[from] = sighting{d.Source, now, d.Counter}
+	}
 	if now >= b.sweepAt {
 		b.sweepAt = now.Add(forget)
 		for _, heard := range b.heard {
