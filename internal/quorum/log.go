@@ -38,6 +38,7 @@ type log struct {
 
 	added, synced progress
 	syncing       queues.FIFO[progress]
+	stalled       int // Beats for which something has waited for the disk, and nothing was synced.
 	// The last batches with a term, a vote or a snapshot, and with those or a firm entry.
 	voted, firm journal.Number
 
@@ -75,7 +76,7 @@ func (l *log) write(record []byte) journal.Position {
 
 func (l *log) durable(n journal.Number) {
 	for l.syncing.Len() > 0 && l.syncing.At(0).batch <= n {
-		l.synced = l.syncing.Pop()
+		l.synced, l.stalled = l.syncing.Pop(), 0
 	}
 }
 

@@ -19,6 +19,8 @@ const (
 	defaultSpan = 8 << 20
 	// A new primary tells every terminal so each beat at first, in case some are lost.
 	eagerBeacons = 10
+	// soughtFor is how long a terminal's seek counts. It outlasts the loss of one.
+	soughtFor = 500 * time.Millisecond
 )
 
 // Options are what a node is started with.
@@ -54,15 +56,17 @@ type Machine struct {
 	transport
 	role
 
-	now      mono.Time
-	beat     standing
-	urgent   bool // The next announcement should not wait for a beat.
-	silence  int  // Beats since the upstream answered.
-	echo     wire.Challenge
-	counts   Counts
-	err      error
-	onRecord func(*member.Peer, wire.Kind, []byte)
-	segment  wire.Segment
+	now         mono.Time
+	beat        standing
+	urgent      bool // The next announcement should not wait for a beat.
+	silence     int  // Beats since the upstream answered.
+	echo        wire.Challenge
+	soughtUntil mono.Time
+	hearsay     roster // Members that others have named, and the log has not.
+	counts      Counts
+	err         error
+	onRecord    func(*member.Peer, wire.Kind, []byte)
+	segment     wire.Segment
 }
 
 // New returns a node that has yet to Recover.
@@ -111,6 +115,7 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 		case kind == wire.KindReport:
 			m.onReport(body)
 		case kind == wire.KindSeek:
+			m.soughtUntil = now.Add(soughtFor)
 			m.Send(toTerminal(d.Sender.Address()), wire.KindRoster, m.Roster)
 			m.beacon(d.Sender.Address())
 		case m.Primary():
@@ -188,7 +193,11 @@ func (m *Machine) onBeat() {
 	if m.silence++; m.silence > m.Config.Failover.BackupMisses {
 		m.setUpstream(false)
 	}
+	if m.log.syncing.Len() > 0 {
+		m.log.stalled++
+	}
 	m.found()
+	m.gatherHearsay()
 	m.sweepPeers()
 	m.compact()
 	if m.Primary() {
@@ -205,7 +214,8 @@ func (m *Machine) announce() {
 	m.urgent = false
 	b, l := &m.beat, &m.log
 	b.era, b.term, b.primary = m.state.era, l.hard.term, m.Primary()
-	b.ready = !m.drained && !m.stopping && m.Standing() == report.Voter
+	b.ready = !m.drained && !m.stopping && !m.diskHangs() && m.Standing() == report.Voter
+	b.sought, b.mentioned = m.now < m.soughtUntil, m.mention()
 	m.Hello()
 	if l.synced.batch > 0 { // Until then, a restart could give us another id.
 		b.id = l.hard.id

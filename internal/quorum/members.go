@@ -52,9 +52,13 @@ func (m *Machine) onRoster() {
 	for _, n := range m.Config.Nodes {
 		others = append(others, n.Name)
 	}
-	if len(voters) > 0 {
-		m.SetMembers(voters, others)
+	if len(voters) == 0 { // Without a log, the file stands.
+		voters, others = others, nil
 	}
+	for _, s := range m.hearsay {
+		others, addresses = append(others, s.name), append(addresses, s.address)
+	}
+	m.SetMembers(voters, others)
 	*m.Roster = addresses
 }
 

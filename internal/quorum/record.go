@@ -73,18 +73,21 @@ type standing struct {
 	upstream      bool        // The upstream answers it.
 	reason        wire.Reason // Why it is primary, or why it hands over.
 	handover      bool
+	sought        bool   // A terminal has reached it lately.
+	mentioned     roster // One member, or none.
 }
 
 // AppendTo encodes s.
 func (s *standing) AppendTo(b []byte) []byte {
 	b = wire.AppendUvarint(wire.AppendUvarint(wire.AppendUvarint(b, s.id), s.era), s.term)
 	b = wire.AppendBool(wire.AppendBool(wire.AppendBool(b, s.primary), s.ready), s.upstream)
-	return wire.AppendBool(append(b, byte(s.reason)), s.handover)
+	return s.mentioned.appendTo(wire.AppendBool(wire.AppendBool(append(b, byte(s.reason)), s.handover), s.sought))
 }
 
 func (s *standing) decode(body []byte) bool {
 	r := wire.Read(body)
 	*s = standing{id: r.Uvarint(), era: r.Uvarint(), term: r.Uvarint(),
-		primary: r.Bool(), ready: r.Bool(), upstream: r.Bool(), reason: wire.Reason(r.Byte()), handover: r.Bool()}
+		primary: r.Bool(), ready: r.Bool(), upstream: r.Bool(), reason: wire.Reason(r.Byte()), handover: r.Bool(),
+		sought: r.Bool(), mentioned: readRoster(&r)}
 	return r.OK()
 }

@@ -21,6 +21,7 @@ type role struct {
 	latest  uint64      // The highest term known to have had a primary.
 	reason  wire.Reason // That its primary gave for handing over.
 	cutOff  int         // Beats for which a follower has reached the upstream, and we have not.
+	deaf    int         // And for which terminals have reached a follower, and none has reached us.
 	behind  bool        // It may still lack some settings.
 	drained bool
 
@@ -71,7 +72,7 @@ func (m *Machine) takeOffice() {
 	}
 	m.office = new(office)
 	m.office.open(m)
-	m.latest, m.tenure, m.behind, m.changedAt, m.movedAt = m.log.hard.term, 0, true, m.applied, 0
+	m.latest, m.tenure, m.behind, m.changedAt, m.movedAt, m.deaf = m.log.hard.term, 0, true, m.applied, 0, 0
 	m.announceRole(cmp.Or(m.reason, wire.ReasonVacant))
 	m.reason = wire.ReasonVacant
 }
@@ -96,19 +97,34 @@ func (m *Machine) announceRole(why wire.Reason) {
 	m.Events.Push(report.Event{Kind: report.KindRole, Member: m.Name, Role: m.Role(), Epoch: m.latest, Reason: why.String()})
 }
 
-// successor returns the fit voter with the most of the log, or nil.
+// successor returns the fit voter that is best placed to serve, or nil.
 func (m *Machine) successor() (best *peer) {
 	for _, s := range m.state.roster {
 		p := m.live(s.id)
 		if p == nil || !s.voter || !p.ready || !m.Live(m.Peer(p.name)) || m.beat.upstream && !p.upstream {
 			continue
 		}
-		if best == nil || p.upstream && !best.upstream || p.upstream == best.upstream && m.match(p.id) > m.match(best.id) {
+		if best == nil || cmp.Or(p.reach()-best.reach(), cmp.Compare(m.match(p.id), m.match(best.id))) > 0 {
 			best = p
 		}
 	}
 	return best
 }
+
+// reach ranks a node by who can talk to it. The upstream counts for more than terminals.
+func (s *standing) reach() (rank int) {
+	if s.upstream {
+		rank += 2
+	}
+	if s.sought {
+		rank++
+	}
+	return rank
+}
+
+// diskHangs reports whether the disk has stopped answering. A leader would go on
+// beating, but soon take no more requests.
+func (m *Machine) diskHangs() bool { return m.log.stalled > 5*m.Config.Failover.BackupMisses }
 
 func (m *Machine) handOver(why wire.Reason) error {
 	next := m.successor()
@@ -118,7 +134,7 @@ func (m *Machine) handOver(why wire.Reason) error {
 	case m.beat.handover:
 		return nil
 	case next == nil:
-		return errors.New("no other voter is ready: each is down, drained, recovering or cut off from the upstream")
+		return errors.New("no other voter is ready: each is down, drained, recovering, waiting for its disk or cut off from the upstream")
 	}
 	m.raft.TransferLeader(next.id)
 	m.beat.handover, m.beat.reason, m.urgent = true, why, true
@@ -133,10 +149,12 @@ func (m *Machine) reviewRole() {
 		m.tenure = 0
 		return
 	}
-	if m.cutOff++; m.beat.upstream {
+	next := m.successor()
+	if m.cutOff++; m.beat.upstream || next == nil || !next.upstream {
 		m.cutOff = 0
-	} else if next := m.successor(); next == nil || !next.upstream {
-		m.cutOff = 0
+	}
+	if m.deaf++; m.beat.sought || next == nil || !next.sought {
+		m.deaf = 0
 	}
 	// A handover stops new requests while it lasts, so one that failed is not retried at once.
 	switch patience := m.Config.Failover.BackupMisses; {
@@ -145,6 +163,10 @@ func (m *Machine) reviewRole() {
 		_ = m.handOver(wire.ReasonDrained)
 	case m.cutOff > m.Timeout():
 		_ = m.handOver(wire.ReasonUpstream)
+	case m.diskHangs():
+		_ = m.handOver(wire.ReasonDisk)
+	case m.beats(m.deaf-m.Timeout()) > soughtFor: // Longer than one stray seek would count.
+		_ = m.handOver(wire.ReasonDeafToRequests)
 	}
 }
 

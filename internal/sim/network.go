@@ -39,7 +39,7 @@ type network struct {
 }
 
 func (n *network) init(w *world) {
-	n.w = w
+	n.w, n.paths = w, nil
 	for range w.hosts {
 		n.paths = append(n.paths, make([]path, len(w.hosts)))
 	}

@@ -81,7 +81,14 @@ func (w *world) build() {
 	p.replacing = p.quorum > 0 && !operated && w.chance(0.4) // The checks of settings assume that disks last.
 	w.configure()
 	w.logf("%+v\n%+v", *p, *w.cfg)
+	if w.populate(); operated {
+		w.operators = newOperators(w)
+	}
+}
 
+// populate makes the hosts and the network between them.
+func (w *world) populate() {
+	p := &w.plan
 	w.upstream = newUpstream(w)
 	for _, n := range w.cfg.Nodes {
 		if p.quorum > 0 {
@@ -95,9 +102,6 @@ func (w *world) build() {
 	}
 	for i := range p.terminals {
 		w.terminals = append(w.terminals, newTerminal(w, fmt.Sprint("t", i)))
-	}
-	if operated {
-		w.operators = newOperators(w)
 	}
 	w.network.init(w)
 }

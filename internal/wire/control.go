@@ -141,6 +141,7 @@ const (
 	ReasonPromoted
 	ReasonSuperseded
 	ReasonMinority
+	ReasonDisk
 )
 
 var reasons = [...]string{
@@ -157,6 +158,7 @@ var reasons = [...]string{
 	ReasonPromoted:       "an operator promoted it",
 	ReasonSuperseded:     "a higher epoch is in use",
 	ReasonMinority:       "it lost touch with the majority",
+	ReasonDisk:           "the primary's disk did not answer",
 }
 
 func (r Reason) String() string {

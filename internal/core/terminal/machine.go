@@ -46,6 +46,7 @@ type Machine struct {
 	upstream   bool      // As the last beacon had it.
 
 	seekAt mono.Time
+	leader wire.Sender // Of a quorum: the sender of the last beacon.
 
 	segment wire.Segment
 	notice  wire.Notice
@@ -105,7 +106,7 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 				m.onBeacon(now, d.Sender, b)
 			}
 		case wire.KindRoster:
-			m.onRoster(body)
+			m.onRoster(now, d.Sender, body)
 		default:
 		}
 	}

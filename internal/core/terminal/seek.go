@@ -1,8 +1,11 @@
 package terminal
 
 import (
+	"net/netip"
+	"slices"
 	"time"
 
+	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -29,12 +32,22 @@ func (m *Machine) seek(now mono.Time) mono.Time {
 
 // aim sends segments to the leader alone, and reports whether that is a new one.
 func (m *Machine) aim(leader wire.Sender) bool {
+	m.leader = leader
 	return m.env.Config.IsQuorum() && m.path.Aim(leader.Address())
 }
 
-func (m *Machine) onRoster(body []byte) {
+// onRoster lets only the leader take nodes off the list. Any other may be new,
+// behind or removed, and a node that is not sought is never heard again.
+func (m *Machine) onRoster(now mono.Time, from wire.Sender, body []byte) {
+	const most = 4 * config.MaxNodes
 	var roster wire.Roster
-	if roster.Decode(body) {
+	switch known := *m.env.Roster; {
+	case !roster.Decode(body):
+	case now >= m.heardUntil:
+		others := slices.DeleteFunc(slices.Clone(known), func(a netip.AddrPort) bool { return slices.Contains(roster, a) })
+		roster = append(roster, others...)
+		*m.env.Roster = roster[:min(len(roster), most)]
+	case from == m.leader:
 		*m.env.Roster = roster
 	}
 }

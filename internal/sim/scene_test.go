@@ -1,0 +1,147 @@
+package sim
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// scene plays faults that last too long, or need too much staging, for a storm.
+// The script gets a founded quorum on a sound network, under each ack, and must
+// leave it able to serve.
+func scene(t *testing.T, nodes int, script func(w *world)) {
+	t.Helper()
+	for _, ack := range []config.Ack{config.AckDisk, config.AckMemory} {
+		t.Run(string(ack), func(t *testing.T) {
+			w := &world{rand: rand.New(rand.NewPCG(1, 1)), Result: Result{Marks: map[string]int{}}}
+			defer func() {
+				if p := recover(); p != nil {
+					t.Fatalf("at %v: %v", time.Duration(w.now), p)
+				}
+			}()
+			w.plan = plan{quorum: nodes, terminals: 1, streams: 1, window: 64, largest: 200, inbox: 4000,
+				delay: 500 * time.Microsecond, syncing: time.Millisecond}
+			w.configure()
+			w.cfg.Quorum = config.Quorum{Ack: ack, BacklogBytes: 1 << 30}
+			w.cfg.Network.MTU, w.cfg.Upstream.StreamTimeout = 9000, time.Minute
+			w.cfg.Limits = config.Limits{Streams: 1000, QueueBytes: 256 << 20}
+			w.populate()
+			w.mend()
+			w.await(patience, w.unseated)
+			w.awaitStablePrimary()
+			script(w)
+			w.terminals[0].finish()
+			w.await(5*time.Second, w.unfinished)
+			w.awaitStablePrimary()
+		})
+	}
+}
+
+func (w *world) leader() *quorumNode {
+	return w.quorum[slices.IndexFunc(w.quorum, func(n *quorumNode) bool { return n.up && n.quorum.Primary() })]
+}
+
+// restartWith starts a process from a file that names only the given nodes.
+func (h *host) restartWith(nodes ...config.Node) {
+	shared, own := h.w.cfg, *h.w.cfg
+	own.Nodes, h.w.cfg = nodes, &own
+	h.kill(false)
+	h.start()
+	h.w.cfg = shared
+}
+
+func TestALeaderThatNoTerminalReachesHandsOver(t *testing.T) {
+	scene(t, 3, func(w *world) { w.network.cut(w.terminals[0].host, w.leader().host, everything) })
+}
+
+func TestALeaderStaysWhileSomeTerminalReachesIt(t *testing.T) {
+	scene(t, 3, func(w *world) {
+		stray, swaps := newTerminal(w, "stray"), w.swaps
+		w.network.init(w)
+		w.network.cut(stray.host, w.leader().host, everything)
+		stray.start()
+		w.pass(3 * time.Second)
+		stray.kill(false)
+		w.terminals[0].kill(false)
+		if w.pass(3 * time.Second); w.swaps != swaps {
+			w.fail("the roles swapped")
+		}
+		w.terminals[0].start()
+	})
+}
+
+func TestALeaderWhoseDiskHangsHandsOver(t *testing.T) {
+	scene(t, 3, func(w *world) {
+		w.leader().stall = time.Hour
+		u := w.terminals[0].users[0]
+		for range 40 << 20 / wire.MaxBody { // More than a node runs ahead of its disk.
+			u.backlog = append(u.backlog, noise[:wire.MaxBody])
+		}
+	})
+}
+
+func TestATerminalKeepsTheNodesThatItHasLearned(t *testing.T) {
+	scene(t, 5, func(w *world) {
+		w.terminals[0].restartWith(w.cfg.Nodes[0])
+		w.pass(time.Second)
+		w.quorum[0].kill(false)
+		empty := w.quorum[1] // It knows of no members.
+		empty.kill(false)
+		empty.disk = nil
+		empty.host.start()
+		w.pass(5 * time.Second)
+	})
+}
+
+func TestANodeLearnsOfALeaderThatItsFileLacks(t *testing.T) {
+	scene(t, 3, func(w *world) {
+		leader := w.leader()
+		w.addQuorumNode("d")
+		w.network.init(w)
+		d := w.quorum[3]
+		seat := config.Node{Name: d.name, Address: d.node}
+		d.restartWith(append(slices.DeleteFunc(slices.Clone(w.cfg.Nodes), func(n config.Node) bool { return n.Name == leader.name }), seat)...)
+		if err := leader.quorum.AddMember(seat); err != nil {
+			w.fail("%v", err)
+		}
+		w.await(5*time.Second, w.unseated)
+	})
+}
+
+func TestANodeThatWasAwayLearnsOfANewLeader(t *testing.T) {
+	scene(t, 3, func(w *world) {
+		leader := w.leader()
+		away := w.quorum[(slices.Index(w.quorum, leader)+1)%3]
+		away.kill(false)
+		w.addQuorumNode("d")
+		w.network.init(w)
+		d := w.quorum[3]
+		seat := config.Node{Name: d.name, Address: d.node}
+		d.restartWith(append(slices.Clone(w.cfg.Nodes), seat)...)
+		if err := leader.quorum.AddMember(seat); err != nil {
+			w.fail("%v", err)
+		}
+		for _, n := range w.quorum[:3] { // So that d is the one fit to lead.
+			w.network.cut(n.host, w.upstream.host, everything)
+		}
+		w.await(patience, func() string {
+			if !d.quorum.Primary() {
+				return "d does not lead"
+			}
+			return ""
+		})
+		w.network.mend()
+		away.host.start()
+		w.await(5*time.Second, func() string {
+			if seats := away.status().Quorum.Members; len(seats) != 4 {
+				return fmt.Sprint(away.name, " has the seats ", seats)
+			}
+			return ""
+		})
+	})
+}
