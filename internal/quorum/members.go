@@ -138,7 +138,7 @@ func (m *Machine) advanceMembers() {
 		}
 		next, kind := slices.Clone(m.state.roster), pb.ConfChangeAddNode
 		switch {
-		case s.id == 0 && (p.era == 0 || p.era == m.state.era) && next.seatOf(p.id).id == 0:
+		case s.id == 0 && m.isInvited(p, s):
 			next[i].id, kind = p.id, pb.ConfChangeAddLearnerNode
 		case s.id == p.id && m.match(p.id) >= max(recent, m.changedAt):
 			next[i].voter = true
@@ -148,6 +148,13 @@ func (m *Machine) advanceMembers() {
 		_ = m.change(kind, p.id, next) // It is tried again.
 		return
 	}
+}
+
+// isInvited reports whether p is the node that an empty seat is for. The name is not
+// enough: its last holder may run on at another address, or have died a moment ago.
+func (m *Machine) isInvited(p *peer, s seat) bool {
+	return p.heardAt >= m.changedAt && m.Peer(p.name).Source == s.address.Addr() &&
+		(p.era == 0 || p.era == m.state.era) && m.state.roster.seatOf(p.id).id == 0
 }
 
 // match returns the last entry that a follower is known to hold.

@@ -29,8 +29,9 @@ const (
 // Acked.Events the last that we no longer hold. So either end may drop its queue.
 type peer struct {
 	standing
-	name   string
-	sender wire.Sender
+	name    string
+	sender  wire.Sender
+	heardAt uint64 // The last entry that we had applied when its standing came.
 
 	subject  wire.Subject
 	in, out  *queues.Ring

@@ -52,7 +52,7 @@ func (m *Machine) epoch() wire.Epoch {
 }
 
 func (m *Machine) onStanding(p *peer, s standing) {
-	if p.standing = s; s.primary && s.term > m.latest {
+	if p.standing, p.heardAt = s, m.applied; s.primary && s.term > m.latest {
 		m.latest = s.term
 		m.Events.Push(report.Event{Kind: report.KindSwap, Member: p.name, Role: report.Primary, Epoch: s.term, Reason: s.reason.String()})
 	}

@@ -145,3 +145,32 @@ func TestANodeThatWasAwayLearnsOfANewLeader(t *testing.T) {
 		})
 	})
 }
+
+func TestAnInvitationIsNotForTheNodeThatWasRemoved(t *testing.T) {
+	for name, dead := range map[string]bool{"it has just died": true, "it runs on elsewhere": false} {
+		t.Run(name, func(t *testing.T) {
+			scene(t, 3, func(w *world) {
+				leader := w.leader()
+				old := w.quorum[(slices.Index(w.quorum, leader)+1)%3]
+				seat := config.Node{Name: old.name, Address: address(20)}
+				if dead {
+					old.kill(false)
+					seat.Address = old.node
+				}
+				for _, change := range []func() error{
+					func() error { return leader.quorum.RemoveMember(old.name) },
+					func() error { return leader.quorum.AddMember(seat) },
+				} {
+					if err := change(); err != nil {
+						w.fail("%v", err)
+					}
+					w.pass(20 * time.Millisecond)
+				}
+				w.pass(time.Second)
+				if s := leader.status().Quorum.Members[2]; s.Name != old.name || s.ID != 0 {
+					w.fail("the new seat is %+v", s)
+				}
+			})
+		})
+	}
+}
