@@ -126,7 +126,10 @@ func (m *Machine) onReport(h *wire.Header, body []byte) {
 		return // Overtaken, or a recording.
 	}
 	if known && r.Heard > u.heard {
-		m.quiet = 0
+		// One that died may have restarted out of our hearing, and taken the same epoch again.
+		if m.quiet = 0; m.peer.Silence > m.Timeout() {
+			m.beat.Gone = 0
+		}
 	}
 	u.sender, u.counter, u.heard, u.challenge = h.Sender, h.Counter, r.Heard, r.Challenge
 	m.inUse(r.Highest)

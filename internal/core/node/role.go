@@ -87,9 +87,6 @@ func (m *Machine) ageRole() {
 	if m.tenure++; m.tenure > m.Timeout() {
 		m.beat.Handover = wire.ReasonNone // The arbiter takes it from here.
 	}
-	if m.peer.Silence > 2*m.Timeout() {
-		m.beat.Gone = 0 // Restarted out of our hearing, it may have taken the same epoch again.
-	}
 	if m.grantLeft--; m.grantLeft < 0 && m.arbiter != nil {
 		m.arbiter, m.grant = nil, wire.Grant{}
 		m.Events.Push(report.Event{Kind: report.KindFollowing})
