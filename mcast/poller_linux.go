@@ -3,6 +3,7 @@ package mcast
 import (
 	"errors"
 	"os"
+	"sync"
 	"syscall"
 	"time"
 	"unsafe"
@@ -12,13 +13,21 @@ import (
 
 // A Poller lets one goroutine wait for several sockets. It is an epoll set that
 // the runtime's poller watches, so waiting parks a goroutine and not a thread.
+//
+// Deadlines are a timerfd in the set. A runtime timer would wake a second thread
+// each time it is set, and make every wait program the clock.
 type Poller struct {
 	fd     int
+	timer  int
 	file   *os.File
 	conn   syscall.RawConn
 	check  func(uintptr) bool // Made once, as a closure would be for each wait.
-	events [MaxWatched]unix.EpollEvent
-	ready  Ready
+	events [slots]unix.EpollEvent
+	watched
+	muted, ready Ready
+
+	setting  sync.Mutex
+	deadline time.Time // Of the timer.
 }
 
 // NewPoller returns a poller that watches nothing.
@@ -30,43 +39,97 @@ func NewPoller() (*Poller, error) {
 	if err := unix.SetNonblock(fd, true); err != nil {
 		return nil, errors.Join(err, unix.Close(fd))
 	}
-	p := &Poller{fd: fd, file: os.NewFile(uintptr(fd), "epoll")}
-	p.check = func(uintptr) bool { return p.Poll() != 0 }
+	p := &Poller{fd: fd, file: os.NewFile(uintptr(fd), "epoll"), watched: noneWatched()}
+	p.check = func(uintptr) bool { return p.poll() != 0 }
+	if p.timer, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK); err != nil {
+		return nil, errors.Join(os.NewSyscallError("timerfd_create", err), p.file.Close())
+	}
 	p.conn, err = p.file.SyscallConn()
-	return p, err
+	return p, errors.Join(err, p.watch(p.timer, deadlineSlot))
 }
 
 // Watch makes s's datagrams end a Wait, which reports them as bit id.
-func (p *Poller) Watch(s *Socket, id int) error {
-	return unix.EpollCtl(p.fd, unix.EPOLL_CTL_ADD, s.fd, &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(id)})
+func (p *Poller) Watch(s *Socket, id int) error { return p.watch(s.fd, id) }
+
+func (p *Poller) watch(fd, id int) error {
+	p.watched[id].Fd, p.muted = int32(fd), p.muted&^(1<<id)
+	return unix.EpollCtl(p.fd, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(id)})
 }
 
-// Ignore undoes Watch.
-func (p *Poller) Ignore(s *Socket) { _ = unix.EpollCtl(p.fd, unix.EPOLL_CTL_DEL, s.fd, nil) }
+// Ignore undoes any Watch. It must come before the socket is closed.
+func (p *Poller) Ignore(s *Socket) {
+	p.watched.remove(s)
+	_ = unix.EpollCtl(p.fd, unix.EPOLL_CTL_DEL, s.fd, nil)
+}
 
 // SetDeadline ends the present or next Wait at t. Any goroutine may call it.
-func (p *Poller) SetDeadline(t time.Time) { _ = p.file.SetReadDeadline(t) }
+func (p *Poller) SetDeadline(t time.Time) {
+	left := time.Until(t)
+	if left <= 0 {
+		_ = p.file.SetReadDeadline(t) // This readies the waiter without a system call.
+		return
+	}
+	p.setting.Lock()
+	defer p.setting.Unlock()
+	if p.timer >= 0 && !t.Equal(p.deadline) {
+		p.deadline = t
+		_ = unix.TimerfdSettime(p.timer, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(left))}, nil)
+	}
+}
 
 // Wait returns the watched sockets that have datagrams, and whether the
 // deadline has passed. It waits until there is one or the other.
 func (p *Poller) Wait() (ready Ready, expired bool) {
 	if p.conn.Read(p.check) != nil {
-		return p.Poll(), true
+		_ = p.file.SetReadDeadline(time.Time{})
+		p.ready, expired = p.poll(), true
 	}
-	return p.ready, false
+	if p.ready.Has(deadlineSlot) {
+		var count uint64
+		_, _, _ = unix.RawSyscall(unix.SYS_READ, uintptr(p.timer), uintptr(unsafe.Pointer(&count)), unsafe.Sizeof(count))
+		expired = true
+	}
+	return p.ready &^ (1 << deadlineSlot), expired
 }
 
-// Poll returns the watched sockets that have datagrams now.
-func (p *Poller) Poll() Ready {
-	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd), uintptr(unsafe.Pointer(&p.events)), MaxWatched, 0, 0, 0)
-	p.ready = 0
-	if errno == 0 {
-		for _, e := range p.events[:n] {
-			p.ready |= 1 << e.Fd
+// Mute is for a socket with a flood of datagrams. Until a Wait finds nothing to
+// read, they stop signalling, which would wake the runtime's idle thread for each.
+func (p *Poller) Mute(id int) {
+	if !p.muted.Has(id) {
+		p.muted |= 1 << id
+		p.signal(id, 0)
+	}
+}
+
+func (p *Poller) signal(id int, events uint32) {
+	// It fails only for a socket that is not watched.
+	_ = unix.EpollCtl(p.fd, unix.EPOLL_CTL_MOD, int(p.watched[id].Fd), &unix.EpollEvent{Events: events, Fd: int32(id)})
+}
+
+func (p *Poller) poll() Ready {
+	if p.ready = 0; p.muted == 0 {
+		n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd), uintptr(unsafe.Pointer(&p.events)), slots, 0, 0, 0)
+		for i := 0; errno == 0 && i < int(n); i++ {
+			p.ready |= 1 << p.events[i].Fd
+		}
+		return p.ready
+	}
+	var now unix.Timespec
+	if _, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&p.watched)), slots, uintptr(unsafe.Pointer(&now)), 0, 0, 0); errno == 0 {
+		p.ready = p.watched.ready()
+	}
+	for id := 0; p.ready == 0 && p.muted != 0; id++ {
+		if p.muted.Has(id) {
+			p.muted &^= 1 << id
+			p.signal(id, unix.EPOLLIN)
 		}
 	}
 	return p.ready
 }
 
 // Close closes the poller.
-func (p *Poller) Close() { _ = p.file.Close() }
+func (p *Poller) Close() {
+	p.setting.Lock()
+	defer p.setting.Unlock()
+	_, _, p.timer = p.file.Close(), unix.Close(p.timer), -1
+}

@@ -12,21 +12,18 @@ import (
 
 // A Poller lets one goroutine wait for several sockets.
 type Poller struct {
-	fds      [MaxWatched + 1]unix.PollFd // The last is the pipe that interrupts a wait.
-	pipe     [2]int
+	watched
+	pipe     [2]int // It interrupts a wait.
 	deadline atomic.Pointer[time.Time]
 }
 
 // NewPoller returns a poller that watches nothing.
 func NewPoller() (*Poller, error) {
-	p := &Poller{}
+	p := &Poller{watched: noneWatched()}
 	if err := unix.Pipe(p.pipe[:]); err != nil {
 		return nil, err
 	}
-	for i := range p.fds {
-		p.fds[i] = unix.PollFd{Fd: -1, Events: unix.POLLIN}
-	}
-	p.fds[MaxWatched].Fd = int32(p.pipe[0])
+	p.watched[deadlineSlot].Fd = int32(p.pipe[0])
 	unix.CloseOnExec(p.pipe[0])
 	unix.CloseOnExec(p.pipe[1])
 	return p, errors.Join(unix.SetNonblock(p.pipe[0], true), unix.SetNonblock(p.pipe[1], true))
@@ -34,18 +31,15 @@ func NewPoller() (*Poller, error) {
 
 // Watch makes s's datagrams end a Wait, which reports them as bit id.
 func (p *Poller) Watch(s *Socket, id int) error {
-	p.fds[id].Fd = int32(s.fd)
+	p.watched[id].Fd = int32(s.fd)
 	return nil
 }
 
-// Ignore undoes Watch.
-func (p *Poller) Ignore(s *Socket) {
-	for i := range MaxWatched {
-		if p.fds[i].Fd == int32(s.fd) {
-			p.fds[i].Fd = -1
-		}
-	}
-}
+// Ignore undoes any Watch. It must come before the socket is closed.
+func (p *Poller) Ignore(s *Socket) { p.watched.remove(s) }
+
+// Mute is a hint that only Linux has a use for.
+func (*Poller) Mute(int) {}
 
 // SetDeadline ends the present or next Wait at t. Any goroutine may call it.
 func (p *Poller) SetDeadline(t time.Time) {
@@ -63,7 +57,7 @@ func (p *Poller) Wait() (ready Ready, expired bool) {
 		if t := p.deadline.Load(); t != nil {
 			left := time.Until(*t)
 			if left <= 0 {
-				return p.Poll(), true
+				return p.poll(0), true
 			}
 			timeout = int(left/time.Millisecond) + 1
 		}
@@ -72,19 +66,11 @@ func (p *Poller) Wait() (ready Ready, expired bool) {
 	return ready, false
 }
 
-// Poll returns the watched sockets that have datagrams now.
-func (p *Poller) Poll() Ready { return p.poll(0) }
-
-func (p *Poller) poll(milliseconds int) (ready Ready) {
-	if _, err := unix.Poll(p.fds[:], milliseconds); err != nil {
+func (p *Poller) poll(milliseconds int) Ready {
+	if _, err := unix.Poll(p.watched[:], milliseconds); err != nil {
 		return 0
 	}
-	for id, fd := range p.fds[:MaxWatched] {
-		if fd.Fd >= 0 && fd.Revents != 0 {
-			ready |= 1 << id
-		}
-	}
-	return ready
+	return p.watched.ready() &^ (1 << deadlineSlot)
 }
 
 // Close closes the poller.

@@ -11,7 +11,7 @@ import (
 
 const (
 	// turnPackets bounds one Flush, so that data cannot starve heartbeats.
-	turnPackets = 176
+	turnPackets = 440
 	// quantum is how many segments a link sends before the next has its turn.
 	quantum = 16
 )

@@ -13,13 +13,13 @@ const (
 	packetBytes   = 1400
 	minWindow     = 6 * packetBytes
 	initialWindow = 48 * packetBytes
-	maxWindow     = 384 * packetBytes
+	maxWindow     = 1024 * packetBytes
 	windowGain    = 3 * packetBytes
 	lossPenalty   = 2
 )
 
 // minTimeout stays clear of ackDelay and of a timer's own lateness.
-const minTimeout = 2 * time.Millisecond
+const minTimeout = 4 * time.Millisecond
 
 // Stats counts the segments of a path or hop that needed repair.
 type Stats struct {

@@ -21,7 +21,7 @@ const (
 	// still does. It may have forgotten them.
 	firstCheck = 10 * time.Millisecond
 	// ackDelay is how long news of Acked waits for data to ride on.
-	ackDelay = 500 * time.Microsecond
+	ackDelay = 2 * time.Millisecond
 )
 
 type timer struct {

@@ -38,7 +38,7 @@ const (
 )
 
 const (
-	defaultWindow = 4096
+	defaultWindow = 16384
 	dialTimeout   = 3 * time.Second
 	closeTimeout  = 250 * time.Millisecond
 )

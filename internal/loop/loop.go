@@ -29,6 +29,8 @@ import (
 
 const (
 	batchSize = 64
+	// flood is the size of a batch that more are likely to follow.
+	flood = 8
 	// longestWait keeps the loop turning, as a sign of life, with nothing to do.
 	longestWait = 100 * time.Millisecond
 )
@@ -188,7 +190,7 @@ func (l *Loop) receive(ready mcast.Ready) {
 	}
 	for a := wire.Control + 1; a < wire.Audiences; a++ {
 		if ready.Has(int(a)) {
-			l.drain(a, 2)
+			l.drain(a, 6)
 		}
 	}
 	l.catchUp(ready)
@@ -199,6 +201,9 @@ func (l *Loop) receive(ready mcast.Ready) {
 func (l *Loop) drain(a wire.Audience, batches int) (total int) {
 	for range batches {
 		n := l.sockets.in[a].Read(l.batch)
+		if n >= flood && !l.napping {
+			l.poller.Mute(int(a))
+		}
 		opened := l.datagrams[:0]
 		for i := range n {
 			d := &l.datagrams[len(opened)]

@@ -47,6 +47,7 @@ func (l *Loop) overhear() {
 	l.Lock()
 	defer l.Unlock()
 	if !l.responses {
+		l.poller.Ignore(s.in[wire.Responses])
 		s.in[wire.Responses].Close()
 		s.in[wire.Responses] = nil
 	} else if err := l.hear(s, wire.Responses, nil); err != nil {

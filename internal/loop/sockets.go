@@ -62,7 +62,7 @@ func (l *Loop) connect(n network) error {
 	}
 	s := &sockets{network: n, options: mcast.Options{Interface: n.iface, Buffer: l.Env.Config.Network.SocketBuffer}}
 	if err := l.open(s); err != nil {
-		s.close()
+		l.close(s)
 		l.setOffline(err)
 		return err
 	}
@@ -126,7 +126,7 @@ func (l *Loop) replace(s *sockets) {
 	l.Lock()
 	defer l.Unlock()
 	if l.sockets != nil {
-		l.sockets.close()
+		l.close(l.sockets)
 	}
 	if l.sockets, l.napping = s, false; s != nil {
 		size := min(l.Env.Config.Network.MTU, s.iface.MTU) - wire.IPOverhead
@@ -135,10 +135,11 @@ func (l *Loop) replace(s *sockets) {
 	}
 }
 
-func (s *sockets) close() {
+func (l *Loop) close(s *sockets) {
 	all := append(s.in[:], s.out[:]...)
 	for i, socket := range all {
 		if socket != nil && slices.Index(all, socket) == i { // Without multicast, one serves both ways.
+			l.poller.Ignore(socket)
 			socket.Close()
 		}
 	}
