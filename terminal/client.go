@@ -65,6 +65,7 @@ type Client struct {
 	machine *core.Machine
 	streams map[*Stream]struct{}
 	idle    []*caller // The longest idle first.
+	waiting int       // Goroutines, on all streams.
 	closed  bool
 }
 

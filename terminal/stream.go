@@ -45,6 +45,7 @@ type Stream struct {
 	// Guarded by the loop's lock.
 	core    *core.Stream
 	lent    bool // The caller may hold bodies from Recv.
+	waiting int  // Goroutines, the senders among them.
 	senders int  // Waiting for room.
 }
 
@@ -275,22 +276,30 @@ func (s *Stream) failure() error {
 }
 
 func (s *Stream) wake() {
-	signal(s.readable)
+	if signal(s.readable); s.waiting == 1 && s.client.waiting == 1 && s.senders == 0 && s.client.machine.Idle() {
+		s.client.loop.Lend()
+	}
 	if s.senders > 0 && s.core.State() != core.Open {
 		signal(s.writable)
 	}
 }
 
 // wait lets go of the lock until there is a token.
-func (s *Stream) wait(ctx context.Context, token <-chan struct{}) error {
-	s.client.loop.Unlock()
-	defer s.client.loop.Lock()
+func (s *Stream) wait(ctx context.Context, token <-chan struct{}) (err error) {
+	c := s.client
+	c.waiting++
+	s.waiting++
+	c.loop.Unlock()
+	c.loop.Borrow(func() bool { return len(token) > 0 })
 	select {
 	case <-token:
-		return nil
 	case <-ctx.Done():
-		return ctx.Err()
+		err = ctx.Err()
 	}
+	c.loop.Lock()
+	s.waiting--
+	c.waiting--
+	return err
 }
 
 func signal(token chan<- struct{}) {

@@ -59,7 +59,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	if err != nil {
 		return err
 	}
-	serverOpts := server.Options{Handler: handler, Flush: opts.Flush, Logger: opts.Logger}
+	serverOpts := server.Options{Handler: handler, Flush: opts.Flush, Lender: l, Logger: opts.Logger}
 	if opts.OnClose != nil {
 		serverOpts.OnEnd = func(s *server.Server, stream *core.Stream) {
 			opts.OnClose(Stream{s, stream}, stream.Ending() == core.Expired)

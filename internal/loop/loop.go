@@ -61,7 +61,8 @@ type Loop struct {
 	drops   [seal.Verdicts]atomic.Uint64
 	monitor
 
-	// Only the loop's goroutine uses these.
+	lending
+	// Only the goroutine that turns the loop uses these.
 	opener    *seal.Opener
 	batch     *mcast.Batch
 	datagrams [batchSize]wire.Datagram
@@ -100,6 +101,7 @@ func New(opts Options) (*Loop, error) {
 		l.routing, l.sealer.Unicast = &routing{Book: unicast.NewBook(cfg, opts.Node)}, true
 	}
 	l.armed.Store(int64(mono.Never))
+	l.recalled, l.term = make(chan struct{}, 1), time.NewTimer(loanTerm)
 	l.init(keys)
 
 	l.network = findNetwork(cfg)
@@ -124,24 +126,32 @@ func (l *Loop) Run(ctx context.Context, m core.Machine) {
 	stop := context.AfterFunc(ctx, l.Kick)
 	defer stop()
 
-	for l.Kick(); ctx.Err() == nil; l.turns.Add(1) {
-		ready, expired := l.poller.Wait()
-		if expired {
-			l.arming.Lock()
-			l.armed.Store(int64(mono.Never))
-			l.arming.Unlock()
-			l.applyChanges()
+	l.turning.Lock()
+	for l.Kick(); ctx.Err() == nil; {
+		if l.turn(); l.lent.Load() {
+			l.standBy(ctx)
 		}
-		if l.sockets != nil {
-			l.receive(ready)
-		}
-		l.sending.Lock()
-		l.advance()
-		l.sending.Unlock()
-		l.overhear()
 	}
 	wg.Wait()
 	l.Close()
+}
+
+func (l *Loop) turn() {
+	ready, expired := l.poller.Wait()
+	if expired {
+		l.arming.Lock()
+		l.armed.Store(int64(mono.Never))
+		l.arming.Unlock()
+		l.applyChanges()
+	}
+	if l.sockets != nil {
+		l.receive(ready)
+	}
+	l.sending.Lock()
+	l.advance()
+	l.sending.Unlock()
+	l.overhear()
+	l.turns.Add(1)
 }
 
 // Close releases the sockets of a loop that is not running.
@@ -152,7 +162,11 @@ func (l *Loop) Close() {
 
 // Kick makes the loop advance the machine soon. Any goroutine may call it,
 // with the lock or without.
-func (l *Loop) Kick() { l.WakeAt(0) }
+func (l *Loop) Kick() {
+	if l.WakeAt(0); !l.borrowed.Load() {
+		l.recall()
+	}
+}
 
 // Flush advances the machine and sends on the caller's goroutine, which saves
 // waking the loop's. The caller must not hold the lock. Members do not use it:

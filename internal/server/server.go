@@ -55,6 +55,12 @@ type Loop interface {
 	Flush()
 }
 
+// A Lender is a loop that a lone worker can turn itself.
+type Lender interface {
+	Lend()
+	Borrow(done func() bool)
+}
+
 // Options are the user's side of a server.
 type Options struct {
 	Handler Handler
@@ -62,6 +68,7 @@ type Options struct {
 	OnEnd   func(*Server, *upstream.Stream)
 	// Abrupt makes a stop cancel the handlers without waiting for their answers.
 	Abrupt bool
+	Lender Lender // May be nil.
 	Logger zerolog.Logger
 }
 
@@ -78,6 +85,7 @@ type Server struct {
 	stopping bool
 	stopped  bool // Nothing more is sent or stored.
 
+	hasWork func() bool
 	panics  zerolog.Logger
 	journal *keeper // Nil without one.
 }
@@ -85,6 +93,14 @@ type Server struct {
 // New returns a server for m, which l drives.
 func New(l Loop, m *upstream.Machine, opts Options) *Server {
 	s := &Server{opts: opts, loop: l, machine: m, awake: opts.Handler.workers}
+	s.hasWork = func() bool {
+		l.Lock()
+		defer l.Unlock()
+		return s.stopping || m.Ready()
+	}
+	if opts.Handler.workers > 1 {
+		s.opts.Lender = nil // While one ran a handler, the others would get nothing.
+	}
 	s.work.L, s.ended.L = l, l
 	s.panics = opts.Logger.Sample(&zerolog.BurstSampler{Burst: 3, Period: time.Minute})
 	return s
@@ -103,7 +119,9 @@ func (s *Server) Advance(now mono.Time) mono.Time {
 	}
 	ready := s.machine.Ready() && !s.stopping
 	if ready {
-		s.work.Signal()
+		if s.work.Signal(); s.opts.Lender != nil && s.awake == 0 {
+			s.opts.Lender.Lend()
+		}
 	}
 	if ready || s.awake > 0 {
 		next = min(next, now.Add(answerDelay))
@@ -193,7 +211,9 @@ func (s *Server) rest(more bool) bool {
 	s.loop.Lock()
 	s.awake--
 	s.loop.Unlock()
-	s.loop.Flush()
+	if s.loop.Flush(); s.opts.Lender != nil {
+		s.opts.Lender.Borrow(s.hasWork)
+	}
 
 	s.loop.Lock()
 	defer s.loop.Unlock()
