@@ -14,6 +14,8 @@ const (
 	turnPackets = 440
 	// quantum is how many segments a link sends before the next has its turn.
 	quantum = 16
+	// grain makes the timers of many links share a wake-up.
+	grain = mono.Time(time.Millisecond)
 )
 
 // A Hop is all of a party's links towards one audience.
@@ -73,7 +75,7 @@ func (h *Hop) Next(now mono.Time) mono.Time {
 	case h.active.Len() > 0:
 		return now
 	case len(h.timers) > 0:
-		return h.timers[0].wakeAt
+		return (h.timers[0].wakeAt + grain - 1) / grain * grain
 	}
 	return mono.Never
 }

@@ -38,7 +38,7 @@ const (
 )
 
 const (
-	defaultWindow = 16384
+	defaultWindow = 4096
 	dialTimeout   = 3 * time.Second
 	closeTimeout  = 250 * time.Millisecond
 )

@@ -12,6 +12,7 @@ import (
 	crand "crypto/rand"
 	"math/rand/v2"
 	"net/netip"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -139,6 +140,9 @@ func (l *Loop) Run(ctx context.Context, m core.Machine) {
 func (l *Loop) turn() {
 	ready, expired := l.poller.Wait()
 	if expired {
+		if l.armed.Load() == 0 {
+			runtime.Gosched() // Whoever kicked us may have company, whose sends can share datagrams.
+		}
 		l.arming.Lock()
 		l.armed.Store(int64(mono.Never))
 		l.arming.Unlock()

@@ -210,8 +210,14 @@ func (s *Server) rest(more bool) bool {
 	}
 	s.loop.Lock()
 	s.awake--
+	alone := s.awake == 0
 	s.loop.Unlock()
-	if s.loop.Flush(); s.opts.Lender != nil {
+	if alone {
+		s.loop.Flush()
+	} else {
+		s.loop.Kick() // Others may be about to answer too.
+	}
+	if s.opts.Lender != nil {
 		s.opts.Lender.Borrow(s.hasWork)
 	}
 

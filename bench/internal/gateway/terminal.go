@@ -12,7 +12,11 @@ import (
 	"github.com/understudy-ha/understudy/terminal"
 )
 
-const recvBatch = 1024
+const (
+	recvBatch = 1024
+	// keptRing has room for a window, and the Send that waits behind it.
+	keptRing = 2 * terminal.MaxWindow
+)
 
 type terminalArgs struct {
 	Config   string
@@ -43,7 +47,7 @@ var terminalRole = rig.NewRole("understudy-terminal", func(a terminalArgs) error
 		s := &stream{results: make([]terminal.Result, batch)}
 		var err error
 		if a.HandOver {
-			s.kept = make([][]byte, terminal.MaxWindow)
+			s.kept = make([][]byte, keptRing)
 			s.stream, err = client.HandOver(dialing)
 		} else {
 			s.stream, err = client.Open(dialing)
@@ -59,7 +63,6 @@ type stream struct {
 	results []terminal.Result
 	replies [][]byte
 	// An acceptance has no body, so a hand-over keeps the requests to stand for them.
-	// The ring is four times the default window.
 	kept [][]byte
 	sent uint64
 }
@@ -67,7 +70,7 @@ type stream struct {
 func (s *stream) Send(bodies [][]byte) error {
 	for i := 0; i < len(bodies) && s.kept != nil; i++ {
 		s.sent++
-		slot := &s.kept[s.sent%terminal.MaxWindow]
+		slot := &s.kept[s.sent%keptRing]
 		*slot = append((*slot)[:0], bodies[i]...)
 	}
 	_, err := s.stream.Send(context.Background(), bodies...)
@@ -79,7 +82,7 @@ func (s *stream) Recv() ([][]byte, error) {
 	s.replies = s.replies[:0]
 	for _, r := range s.results[:n] {
 		if r.Kind == terminal.Accepted {
-			r.Body = s.kept[r.Seq%terminal.MaxWindow]
+			r.Body = s.kept[r.Seq%keptRing]
 		} else if r.Kind != terminal.Replied {
 			return nil, fmt.Errorf("request %d ended as %v: %s", r.Seq, r.Kind, r.Body)
 		}
