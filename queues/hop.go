@@ -49,8 +49,8 @@ func (h *Hop) NewPath(to wire.Address) *Path { return &Path{hop: h, to: to, wind
 // Flush runs the timers that are due and sends what the windows allow. It
 // returns when it must next be called.
 func (h *Hop) Flush(now mono.Time) mono.Time {
-	for len(h.timers) > 0 && h.timers[0].wakeAt <= now {
-		l := h.timers[0]
+	for len(h.timers) > 0 && h.timers[0].at <= now {
+		l := h.timers[0].link
 		heap.Pop(&h.timers)
 		l.onTimer(now)
 	}
@@ -75,43 +75,51 @@ func (h *Hop) Next(now mono.Time) mono.Time {
 	case h.active.Len() > 0:
 		return now
 	case len(h.timers) > 0:
-		return (h.timers[0].wakeAt + grain - 1) / grain * grain
+		return h.timers[0].at
 	}
 	return mono.Never
 }
 
 // timers is a heap of links. A link whose deadline moves later stays where it
 // is and wakes for nothing, which is cheaper than moving it for every receipt.
-type timers []*Link
+type timers []wakeUp
+
+// A wakeUp repeats its link's wakeAt, so that sorting visits no link.
+type wakeUp struct {
+	at   mono.Time
+	link *Link
+}
 
 func (t timers) Len() int           { return len(t) }
-func (t timers) Less(i, j int) bool { return t[i].wakeAt < t[j].wakeAt }
+func (t timers) Less(i, j int) bool { return t[i].at < t[j].at }
 
 func (t timers) Swap(i, j int) {
 	t[i], t[j] = t[j], t[i]
-	t[i].index, t[j].index = i, j
+	t[i].link.index, t[j].link.index = i, j
 }
 
 func (t *timers) Push(x any) {
 	l := x.(*Link)
 	l.index = len(*t)
-	*t = append(*t, l)
+	*t = append(*t, wakeUp{l.wakeAt, l})
 }
 
 func (t *timers) Pop() any {
 	end := len(*t) - 1
-	l := (*t)[end]
-	(*t)[end], *t = nil, (*t)[:end]
+	l := (*t)[end].link
+	(*t)[end], *t = wakeUp{}, (*t)[:end]
 	l.wakeAt = mono.Never
 	return l
 }
 
+// wake rounds up to the grain. Equal times also spare the heap most of its work.
 func (t *timers) wake(l *Link, at mono.Time) {
 	if at >= l.wakeAt {
 		return
 	}
 	queued := l.wakeAt != mono.Never
-	if l.wakeAt = at; queued {
+	if l.wakeAt = (at + grain - 1) / grain * grain; queued {
+		(*t)[l.index].at = l.wakeAt
 		heap.Fix(t, l.index)
 	} else {
 		heap.Push(t, l)

@@ -52,7 +52,7 @@ func (r *Ring) storeFragment(seq wire.Seq, f wire.Fragment, data []byte) Stored 
 			r.release(s)
 			r.ahead.remove(itemSpan(seq))
 		}
-		*s = r.allocate(int(f.Length))
+		r.allocate(s, int(f.Length))
 		s.digest = f.Digest
 	}
 	copy(r.Item(seq)[f.Offset:], data)

@@ -65,7 +65,16 @@ func (r *Ring) Item(seq wire.Seq) []byte { return r.slot(seq).bytes() }
 func (r *Ring) slot(seq wire.Seq) *slot { return &r.slots[int(seq)&(len(r.slots)-1)] }
 
 // Append adds the next item. Its producer answers for the limits.
-func (r *Ring) Append(head, body []byte) { r.Set(r.have+1, head, body) }
+func (r *Ring) Append(head, body []byte) {
+	if len(r.ahead) > 0 || r.Len() == len(r.slots) {
+		r.Set(r.have+1, head, body)
+		return
+	}
+	r.have++
+	s := r.slot(r.have)
+	r.allocate(s, len(head)+len(body))
+	s.fill(head, body)
+}
 
 // Set stores head and body as item seq, above Base, in place of any that is
 // there. They may point into the item that they replace.
@@ -73,7 +82,7 @@ func (r *Ring) Set(seq wire.Seq, head, body []byte) {
 	r.grow(seq)
 	s := r.slot(seq)
 	old := *s
-	*s = r.allocate(len(head) + len(body))
+	r.allocate(s, len(head)+len(body))
 	s.fill(head, body)
 	if old.chunk != nil {
 		r.release(&old)
@@ -103,14 +112,17 @@ func (r *Ring) appendRun(data []byte) {
 	c := r.chunkFor(len(data))
 	offset := len(c.buf)
 	c.buf = append(c.buf, data...)
+	seq, size := r.have, 0
 	for item, rest := wire.NextItem(data); item != nil; item, rest = wire.NextItem(rest) {
-		r.have++
-		r.grow(r.have)
-		offset += wire.ItemSize(len(item))
-		*r.slot(r.have) = slot{chunk: c, offset: uint32(offset - len(item)), size: uint32(len(item))}
-		c.items++
-		r.bytes += len(item)
+		if seq++; int(seq-r.base) > len(r.slots) {
+			r.grow(seq)
+		}
+		offset, size = offset+wire.ItemSize(len(item)), size+len(item)
+		s := r.slot(seq)
+		s.chunk, s.offset, s.size, s.digest = c, uint32(offset-len(item)), uint32(len(item)), 0
 	}
+	c.items += int(seq - r.have)
+	r.have, r.bytes = seq, r.bytes+size
 }
 
 // run returns the items from first on, up to last, that lie together and fit in
@@ -135,16 +147,23 @@ func (r *Ring) Free(seq wire.Seq) {
 	if seq <= r.base {
 		return
 	}
-	for n, last := r.base+1, min(seq, r.base+wire.Seq(len(r.slots))); n <= last; n++ {
-		if s := r.slot(n); s.chunk != nil {
-			r.release(s)
+	for n, last := r.base+1, min(seq, r.base+wire.Seq(len(r.slots))); n <= last; {
+		c, items, size := r.slot(n).chunk, 0, 0
+		for ; n <= last && r.slot(n).chunk == c; n++ { // Neighbours mostly share a chunk.
+			s := r.slot(n)
+			s.chunk, items, size = nil, items+1, size+int(s.size)
+		}
+		if c != nil {
+			r.discard(c, items, size)
 		}
 	}
 	r.base = seq
 	if seq > r.have {
 		r.have = seq
-		r.ahead.remove(wire.Span{To: wire.Start(seq + 1)})
-		r.advance()
+		if len(r.ahead) > 0 {
+			r.ahead.remove(wire.Span{To: wire.Start(seq + 1)})
+			r.advance()
+		}
 	}
 }
 
@@ -206,26 +225,27 @@ func (r *Ring) chunkFor(n int) *chunk {
 	return r.tail
 }
 
-func (r *Ring) allocate(n int) slot {
+func (r *Ring) allocate(s *slot, n int) {
 	c := r.chunkFor(wire.ItemSize(n))
 	c.buf = wire.AppendItemLength(c.buf, n)
 	offset := len(c.buf)
 	c.buf = c.buf[:offset+n]
 	c.items++
 	r.bytes += n
-	return slot{chunk: c, offset: uint32(offset), size: uint32(n)}
+	s.chunk, s.offset, s.size, s.digest = c, uint32(offset), uint32(n), 0
 }
 
 func (r *Ring) release(s *slot) {
-	c := s.chunk
-	r.bytes -= int(s.size)
+	r.discard(s.chunk, 1, int(s.size))
 	s.chunk = nil
-	if c.items--; c.items == 0 {
-		r.giveBack(c)
-	}
 }
 
-func (r *Ring) giveBack(c *chunk) {
+// discard accounts for items of one chunk that are gone.
+func (r *Ring) discard(c *chunk, items, size int) {
+	r.bytes -= size
+	if c.items -= items; c.items > 0 {
+		return
+	}
 	if c == r.tail {
 		r.tail = nil
 	}

@@ -226,7 +226,8 @@ func (s *Stream) read(results []Result) int {
 		if !ok {
 			return i
 		}
-		results[i], s.lent = Result{Kind(kind), uint64(seq), body}, true
+		r := &results[i]
+		r.Kind, r.Seq, r.Body, s.lent = Kind(kind), uint64(seq), body, true
 		if s.handOver && kind == wire.Replied {
 			results[i].Kind = Accepted
 		}

@@ -29,8 +29,9 @@ type Delivery struct {
 }
 
 func (d *Delivery) set(s *server.Server, from *core.Delivery) {
-	*d = Delivery{Stream: Stream{s, from.Stream}, Seq: uint64(from.Stream.Number(from.Seq)), Terminal: from.Stream.Terminal(),
-		Key: from.Key, Body: from.Body, Redelivered: from.Redelivered}
+	// Field by field, as a literal would be built and then copied.
+	d.Stream, d.Seq, d.Terminal = Stream{s, from.Stream}, uint64(from.Stream.Number(from.Seq)), from.Stream.Terminal()
+	d.Key, d.Body, d.Redelivered, d.Deadline = from.Key, from.Body, from.Redelivered, time.Time{}
 	if from.Deadline != 0 {
 		d.Deadline = time.Unix(0, from.Deadline)
 	}
