@@ -121,8 +121,9 @@ func (s *Stream) linked() bool { return s.state == Open || s.state == Claiming }
 // A request leaves it when its outcome is read: a caller that sends and reads in
 // turn acknowledges only after its next send.
 func (s *Stream) Fits(count, bytes int) bool {
-	unread := int(s.requests.Have() - s.read.Outcomes)
-	return unread+count <= s.window && (unread == 0 || s.requests.Bytes()-s.readBytes+bytes <= queues.WindowBytes)
+	unread, held := int(s.requests.Have()-s.read.Outcomes), s.requests.Bytes()-s.readBytes
+	// The last item may run over, or two of the largest could not overlap.
+	return unread+count <= s.window && held < queues.WindowBytes && held+bytes <= queues.WindowBytes+wire.MaxItem
 }
 
 // Send numbers a request that Fits in an open stream. From here on it cannot be
