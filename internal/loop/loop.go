@@ -29,7 +29,8 @@ import (
 )
 
 const (
-	batchSize = 64
+	batchSize    = 64
+	drainBatches = 32
 	// flood is the size of a batch that more are likely to follow.
 	flood = 8
 	// longestWait keeps the loop turning, as a sign of life, with nothing to do.
@@ -201,56 +202,64 @@ func (l *Loop) WakeAt(t mono.Time) {
 }
 
 func (l *Loop) receive(ready mcast.Ready) {
-	// A peer's silence is judged only after all that it sent has been read.
-	const controlBatches = 32
-	if ready.Has(int(wire.Control)) {
-		l.drain(wire.Control, controlBatches)
-	}
-	for a := wire.Control + 1; a < wire.Audiences; a++ {
+	for a := range wire.Audience(wire.Audiences) {
 		if ready.Has(int(a)) {
-			l.drain(a, 6)
+			l.drain(a)
 		}
 	}
 	l.catchUp(ready)
 }
 
-// drain gives the machine up to so many batches from one socket, and returns the
-// number of datagrams read.
-func (l *Loop) drain(a wire.Audience, batches int) (total int) {
-	for range batches {
+// drain gives the machine what one socket holds, and reports whether there was any
+// and whether there may be more.
+//
+// It reads far ahead of what a turn can send, because streams take turns in the
+// machine's queues, whereas a full socket favours whoever sends most. Data may take
+// a quarter of a beat. Control has no such limit: a peer's silence is judged only
+// after all that it sent has been read.
+func (l *Loop) drain(a wire.Audience) (some, more bool) {
+	until := mono.Never
+	for range drainBatches {
 		n := l.sockets.in[a].Read(l.batch)
-		if n >= flood && !l.napping {
+		if n == 0 {
+			return some, false
+		}
+		if some = true; n >= flood && !l.napping {
 			l.poller.Mute(int(a))
 		}
-		opened := l.datagrams[:0]
-		for i := range n {
-			d := &l.datagrams[len(opened)]
-			var data []byte
-			data, d.Source = l.batch.Datagram(i)
-			verdict := l.opener.Open(data, d)
-			if verdict == seal.Opened || verdict == seal.Replayed {
-				opened = opened[:len(opened)+1]
-			}
-			if verdict != seal.Opened && verdict != seal.ForAnother {
-				l.countDrop(verdict, d)
-			}
-		}
+		opened := l.unseal(n)
 		if l.routing != nil {
 			l.routing.note(opened)
 		}
-		if len(opened) > 0 {
-			l.Lock()
-			now := mono.Now()
-			for i := range opened {
-				l.machine.Receive(now, &opened[i])
-			}
-			l.Unlock()
+		l.Lock()
+		now := mono.Now()
+		for i := range opened {
+			l.machine.Receive(now, &opened[i])
 		}
-		if total += n; n < batchSize {
-			break
+		l.Unlock()
+		if until = min(until, now.Add(l.Env.Config.Failover.Beat/4)); n < batchSize || a != wire.Control && mono.Now() > until {
+			return true, n == batchSize
 		}
 	}
-	return total
+	return true, true
+}
+
+// unseal returns those of the batch's first n datagrams that are authentic.
+func (l *Loop) unseal(n int) []wire.Datagram {
+	opened := l.datagrams[:0]
+	for i := range n {
+		d := &l.datagrams[len(opened)]
+		var data []byte
+		data, d.Source = l.batch.Datagram(i)
+		verdict := l.opener.Open(data, d)
+		if verdict == seal.Opened || verdict == seal.Replayed {
+			opened = opened[:len(opened)+1]
+		}
+		if verdict != seal.Opened && verdict != seal.ForAnother {
+			l.countDrop(verdict, d)
+		}
+	}
+	return opened
 }
 
 // advance runs with the sending lock. Offline, the machine stands still, as in a

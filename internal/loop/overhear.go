@@ -10,10 +10,7 @@ import (
 
 // Nobody waits for a backup, so under traffic it reads its data sockets on a
 // timer, in large batches, instead of waking for each datagram.
-const (
-	nap        = time.Millisecond
-	napBatches = 8
-)
+const nap = time.Millisecond
 
 // overheard is in the order of a request's journey.
 var overheard = [...]wire.Audience{wire.Requests, wire.Confirms, wire.Responses}
@@ -72,8 +69,8 @@ func (l *Loop) catchUp(ready mcast.Ready) {
 			if l.sockets.in[a] == nil {
 				continue
 			}
-			n := l.drain(a, napBatches)
-			if busy = busy || n > 0 && a == wire.Requests; n == napBatches*batchSize {
+			some, more := l.drain(a)
+			if busy = busy || some && a == wire.Requests; more {
 				l.napEnd = now
 			}
 		}
