@@ -265,6 +265,32 @@ func TestPollerWakesForDatagramsAndDeadlines(t *testing.T) {
 	}
 }
 
+func TestMutedSocketIsStillHeardAndDeadlinesHold(t *testing.T) {
+	opts := on(t, "lo")
+	in, out := join(t, group, opts), bind(t, loopback, opts)
+	p := newPoller(t, in, 1)
+	send := func() { _ = out.Write([]Burst{one(group, "x")}) }
+	for _, delay := range []time.Duration{0, 5 * time.Millisecond} { // While it is muted, and once the wait has undone that.
+		p.Mute(1)
+		p.SetDeadline(time.Now().Add(10 * time.Second))
+		if delay == 0 {
+			send()
+		} else {
+			time.AfterFunc(delay, send)
+		}
+		if ready, expired := p.Wait(); ready != 1<<1 || expired || in.Read(NewBatch(4, 1472)) != 1 {
+			t.Fatalf("after %v: ready %b, expired %v", delay, ready, expired)
+		}
+	}
+	for range 2 { // One that has passed does not end the next wait too.
+		deadline := time.Now().Add(5 * time.Millisecond)
+		p.SetDeadline(deadline)
+		if ready, expired := p.Wait(); ready != 0 || !expired || time.Now().Before(deadline) {
+			t.Fatalf("ready %b, expired %v, %v before the deadline", ready, expired, time.Until(deadline))
+		}
+	}
+}
+
 func TestNoAllocation(t *testing.T) {
 	withAndWithoutOffload(t, func(t *testing.T, in, out *Socket) {
 		p, batch, bursts := newPoller(t, in, 0), NewBatch(16, 1472), []Burst{burst(10*1472, 1472), burst(9, 9)}

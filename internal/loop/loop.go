@@ -120,6 +120,7 @@ func New(opts Options) (*Loop, error) {
 
 // Run drives m until ctx ends, and then closes the loop.
 func (l *Loop) Run(ctx context.Context, m core.Machine) {
+	l.turning.Lock() // For good, but for loans.
 	l.sending.Lock()
 	l.machine = m
 	l.sending.Unlock()
@@ -128,7 +129,6 @@ func (l *Loop) Run(ctx context.Context, m core.Machine) {
 	stop := context.AfterFunc(ctx, l.Kick)
 	defer stop()
 
-	l.turning.Lock()
 	for l.Kick(); ctx.Err() == nil; {
 		if l.turn(); l.lent.Load() {
 			l.standBy(ctx)

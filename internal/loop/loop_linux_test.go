@@ -38,6 +38,7 @@ type party struct {
 	wake     mono.Time // What Advance asks for, until it has come.
 	woken    bool
 	overhear bool
+	lend     bool
 
 	logging sync.Mutex
 	log     bytes.Buffer
@@ -52,6 +53,9 @@ func (p *party) Receive(_ mono.Time, d *wire.Datagram) {
 func (p *party) Advance(now mono.Time) mono.Time {
 	if p.overhear {
 		p.Overhear(true, true)
+	}
+	if p.lend {
+		p.Lend()
 	}
 	if p.woken = now >= p.wake; p.woken {
 		return mono.Never
@@ -234,4 +238,32 @@ func TestOfflineLoopTurnsButItsMachineStandsStill(t *testing.T) {
 	if p.woken || p.Offline() == nil || p.Stats().Address.IsValid() {
 		t.Errorf("advanced %v, offline %v, address %v", p.woken, p.Offline(), p.Stats().Address)
 	}
+}
+
+func TestALentLoopIsTurnedByItsBorrowerAndThenTakenBack(t *testing.T) {
+	cfg := inproc.Config(t)
+	n, desk := node(t, cfg), terminal(t, cfg)
+	n.await("it is told to lend", func() bool { n.lend = true; return true })
+	lan.Eventually(t, patience, "a borrower turns the loop", func() bool {
+		desk.send(toNodes, "lend")
+		for range 10_000 {
+			// Borrow asks before each turn, and holds the loop until it returns.
+			var turns []uint64
+			n.Borrow(func() bool {
+				desk.send(toNodes, "turn")
+				turns = append(turns, n.Turns())
+				return len(turns) == 2
+			})
+			if len(turns) == 2 {
+				return turns[1] == turns[0]+1
+			}
+		}
+		return false
+	})
+
+	// Nothing comes for this borrower, yet it is let go; and then nobody borrows.
+	n.await("it is told to stop", func() bool { n.lend = false; return true })
+	n.Borrow(func() bool { return false })
+	desk.send(toNodes, "afterwards")
+	n.await("Run has it again", func() bool { return slices.Contains(n.heard, "afterwards") })
 }
