@@ -17,6 +17,7 @@ const loanTerm = 2 * time.Millisecond
 type lending struct {
 	turning  sync.Mutex // Held by whoever turns the loop.
 	lent     atomic.Bool
+	wanted   atomic.Bool // Back, by Run. Clearing lent would not do, as a turn may set that again.
 	borrowed atomic.Bool // Just now.
 	borrows  atomic.Uint64
 	recalled chan struct{}
@@ -39,7 +40,7 @@ func (l *Loop) Borrow(done func() bool) {
 	}
 	l.borrows.Add(1)
 	l.borrowed.Store(true)
-	for l.lent.Load() && !done() {
+	for !l.wanted.Load() && !done() {
 		l.turn()
 	}
 	l.borrowed.Store(false)
@@ -72,8 +73,9 @@ func (l *Loop) standBy(ctx context.Context) {
 		}
 	}
 	l.term.Stop()
-	l.lent.Store(false)
-	l.Kick()
+	l.wanted.Store(true)
+	l.WakeAt(0)
 	l.turning.Lock()
-	l.lent.Store(false) // The borrower's last turn may have lent it again.
+	l.lent.Store(false)
+	l.wanted.Store(false)
 }
