@@ -246,24 +246,16 @@ func TestALentLoopIsTurnedByItsBorrowerAndThenTakenBack(t *testing.T) {
 	n.await("it is told to lend", func() bool { n.lend = true; return true })
 	lan.Eventually(t, patience, "a borrower turns the loop", func() bool {
 		desk.send(toNodes, "lend")
-		for range 10_000 {
-			// Borrow asks before each turn, and holds the loop until it returns.
-			var turns []uint64
-			n.Borrow(func() bool {
-				desk.send(toNodes, "turn")
-				turns = append(turns, n.Turns())
-				return len(turns) == 2
-			})
-			if len(turns) == 2 {
-				return turns[1] == turns[0]+1
-			}
-		}
-		return false
+		time.Sleep(200 * time.Microsecond) // A loan is short, so this may miss it.
+		// Borrow asks before each turn. It is never done, yet Run must get the loop back.
+		var turns []uint64
+		n.Borrow(func() bool {
+			desk.send(toNodes, "turn")
+			turns = append(turns, n.Turns())
+			return false
+		})
+		return len(turns) > 1 && turns[1] == turns[0]+1
 	})
-
-	// Nothing comes for this borrower, yet it is let go; and then nobody borrows.
-	n.await("it is told to stop", func() bool { n.lend = false; return true })
-	n.Borrow(func() bool { return false })
 	desk.send(toNodes, "afterwards")
-	n.await("Run has it again", func() bool { return slices.Contains(n.heard, "afterwards") })
+	n.await("Run turns it while nobody borrows", func() bool { return slices.Contains(n.heard, "afterwards") })
 }
