@@ -58,7 +58,7 @@ func (p *Poller) watch(fd, id int) error {
 
 // Ignore undoes any Watch. It must come before the socket is closed.
 func (p *Poller) Ignore(s *Socket) {
-	p.watched.remove(s)
+	p.remove(s)
 	_ = unix.EpollCtl(p.fd, unix.EPOLL_CTL_DEL, s.fd, nil)
 }
 

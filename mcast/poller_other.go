@@ -36,7 +36,7 @@ func (p *Poller) Watch(s *Socket, id int) error {
 }
 
 // Ignore undoes any Watch. It must come before the socket is closed.
-func (p *Poller) Ignore(s *Socket) { p.watched.remove(s) }
+func (p *Poller) Ignore(s *Socket) { p.remove(s) }
 
 // Mute is a hint that only Linux has a use for.
 func (*Poller) Mute(int) {}
