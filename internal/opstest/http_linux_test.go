@@ -121,8 +121,15 @@ func TestMetricsTraceTroubleToATerminal(t *testing.T) {
 	if problems, err := promlint.New(strings.NewReader(page)).Lint(); err != nil || len(problems) > 0 {
 		t.Errorf("lint: %v %v", problems, err)
 	}
+	quorum := newSite(t, 3)
+	quorum.Start()
+	quorumPage := quorum.get(quorum.A, "/metrics", http.StatusOK)
 	for _, name := range regexp.MustCompile(`understudy_\w+`).FindAllString(s.read(rules), -1) {
-		s.contains(page, "\n"+name+"{")
+		if strings.HasPrefix(name, "understudy_backlog_") {
+			s.contains(quorumPage, "\n"+name+"{")
+		} else {
+			s.contains(page, "\n"+name+"{")
+		}
 	}
 
 	// The one that waits must stand out among more than the metrics have room for.
