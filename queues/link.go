@@ -31,7 +31,7 @@ type Link struct {
 
 	// Sending.
 	offered  wire.Seq // Items up to here may go.
-	todo     spans    // Neither held by the peer nor in flight. Runs to wire.End.
+	unsent   spans    // Neither held by the peer nor in flight. Runs to wire.End.
 	top      wire.Pos // Everything before this has been sent, or was held already.
 	flights  FIFO[flight]
 	serial   uint32 // Of our last segment.
@@ -58,7 +58,7 @@ type Link struct {
 func (p *Path) NewLink(subject *wire.Subject, terminal []byte, in, out *Ring) *Link {
 	l := &Link{path: p, subject: subject, terminal: terminal, in: in, out: out, serial: p.hop.rand.Uint32()}
 	l.settled = l.serial
-	l.todo = spans{{To: wire.End}}
+	l.unsent = spans{{To: wire.End}}
 	l.timer = timer{wakeAt: mono.Never, retryAt: mono.Never, remindAt: mono.Never}
 	return l
 }
@@ -121,9 +121,9 @@ func (l *Link) onReceipt(now mono.Time, rc *wire.Receipt) {
 		l.path.roundTrip.measure(now.Sub(l.pollTime))
 	}
 
-	l.todo = append(l.todo[:0], wire.Span{From: rc.Have, To: wire.End})
+	l.unsent = append(l.unsent[:0], wire.Span{From: rc.Have, To: wire.End})
 	for _, held := range rc.Held {
-		l.todo.remove(held)
+		l.unsent.remove(held)
 	}
 	if l.top.Less(rc.Have) {
 		l.top = rc.Have
@@ -135,7 +135,7 @@ func (l *Link) onReceipt(now mono.Time, rc *wire.Receipt) {
 		l.path.answerTime.measure(min(now.Sub(l.flights.At(0).sent), quickRetry))
 	}
 	for l.flights.Len() > 0 && int32(rc.Seen-l.flights.At(0).serial) >= 0 {
-		if f := l.flights.Pop(); rc.Have.Less(f.To) && l.todo.overlaps(f.Span) {
+		if f := l.flights.Pop(); rc.Have.Less(f.To) && l.unsent.overlaps(f.Span) {
 			lost += f.bytes
 		} else {
 			arrived += f.bytes
@@ -155,18 +155,18 @@ func (l *Link) onReceipt(now mono.Time, rc *wire.Receipt) {
 	l.wake()
 }
 
-// skipFlights takes what is still in flight out of todo.
+// skipFlights takes what is still in flight out of unsent.
 func (l *Link) skipFlights() {
 	var run wire.Span
 	for i := range l.flights.Len() {
 		f := l.flights.At(i)
 		if f.From != run.To {
-			l.todo.remove(run)
+			l.unsent.remove(run)
 			run.From = f.From
 		}
 		run.To = f.To
 	}
-	l.todo.remove(run)
+	l.unsent.remove(run)
 }
 
 // Offer lets the items up to seq go. They must be whole.
@@ -226,7 +226,7 @@ func (l *Link) Repoll() {
 func (l *Link) Restart() {
 	l.writeOff()
 	l.flights = FIFO[flight]{}
-	l.todo, l.top = append(l.todo[:0], wire.Span{To: wire.End}), wire.Pos{}
+	l.unsent, l.top = append(l.unsent[:0], wire.Span{To: wire.End}), wire.Pos{}
 	l.stalled, l.blocked, l.full = false, false, false
 	l.Repoll()
 	l.wake()

@@ -17,10 +17,10 @@ func (l *Link) sendable() bool {
 	if l.silent() || l.stalled || l.blocked && !l.trial {
 		return false
 	}
-	if first := wire.Start(l.out.base + 1); l.todo[0].From.Less(first) {
-		l.todo.remove(wire.Span{To: first})
+	if first := wire.Start(l.out.base + 1); l.unsent[0].From.Less(first) {
+		l.unsent.remove(wire.Span{To: first})
 	}
-	return l.todo[0].From.Seq <= l.offered
+	return l.unsent[0].From.Seq <= l.offered
 }
 
 func (l *Link) wake() {
@@ -45,10 +45,10 @@ func (l *Link) sendData(now mono.Time) {
 		if l.top.Less(span.To) {
 			l.top = span.To
 		}
-		if span.To == l.todo[0].To {
-			l.todo.remove(span)
+		if span.To == l.unsent[0].To {
+			l.unsent.remove(span)
 		} else {
-			l.todo[0].From = span.To
+			l.unsent[0].From = span.To
 		}
 		wasWaiting := l.waiting()
 		l.flights.Push(flight{Span: span, serial: l.serial, bytes: len(body), sent: now})
@@ -67,9 +67,9 @@ func (l *Link) sendData(now mono.Time) {
 	l.wake()
 }
 
-// packData starts a segment with as much of the first span of todo as fits.
+// packData starts a segment with as much of the first span of unsent as fits.
 func (l *Link) packData(withReceipt bool) (body []byte, span wire.Span) {
-	h, next := l.path.hop, l.todo[0]
+	h, next := l.path.hop, l.unsent[0]
 	seq := next.From.Seq
 	item := l.out.Item(seq)
 	s := l.newSegment(withReceipt)
