@@ -169,6 +169,15 @@ func (n *quorumNode) stop() {
 	}
 }
 
+func (w *world) stillStopping() string {
+	for _, n := range w.quorum {
+		if n.up && n.stopping {
+			return n.name + " is still stopping"
+		}
+	}
+	return ""
+}
+
 // strand leaves the newest entries with the leader alone: one follower misses
 // them, and the other crashes just after it has acknowledged them, if it does
 // so without waiting for its slow disk.

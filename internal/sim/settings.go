@@ -175,6 +175,7 @@ func (o *operators) lift() {
 	if o == nil {
 		return
 	}
+	o.w.await(time.Second, o.w.stillStopping) // A node that stops takes its unconfirmed writes along.
 	if o.w.chance(0.2) {
 		o.writeDeaf()
 	}
