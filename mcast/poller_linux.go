@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 	"unsafe"
@@ -26,6 +27,10 @@ type Poller struct {
 	watched
 	muted, ready Ready
 
+	expecting bool
+	spins     spinBudget
+	overdue   atomic.Bool // Ends a spin, which cannot see the file's deadline.
+
 	setting  sync.Mutex
 	deadline time.Time // Of the timer.
 }
@@ -40,7 +45,7 @@ func NewPoller() (*Poller, error) {
 		return nil, errors.Join(err, unix.Close(fd))
 	}
 	p := &Poller{fd: fd, file: os.NewFile(uintptr(fd), "epoll"), watched: noneWatched()}
-	p.check = func(uintptr) bool { return p.poll() != 0 }
+	p.check = func(uintptr) bool { return p.poll() != 0 || p.spin() }
 	if p.timer, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK); err != nil {
 		return nil, errors.Join(os.NewSyscallError("timerfd_create", err), p.file.Close())
 	}
@@ -66,6 +71,7 @@ func (p *Poller) Ignore(s *Socket) {
 func (p *Poller) SetDeadline(t time.Time) {
 	left := time.Until(t)
 	if left <= 0 {
+		p.overdue.Store(true)
 		_ = p.file.SetReadDeadline(t) // This readies the waiter without a system call.
 		return
 	}
@@ -82,14 +88,39 @@ func (p *Poller) SetDeadline(t time.Time) {
 func (p *Poller) Wait() (ready Ready, expired bool) {
 	if p.conn.Read(p.check) != nil {
 		_ = p.file.SetReadDeadline(time.Time{})
+		p.overdue.Store(false)
 		p.ready, expired = p.poll(), true
 	}
+	p.expecting = false
 	if p.ready.Has(deadlineSlot) {
 		var count uint64
 		_, _, _ = unix.RawSyscall(unix.SYS_READ, uintptr(p.timer), uintptr(unsafe.Pointer(&count)), unsafe.Sizeof(count))
 		expired = true
 	}
 	return p.ready &^ (1 << deadlineSlot), expired
+}
+
+// Expect tells the next Wait that an answer is due, and that no other goroutine
+// needs this one's thread meanwhile. It may then poll briefly before it sleeps.
+func (p *Poller) Expect() { p.expecting = true }
+
+// spin reports whether anything became ready.
+func (p *Poller) spin() bool {
+	if !p.expecting {
+		return false
+	}
+	p.expecting = false
+	began := time.Now()
+	if !p.spins.allows(began) {
+		return false
+	}
+	var took time.Duration
+	for ; p.ready == 0 && took <= longestSpin && !p.overdue.Load(); took = time.Since(began) {
+		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // The answer may need this core.
+		p.poll()
+	}
+	p.spins.settle(took, p.ready != 0)
+	return p.ready != 0
 }
 
 // Mute is for a socket with a flood of datagrams. Until a Wait finds nothing to

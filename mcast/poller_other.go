@@ -41,6 +41,9 @@ func (p *Poller) Ignore(s *Socket) { p.remove(s) }
 // Mute is a hint that only Linux has a use for.
 func (*Poller) Mute(int) {}
 
+// Expect is another.
+func (*Poller) Expect() {}
+
 // SetDeadline ends the present or next Wait at t. Any goroutine may call it.
 func (p *Poller) SetDeadline(t time.Time) {
 	p.deadline.Store(&t)

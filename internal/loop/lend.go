@@ -41,6 +41,7 @@ func (l *Loop) Borrow(done func() bool) {
 	l.borrows.Add(1)
 	l.borrowed.Store(true)
 	for !l.wanted.Load() && !done() {
+		l.poller.Expect()
 		l.turn()
 	}
 	l.borrowed.Store(false)

@@ -153,7 +153,9 @@ func (l *Loop) turn() {
 		l.receive(ready)
 	}
 	l.sending.Lock()
-	l.advance()
+	if l.advance() {
+		l.poller.Expect()
+	}
 	l.sending.Unlock()
 	l.overhear()
 	l.turns.Add(1)
@@ -264,10 +266,11 @@ func (l *Loop) unseal(n int) []wire.Datagram {
 
 // advance runs with the sending lock. Offline, the machine stands still, as in a
 // frozen process: silence that we could not have heard is no evidence.
-func (l *Loop) advance() {
+// It reports whether it sent anything but control.
+func (l *Loop) advance() (sentData bool) {
 	if l.sockets == nil || l.machine == nil {
 		l.WakeAt(mono.Now().Add(longestWait))
-		return
+		return false
 	}
 	l.Lock()
 	now := mono.Now()
@@ -276,13 +279,15 @@ func (l *Loop) advance() {
 	roster := *l.Env.Roster
 	l.Unlock()
 	if l.sealing.Len() > 0 {
-		l.send(l.sealer.Seal(l.sealing), roster)
+		sentData = l.send(l.sealer.Seal(l.sealing), roster)
 	}
 	l.WakeAt(min(next, now.Add(longestWait)))
+	return sentData
 }
 
-func (l *Loop) send(bursts []seal.Burst, roster wire.Roster) {
+func (l *Loop) send(bursts []seal.Burst, roster wire.Roster) (data bool) {
 	for i, b := range bursts {
+		data = data || b.Audience != wire.Control
 		if l.routing != nil {
 			l.bursts = l.routing.address(l.bursts, b, roster)
 		} else {
@@ -296,4 +301,5 @@ func (l *Loop) send(bursts []seal.Burst, roster wire.Roster) {
 		}
 		l.bursts = l.bursts[:0]
 	}
+	return data
 }
