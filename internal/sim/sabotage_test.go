@@ -20,7 +20,7 @@ var sabotages = []struct{ rule, file, old, new string }{
 	{"the upstream checks the ticket", "internal/core/upstream/machine.go",
 		"s == nil || s.subject.Ticket != seg.Ticket", "s == nil"},
 	{"a number waits for room in the window", "internal/core/terminal/stream.go",
-		"unread+count <= s.window &&", ""},
+		"unread+count <= s.window", "unread+count <= 1<<30"},
 	{"a numbered request is never withdrawn", "internal/core/terminal/stream.go",
 		"s.requests.Free(s.read.Outcomes)", "s.requests.Free(min(s.read.Outcomes+1, s.requests.Have()))"},
 	{"fragments of two rewrites are not spliced", "queues/reassembly.go",
