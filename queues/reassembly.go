@@ -5,6 +5,10 @@ import "github.com/understudy-ha/understudy/internal/wire"
 // maxGaps bounds the work that a ring riddled with holes can cause.
 const maxGaps = 1024
 
+// opening is the size up to which a stream's item 1 gets into a full pool: it may
+// be a claim, on which the freeing of that pool depends.
+const opening = 2 * wire.MaxKey
+
 // Stored says what a ring did with a segment's data.
 type Stored struct {
 	Repeated bool // Some of it was there already.
@@ -82,7 +86,7 @@ func fragmentSpan(seq wire.Seq, f wire.Fragment, n int) wire.Span {
 func (r *Ring) admits(seq wire.Seq, n int) bool {
 	switch {
 	case seq == r.base+1:
-		return r.pool.Fits(n)
+		return r.pool.Fits(n) || seq == 1 && n <= opening
 	case seq-r.base > ringItems:
 		return false
 	case seq == r.have+1:

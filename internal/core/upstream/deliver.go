@@ -32,19 +32,29 @@ func (m *Machine) deliverable(s *Stream) bool {
 }
 
 func (m *Machine) schedule(s *Stream) {
-	if !s.isReady && m.deliverable(s) {
-		s.isReady = true
+	if s.isReady || !m.deliverable(s) {
+		return
+	}
+	if s.isReady = true; s.claiming() {
+		m.claims.Push(s)
+	} else {
 		m.ready.Push(s)
 	}
 }
 
 // Ready reports whether it is worth calling Next.
-func (m *Machine) Ready() bool { return m.ready.Len() > 0 && m.answers.Fits(wire.MaxItem) }
+func (m *Machine) Ready() bool {
+	return m.claims.Len() > 0 || m.ready.Len() > 0 && m.answers.Fits(wire.MaxItem)
+}
 
 // Next starts the next request that needs the handler. Streams take turns.
 func (m *Machine) Next(d *Delivery) bool {
 	for m.Ready() {
-		s := m.ready.Pop()
+		queue := &m.ready
+		if m.claims.Len() > 0 {
+			queue = &m.claims
+		}
+		s := queue.Pop()
 		if s.isReady = false; !m.deliverable(s) {
 			continue
 		}
@@ -162,8 +172,7 @@ func (m *Machine) Push(s *Stream, body []byte) error {
 	case s.ending != Live && s.name == "":
 		return ErrEnded
 	// Above the point where deliveries stop, so that a handler can push an event or
-	// two for the request in hand. Events leave the pool room to stay Ready, or no
-	// claim could start, and drain them.
+	// two for the request in hand. Events leave the pool room to stay Ready.
 	case events >= queues.MaxWindow || s.answers.Bytes() >= 2*queues.WindowBytes || !m.answers.Fits(len(body)+2*wire.MaxItem):
 		return ErrFull
 	}

@@ -55,8 +55,9 @@ type Machine struct {
 
 	streams queues.Table[wire.StreamID, Stream]
 	names   queues.Table[string, Stream]
-	parked  int // Bytes of the names that no live stream holds, at the last sweep.
+	named   int // Bytes of the names' unread answers, at the last sweep.
 	ready   queues.FIFO[*Stream]
+	claims  queues.FIFO[*Stream] // Ready whatever the memory, since only they can drain a name.
 	running int
 	journalState
 	ticket wire.Ticket // The last issued.
@@ -209,8 +210,12 @@ func (m *Machine) full() (wire.Refusal, bool) {
 	if m.streams.Len() >= m.env.Config.Limits.Streams {
 		return wire.RefusedStreams, true
 	}
-	// Only a new stream can drain a parked name, so those must not keep it out.
-	return wire.RefusedBytes, m.requests.Crowded() || m.answers.Crowded() && m.parked < m.answers.Used()/4
+	// Only a new stream can drain a name whose holder is gone or does not read. So
+	// neither names nor the requests that wait for their memory may keep it out.
+	if m.answers.Crowded() || !m.answers.Fits(wire.MaxItem) {
+		return wire.RefusedBytes, m.named < m.answers.Used()/4
+	}
+	return wire.RefusedBytes, m.requests.Crowded()
 }
 
 func (m *Machine) tell(kind wire.Kind, n wire.Notice) {
@@ -248,11 +253,11 @@ func (m *Machine) sweep() {
 			s.answers.Trim()
 		}
 	}
-	m.parked = 0
+	m.named = 0
 	for s := range m.names.All() {
 		if s.ending != Live {
 			s.answers.Trim()
-			m.parked += s.answers.Size()
 		}
+		m.named += s.answers.Size()
 	}
 }

@@ -22,6 +22,12 @@ func (s *Stream) Number(seq wire.Seq) wire.Seq {
 
 func (m *Machine) holdsName(s *Stream) bool { return s.name != "" && m.names.Get(s.name) == s }
 
+// claiming reports whether the next request, which the stream must hold, is its claim.
+func (s *Stream) claiming() bool {
+	var q wire.Request
+	return s.started == 0 && q.Decode(s.requests.Item(1)) && q.Kind == wire.Claim
+}
+
 func (m *Machine) claim(s *Stream, name string) {
 	old := m.names.Get(name)
 	refuse := func(s *Stream, reason string) { m.Answer(s, 1, wire.Rejected, []byte(reason)) }

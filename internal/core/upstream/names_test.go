@@ -23,18 +23,33 @@ func commit(m *Machine) {
 	m.Durable(math.MaxInt64)
 }
 
-// resume does what a terminal does to take a name.
-func resume(t *testing.T, m *Machine, name string) *Stream {
+func opened(t *testing.T, m *Machine) *Stream {
 	t.Helper()
 	id := core.RandomID(m.env.Rand)
 	m.onNotice(0, wire.KindOpen, &wire.Notice{Subject: wire.Subject{Stream: id}})
 	s := m.streams.Get(id)
 	if s == nil {
-		t.Fatalf("the open for %q was refused, with %d bytes in use", name, m.answers.Used())
+		t.Fatalf("an open was refused, with %d bytes in use", m.Counts().Bytes)
 	}
-	s.requests.Append([]byte{byte(wire.Claim)}, []byte(name))
+	return s
+}
+
+// send reports whether there was room for the request.
+func send(m *Machine, s *Stream, kind wire.RequestKind, body []byte) bool {
+	item := append([]byte{byte(kind)}, body...)
+	stored := s.requests.Store(&wire.Segment{
+		First: s.requests.Have() + 1, Data: item, IsFragment: true, Fragment: wire.Fragment{Length: uint32(len(item))},
+	})
 	m.changed(s)
 	commit(m)
+	return !stored.Refused
+}
+
+// resume does what a terminal does to take a name.
+func resume(t *testing.T, m *Machine, name string) *Stream {
+	t.Helper()
+	s := opened(t, m)
+	send(m, s, wire.Claim, []byte(name))
 	if m.Next(new(Delivery)); s.name != name {
 		t.Fatalf("the claim of %q was not answered, with %d bytes in use", name, m.answers.Used())
 	}
@@ -74,6 +89,45 @@ func TestNamesThatFillTheMemoryCanStillBeResumed(t *testing.T) {
 	m.sweep()
 	if unread := streams[0].answers.Len(); resume(t, m, "0").answers.Len() != unread {
 		t.Fatal("the new holder was not given the events")
+	}
+}
+
+func TestAClaimPassesTheRequestsThatWaitForItsMemory(t *testing.T) {
+	t.Run("the holders are gone", func(t *testing.T) { claimWithNoMemory(t, true) })
+	t.Run("the holders do not read", func(t *testing.T) { claimWithNoMemory(t, false) })
+}
+
+func claimWithNoMemory(t *testing.T, expire bool) {
+	m := journalled()
+	var named, others []*Stream
+	for i := range 40 {
+		named, others = append(named, resume(t, m, strconv.Itoa(i))), append(others, opened(t, m))
+	}
+	reply := make([]byte, wire.MaxBody)
+	for _, s := range named {
+		commit(m)
+		m.acknowledge(0, s, wire.Acked{Outcomes: 1})
+	}
+	for _, s := range named {
+		send(m, s, wire.Run, nil)
+		if d := new(Delivery); m.Next(d) {
+			m.Answer(d.Stream, d.Seq, wire.Replied, reply)
+		}
+		if expire {
+			m.end(s, Expired)
+		}
+	}
+	size := wire.MaxBody
+	for _, s := range others {
+		for size > 0 && !send(m, s, wire.Run, reply[:size]) {
+			size /= 2
+		}
+	}
+	if m.sweep(); m.Ready() || m.requests.Fits(wire.MaxKey) {
+		t.Fatalf("the memory is not full: %d and %d bytes", m.requests.Used(), m.answers.Used())
+	}
+	if s := resume(t, m, "0"); s.answers.Bytes() < len(reply) {
+		t.Fatal("the new holder was not given the reply")
 	}
 }
 
