@@ -43,6 +43,9 @@ func (p *Pool) Used() int { return p.used }
 // nothing, so that a few that hoard cannot stop the others.
 func (p *Pool) Crowded() bool { return p.used > p.limit/4*3 }
 
+// Short reports whether the pool would turn some stream's next item away.
+func (p *Pool) Short() bool { return p.Crowded() || !p.Fits(wire.MaxItem) }
+
 // Fits reports whether n more bytes stay within the limit.
 func (p *Pool) Fits(n int) bool { return p.used+n <= p.limit }
 

@@ -99,6 +99,16 @@ func (r *Ring) admitsNext(n int) bool {
 	return r.bytes+n <= ringBytes+2*wire.MaxItem && !r.pool.Crowded() && r.pool.Fits(n)
 }
 
+// DropAhead gives up all that has arrived beyond Have. Receipts then ask for it again.
+func (r *Ring) DropAhead() {
+	for seq := r.have + 1; seq <= r.base+wire.Seq(len(r.slots)); seq++ {
+		if s := r.slot(seq); s.chunk != nil {
+			r.release(s)
+		}
+	}
+	r.ahead = r.ahead[:0]
+}
+
 // describe fills in what the ring holds. If there are too many gaps to list,
 // it claims the later ones as held: a receipt frees nothing, and they show up
 // once the earlier ones are filled.

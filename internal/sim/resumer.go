@@ -18,7 +18,8 @@ type resumer struct {
 	events   int
 
 	stream    *terminal.Stream
-	sent      wire.Seq // Zero-based; valid once begun.
+	left      []*terminal.Stream // Open, and never read again.
+	sent      wire.Seq           // Zero-based; valid once begun.
 	read      wire.Seq
 	lastEvent int
 	begun     bool
@@ -34,7 +35,7 @@ func newResumer(t *terminalParty) *resumer {
 }
 
 func (r *resumer) boot() {
-	r.stream, r.busy = nil, false
+	r.stream, r.left, r.busy = nil, nil, false
 	r.soon()
 }
 
@@ -60,9 +61,18 @@ func (r *resumer) step() {
 	switch {
 	case s == nil && r.done():
 	case s == nil, s.State() == terminal.Open && w.storm && w.chance(0.05): // The old one is left to be fenced.
+		if s != nil {
+			r.left = append(r.left, s)
+		}
 		r.stream, r.begun, r.lastEvent = t.machine.Resume(t.now(), t.name, w.plan.window, r.soon), false, 0
 		w.ledger[r.stream.ID()] = r.account
 	case s.State() == terminal.Refused, s.State() == terminal.Open && r.work():
+		if s.Refusal().Code == wire.RefusedStreams { // Its own may be what takes up the limit.
+			for _, old := range r.left {
+				old.Close(t.now())
+			}
+			r.left = nil
+		}
 		s.Close(t.now())
 		r.stream = nil
 		r.soon()

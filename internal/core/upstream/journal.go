@@ -125,7 +125,7 @@ func (m *Machine) write(s *Stream, after, mayStart wire.Seq) {
 		}
 	}
 	m.Batch.End(b)
-	s.written = s.answers.Have()
+	s.written, s.freed = s.answers.Have(), 0
 	m.logged += m.Batch.Size() - before
 }
 

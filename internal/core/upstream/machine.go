@@ -163,7 +163,7 @@ func (m *Machine) onSegment(now mono.Time, seg *wire.Segment) {
 		m.tell(wire.KindRefused, wire.Notice{Subject: seg.Subject, Refusal: wire.RefusedUnknown})
 		return
 	}
-	s.heard = m.served
+	s.heard, s.fed = m.served, s.fed || len(seg.Data) > 0
 	if !m.acknowledge(now, s, seg.Acked) && m.opts.Journal {
 		// The journal has been put back to an earlier state, so the ticket is void.
 		m.end(s, Expired)
@@ -212,7 +212,7 @@ func (m *Machine) full() (wire.Refusal, bool) {
 	}
 	// Only a new stream can drain a name whose holder is gone or does not read. So
 	// neither names nor the requests that wait for their memory may keep it out.
-	if m.answers.Crowded() || !m.answers.Fits(wire.MaxItem) {
+	if m.answers.Short() {
 		return wire.RefusedBytes, m.named < m.answers.Used()/4
 	}
 	return wire.RefusedBytes, m.requests.Crowded()
@@ -241,7 +241,13 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 }
 
 func (m *Machine) sweep() {
+	short := m.requests.Short()
 	for s := range m.streams.All() {
+		// A new primary may lack the rest, and have no room for it until we take what it holds.
+		if short && !s.fed {
+			s.requests.DropAhead()
+		}
+		s.fed = false
 		switch idle := m.served - s.heard; {
 		case s.running > 0:
 			s.heard = m.served

@@ -9,6 +9,9 @@ import (
 	"github.com/understudy-ha/understudy/queues"
 )
 
+// staleBytes is how much of a stream's acknowledged answers a restart may bring back.
+const staleBytes = 4 << 10
+
 // Ending is why a stream is over.
 type Ending int
 
@@ -29,6 +32,7 @@ type Stream struct {
 	link     *queues.Link
 	epoch    wire.Epoch
 	heard    time.Duration // By Machine.served.
+	fed      bool          // Data has come since the last sweep.
 	ending   Ending
 
 	requests *queues.Ring // Each is freed when its outcome joins the answers.
@@ -44,6 +48,7 @@ type Stream struct {
 	mayStart, mayConfirm wire.Seq
 	doubtful             wire.Seq // Requests up to here may have run: before a crash, or at another node.
 	written              wire.Seq // The last answer in an entry.
+	freed                int      // Bytes of answers acknowledged since the last entry.
 	isDirty              bool
 
 	name    string
@@ -86,10 +91,12 @@ func (m *Machine) acknowledge(now mono.Time, s *Stream, acked wire.Acked) bool {
 	}
 	if acked.Answers() > s.subject.Acked.Answers() {
 		s.subject.Acked = acked
+		held := s.answers.Bytes()
 		s.answers.Free(acked.Answers())
 		s.link.Freed(now)
-		if s.name != "" {
-			m.changed(s) // Or the next claim could be sent these again.
+		// Or the next claim could be sent these again, or a restart fill the memory with them.
+		if s.freed += held - s.answers.Bytes(); s.name != "" || m.opts.Journal && s.freed > staleBytes {
+			m.changed(s)
 		}
 	}
 	return true
