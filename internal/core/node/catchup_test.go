@@ -65,7 +65,7 @@ func (c *members) run(d time.Duration) {
 
 // missHalt returns node a as primary with two requests, and the arbiter, which
 // knows of a halt that a has missed and does not pass it on yet.
-func missHalt(t *testing.T, opts relay.Options) (c *members, a *node.Machine, x *party) {
+func missHalt(t *testing.T) (c *members, a *node.Machine, x *party) {
 	cfg := &config.Config{
 		Upstream: config.Upstream{StreamTimeout: time.Minute}, Limits: config.Limits{Streams: 10, QueueBytes: 16 << 20},
 		Failover: config.Failover{Beat: 10 * time.Millisecond, PrimaryMisses: 5, BackupMisses: 20, GrantValidity: 50 * time.Millisecond},
@@ -83,11 +83,11 @@ func missHalt(t *testing.T, opts relay.Options) (c *members, a *node.Machine, x 
 	}
 	c.run(200 * time.Millisecond)
 
-	opts.Screen = func(string, *settings.Snapshot, *wire.Request) relay.Verdict {
-		c.screened++
-		return relay.Verdict{}
-	}
-	a = node.New(env(), c.now, node.Options{Name: "a", Started: started, Relay: opts})
+	a = node.New(env(), c.now, node.Options{Name: "a", Started: started, Relay: relay.Options{
+		Screen: func(string, *settings.Snapshot, *wire.Request) relay.Verdict {
+			c.screened++
+			return relay.Verdict{}
+		}}})
 	c.up[1], x.mute = &party{Machine: a, member: a.Member}, true
 	request, item := wire.Segment{First: 1, Terminal: []byte("desk")}, []byte{byte(wire.Run)}
 	a.Relay.Record(c.now, &wire.Header{Route: wire.Route{Audience: wire.Requests}}, wire.KindSegment,
@@ -101,7 +101,7 @@ func missHalt(t *testing.T, opts relay.Options) (c *members, a *node.Machine, x 
 
 func TestANewPrimaryCatchesUpBeforeItForwards(t *testing.T) {
 	for _, slowDisk := range []bool{false, true} {
-		c, a, x := missHalt(t, relay.Options{})
+		c, a, x := missHalt(t)
 		x.mute, c.up[1].slow = false, slowDisk
 		if c.run(time.Second); a.Relay.Counts().Rejected != 2 {
 			t.Errorf("with a slow disk %v, the requests were not rejected", slowDisk)
@@ -110,47 +110,13 @@ func TestANewPrimaryCatchesUpBeforeItForwards(t *testing.T) {
 }
 
 func TestCatchingUpCannotStopTrafficForLong(t *testing.T) {
-	c, a, _ := missHalt(t, relay.Options{})
+	c, a, _ := missHalt(t)
 	if c.run(700 * time.Millisecond); c.screened != 2 {
 		t.Errorf("it still waits for a member that does not answer: %+v", a.Relay.Depths())
 	}
-	c, a, _ = missHalt(t, relay.Options{})
+	c, a, _ = missHalt(t)
 	c.up = c.up[1:]
 	if c.run(100 * time.Millisecond); c.screened != 2 {
 		t.Errorf("it still waits for a member that is down: %+v", a.Relay.Depths())
-	}
-}
-
-// A node that was frozen reads a halt and later requests in one turn.
-func TestAHaltHoldsTheRequestsOfTheTurnThatBringsIt(t *testing.T) {
-	c, a, _ := missHalt(t, relay.Options{Delay: true})
-	c.up[0].mute = false
-	set := func(value string) {
-		if _, err := a.Set(c.now, time.Unix(2, 0), "halt", value); err != nil {
-			t.Fatal(err)
-		}
-	}
-	halted := func() bool {
-		_, halted := a.Settings.Snapshot().Halted()
-		return halted
-	}
-	c.run(time.Second)
-	set("false")
-	if c.run(time.Second); halted() || c.screened != 2 {
-		t.Fatalf("the first halt was not lifted: %+v", a.Relay.Depths())
-	}
-	c.up[0], c.up[1] = c.up[1], c.up[0] // So that a run ends with what the arbiter says.
-	set("true")
-	for range 100 {
-		if c.run(time.Millisecond); halted() {
-			break
-		}
-	}
-	out, request, item := wire.NewOutbox(1472), wire.Segment{First: 3, Terminal: []byte("desk")}, []byte{byte(wire.Run)}
-	route := wire.Route{Audience: wire.Requests}
-	out.Add(route, wire.KindSegment, wire.AppendItem(wire.AppendItem(request.AppendHead(nil), item), item))
-	a.Receive(c.now, &wire.Datagram{Header: wire.Header{Route: route}, Records: out.Packets(wire.Requests)[0].Records})
-	if c.run(10 * time.Millisecond); !halted() || c.screened != 3 {
-		t.Errorf("halted: %v, and %d requests were screened; want the third held", halted(), c.screened)
 	}
 }

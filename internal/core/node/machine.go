@@ -79,7 +79,6 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 		m.Member.Receive(now, d, m.onRecord)
 		return
 	}
-	m.Relay.Obey(now, m.Settings.Snapshot(), m.behind) // This turn may have brought a halt.
 	// What we have seen before may be new to a backup that has restarted, and would
 	// then count as evidence that we are deaf.
 	if len(d.Records) == 0 && d.To == wire.Everyone && m.Primary() {

@@ -258,6 +258,37 @@ func TestWithAConnectorAHaltDelays(t *testing.T) {
 	p.wantNoResends()
 }
 
+// A node that was frozen reads requests and a halt in one turn.
+func TestWithAConnectorAHaltHoldsWhatHasNotLeft(t *testing.T) {
+	p := newPath(t, relay.Options{Delay: true, Serial: true})
+	s := p.open("desk", 1)[0]
+	s.send(1, "order")
+	p.terminals[0].Advance(p.now)
+	e := p.envs[2]
+	for _, packet := range e.Out.Packets(wire.Requests) {
+		p.deliver(wire.Header{Sender: e.Self, Route: wire.Route{Audience: wire.Requests}}, packet.Records)
+	}
+	e.Out.Reset()
+	p.set("halt", "true")
+	s.want()
+	p.set("halt", "false")
+	s.want("order")
+}
+
+// What the last primary's connector left unfinished, no other can finish.
+func TestANewPrimaryDropsTheAnswersThatItOverheardInPart(t *testing.T) {
+	p := newPath(t, relay.Options{})
+	p.relay.SetEpoch(0)
+	for _, a := range []wire.Audience{wire.Requests, wire.Responses} {
+		seg := wire.Segment{First: 1, IsFragment: true, Fragment: wire.Fragment{Length: wire.MaxBody}}
+		p.relay.Record(p.now, &wire.Header{Route: wire.Route{Audience: a}}, wire.KindSegment, append(seg.AppendHead(nil), 0))
+	}
+	before := p.relay.Counts().Bytes
+	if p.relay.SetEpoch(2); before < 2*wire.MaxBody || p.relay.Counts().Bytes/wire.MaxBody != 1 {
+		t.Errorf("it held %d bytes, and then %d; want only the request's", before, p.relay.Counts().Bytes)
+	}
+}
+
 func TestRewritesCannotSwellAStream(t *testing.T) {
 	large := make([]byte, wire.MaxBody)
 	p := newPath(t, relay.Options{Screen: func(_ string, _ *settings.Snapshot, q *wire.Request) relay.Verdict {

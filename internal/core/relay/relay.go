@@ -77,6 +77,7 @@ func (r *Relay) SetEpoch(e wire.Epoch) {
 		return
 	}
 	for s := range r.streams.All() {
+		s.answers.DropAhead() // A connector has none of what another left unfinished.
 		s.front.Restart()
 		s.back.Restart()
 	}

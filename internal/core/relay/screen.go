@@ -102,11 +102,15 @@ func (r *Relay) admit(now mono.Time, s *stream, seq wire.Seq) bool {
 // but not left, as when the upstream is away.
 func (r *Relay) recall(s *stream) {
 	reason, q := s.terminal.gate.reason, &r.request
+	left := max(s.back.Begun(), s.admitted, s.requests.Base())
+	if r.opts.Serial && s.terminal.gate.shut {
+		s.passed = min(s.passed, left) // It is one at most, and comes to the gate again.
+	}
 	if reason == nil {
 		return
 	}
 	next := 0 // In s.exempted.
-	for seq := max(s.back.Begun(), s.admitted, s.requests.Base()) + 1; seq <= s.passed; seq++ {
+	for seq := left + 1; seq <= s.passed; seq++ {
 		for next < s.exempted.Len() && *s.exempted.At(next) < seq {
 			next++
 		}
