@@ -37,8 +37,9 @@ type Peer struct {
 	Listening bool
 	Up        bool // Heard, and not yet marked down.
 
-	started int64
-	counter uint64
+	started  int64
+	counter  uint64
+	admitted uint64 // Our beat.
 }
 
 // A Member is one node's or arbiter's view of the others.
@@ -240,7 +241,7 @@ func (m *Member) willEcho(e echo) {
 // admit lets a new process take its name's place, if it is live and the name free.
 func (m *Member) admit(d *wire.Datagram, h *wire.Hello) *Peer {
 	p := m.Peer(string(h.Name))
-	if p == nil || p.Sender == d.Sender || !m.echoesOurs(h) {
+	if p == nil || p.Sender == d.Sender || !m.echoesOurs(h, p.admitted) {
 		m.Unproven++
 		return nil
 	}
@@ -252,13 +253,15 @@ func (m *Member) admit(d *wire.Datagram, h *wire.Hello) *Peer {
 	if m.Live(p) && !other.beats(claim{p.Listening, p.started, p.Sender}) {
 		return nil
 	}
-	p.Sender, p.counter, p.started = d.Sender, d.Counter, h.Started
+	p.Sender, p.counter, p.started, p.admitted = d.Sender, d.Counter, h.Started, m.beats
 	return p
 }
 
-func (m *Member) echoesOurs(h *wire.Hello) bool {
+// echoesOurs ignores challenges from before the given beat, which a recording of a
+// process that has since been replaced could echo.
+func (m *Member) echoesOurs(h *wire.Hello, since uint64) bool {
 	for _, c := range h.Echoes {
-		if _, ours := m.Age(c); ours {
+		if age, ours := m.Age(c); ours && m.beats-uint64(age) >= since {
 			return true
 		}
 	}
