@@ -151,7 +151,10 @@ func (l *Link) onReceipt(now mono.Time, rc *wire.Receipt) {
 		l.tries = 0
 		l.path.settle(arrived, lost)
 	}
-	l.rearm(now)
+	due := l.retryAt
+	if l.rearm(now); l.blocked && arrived+lost == 0 {
+		l.retryAt = min(l.retryAt, due) // Or a peer that keeps speaking would put the next trial off for ever.
+	}
 	l.wake()
 }
 

@@ -162,3 +162,24 @@ func TestANewSenderIsHeardWhateverItsSerial(t *testing.T) {
 		t.Fatal("the item did not arrive")
 	}
 }
+
+func TestABlockedSenderTriesAgainHoweverOftenItsPeerSpeaks(t *testing.T) {
+	r, never := rand.New(rand.NewPCG(1, 1)), func() bool { return false }
+	a, b := newEnd(r), newEnd(r)
+	b.in.pool.limit = 0
+	a.Link.out.Append(nil, make([]byte, 1000))
+	a.Offer(1)
+	for now := mono.Time(0); b.in.Have() == 0; now = now.Add(time.Millisecond) {
+		if now > mono.Time(time.Second) {
+			t.Fatal("the item did not come when there was room")
+		}
+		a.sendTo(now, b, never)
+		b.Poll()
+		if b.sendTo(now, a, never); a.blocked {
+			b.in.pool.limit = 1 << 20
+		}
+	}
+	if b.path.Stats.Refused == 0 {
+		t.Fatal("the sender was never blocked")
+	}
+}
