@@ -30,6 +30,9 @@ func (o *office) mark(d *duty) {
 	if d.marked != d.acked {
 		d.marked = d.acked
 		o.add(&op{kind: opDone, stream: d.id, acked: d.acked})
+		if d.sealing && d.acked.Outcomes >= d.last {
+			o.draft[0] = entryFirm // It may end the stream, which the upstream then forgets.
+		}
 	}
 }
 

@@ -174,3 +174,24 @@ func TestAnInvitationIsNotForTheNodeThatWasRemoved(t *testing.T) {
 		})
 	}
 }
+
+// The upstream forgets a stream that is closed, so its end must outlast any crash.
+func TestAHandOverThatHasEndedIsNotDeliveredAgain(t *testing.T) {
+	scene(t, 3, func(w *world) {
+		w.plan.handOver, w.plan.handling, w.plan.serial = 1, 50*time.Millisecond, true
+		w.terminals[0].finish()
+		w.terminals[0].users[0].want(20)
+		w.await(patience, w.unfinished)
+		w.pass(5 * w.plan.syncing)
+		for _, n := range w.quorum {
+			n.stall = 100 * time.Millisecond
+		}
+		w.await(patience, w.upstream.leaked)
+		for _, n := range w.quorum {
+			n.kill(true)
+			n.stall = 0
+		}
+		w.mend()
+		w.pass(time.Second)
+	})
+}
