@@ -61,7 +61,8 @@ func (w *world) checkRedelivery(a *account, seq wire.Seq, flagged bool) bool {
 		w.fail("request %d of %s was delivered after its outcome", seq, a.terminal)
 	case e.ran && !flagged:
 		w.fail("request %d of %s ran twice without the flag", seq, a.terminal)
-	case flagged && !e.ran && !w.upstream.crashed && !w.plan.rewriting:
+	// A clean stop loses a node's rejection if it waits behind a request that is unanswered.
+	case flagged && !e.ran && !w.upstream.crashed && !w.plan.rewriting && !w.mayStop(e.body):
 		w.fail("request %d of %s was flagged, although no crash has left a doubt", seq, a.terminal)
 	case e.ran:
 		w.mark("redelivery")
