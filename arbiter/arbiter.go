@@ -9,7 +9,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/understudy-ha/understudy/config"
-	"github.com/understudy-ha/understudy/internal/service"
+	"github.com/understudy-ha/understudy/internal/driver/daemon"
 )
 
 // Options configure [Run].
@@ -20,5 +20,5 @@ type Options struct {
 
 // Run runs an arbiter until ctx ends, and then returns nil.
 func Run(ctx context.Context, cfg *config.Config, opts Options) error {
-	return service.RunArbiter(ctx, cfg, service.ArbiterOptions{Name: opts.Name, Logger: opts.Logger})
+	return daemon.RunArbiter(ctx, cfg, daemon.ArbiterOptions{Name: opts.Name, Logger: opts.Logger})
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/understudy-ha/understudy/bench/internal/score"
-	"github.com/understudy-ha/understudy/internal/lan"
+	"github.com/understudy-ha/understudy/internal/test/lan"
 )
 
 // A run plays scenarios and keeps their figures.

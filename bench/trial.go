@@ -9,7 +9,7 @@ import (
 	"github.com/understudy-ha/understudy/bench/internal/gateway"
 	"github.com/understudy-ha/understudy/bench/internal/rig"
 	"github.com/understudy-ha/understudy/bench/internal/score"
-	"github.com/understudy-ha/understudy/internal/lan"
+	"github.com/understudy-ha/understudy/internal/test/lan"
 )
 
 // A trial is one contender's turn at a scenario. It is a [lan.T]: a failure

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
-	"github.com/understudy-ha/understudy/internal/lan"
+	"github.com/understudy-ha/understudy/internal/test/lan"
 )
 
 func TestMain(m *testing.M) { lan.Main(m) }

@@ -11,8 +11,8 @@ import (
 
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/cli"
-	"github.com/understudy-ha/understudy/internal/server"
-	"github.com/understudy-ha/understudy/internal/service"
+	"github.com/understudy-ha/understudy/internal/driver/daemon"
+	"github.com/understudy-ha/understudy/internal/driver/workers"
 	"github.com/understudy-ha/understudy/upstream"
 )
 
@@ -30,8 +30,8 @@ type Options struct {
 	Logger    zerolog.Logger
 }
 
-func (o Options) service(name string, log zerolog.Logger) service.NodeOptions {
-	return service.NodeOptions{Name: name, Screen: o.Processor.screen(log), Connector: server.Handler(o.Connector), Logger: log}
+func (o Options) service(name string, log zerolog.Logger) daemon.NodeOptions {
+	return daemon.NodeOptions{Name: name, Screen: o.Processor.screen(log), Connector: workers.Handler(o.Connector), Logger: log}
 }
 
 // Main is the whole of a node program: it takes the flags and signals of
@@ -41,5 +41,5 @@ func Main(opts Options) { os.Exit(cli.NodeMain(os.Args[1:], opts.service)) }
 // Run runs a node until ctx ends. A primary then hands its role to the backup,
 // if that is ready, and Run returns nil.
 func Run(ctx context.Context, cfg *config.Config, opts Options) error {
-	return service.RunNode(ctx, cfg, opts.service(opts.Name, opts.Logger))
+	return daemon.RunNode(ctx, cfg, opts.service(opts.Name, opts.Logger))
 }

@@ -14,8 +14,8 @@ import (
 
 	"github.com/understudy-ha/understudy/arbiter"
 	"github.com/understudy-ha/understudy/internal/admin"
-	"github.com/understudy-ha/understudy/internal/inproc"
-	"github.com/understudy-ha/understudy/internal/lan"
+	"github.com/understudy-ha/understudy/internal/test/inproc"
+	"github.com/understudy-ha/understudy/internal/test/lan"
 	"github.com/understudy-ha/understudy/node"
 	"github.com/understudy-ha/understudy/terminal"
 	"github.com/understudy-ha/understudy/upstream"

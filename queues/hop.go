@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/understudy-ha/understudy/internal/container"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -32,7 +33,7 @@ type Hop struct {
 	audience wire.Audience
 	rand     *rand.Rand
 	out      *wire.Outbox
-	active   FIFO[*Path]
+	active   container.FIFO[*Path]
 	timers   timers
 	segment  wire.Segment
 	head     []byte

@@ -1,6 +1,7 @@
 package queues
 
 import (
+	"github.com/understudy-ha/understudy/internal/container"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -33,7 +34,7 @@ type Link struct {
 	offered  wire.Seq // Items up to here may go.
 	unsent   spans    // Neither held by the peer nor in flight. Runs to wire.End.
 	top      wire.Pos // Everything before this has been sent, or was held already.
-	flights  FIFO[flight]
+	flights  container.FIFO[flight]
 	serial   uint32 // Of our last segment.
 	settled  uint32 // The newest serial that a receipt has named.
 	unpolled int    // Bytes sent since the last poll.
@@ -228,7 +229,7 @@ func (l *Link) Repoll() {
 // Restart forgets what was sent, and sends all that is offered, in order.
 func (l *Link) Restart() {
 	l.writeOff()
-	l.flights = FIFO[flight]{}
+	l.flights = container.FIFO[flight]{}
 	l.unsent, l.top = append(l.unsent[:0], wire.Span{To: wire.End}), wire.Pos{}
 	l.stalled, l.blocked, l.full = false, false, false
 	l.Repoll()

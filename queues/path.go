@@ -3,6 +3,7 @@ package queues
 import (
 	"time"
 
+	"github.com/understudy-ha/understudy/internal/container"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
@@ -53,9 +54,9 @@ type Path struct {
 	// an answer to carry it, which under load takes much longer.
 	roundTrip, answerTime estimate
 
-	ready  FIFO[*Link] // With data to send.
-	owing  FIFO[*Link] // That must send a segment, with data or without.
-	active bool        // In hop.active.
+	ready  container.FIFO[*Link] // With data to send.
+	owing  container.FIFO[*Link] // That must send a segment, with data or without.
+	active bool                  // In hop.active.
 }
 
 // Idle reports whether nothing is on its way to the peer or waiting to go.

@@ -10,9 +10,9 @@ import (
 	"testing"
 
 	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/cli/setup"
 	"github.com/understudy-ha/understudy/internal/keyring"
-	"github.com/understudy-ha/understudy/internal/lan"
-	"github.com/understudy-ha/understudy/internal/setup"
+	"github.com/understudy-ha/understudy/internal/test/lan"
 )
 
 func TestMain(m *testing.M) { lan.Main(m) }

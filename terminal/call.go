@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	core "github.com/understudy-ha/understudy/internal/core/terminal"
+	"github.com/understudy-ha/understudy/internal/machine/sender"
 	"github.com/understudy-ha/understudy/internal/mono"
 )
 
@@ -88,7 +88,7 @@ func (c *Client) idleCaller(suits func(*caller) bool) *caller {
 	defer c.loop.Unlock()
 	for n := len(c.idle) - 1; n >= 0 && suits(c.idle[n]); n-- {
 		k := c.idle[n]
-		if c.idle = slices.Delete(c.idle, n, n+1); k.core.State() == core.Open {
+		if c.idle = slices.Delete(c.idle, n, n+1); k.core.State() == sender.Open {
 			return k
 		}
 		k.close()

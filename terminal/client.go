@@ -22,8 +22,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/understudy-ha/understudy/config"
-	core "github.com/understudy-ha/understudy/internal/core/terminal"
-	"github.com/understudy-ha/understudy/internal/loop"
+	"github.com/understudy-ha/understudy/internal/driver/loop"
+	"github.com/understudy-ha/understudy/internal/machine/sender"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/seal"
 	"github.com/understudy-ha/understudy/internal/wire"
@@ -62,7 +62,7 @@ type Client struct {
 	done   sync.WaitGroup
 
 	// Guarded by the loop's lock.
-	machine *core.Machine
+	machine *sender.Machine
 	streams map[*Stream]struct{}
 	idle    []*caller // The longest idle first.
 	waiting int       // Goroutines, on all streams.
@@ -85,7 +85,7 @@ func Dial(ctx context.Context, cfg *config.Config, opts Options) (*Client, error
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{loop: l, name: name, window: cmp.Or(opts.Window, defaultWindow), machine: core.New(l.Env, name), streams: map[*Stream]struct{}{}}
+	c := &Client{loop: l, name: name, window: cmp.Or(opts.Window, defaultWindow), machine: sender.New(l.Env, name), streams: map[*Stream]struct{}{}}
 	var life context.Context
 	life, c.stop = context.WithCancel(context.WithoutCancel(ctx))
 	c.done.Go(func() { l.Run(life, l.Present(wire.PartyTerminal, name, c.machine)) })

@@ -4,7 +4,7 @@ import (
 	"context"
 	"testing"
 
-	"github.com/understudy-ha/understudy/internal/inproc"
+	"github.com/understudy-ha/understudy/internal/test/inproc"
 	"github.com/understudy-ha/understudy/upstream"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/understudy-ha/understudy/internal/inproc"
+	"github.com/understudy-ha/understudy/internal/test/inproc"
 	"github.com/understudy-ha/understudy/node"
 	"github.com/understudy-ha/understudy/terminal"
 	"github.com/understudy-ha/understudy/upstream"

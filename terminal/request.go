@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	core "github.com/understudy-ha/understudy/internal/core/terminal"
+	"github.com/understudy-ha/understudy/internal/machine/sender"
 	"github.com/understudy-ha/understudy/internal/wire"
 	"github.com/understudy-ha/understudy/queues"
 )
@@ -48,7 +48,7 @@ func (b *batch) measure(window int) (bytes int, err error) {
 	return bytes, nil
 }
 
-func (b *batch) sendOn(s *core.Stream) {
+func (b *batch) sendOn(s *sender.Stream) {
 	var q wire.Request
 	for _, q.Body = range b.bodies {
 		s.Send(&q)

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	core "github.com/understudy-ha/understudy/internal/core/terminal"
+	"github.com/understudy-ha/understudy/internal/machine/sender"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -43,7 +43,7 @@ type Stream struct {
 	readable, writable chan struct{}
 
 	// Guarded by the loop's lock.
-	core    *core.Stream
+	core    *sender.Stream
 	lent    bool // The caller may hold bodies from Recv.
 	waiting int  // Goroutines, the senders among them.
 	senders int  // Waiting for room.
@@ -114,7 +114,7 @@ func (c *Client) open(ctx context.Context, name string, handOver bool) (*Stream,
 	}
 	c.streams[s] = struct{}{}
 	c.loop.Kick()
-	for s.core.State() < core.Open {
+	for s.core.State() < sender.Open {
 		if err := s.wait(ctx, s.readable); err != nil {
 			s.close()
 			c.loop.Unlock()
@@ -218,7 +218,7 @@ func (s *Stream) Recv(ctx context.Context, results []Result) (int, error) {
 }
 
 func (s *Stream) read(results []Result) int {
-	if s.core.State() == core.Closed {
+	if s.core.State() == sender.Closed {
 		return 0
 	}
 	for i := range results {
@@ -253,7 +253,7 @@ func (s *Stream) Close() error {
 }
 
 func (s *Stream) close() {
-	if s.core.State() == core.Closed {
+	if s.core.State() == sender.Closed {
 		return
 	}
 	s.core.Close(mono.Now())
@@ -265,9 +265,9 @@ func (s *Stream) close() {
 // failure returns why the stream cannot go on, or nil.
 func (s *Stream) failure() error {
 	switch state, why := s.core.State(), s.core.Refusal(); {
-	case state == core.Closed:
+	case state == sender.Closed:
 		return ErrClosed
-	case state != core.Refused:
+	case state != sender.Refused:
 		return nil
 	case why.Code == wire.RefusedStreams || why.Code == wire.RefusedBytes:
 		return fmt.Errorf("%w: %s", ErrBusy, why.Reason)
@@ -280,7 +280,7 @@ func (s *Stream) wake() {
 	if signal(s.readable); s.waiting == 1 && s.client.waiting == 1 && s.senders == 0 && s.client.machine.Idle() {
 		s.client.loop.Lend()
 	}
-	if s.senders > 0 && s.core.State() != core.Open {
+	if s.senders > 0 && s.core.State() != sender.Open {
 		signal(s.writable)
 	}
 }

@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/understudy-ha/understudy/config"
-	"github.com/understudy-ha/understudy/internal/inproc"
 	"github.com/understudy-ha/understudy/internal/keyring"
-	"github.com/understudy-ha/understudy/internal/lan"
+	"github.com/understudy-ha/understudy/internal/test/inproc"
+	"github.com/understudy-ha/understudy/internal/test/lan"
 	"github.com/understudy-ha/understudy/terminal"
 	"github.com/understudy-ha/understudy/upstream"
 )

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
-	core "github.com/understudy-ha/understudy/internal/core/upstream"
-	"github.com/understudy-ha/understudy/internal/server"
+	"github.com/understudy-ha/understudy/internal/driver/workers"
+	"github.com/understudy-ha/understudy/internal/machine/receiver"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
@@ -28,7 +28,7 @@ type Delivery struct {
 	Redelivered bool
 }
 
-func (d *Delivery) set(s *server.Server, from *core.Delivery) {
+func (d *Delivery) set(s *workers.Server, from *receiver.Delivery) {
 	// Field by field, as a literal would be built and then copied.
 	d.Stream, d.Seq, d.Terminal = Stream{s, from.Stream}, uint64(from.Stream.Number(from.Seq)), from.Stream.Terminal()
 	d.Key, d.Body, d.Redelivered, d.Deadline = from.Key, from.Body, from.Redelivered, time.Time{}
@@ -39,19 +39,19 @@ func (d *Delivery) set(s *server.Server, from *core.Delivery) {
 
 // A Handler runs requests. Make one with [Blocking] or [Async]. If it panics,
 // the request's outcome is unknown and the stream goes on.
-type Handler server.Handler
+type Handler workers.Handler
 
-// Blocking returns a handler that calls f on up to workers goroutines, for one
+// Blocking returns a handler that calls f on up to n goroutines, for one
 // request of a stream at a time. So a slow stream holds up no other while a
-// worker is free.
+// goroutine is free.
 //
 // f returns the reply, which it may append to buf. An error from [Reject]
 // rejects the request; any other makes its outcome unknown, with the error's text.
-func Blocking(workers int, f func(ctx context.Context, d *Delivery, buf []byte) ([]byte, error)) Handler {
-	return Handler(server.NewHandler(max(workers, 1), true, func(s *server.Server) server.Handle {
+func Blocking(n int, f func(ctx context.Context, d *Delivery, buf []byte) ([]byte, error)) Handler {
+	return Handler(workers.NewHandler(max(n, 1), true, func(s *workers.Server) workers.Handle {
 		var d Delivery
 		buf := make([]byte, 0, 4096)
-		return func(ctx context.Context, from *core.Delivery) {
+		return func(ctx context.Context, from *receiver.Delivery) {
 			d.set(s, from)
 			reply, err := f(ctx, &d, buf)
 			r := Responder{d.Stream, from.Seq}
@@ -83,9 +83,9 @@ func Reject(reason string) error { return rejection(reason) }
 // or later from any goroutine and in any order, but it must answer: a stream's
 // outcomes go back in order.
 func Async(f func(ctx context.Context, d *Delivery, r Responder)) Handler {
-	return Handler(server.NewHandler(1, false, func(s *server.Server) server.Handle {
+	return Handler(workers.NewHandler(1, false, func(s *workers.Server) workers.Handle {
 		var d Delivery
-		return func(ctx context.Context, from *core.Delivery) {
+		return func(ctx context.Context, from *receiver.Delivery) {
 			d.set(s, from)
 			f(ctx, &d, Responder{d.Stream, from.Seq})
 		}

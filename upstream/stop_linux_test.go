@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/understudy-ha/understudy/internal/inproc"
-	"github.com/understudy-ha/understudy/internal/lan"
+	"github.com/understudy-ha/understudy/internal/test/inproc"
+	"github.com/understudy-ha/understudy/internal/test/lan"
 	"github.com/understudy-ha/understudy/terminal"
 	"github.com/understudy-ha/understudy/upstream"
 )

@@ -1,21 +1,21 @@
 package upstream
 
 import (
-	core "github.com/understudy-ha/understudy/internal/core/upstream"
-	"github.com/understudy-ha/understudy/internal/server"
+	"github.com/understudy-ha/understudy/internal/driver/workers"
+	"github.com/understudy-ha/understudy/internal/machine/receiver"
 )
 
 // Why [Stream.Push] did not take an event.
 var (
-	ErrStreamClosed = core.ErrEnded
-	ErrStreamFull   = core.ErrFull
+	ErrStreamClosed = receiver.ErrEnded
+	ErrStreamFull   = receiver.ErrFull
 )
 
 // A Stream is one terminal's ordered conversation with the upstream. It may be
 // kept, compared, used as a map key, and used from any goroutine.
 type Stream struct {
-	server *server.Server
-	stream *core.Stream
+	server *workers.Server
+	stream *receiver.Stream
 }
 
 // ID returns the stream's id, as the terminal sees it too.

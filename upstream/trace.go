@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/understudy-ha/understudy/internal/core/trace"
+	"github.com/understudy-ha/understudy/internal/machine/trace"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/report"
 )

@@ -11,10 +11,10 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/understudy-ha/understudy/config"
-	"github.com/understudy-ha/understudy/internal/core/trace"
-	core "github.com/understudy-ha/understudy/internal/core/upstream"
-	"github.com/understudy-ha/understudy/internal/loop"
-	"github.com/understudy-ha/understudy/internal/server"
+	"github.com/understudy-ha/understudy/internal/driver/loop"
+	"github.com/understudy-ha/understudy/internal/driver/workers"
+	"github.com/understudy-ha/understudy/internal/machine/receiver"
+	"github.com/understudy-ha/understudy/internal/machine/trace"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
@@ -47,7 +47,7 @@ type Options struct {
 // context, waits for their calls to return, and returns nil. If the journal is
 // damaged or cannot be written, Run stops with an error instead of risking a repeat.
 func Run(ctx context.Context, cfg *config.Config, opts Options) error {
-	handler := server.Handler(opts.Handler)
+	handler := workers.Handler(opts.Handler)
 	if !handler.Valid() {
 		return errors.New("upstream: Options.Handler is missing: make one with Blocking or Async")
 	}
@@ -59,14 +59,14 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	if err != nil {
 		return err
 	}
-	serverOpts := server.Options{Handler: handler, Flush: opts.Flush, Lender: l, Logger: opts.Logger}
+	serverOpts := workers.Options{Handler: handler, Flush: opts.Flush, Lender: l, Logger: opts.Logger}
 	if opts.OnClose != nil {
-		serverOpts.OnEnd = func(s *server.Server, stream *core.Stream) {
-			opts.OnClose(Stream{s, stream}, stream.Ending() == core.Expired)
+		serverOpts.OnEnd = func(s *workers.Server, stream *receiver.Stream) {
+			opts.OnClose(Stream{s, stream}, stream.Ending() == receiver.Expired)
 		}
 	}
 	log := new(trace.Log)
-	s := server.New(l, core.New(l.Env, core.Options{Serial: handler.Serial(), Journal: opts.State != "", Trace: log}), serverOpts)
+	s := workers.New(l, receiver.New(l.Env, receiver.Options{Serial: handler.Serial(), Journal: opts.State != "", Trace: log}), serverOpts)
 	restored, err := s.OpenJournal(opts.State)
 	if err != nil {
 		l.Close()

@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/understudy-ha/understudy/internal/demo"
+	"github.com/understudy-ha/understudy/internal/cli/demo"
 	"github.com/understudy-ha/understudy/terminal"
 )
 

@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/understudy-ha/understudy/internal/lan"
 	health "github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/test/lan"
 )
 
 const asProgram = "PAYMENTS_TEST_AS_PROGRAM"

@@ -12,7 +12,7 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/understudy-ha/understudy/internal/demo"
+	"github.com/understudy-ha/understudy/internal/cli/demo"
 )
 
 const (

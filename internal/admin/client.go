@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/understudy-ha/understudy/config"
-	"github.com/understudy-ha/understudy/internal/core/member"
-	"github.com/understudy-ha/understudy/internal/loop"
+	"github.com/understudy-ha/understudy/internal/driver/loop"
+	"github.com/understudy-ha/understudy/internal/machine/member"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/seal"
 	"github.com/understudy-ha/understudy/internal/wire"

@@ -11,10 +11,10 @@ import (
 
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/admin"
-	"github.com/understudy-ha/understudy/internal/inproc"
 	"github.com/understudy-ha/understudy/internal/keyring"
-	"github.com/understudy-ha/understudy/internal/lan"
 	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/test/inproc"
+	"github.com/understudy-ha/understudy/internal/test/lan"
 )
 
 func TestMain(m *testing.M) { lan.Main(m) }

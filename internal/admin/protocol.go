@@ -6,8 +6,8 @@ import (
 	"bytes"
 	"encoding/json"
 
+	"github.com/understudy-ha/understudy/internal/machine/settings"
 	"github.com/understudy-ha/understudy/internal/report"
-	"github.com/understudy-ha/understudy/internal/settings"
 )
 
 // Op names a question or command.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/understudy-ha/understudy/internal/machine/settings"
 	"github.com/understudy-ha/understudy/internal/report"
-	"github.com/understudy-ha/understudy/internal/settings"
 )
 
 // Set writes a setting through the member via or, if that is empty, the first

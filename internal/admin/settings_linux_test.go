@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/admin"
-	"github.com/understudy-ha/understudy/internal/inproc"
-	"github.com/understudy-ha/understudy/internal/lan"
-	"github.com/understudy-ha/understudy/internal/settings"
+	"github.com/understudy-ha/understudy/internal/machine/settings"
+	"github.com/understudy-ha/understudy/internal/test/inproc"
+	"github.com/understudy-ha/understudy/internal/test/lan"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 

@@ -8,10 +8,10 @@ import (
 	"sync"
 
 	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/driver/wiretap"
 	"github.com/understudy-ha/understudy/internal/report"
 	"github.com/understudy-ha/understudy/internal/seal"
 	"github.com/understudy-ha/understudy/internal/wire"
-	"github.com/understudy-ha/understudy/internal/wiretap"
 )
 
 var errNoDataKey = errors.New("not asked: that needs the data key")

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/understudy-ha/understudy/config"
-	"github.com/understudy-ha/understudy/internal/service"
+	"github.com/understudy-ha/understudy/internal/driver/daemon"
 )
 
 func arbiterCommand() *cobra.Command {
@@ -20,6 +20,6 @@ func arbiterCommand() *cobra.Command {
 	name, level := arbiters.addName(cmd), addLogLevel(cmd, zerolog.InfoLevel)
 	http := addHTTP(cmd)
 	return withConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error {
-		return service.RunArbiter(ctx, cfg, service.ArbiterOptions{Name: *name, Logger: level.logger(), HTTP: *http})
+		return daemon.RunArbiter(ctx, cfg, daemon.ArbiterOptions{Name: *name, Logger: level.logger(), HTTP: *http})
 	})
 }

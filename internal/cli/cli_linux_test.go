@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/understudy-ha/understudy/internal/lan"
-	"github.com/understudy-ha/understudy/internal/publish"
+	"github.com/understudy-ha/understudy/internal/cli/publish"
 	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/test/lan"
 )
 
 const (

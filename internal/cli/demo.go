@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/understudy-ha/understudy/internal/demo"
+	"github.com/understudy-ha/understudy/internal/cli/demo"
 )
 
 func demoCommand() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/understudy-ha/understudy/internal/doctor"
+	"github.com/understudy-ha/understudy/internal/cli/doctor"
 )
 
 func doctorCommand() *cobra.Command {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/understudy-ha/understudy/internal/web"
+	"github.com/understudy-ha/understudy/internal/driver/web"
 )
 
 // addHTTP gives a service its HTTP flags. The variables let a unit's drop-in set

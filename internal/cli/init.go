@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/understudy-ha/understudy/internal/setup"
+	"github.com/understudy-ha/understudy/internal/cli/setup"
 )
 
 func initCommand() *cobra.Command {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/admin"
-	"github.com/understudy-ha/understudy/internal/setup"
+	"github.com/understudy-ha/understudy/internal/cli/setup"
 )
 
 func memberCommand() *cobra.Command {

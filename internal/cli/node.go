@@ -9,12 +9,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/understudy-ha/understudy/config"
-	"github.com/understudy-ha/understudy/internal/service"
+	"github.com/understudy-ha/understudy/internal/driver/daemon"
 )
 
 // NodeMain is Main for a program that is a node and nothing else. Its flags
 // complete the options that prepare returns.
-func NodeMain(args []string, prepare func(name string, log zerolog.Logger) service.NodeOptions) int {
+func NodeMain(args []string, prepare func(name string, log zerolog.Logger) daemon.NodeOptions) int {
 	cmd := nodeCommand(prepare)
 	program := filepath.Base(os.Args[0])
 	cmd.Use, cmd.Example = program+" --name NAME", "  "+program+" --name a"
@@ -22,11 +22,11 @@ func NodeMain(args []string, prepare func(name string, log zerolog.Logger) servi
 	return execute(cmd, args)
 }
 
-func plainNode(name string, log zerolog.Logger) service.NodeOptions {
-	return service.NodeOptions{Name: name, Logger: log}
+func plainNode(name string, log zerolog.Logger) daemon.NodeOptions {
+	return daemon.NodeOptions{Name: name, Logger: log}
 }
 
-func nodeCommand(prepare func(string, zerolog.Logger) service.NodeOptions) *cobra.Command {
+func nodeCommand(prepare func(string, zerolog.Logger) daemon.NodeOptions) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "node --name NAME",
 		Short:   "Run a node of a pair or a quorum",
@@ -38,6 +38,6 @@ func nodeCommand(prepare func(string, zerolog.Logger) service.NodeOptions) *cobr
 	return withConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error {
 		opts := prepare(*name, level.logger())
 		opts.HTTP = *http
-		return service.RunNode(ctx, cfg, opts)
+		return daemon.RunNode(ctx, cfg, opts)
 	})
 }

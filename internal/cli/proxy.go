@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/understudy-ha/understudy/config"
-	"github.com/understudy-ha/understudy/internal/proxy"
+	"github.com/understudy-ha/understudy/internal/httpgw/proxy"
 )
 
 func proxyCommand() *cobra.Command {

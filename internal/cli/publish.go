@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/understudy-ha/understudy/config"
-	"github.com/understudy-ha/understudy/internal/publish"
+	"github.com/understudy-ha/understudy/internal/cli/publish"
 	"github.com/understudy-ha/understudy/terminal"
 )
 

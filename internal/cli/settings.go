@@ -11,8 +11,8 @@ import (
 
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/admin"
+	"github.com/understudy-ha/understudy/internal/machine/settings"
 	"github.com/understudy-ha/understudy/internal/report"
-	"github.com/understudy-ha/understudy/internal/settings"
 )
 
 func settingsCommand() *cobra.Command {

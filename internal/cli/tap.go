@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/driver/wiretap"
 	"github.com/understudy-ha/understudy/internal/wire"
-	"github.com/understudy-ha/understudy/internal/wiretap"
 )
 
 type tapFlags struct {

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/understudy-ha/understudy/internal/journal"
-	"github.com/understudy-ha/understudy/internal/journal/simdisk"
+	"github.com/understudy-ha/understudy/internal/test/simdisk"
 )
 
 var small = journal.Options{Format: "test", Version: 1, SegmentBytes: 8 << 10}

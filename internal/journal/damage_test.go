@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/understudy-ha/understudy/internal/journal"
-	"github.com/understudy-ha/understudy/internal/journal/simdisk"
+	"github.com/understudy-ha/understudy/internal/test/simdisk"
 )
 
 const sector = journal.SectorBytes

@@ -15,7 +15,7 @@ import (
 	"testing"
 
 	"github.com/understudy-ha/understudy/internal/journal"
-	"github.com/understudy-ha/understudy/internal/journal/simdisk"
+	"github.com/understudy-ha/understudy/internal/test/simdisk"
 )
 
 func openReal(state string, segmentBytes int64) *journal.Log {

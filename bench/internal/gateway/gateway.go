@@ -11,8 +11,8 @@ import (
 	"github.com/understudy-ha/understudy/bench/internal/load"
 	"github.com/understudy-ha/understudy/bench/internal/rig"
 	"github.com/understudy-ha/understudy/config"
-	"github.com/understudy-ha/understudy/internal/lan"
 	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/test/lan"
 	"github.com/understudy-ha/understudy/upstream"
 )
 

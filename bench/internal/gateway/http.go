@@ -4,7 +4,7 @@ import (
 	"github.com/understudy-ha/understudy/bench/internal/load"
 	"github.com/understudy-ha/understudy/bench/internal/rig"
 	"github.com/understudy-ha/understudy/bench/internal/web"
-	"github.com/understudy-ha/understudy/internal/lan"
+	"github.com/understudy-ha/understudy/internal/test/lan"
 )
 
 // startHTTP runs the server and, once the cluster has settled, the proxy.

@@ -20,7 +20,7 @@ import (
 
 	"github.com/understudy-ha/understudy/bench/internal/load"
 	"github.com/understudy-ha/understudy/bench/internal/rig"
-	"github.com/understudy-ha/understudy/internal/lan"
+	"github.com/understudy-ha/understudy/internal/test/lan"
 )
 
 const (

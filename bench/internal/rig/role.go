@@ -8,7 +8,7 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/understudy-ha/understudy/internal/lan"
+	"github.com/understudy-ha/understudy/internal/test/lan"
 )
 
 const (

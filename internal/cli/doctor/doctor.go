@@ -1,0 +1,238 @@
+// Package doctor checks one host, and its paths to the rest of the cluster.
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/driver/wiretap"
+	"github.com/understudy-ha/understudy/internal/keyring"
+	"github.com/understudy-ha/understudy/internal/seal"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// Level is how much a finding matters.
+type Level string
+
+// Levels.
+const (
+	OK      Level = "ok"
+	Skipped Level = "skipped"
+	Warning Level = "warning" // It works, but may not under load or for long.
+	Fault   Level = "fault"
+)
+
+// A Finding is the result of one check.
+type Finding struct {
+	Level Level  `json:"level"`
+	Check string `json:"check"`
+	Text  string `json:"text"`
+	Cure  string `json:"cure,omitempty"`
+}
+
+// Options configure Run.
+type Options struct {
+	File        string // As for config.Load.
+	QuerierWait time.Duration
+	Found       func(Finding)
+}
+
+type doctor struct {
+	Options
+	cfg  *config.Config
+	keys seal.Keys
+	tap  *wiretap.Tap
+}
+
+// Run makes each check that the earlier ones leave possible.
+func Run(ctx context.Context, o Options) {
+	d := doctor{Options: o}
+	if !d.checkFile() {
+		return
+	}
+	hasKey := d.checkKeys()
+	d.checkHook()
+	if d.cfg.IsQuorum() {
+		d.adoptMembers(ctx)
+	}
+	var err error
+	if d.tap, err = wiretap.Open(d.cfg, d.keys, wiretap.Groups(d.keys)); err != nil {
+		d.fail("interface", err)
+		return
+	}
+	defer d.tap.Close()
+	d.checkInterface()
+	d.checkBuffers()
+	passes := hasKey && d.checkPaths(ctx)
+	d.checkReversePath(passes)
+	if !d.cfg.IsQuorum() {
+		d.checkQuerier(ctx)
+	}
+}
+
+func (d *doctor) say(level Level, check, text, cure string) {
+	d.Found(Finding{level, check, text, cure})
+}
+
+// fail reports errors whose texts end in their cures, as those of the file and the keys do.
+func (d *doctor) fail(check string, err error) {
+	for line := range strings.Lines(err.Error()) {
+		d.say(Fault, check, strings.TrimSpace(line), "")
+	}
+}
+
+func (d *doctor) checkFile() bool {
+	var err error
+	if d.cfg, err = config.Load(d.File); err != nil {
+		d.fail("file", err)
+		return false
+	}
+	d.say(OK, "file", fmt.Sprintf("cluster %d, with %d nodes", d.cfg.Cluster, len(d.cfg.Nodes)), "")
+	return true
+}
+
+// checkKeys reports whether any key can be used.
+func (d *doctor) checkKeys() bool {
+	var dataErr, controlErr error
+	d.keys.Data, dataErr = keyring.Load("keys.data", d.cfg.Keys.Data)
+	d.keys.Control, controlErr = keyring.Load("keys.control", d.cfg.Keys.Control)
+	d.checkKey("data", d.keys.Data, dataErr, controlErr == nil, "nodes, terminals and the upstream")
+	d.checkKey("control", d.keys.Control, controlErr, dataErr == nil, "nodes, arbiters and operators")
+	if dataErr == nil && controlErr == nil && d.keys.Data.Send == d.keys.Control.Send {
+		d.say(Fault, "keys", "both files hold the same key, so any terminal could command the cluster", "copy each file again from another host")
+	}
+	return dataErr == nil || controlErr == nil
+}
+
+func (d *doctor) checkKey(name string, ring seal.Keyring, err error, hasOther bool, users string) {
+	check := name + " key"
+	switch {
+	case hasOther && errors.Is(err, os.ErrPermission):
+		d.say(Skipped, check, "this user may not read it, so its groups are not checked", "run doctor as root to check them")
+	case hasOther && wiretap.NotOurs(err):
+		d.say(Skipped, check, "not on this host, so its groups are not checked; only "+users+" need it", "")
+	case err != nil:
+		d.fail(check, err)
+	case len(ring.Accept) > 0:
+		d.say(Warning, check, fmt.Sprintf("sends with %08x and also accepts %08x", ring.Send.ID(), ring.Accept[0].ID()),
+			"finish the rotation; `understudy status` names the next step")
+	default:
+		d.say(OK, check, fmt.Sprintf("%08x, closed to other users", ring.Send.ID()), "")
+	}
+}
+
+func (d *doctor) checkHook() {
+	hook := d.cfg.Hooks.RoleChange
+	if len(hook) == 0 || len(wiretap.Groups(d.keys)) < wire.Audiences-1 { // Only a node's host needs both keys.
+		return
+	}
+	if path, err := exec.LookPath(hook[0]); err != nil {
+		d.say(Warning, "hook", err.Error(), "if a node runs here, install the program of hooks.role_change and make it executable")
+	} else {
+		d.say(OK, "hook", path, "")
+	}
+}
+
+func (d *doctor) checkInterface() {
+	iface, want := d.tap.Interface, d.cfg.Network.MTU
+	switch loopback := iface.Flags&net.FlagLoopback != 0; {
+	case iface.Flags&net.FlagRunning == 0:
+		d.say(Fault, "interface", iface.Name+" has no carrier", "check its cable and the switch's port")
+	case iface.Flags&net.FlagMulticast == 0 && !loopback && !d.cfg.IsQuorum():
+		d.say(Fault, "interface", iface.Name+" has multicast off", "run `ip link set "+iface.Name+" multicast on`")
+	default:
+		d.say(OK, "interface", fmt.Sprintf("%s, %s", iface.Name, d.tap.Address), "")
+	}
+	switch least := wire.MinDatagram + wire.IPOverhead; {
+	case iface.MTU < least:
+		d.say(Fault, "mtu", fmt.Sprintf("%s carries only %d bytes", iface.Name, iface.MTU), fmt.Sprintf("raise its MTU to %d", want))
+	case iface.MTU < want:
+		d.say(Warning, "mtu", fmt.Sprintf("%s carries %d bytes, but other hosts may send %d", iface.Name, iface.MTU, want),
+			fmt.Sprintf("set network.mtu = %d on every host, or run `ip link set %s mtu %d`", iface.MTU, iface.Name, want))
+	default:
+		d.say(OK, "mtu", fmt.Sprintf("%s carries network.mtu, %d bytes", iface.Name, want), "")
+	}
+}
+
+// upstreamInterface returns the interface whose subnet holds the upstream, if one does.
+func (d *doctor) upstreamInterface() (name string, subnet netip.Prefix) {
+	all, _ := net.Interfaces() // It only makes a cure more exact.
+	for _, iface := range all {
+		addrs, _ := iface.Addrs()
+		for _, a := range addrs {
+			if p, err := netip.ParsePrefix(a.String()); err == nil && p.Contains(d.cfg.Upstream.Address.Addr()) {
+				return iface.Name, p.Masked()
+			}
+		}
+	}
+	return "", netip.Prefix{}
+}
+
+func (d *doctor) checkBuffers() {
+	want, got := d.cfg.Network.SocketBuffer, d.tap.Buffer()
+	if ceiling, ok := sysctl("net/core/wmem_max"); ok {
+		got = min(got, ceiling)
+	}
+	if got >= want {
+		d.say(OK, "buffers", "the kernel grants "+humanize.IBytes(uint64(want)), "")
+		return
+	}
+	d.say(Warning, "buffers", fmt.Sprintf("the kernel grants %s of %s, so bursts will be dropped and sent again", humanize.IBytes(uint64(got)), humanize.IBytes(uint64(want))),
+		fmt.Sprintf("run `sysctl -w net.core.rmem_max=%d net.core.wmem_max=%[1]d`, keep that in /etc/sysctl.d, and restart the services", want))
+}
+
+func (d *doctor) checkReversePath(passes bool) {
+	const strict = 1
+	name := d.tap.Interface.Name
+	all, _ := sysctl("net/ipv4/conf/all/rp_filter")
+	own, ok := sysctl("net/ipv4/conf/" + name + "/rp_filter")
+	switch {
+	case !ok:
+		d.say(Skipped, "rp_filter", "this system does not show it", "")
+	case max(all, own) != strict:
+		d.say(OK, "rp_filter", "not strict on "+name, "")
+	case passes:
+		d.say(OK, "rp_filter", "strict on "+name+", and every member is heard", "")
+	default:
+		d.say(Warning, "rp_filter", "strict on "+name+", which drops datagrams from any host that this one would answer through another interface",
+			"correct the routes, or run `sysctl -w net/ipv4/conf/"+name+"/rp_filter=2`")
+	}
+}
+
+func sysctl(name string) (int, bool) {
+	text, err := os.ReadFile("/proc/sys/" + name)
+	n, notNumber := strconv.Atoi(strings.TrimSpace(string(text)))
+	return n, err == nil && notNumber == nil
+}
+
+func (d *doctor) checkQuerier(ctx context.Context) {
+	const check = "querier"
+	if d.tap.Interface.Flags&net.FlagLoopback != 0 {
+		d.say(Skipped, check, "the loopback interface needs none", "")
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, d.QuerierWait)
+	defer cancel()
+	switch from, err := findQuerier(ctx, d.tap.Interface); {
+	case errors.Is(err, os.ErrPermission):
+		d.say(Skipped, check, "listening for IGMP queries needs CAP_NET_RAW", "run doctor as root")
+	case err != nil:
+		d.say(Skipped, check, err.Error(), "")
+	case from.IsValid():
+		d.say(OK, check, "IGMP queries come from "+from.String(), "")
+	default:
+		d.say(Warning, check, fmt.Sprintf("no IGMP query came in %v; without a querier, a snooping switch stops the groups some minutes after they start", d.QuerierWait),
+			"make sure with --querier-wait 130s; if none comes, turn on the switch's IGMP querier, or turn its snooping off")
+	}
+}

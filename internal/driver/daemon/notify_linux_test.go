@@ -1,0 +1,86 @@
+package daemon_test
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/understudy-ha/understudy/internal/driver/daemon"
+	"github.com/understudy-ha/understudy/internal/driver/web"
+	"github.com/understudy-ha/understudy/internal/machine/relay"
+	"github.com/understudy-ha/understudy/internal/machine/settings"
+	"github.com/understudy-ha/understudy/internal/test/inproc"
+	"github.com/understudy-ha/understudy/internal/test/lan"
+	"github.com/understudy-ha/understudy/internal/test/notifytest"
+	"github.com/understudy-ha/understudy/internal/wire"
+	"github.com/understudy-ha/understudy/terminal"
+	"github.com/understudy-ha/understudy/upstream"
+)
+
+func TestMain(m *testing.M) { lan.Main(m) }
+
+// A Processor that never returns wedges the loop, while all else in the process runs on.
+func TestAWedgedLoopStopsTheWatchdogsPings(t *testing.T) {
+	const ping, limit, address = "WATCHDOG=1", 200 * time.Millisecond, "127.0.0.1:7480"
+	cfg, systemd := inproc.Config(t), notifytest.Listen(t)
+	t.Setenv("NOTIFY_SOCKET", systemd.Path)
+	inproc.Go(t, func(ctx context.Context) error {
+		return daemon.RunArbiter(ctx, cfg, daemon.ArbiterOptions{Name: "x"})
+	})
+	inproc.Go(t, func(ctx context.Context) error {
+		return upstream.Run(ctx, cfg, upstream.Options{Handler: upstream.Async(func(_ context.Context, _ *upstream.Delivery, r upstream.Responder) { r.Reply(nil) })})
+	})
+	// Each member reads the limit as it starts, so only the node pings.
+	systemd.Await("READY=1", "STATUS=")
+	if n := systemd.Count(ping, limit); n > 0 {
+		t.Fatalf("%d pings that nobody asked for", n)
+	}
+	t.Setenv("WATCHDOG_USEC", "200000")
+
+	wedged, free := make(chan struct{}), make(chan struct{})
+	wedge, release := sync.OnceFunc(func() { close(wedged) }), sync.OnceFunc(func() { close(free) })
+	defer release()
+	inproc.Go(t, func(ctx context.Context) error {
+		return daemon.RunNode(ctx, cfg, daemon.NodeOptions{Name: "a", HTTP: web.Options{Address: address},
+			Screen: func(string, *settings.Snapshot, *wire.Request) relay.Verdict {
+				wedge() // A node that regains its role screens the request again.
+				<-free
+				return relay.Verdict{}
+			}})
+	})
+	systemd.Await("STATUS=primary", ping)
+	healthz := func() int {
+		response, err := http.Get("http://" + address + "/healthz")
+		if err != nil {
+			t.Fatal(err)
+		}
+		response.Body.Close()
+		return response.StatusCode
+	}
+	client, err := terminal.Dial(t.Context(), cfg, terminal.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	stream, err := client.Open(t.Context())
+	if err == nil {
+		_, err = stream.Send(t.Context(), nil)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	<-wedged
+	systemd.Await("STATUS=the working loop has stopped turning")
+	if n := systemd.Count(ping, 5*limit); n > 0 {
+		t.Errorf("%d pings from a wedged loop", n)
+	}
+	if status := healthz(); status != http.StatusServiceUnavailable {
+		t.Errorf("/healthz says %d of a wedged loop", status)
+	}
+	release()
+	systemd.Await(ping)
+	lan.Eventually(t, time.Minute, "/healthz recovers", func() bool { return healthz() == http.StatusOK })
+}

@@ -1,0 +1,305 @@
+// Package loop runs a state machine on real sockets and a real clock. Every
+// party uses it.
+//
+// A datagram's journey: one goroutine waits for all sockets, reads a batch and
+// opens it, then takes the lock and gives it to the machine. After Advance it
+// swaps the outbox for an empty one, lets the lock go, seals and sends. So other
+// goroutines, which use the machine under the lock, never wait for the network.
+package loop
+
+import (
+	"context"
+	crand "crypto/rand"
+	"math/rand/v2"
+	"net/netip"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/driver/route"
+	"github.com/understudy-ha/understudy/internal/machine"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/seal"
+	"github.com/understudy-ha/understudy/internal/wire"
+	"github.com/understudy-ha/understudy/mcast"
+)
+
+const (
+	batchSize    = 64
+	drainBatches = 32
+	// flood is the size of a batch that more are likely to follow.
+	flood = 8
+	// longestWait keeps the loop turning, as a sign of life, with nothing to do.
+	longestWait = 100 * time.Millisecond
+)
+
+// Options say what a party hears and sends.
+type Options struct {
+	Config *config.Config
+	Logger zerolog.Logger
+	Hear   []wire.Audience
+	Send   []wire.Audience
+	// Patient makes a missing interface something to wait for, not an error.
+	Patient bool
+	// Node is the address of a quorum's node, and zero for any other party.
+	Node netip.AddrPort
+}
+
+// A Loop drives one machine. Its lock guards the machine.
+type Loop struct {
+	sync.Mutex
+	// Env is what to build the machine with.
+	Env machine.Env
+
+	opts    Options
+	machine machine.Machine
+	poller  *mcast.Poller
+	routing *routing // Nil for a pair.
+	turns   atomic.Uint64
+	drops   [seal.Verdicts]atomic.Uint64
+	monitor
+
+	lending
+	// Only the goroutine that turns the loop uses these.
+	opener    *seal.Opener
+	batch     *mcast.Batch
+	datagrams [batchSize]wire.Datagram
+	overhearing
+
+	sending    sync.Mutex // Taken before the machine's lock.
+	sealer     *seal.Sealer
+	sealing    *wire.Outbox
+	bursts     []mcast.Burst
+	sockets    *sockets // Nil while offline. Changed by the loop, under both locks.
+	sendErrors atomic.Uint64
+
+	arming sync.Mutex
+	armed  atomic.Int64 // The poller's deadline, as a mono.Time.
+}
+
+// New loads the keys and opens the sockets. The caller must go on to Run or Close.
+func New(opts Options) (*Loop, error) {
+	l := &Loop{opts: opts}
+	keys, err := l.loadKeys()
+	if err != nil {
+		return nil, err
+	}
+	if l.poller, err = mcast.NewPoller(); err != nil {
+		return nil, err
+	}
+	var seed [32]byte
+	_, _ = crand.Read(seed[:]) // It cannot fail.
+	rnd := rand.New(rand.NewChaCha8(seed))
+	cfg := opts.Config
+	size := cfg.Network.MTU - wire.IPOverhead
+	l.Env = machine.Env{Config: cfg, Self: machine.RandomID(rnd), Rand: rnd, Out: wire.NewOutbox(size), Roster: new(wire.Roster)}
+	l.opener, l.sealer = seal.NewOpener(cfg.Cluster, l.Env.Self, keys), seal.NewSealer(cfg.Cluster, l.Env.Self, keys)
+	l.batch, l.sealing = mcast.NewBatch(batchSize, size), wire.NewOutbox(size)
+	if cfg.IsQuorum() {
+		l.routing, l.sealer.Unicast = &routing{Book: route.NewBook(cfg, opts.Node)}, true
+	}
+	l.armed.Store(int64(mono.Never))
+	l.recalled, l.term = make(chan struct{}, 1), time.NewTimer(loanTerm)
+	l.init(keys)
+
+	l.network = findNetwork(cfg)
+	if l.network.err != nil && !opts.Patient {
+		l.Close()
+		return nil, l.network.err
+	}
+	if err := l.connect(l.network); err != nil {
+		l.Close()
+		return nil, err
+	}
+	return l, nil
+}
+
+// Run drives m until ctx ends, and then closes the loop.
+func (l *Loop) Run(ctx context.Context, m machine.Machine) {
+	l.turning.Lock() // For good, but for loans.
+	l.sending.Lock()
+	l.machine = m
+	l.sending.Unlock()
+	var wg sync.WaitGroup
+	wg.Go(func() { l.watch(ctx) })
+	stop := context.AfterFunc(ctx, l.Kick)
+	defer stop()
+
+	for l.Kick(); ctx.Err() == nil; {
+		if l.turn(); l.lent.Load() {
+			l.standBy(ctx)
+		}
+	}
+	wg.Wait()
+	l.Close()
+}
+
+func (l *Loop) turn() {
+	ready, expired := l.poller.Wait()
+	if expired {
+		if l.armed.Load() == 0 {
+			runtime.Gosched() // Whoever kicked us may have company, whose sends can share datagrams.
+		}
+		l.arming.Lock()
+		l.armed.Store(int64(mono.Never))
+		l.arming.Unlock()
+		l.applyChanges()
+	}
+	if l.sockets != nil {
+		l.receive(ready)
+	}
+	l.sending.Lock()
+	if l.advance() {
+		l.poller.Expect()
+	}
+	l.sending.Unlock()
+	l.overhear()
+	l.turns.Add(1)
+}
+
+// Close releases the sockets of a loop that is not running.
+func (l *Loop) Close() {
+	l.replace(nil)
+	l.poller.Close()
+}
+
+// Kick makes the loop advance the machine soon. Any goroutine may call it,
+// with the lock or without.
+func (l *Loop) Kick() {
+	if l.WakeAt(0); !l.borrowed.Load() {
+		l.recall()
+	}
+}
+
+// Flush advances the machine and sends on the caller's goroutine, which saves
+// waking the loop's. The caller must not hold the lock. Members do not use it:
+// their beats count only after the sockets are drained.
+func (l *Loop) Flush() {
+	if !l.sending.TryLock() {
+		l.Kick()
+		return
+	}
+	l.advance()
+	l.sending.Unlock()
+}
+
+// Turns counts the loop's turns. It stops rising only if the loop is stuck.
+func (l *Loop) Turns() uint64 { return l.turns.Load() }
+
+// WakeAt is a Kick that waits until t.
+func (l *Loop) WakeAt(t mono.Time) {
+	if int64(t) >= l.armed.Load() {
+		return
+	}
+	l.arming.Lock()
+	if int64(t) < l.armed.Load() {
+		l.armed.Store(int64(t))
+		l.poller.SetDeadline(t.Clock())
+	}
+	l.arming.Unlock()
+}
+
+func (l *Loop) receive(ready mcast.Ready) {
+	for a := range wire.Audience(wire.Audiences) {
+		if ready.Has(int(a)) {
+			l.drain(a)
+		}
+	}
+	l.catchUp(ready)
+}
+
+// drain gives the machine what one socket holds, and reports whether there was any
+// and whether there may be more.
+//
+// It reads far ahead of what a turn can send, because streams take turns in the
+// machine's queues, whereas a full socket favours whoever sends most. Data may take
+// a quarter of a beat. Control has no such limit: a peer's silence is judged only
+// after all that it sent has been read.
+func (l *Loop) drain(a wire.Audience) (some, more bool) {
+	until := mono.Never
+	for range drainBatches {
+		n := l.sockets.in[a].Read(l.batch)
+		if n == 0 {
+			return some, false
+		}
+		if some = true; n >= flood && !l.napping {
+			l.poller.Mute(int(a))
+		}
+		opened := l.unseal(n)
+		if l.routing != nil {
+			l.routing.note(opened)
+		}
+		l.Lock()
+		now := mono.Now()
+		for i := range opened {
+			l.machine.Receive(now, &opened[i])
+		}
+		l.Unlock()
+		if until = min(until, now.Add(l.Env.Config.Failover.Beat/4)); n < batchSize || a != wire.Control && mono.Now() > until {
+			return true, n == batchSize
+		}
+	}
+	return true, true
+}
+
+// unseal returns those of the batch's first n datagrams that are authentic.
+func (l *Loop) unseal(n int) []wire.Datagram {
+	opened := l.datagrams[:0]
+	for i := range n {
+		d := &l.datagrams[len(opened)]
+		var data []byte
+		data, d.Source = l.batch.Datagram(i)
+		verdict := l.opener.Open(data, d)
+		if verdict == seal.Opened || verdict == seal.Replayed {
+			opened = opened[:len(opened)+1]
+		}
+		if verdict != seal.Opened && verdict != seal.ForAnother {
+			l.countDrop(verdict, d)
+		}
+	}
+	return opened
+}
+
+// advance runs with the sending lock. Offline, the machine stands still, as in a
+// frozen process: silence that we could not have heard is no evidence.
+// It reports whether it sent anything but control.
+func (l *Loop) advance() (sentData bool) {
+	if l.sockets == nil || l.machine == nil {
+		l.WakeAt(mono.Now().Add(longestWait))
+		return false
+	}
+	l.Lock()
+	now := mono.Now()
+	next := l.machine.Advance(now)
+	l.Env.Out.Swap(l.sealing)
+	roster := *l.Env.Roster
+	l.Unlock()
+	if l.sealing.Len() > 0 {
+		sentData = l.send(l.sealer.Seal(l.sealing), roster)
+	}
+	l.WakeAt(min(next, now.Add(longestWait)))
+	return sentData
+}
+
+func (l *Loop) send(bursts []seal.Burst, roster wire.Roster) (data bool) {
+	for i, b := range bursts {
+		data = data || b.Audience != wire.Control
+		if l.routing != nil {
+			l.bursts = l.routing.address(l.bursts, b, roster)
+		} else {
+			l.bursts = append(l.bursts, mcast.Burst{To: destination(l.Env.Config, b.Audience), Data: b.Data, Size: b.Size})
+		}
+		if i+1 < len(bursts) && bursts[i+1].Audience == b.Audience {
+			continue
+		}
+		if err := l.sockets.out[b.Audience].Write(l.bursts); err != nil {
+			l.onSendError(err)
+		}
+		l.bursts = l.bursts[:0]
+	}
+	return data
+}

@@ -1,0 +1,293 @@
+// Package workers runs handlers for an upstream machine, on goroutines of their
+// own, so that a slow one never keeps the network loop from answering probes.
+package workers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/understudy-ha/understudy/internal/machine/receiver"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+const (
+	// burst is how many deliveries a worker makes before it sends their answers.
+	burst = 480
+	// answerDelay bounds how long an answer waits for the rest of its burst.
+	answerDelay = time.Millisecond
+	// grace is how long a stop waits for answers before it cancels the handlers.
+	grace = 3 * time.Second
+)
+
+// A Handle is one worker's way to the user's handler.
+type Handle func(ctx context.Context, d *receiver.Delivery)
+
+// A Handler is a user's handler, and how it may be called.
+type Handler struct {
+	workers int
+	serial  bool
+	worker  func(*Server) Handle
+}
+
+// NewHandler returns a handler whose workers each call what worker returns. If it
+// is serial, a stream's next request waits for the answer to the last.
+func NewHandler(workers int, serial bool, worker func(*Server) Handle) Handler {
+	return Handler{workers, serial, worker}
+}
+
+// Valid reports whether h came from NewHandler.
+func (h Handler) Valid() bool { return h.worker != nil }
+
+// Serial is the value for receiver.Options.
+func (h Handler) Serial() bool { return h.serial }
+
+// A Loop is what drives the machine.
+type Loop interface {
+	sync.Locker
+	Kick()
+	Flush()
+}
+
+// A Lender is a loop that a lone worker can turn itself.
+type Lender interface {
+	Lend()
+	Borrow(done func() bool)
+}
+
+// Options are the user's side of a server.
+type Options struct {
+	Handler Handler
+	Flush   func()
+	OnEnd   func(*Server, *receiver.Stream)
+	// Abrupt makes a stop cancel the handlers without waiting for their answers.
+	Abrupt bool
+	Lender Lender // May be nil.
+	Logger zerolog.Logger
+}
+
+// A Server is an upstream machine and its workers. It is itself a machine.Machine.
+type Server struct {
+	opts Options
+	loop Loop
+
+	// Guarded by the loop's lock.
+	machine  *receiver.Machine
+	work     sync.Cond // There may be a delivery.
+	ended    sync.Cond // A stream may have ended.
+	awake    int       // Workers that are not waiting for work.
+	stopping bool
+	stopped  bool // Nothing more is sent or stored.
+
+	hasWork func() bool
+	panics  zerolog.Logger
+	journal *keeper // Nil without one.
+}
+
+// New returns a server for m, which l drives.
+func New(l Loop, m *receiver.Machine, opts Options) *Server {
+	s := &Server{opts: opts, loop: l, machine: m, awake: opts.Handler.workers}
+	s.hasWork = func() bool {
+		l.Lock()
+		defer l.Unlock()
+		return s.stopping || m.Ready()
+	}
+	if opts.Handler.workers > 1 {
+		s.opts.Lender = nil // While one ran a handler, the others would get nothing.
+	}
+	s.work.L, s.ended.L = l, l
+	s.panics = opts.Logger.Sample(&zerolog.BurstSampler{Burst: 3, Period: time.Minute})
+	return s
+}
+
+// Receive implements machine.Machine.
+func (s *Server) Receive(now mono.Time, d *wire.Datagram) { s.machine.Receive(now, d) }
+
+// Advance implements machine.Machine.
+func (s *Server) Advance(now mono.Time) mono.Time {
+	s.journal.before(s.machine)
+	next := s.machine.Advance(now)
+	s.journal.after(s.machine)
+	if s.machine.Ended.Len() > 0 {
+		s.ended.Signal()
+	}
+	ready := s.machine.Ready() && !s.stopping
+	if ready {
+		if s.work.Signal(); s.opts.Lender != nil && s.awake == 0 {
+			s.opts.Lender.Lend()
+		}
+	}
+	if ready || s.awake > 0 {
+		next = min(next, now.Add(answerDelay))
+	}
+	return next
+}
+
+// Run delivers until ctx ends or the journal fails. It gives the deliveries
+// under way a little time to be answered, and returns once no handler is running.
+func (s *Server) Run(ctx context.Context) {
+	handlers, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var wg sync.WaitGroup
+	for range s.opts.Handler.workers {
+		wg.Go(func() { s.deliver(handlers, s.opts.Handler.worker(s)) })
+	}
+	wg.Go(s.ReportEnds)
+	select {
+	case <-ctx.Done():
+	case <-s.journal.failed():
+	}
+	s.loop.Lock()
+	s.stopping = true
+	s.work.Broadcast()
+	s.ended.Broadcast()
+	s.loop.Unlock()
+	if !s.opts.Abrupt {
+		s.awaitAnswers()
+	}
+	cancel()
+	wg.Wait()
+	s.loop.Flush()
+}
+
+func (s *Server) awaitAnswers() {
+	for deadline := time.Now().Add(grace); time.Now().Before(deadline); {
+		s.loop.Lock()
+		settled := s.machine.Settled()
+		s.loop.Unlock()
+		if settled {
+			return
+		}
+		select {
+		case <-s.journal.failed():
+			return
+		case <-time.After(time.Millisecond):
+		}
+	}
+}
+
+func (s *Server) deliver(ctx context.Context, handle Handle) {
+	var d receiver.Delivery
+	for {
+		n := 0
+		for ; n < burst && s.next(&d); n++ {
+			s.call(ctx, handle, &d)
+		}
+		if n > 0 && s.opts.Flush != nil {
+			s.opts.Flush()
+		}
+		if !s.rest(n == burst) {
+			return
+		}
+	}
+}
+
+func (s *Server) next(d *receiver.Delivery) bool {
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	for !s.stopping && s.machine.Next(d) {
+		if d.Deadline != 0 && s.machine.Late(d, time.Now().UnixNano()) {
+			continue
+		}
+		if s.awake < s.opts.Handler.workers && s.machine.Ready() {
+			s.work.Signal() // This call may be slow.
+		}
+		return true
+	}
+	return false
+}
+
+// rest sends the answers so far and waits for more work. It returns false on a stop.
+func (s *Server) rest(more bool) bool {
+	if more {
+		s.loop.Flush()
+		return true
+	}
+	s.loop.Lock()
+	s.awake--
+	alone := s.awake == 0
+	s.loop.Unlock()
+	if alone {
+		s.loop.Flush()
+	} else {
+		s.loop.Kick() // Others may be about to answer too.
+	}
+	if s.opts.Lender != nil {
+		s.opts.Lender.Borrow(s.hasWork)
+	}
+
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	for !s.stopping && !s.machine.Ready() {
+		s.work.Wait()
+	}
+	if s.stopping {
+		return false
+	}
+	s.awake++
+	return true
+}
+
+func (s *Server) call(ctx context.Context, handle Handle, d *receiver.Delivery) {
+	defer func() {
+		if p := recover(); p != nil {
+			// The panic's value may quote a body, so neither log nor terminal gets it.
+			s.panics.Error().Stringer("stream", d.Stream.ID()).Uint64("seq", uint64(d.Seq)).Str("type", fmt.Sprintf("%T", p)).
+				Bytes("stack", debug.Stack()).Msg("the handler panicked")
+			s.Answer(d.Stream, d.Seq, wire.Unknown, []byte("the handler panicked"))
+		}
+	}()
+	handle(ctx, d)
+}
+
+// Answer settles a delivery, from any goroutine.
+func (s *Server) Answer(stream *receiver.Stream, seq wire.Seq, kind wire.AnswerKind, body []byte) {
+	s.loop.Lock()
+	s.machine.Answer(stream, seq, kind, body)
+	s.sendSoon()
+	s.loop.Unlock()
+}
+
+var errStopped = errors.New("the upstream has stopped")
+
+// Push sends an event, from any goroutine.
+func (s *Server) Push(stream *receiver.Stream, body []byte) error {
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	if s.stopped {
+		return errStopped
+	}
+	s.sendSoon()
+	return s.machine.Push(stream, body)
+}
+
+// sendSoon leaves the sending to a worker if one is awake, and so about to flush.
+func (s *Server) sendSoon() {
+	if s.awake == 0 {
+		s.loop.Kick()
+	}
+}
+
+// ReportEnds calls OnEnd for the streams that end, until the server is stopping and
+// none is left. Run does that. Streams also end during a stop, so call it once
+// more when the loop has stopped.
+func (s *Server) ReportEnds() {
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	for !s.stopping || s.machine.Ended.Len() > 0 {
+		if s.machine.Ended.Len() == 0 {
+			s.ended.Wait()
+			continue
+		}
+		if stream := s.machine.Ended.Pop(); s.opts.OnEnd != nil {
+			s.loop.Unlock()
+			s.opts.OnEnd(s, stream)
+			s.loop.Lock()
+		}
+	}
+}

@@ -1,0 +1,127 @@
+// Package connector is the handler with which a node calls an HTTP(S) server.
+// Every attempt at a request, from any node, carries the same Idempotency-Key.
+package connector
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/driver/workers"
+	"github.com/understudy-ha/understudy/internal/machine/receiver"
+	"github.com/understudy-ha/understudy/internal/textfile"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+var userAgent = []string{"understudy"}
+
+// HTTP is the connector for one server. It is safe for concurrent use.
+type HTTP struct {
+	base          *url.URL
+	cfg           config.Connector
+	authorization []string
+	// Used without an http.Client, so no redirect is followed.
+	transport *http.Transport
+	log       zerolog.Logger
+
+	retries, givenUp atomic.Uint64
+}
+
+// New reads the files that the connector needs. It connects to nothing yet.
+func New(cfg *config.Config, log zerolog.Logger) (*HTTP, error) {
+	c := &HTTP{base: cfg.Upstream.URL, cfg: cfg.Connector, log: log.Sample(&zerolog.BurstSampler{Burst: 3, Period: 10 * time.Second})}
+	secure, err := loadTLS(c.cfg)
+	if err != nil {
+		return nil, err
+	}
+	if c.cfg.Authorization != "" {
+		value, err := textfile.ReadSecret(c.cfg.Authorization)
+		if err != nil {
+			return nil, fmt.Errorf("connector.authorization_file: %w", err)
+		}
+		c.authorization = []string{value}
+	}
+	c.transport = &http.Transport{ // With no Proxy, the environment's is not used.
+		DialContext:            (&net.Dialer{Timeout: c.cfg.Timeout}).DialContext,
+		TLSClientConfig:        secure,
+		TLSHandshakeTimeout:    c.cfg.Timeout,
+		ForceAttemptHTTP2:      true,
+		DisableCompression:     true,
+		MaxConnsPerHost:        c.cfg.Connections,
+		MaxIdleConnsPerHost:    c.cfg.Connections,
+		IdleConnTimeout:        time.Minute,
+		MaxResponseHeaderBytes: 64 << 10,
+		// Or every retry would go down the same dead connection.
+		HTTP2: &http.HTTP2Config{SendPingTimeout: c.cfg.Timeout, PingTimeout: c.cfg.Timeout},
+	}
+	return c, nil
+}
+
+func loadTLS(cfg config.Connector) (*tls.Config, error) {
+	secure := &tls.Config{}
+	if cfg.CA != "" {
+		pem, err := textfile.Read(cfg.CA)
+		if err != nil {
+			return nil, fmt.Errorf("connector.ca: %w", err)
+		}
+		if secure.RootCAs = x509.NewCertPool(); !secure.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("connector.ca: %s holds no certificate in PEM form", cfg.CA)
+		}
+	}
+	if cfg.Certificate != "" {
+		pair, err := textfile.ReadKeyPair(cfg.Certificate, cfg.Key)
+		if err != nil {
+			return nil, fmt.Errorf("connector.certificate and connector.key: %w", err)
+		}
+		secure.Certificates = []tls.Certificate{pair}
+	}
+	return secure, nil
+}
+
+// Handler returns the connector as a node's handler. Each call has a goroutine,
+// so calls that hang hold up no other stream. It rejects only for a request's form.
+func (c *HTTP) Handler() workers.Handler {
+	return workers.NewHandler(1, true, func(s *workers.Server) workers.Handle {
+		return func(ctx context.Context, d *receiver.Delivery) {
+			stream, seq, q := d.Stream, d.Seq, d.Request
+			go func() {
+				key := string(q.Key)
+				if key == "" {
+					key = stream.ID().String() + "-" + strconv.FormatUint(uint64(seq), 10)
+				}
+				kind, body := c.run(ctx, key, &q)
+				s.Answer(stream, seq, kind, body)
+			}()
+		}
+	})
+}
+
+func (c *HTTP) run(ctx context.Context, key string, q *wire.Request) (wire.AnswerKind, []byte) {
+	k, err := c.prepare(q.Body, key)
+	if err != nil {
+		return wire.Rejected, []byte(err.Error())
+	}
+	reply, err := c.persist(ctx, k, q.Deadline)
+	if err != nil {
+		return wire.Unknown, []byte(err.Error())
+	}
+	return wire.Replied, reply
+}
+
+// Count adds the connector's counters to a status.
+func (c *HTTP) Count(counters map[string]uint64) {
+	counters["connector_retries"], counters["connector_given_up"] = c.retries.Load(), c.givenUp.Load()
+}
+
+// Close closes the connections that are idle.
+func (c *HTTP) Close() { c.transport.CloseIdleConnections() }

@@ -1,0 +1,134 @@
+package proxy
+
+import (
+	"context"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/understudy-ha/understudy/internal/test/inproc"
+	"github.com/understudy-ha/understudy/internal/test/lan"
+	"github.com/understudy-ha/understudy/upstream"
+)
+
+func TestMain(m *testing.M) { lan.Main(m) }
+
+func write(t *testing.T, text string, mode os.FileMode) string {
+	path := filepath.Join(t.TempDir(), "file")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.Chmod(path, mode); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestUnsafeOptionsAreRefused(t *testing.T) {
+	cfg := inproc.Config(t)
+	token := write(t, "0123456789abcdef", 0o600)
+	for _, c := range []struct {
+		Options
+		want string
+	}{
+		{Options{Listen: ":8080"}, "needs --tls-cert"},
+		{Options{Listen: "0.0.0.0:8080", TokenFile: token}, "needs --tls-cert"},
+		{Options{Listen: "[::]:8080", Certificate: token, Key: token}, "--token-file"},
+		{Options{Listen: "8080"}, "HOST:PORT"},
+		{Options{Listen: "127.0.0.1:8080", Key: token}, "go together"},
+		{Options{Listen: "127.0.0.1:8080", TokenFile: write(t, "short", 0o600)}, "could be guessed"},
+		{Options{Listen: "127.0.0.1:8080", TokenFile: write(t, "\n", 0o600)}, "one line"},
+		{Options{Listen: "127.0.0.1:8080", TokenFile: write(t, "0123456789abcdef", 0o644)}, "chmod 600"},
+	} {
+		c.MaxRequests = 1
+		if err := Run(t.Context(), cfg, c.Options); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%+v: got %v, want %q", c.Options, err, c.want)
+		}
+	}
+}
+
+func TestInFrontOfANativeUpstream(t *testing.T) {
+	const token, address = "0123456789abcdef", "127.0.0.1:8443"
+	cfg := inproc.Config(t)
+	inproc.Members(t, cfg)
+	started, release := make(chan struct{}, 2), make(chan struct{})
+	inproc.Go(t, func(ctx context.Context) error {
+		return upstream.Run(ctx, cfg, upstream.Options{Handler: upstream.Blocking(4, func(ctx context.Context, d *upstream.Delivery, buf []byte) ([]byte, error) {
+			switch string(d.Body) {
+			case "bad":
+				return nil, upstream.Reject("no good")
+			case "slow":
+				started <- struct{}{}
+				select {
+				case <-release:
+				case <-ctx.Done():
+				}
+			}
+			return fmt.Appendf(buf, "%s:%s", d.Key, d.Body), nil
+		})})
+	})
+
+	donor := httptest.NewUnstartedServer(nil) // Of a certificate, and a client that trusts it.
+	donor.StartTLS()
+	defer donor.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(donor.TLS.Certificates[0].PrivateKey)
+	if err != nil {
+		t.Fatal(err)
+	}
+	o := Options{Listen: "0.0.0.0:8443", MaxRequests: 2, TokenFile: write(t, "\uFEFF"+token+"\r\n", 0o600),
+		Certificate: write(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw})), 0o644),
+		Key:         write(t, string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})), 0o600)}
+	stop := inproc.Go(t, func(ctx context.Context) error { return Run(ctx, cfg, o) })
+	listening := func() bool {
+		conn, err := net.Dial("tcp", address)
+		return err == nil && conn.Close() == nil
+	}
+	lan.Eventually(t, 10*time.Second, "the proxy listens", listening)
+
+	post := func(content string) string {
+		r, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "https://"+address+"/any/path", strings.NewReader(content))
+		r.Header = http.Header{keyHeader: {"k"}, "Authorization": {"Bearer " + token}}
+		response, err := donor.Client().Do(r)
+		if err != nil {
+			return err.Error()
+		}
+		defer response.Body.Close()
+		reply, _ := io.ReadAll(response.Body)
+		return fmt.Sprintf("%d %s %s", response.StatusCode, response.Header.Get(outcomeHeader), reply)
+	}
+	expect := func(got, want string) {
+		t.Helper()
+		if !strings.HasPrefix(got, want) {
+			t.Fatalf("got %q, want %q", got, want)
+		}
+	}
+	slow := make(chan string, 2)
+	startSlow := func() {
+		go func() { slow <- post("slow") }()
+		select {
+		case <-started:
+		case got := <-slow:
+			t.Fatalf("a slow request ended at once: %s", got)
+		}
+	}
+	startSlow()
+	expect(post("quick"), "200 replied k:quick")
+	expect(post("bad"), `422 rejected {"outcome":"rejected","status":422,"detail":"rejected: no good"}`)
+	startSlow()
+	expect(post("quick"), "503 not-sent")
+
+	go stop()
+	lan.Eventually(t, 10*time.Second, "the proxy takes no more", func() bool { return !listening() })
+	close(release)
+	expect(<-slow, "200 replied k:slow")
+	expect(<-slow, "200 replied k:slow")
+}

@@ -1,0 +1,302 @@
+// Package member is what nodes and arbiters have in common: they count beats,
+// know which other members are alive, keep the settings, and take operators' commands.
+//
+// Nothing recorded has any effect here. A sender counts only once it has echoed
+// one of our recent challenges, and from then on only its newer datagrams do.
+package member
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/understudy-ha/understudy/internal/container"
+	"github.com/understudy-ha/understudy/internal/machine"
+	"github.com/understudy-ha/understudy/internal/machine/settings"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// freshBeats is how long a challenge can be echoed.
+const freshBeats = 100
+
+// ToMembers is the route of all control records.
+var ToMembers = wire.Route{Audience: wire.Control}
+
+// A Peer is another member, as last heard.
+type Peer struct {
+	Name   string
+	Sender wire.Sender // Zero until first heard.
+	Source netip.Addr
+	Key    wire.KeyID
+	// Silence counts our own beats since, so that our own stall adds just one.
+	Silence   int
+	Listening bool
+	Up        bool // Heard, and not yet marked down.
+
+	started  int64
+	counter  uint64
+	admitted uint64 // Our beat.
+}
+
+// A Member is one node's or arbiter's view of the others.
+type Member struct {
+	machine.Env
+	Name string
+	// Events is for the driver to drain. It fills in their times.
+	Events container.FIFO[report.Event]
+	// Unproven counts datagrams from senders that have not shown they are live.
+	Unproven uint64
+
+	peers   []Peer // Nodes first, in the file's order; ours stays unused.
+	voters  int    // How many of the first peers make up a majority.
+	started int64
+	base    wire.Challenge
+	beats   uint64
+	beatAt  mono.Time
+	rival   wire.Sender
+	yielded netip.Addr
+
+	heard []echo // Since our last hello.
+	hello wire.Hello
+	desk
+	store
+}
+
+type echo struct {
+	sender    wire.Sender
+	challenge wire.Challenge
+}
+
+// New returns the member with the given name, which started at the given time.
+func New(env machine.Env, name string, started time.Time) *Member {
+	m := &Member{Env: env, Name: name, started: started.UnixNano(), base: wire.Challenge(env.Rand.Uint64())}
+	for _, n := range env.Config.Nodes {
+		m.peers = append(m.peers, Peer{Name: n.Name})
+	}
+	for _, a := range env.Config.Arbiters {
+		m.peers = append(m.peers, Peer{Name: a.Name})
+	}
+	m.voters = len(m.peers)
+	m.openStore()
+	return m
+}
+
+// SetMembers replaces the file's list, which voids the pointers from Peer. The
+// settings count a majority of voters; others are only listened to.
+func (m *Member) SetMembers(voters, others []string) {
+	var peers []Peer
+	for _, name := range slices.Concat(voters, others, []string{m.Name}) {
+		if !slices.ContainsFunc(peers, func(p Peer) bool { return p.Name == name }) {
+			peers = append(peers, *cmp.Or(m.Peer(name), &Peer{Name: name}))
+		}
+	}
+	m.peers, m.voters = peers, len(voters)
+	if err := m.Settings.SetMembers(voters); err != nil {
+		panic(err) // A quorum never loses its last voter.
+	}
+}
+
+// Peer returns the named member, or nil.
+func (m *Member) Peer(name string) *Peer {
+	for i := range m.peers {
+		if m.peers[i].Name == name {
+			return &m.peers[i]
+		}
+	}
+	return nil
+}
+
+// Peers returns the members that are up.
+func (m *Member) Peers() (up []Peer) {
+	for _, p := range m.peers {
+		if p.Up {
+			up = append(up, p)
+		}
+	}
+	return up
+}
+
+// Timeout is the number of beats that a primary may miss.
+func (m *Member) Timeout() int { return m.Config.Failover.PrimaryMisses }
+
+// Live reports whether p has been heard within the timeout.
+func (m *Member) Live(p *Peer) bool { return p.Up && p.Silence <= m.Timeout() }
+
+// Listening reports whether the member is too new to claim or grant anything.
+func (m *Member) Listening() bool { return m.beats <= uint64(m.Timeout()) }
+
+// Beats returns the number of beats so far.
+func (m *Member) Beats() uint64 { return m.beats }
+
+// Challenge returns this beat's challenge.
+func (m *Member) Challenge() wire.Challenge { return m.base + wire.Challenge(m.beats) }
+
+// Age returns how many beats ago c was our challenge, if it was one lately.
+func (m *Member) Age(c wire.Challenge) (beats int, ours bool) {
+	age := uint64(m.Challenge() - c)
+	return int(age), age < min(m.beats, freshBeats)
+}
+
+// Beat does what is due, and reports whether that included a beat. However late
+// that is, it counts once.
+func (m *Member) Beat(now mono.Time) bool {
+	m.tickStore(now)
+	if now < m.beatAt {
+		return false
+	}
+	beat := m.Config.Failover.Beat
+	if m.beatAt = m.beatAt.Add(beat); m.beatAt <= now {
+		m.beatAt = now.Add(beat)
+	}
+	m.beats++
+	for i := range m.peers {
+		p := &m.peers[i]
+		if p.Silence++; p.Silence > m.Config.Failover.BackupMisses {
+			m.MarkDown(p)
+		}
+	}
+	m.expireAsks()
+	return true
+}
+
+// NextBeat returns when Beat is next due.
+func (m *Member) NextBeat() mono.Time { return min(m.beatAt, m.Settings.Deadline()) }
+
+// MarkDown marks p as down until it is heard again.
+func (m *Member) MarkDown(p *Peer) {
+	if p.Up {
+		p.Up = false
+		m.Events.Push(report.Event{Kind: report.KindMemberDown, Member: p.Name})
+	}
+}
+
+// Hello starts a datagram to the other members.
+func (m *Member) Hello() {
+	h := &m.hello
+	*h = wire.Hello{Name: []byte(m.Name), Started: m.started, Listening: m.Listening(), Challenge: m.Challenge(), Echoes: h.Echoes[:0]}
+	for _, e := range m.heard {
+		h.Echoes = append(h.Echoes, e.challenge)
+	}
+	m.heard = m.heard[:0]
+	m.Send(ToMembers, wire.KindHello, h)
+	m.Settings.SendDigest(&m.Stored)
+}
+
+// Receive takes a control datagram. It deals with hellos, settings and operators'
+// asks, and passes each other record on if it comes from a live member.
+func (m *Member) Receive(now mono.Time, d *wire.Datagram, record func(from *Peer, kind wire.Kind, body []byte)) {
+	var from *Peer
+	for i := range m.peers {
+		if p := &m.peers[i]; p.Sender == d.Sender && d.Counter > p.counter {
+			from, p.counter = p, d.Counter
+		}
+	}
+	for kind, body, ok := d.Records.Next(); ok; kind, body, ok = d.Records.Next() {
+		switch {
+		case kind == wire.KindHello && m.hello.Decode(body):
+			from = m.onHello(d, from, &m.hello)
+		case kind == wire.KindAsk:
+			m.onAsk(d, body)
+		case from != nil && settings.Owns(kind):
+			m.Settings.Receive(now, from.Name, kind, body, &m.Stored)
+		case from != nil:
+			record(from, kind, body)
+		}
+	}
+}
+
+func (m *Member) onHello(d *wire.Datagram, p *Peer, h *wire.Hello) *Peer {
+	m.willEcho(echo{d.Sender, h.Challenge})
+	if p == nil {
+		if p = m.admit(d, h); p == nil {
+			return nil
+		}
+	}
+	p.Source, p.Key, p.Silence, p.Listening = d.Source.Addr(), d.Key, 0, h.Listening
+	if !p.Up {
+		p.Up = true
+		m.Events.Push(report.Event{Kind: report.KindMemberUp, Member: p.Name})
+	}
+	return p
+}
+
+func (m *Member) willEcho(e echo) {
+	for i := range m.heard {
+		if m.heard[i].sender == e.sender {
+			m.heard[i] = e
+			return
+		}
+	}
+	if len(m.heard) < wire.MaxEchoes {
+		m.heard = append(m.heard, e)
+	} else {
+		m.heard[m.Rand.IntN(wire.MaxEchoes)] = e
+	}
+}
+
+// admit lets a new process take its name's place, if it is live and the name free.
+func (m *Member) admit(d *wire.Datagram, h *wire.Hello) *Peer {
+	p := m.Peer(string(h.Name))
+	if p == nil || p.Sender == d.Sender || !m.echoesOurs(h, p.admitted) {
+		m.Unproven++
+		return nil
+	}
+	other := claim{h.Listening, h.Started, d.Sender}
+	if p.Name == m.Name {
+		m.onRival(d, other)
+		return nil
+	}
+	if m.Live(p) && !other.beats(claim{p.Listening, p.started, p.Sender}) {
+		return nil
+	}
+	p.Sender, p.counter, p.started, p.admitted = d.Sender, d.Counter, h.Started, m.beats
+	return p
+}
+
+// echoesOurs ignores challenges from before the given beat, which a recording of a
+// process that has since been replaced could echo.
+func (m *Member) echoesOurs(h *wire.Hello, since uint64) bool {
+	for _, c := range h.Echoes {
+		if age, ours := m.Age(c); ours && m.beats-uint64(age) >= since {
+			return true
+		}
+	}
+	return false
+}
+
+// A claim is one process's title to a name. Everyone ranks two claims alike.
+type claim struct {
+	listening bool
+	started   int64
+	sender    wire.Sender
+}
+
+func (c claim) beats(other claim) bool {
+	switch {
+	case c.listening != other.listening:
+		return other.listening
+	case c.started != other.started:
+		return c.started < other.started
+	}
+	return string(c.sender[:]) < string(other.sender[:])
+}
+
+func (m *Member) onRival(d *wire.Datagram, rival claim) {
+	switch {
+	// Between two that both still listen, each might see the other finish first.
+	case !rival.listening && rival.beats(claim{m.Listening(), m.started, m.Self}):
+		m.yielded = d.Source.Addr()
+	case m.rival != d.Sender:
+		m.rival = d.Sender
+		m.Events.Push(report.Event{Kind: report.KindDuplicate, Member: m.Name,
+			Reason: fmt.Sprintf("a second process at %s uses this name", d.Source.Addr())})
+	}
+}
+
+// Yielded returns the address of another process that has a better claim to our
+// name. If there is one, the driver must stop.
+func (m *Member) Yielded() (netip.Addr, bool) { return m.yielded, m.yielded.IsValid() }

@@ -1,0 +1,70 @@
+package pair
+
+import (
+	"fmt"
+
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// backupFault says why the peer should not be handed the role, or nil.
+func (m *Machine) backupFault() error {
+	switch hb := &m.peerBeat; {
+	case !m.Live(m.peer):
+		return fmt.Errorf("the backup, %s, is not heard", m.peer.Name)
+	case m.peer.Listening:
+		return fmt.Errorf("the backup, %s, is still starting", m.peer.Name)
+	case !hb.Ready:
+		return fmt.Errorf("the backup, %s, is drained or stopping", m.peer.Name)
+	case !hb.Upstream && m.beat.Upstream:
+		return fmt.Errorf("the backup, %s, cannot reach the upstream", m.peer.Name)
+	}
+	return nil
+}
+
+// Switchover hands the primary's role to the backup, if that is ready for it.
+func (m *Machine) Switchover() error {
+	if !m.Primary() {
+		return fmt.Errorf("%s is not the primary", m.Name)
+	}
+	if err := m.backupFault(); err != nil {
+		return err
+	}
+	m.handOver(wire.ReasonSwitchover)
+	return nil
+}
+
+// Promote stands in for an arbiter's offer.
+func (m *Machine) Promote() error {
+	switch {
+	case m.Primary():
+		return nil
+	case m.stopping, m.drained && m.HearsMajority(): // With no majority it could not be undrained.
+		return fmt.Errorf("%s is drained or stopping", m.Name)
+	case m.Listening():
+		return fmt.Errorf("%s is still starting", m.Name)
+	case m.quiet <= m.Timeout() && !m.primaryDied():
+		return fmt.Errorf("%s is primary and alive; use switchover", m.peer.Name)
+	}
+	m.takeOver(wire.ReasonPromoted)
+	return nil
+}
+
+// setDrained keeps the node from becoming primary. If it is primary, it hands
+// over as soon as the backup is ready, and serves until then.
+func (m *Machine) setDrained(drained bool) {
+	m.urgent = m.urgent || drained != m.drained
+	m.drained = drained
+}
+
+// Stop hands over if it can. The driver should carry on until Stopped.
+func (m *Machine) Stop() {
+	m.stopping, m.urgent = true, true
+	if m.Primary() && m.backupFault() == nil {
+		m.handOver(wire.ReasonShutdown)
+	}
+}
+
+// Stopped reports whether Stop's handover, if any, was taken up or has lapsed.
+func (m *Machine) Stopped() bool {
+	return m.stopping && !m.urgent && m.beat.Handover == wire.ReasonNone
+}

@@ -1,0 +1,226 @@
+// Package pair is the state machine of one node of a pair: a relay, and the
+// rules that decide whether it is the primary's or the backup's.
+//
+// No mistake here can lose or repeat a request. Two primaries cost only
+// duplicate traffic, which is why these rules can afford to be quick.
+package pair
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/machine"
+	"github.com/understudy-ha/understudy/internal/machine/member"
+	"github.com/understudy-ha/understudy/internal/machine/relay"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+const (
+	// A new primary sends a beacon every beat at first, in case some are lost.
+	eagerBeacons = 10
+	beaconEvery  = 250 * time.Millisecond
+	// Summing the queues visits every stream, so it is not done every beat.
+	depthsEvery = 10
+)
+
+// Options are what a node is started with.
+type Options struct {
+	Name      string
+	Started   time.Time
+	WatchPort uint16
+	Relay     relay.Options
+}
+
+// A Machine is one node.
+type Machine struct {
+	*member.Member
+	Relay *relay.Relay
+
+	index    int
+	born     mono.Time
+	peer     *member.Peer
+	peerBeat wire.Heartbeat
+	beat     wire.Heartbeat // Ours, kept up to date.
+	urgent   bool           // It should not wait for the next beat.
+	sensed   [wire.Senses]bool
+	onRecord func(*member.Peer, wire.Kind, []byte)
+
+	role
+	upstream upstreamView
+	beaconAt mono.Time
+}
+
+// upstreamView is what the upstream's reports have told us.
+type upstreamView struct {
+	sender    wire.Sender
+	counter   uint64
+	silence   int
+	heard     uint64
+	challenge wire.Challenge
+}
+
+// New returns a node that starts as a backup.
+func New(env machine.Env, now mono.Time, opts Options) *Machine {
+	m := &Machine{Member: member.New(env, opts.Name, opts.Started), Relay: relay.New(env, opts.Relay), born: now}
+	m.index = slices.IndexFunc(env.Config.Nodes, func(n config.Node) bool { return n.Name == opts.Name })
+	m.peer = m.Peer(env.Config.Nodes[1-m.index].Name)
+	m.beat.WatchPort = opts.WatchPort
+	m.onRecord = m.onControl
+	return m
+}
+
+// Receive implements machine.Machine.
+func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
+	if d.Audience == wire.Control {
+		m.Member.Receive(now, d, m.onRecord)
+		return
+	}
+	// What we have seen before may be new to a backup that has restarted, and would
+	// then count as evidence that we are deaf.
+	if len(d.Records) == 0 && d.To == wire.Everyone && m.Primary() {
+		m.sense(d)
+	}
+	for kind, body, ok := d.Records.Next(); ok; kind, body, ok = d.Records.Next() {
+		if kind == wire.KindReport {
+			m.onReport(&d.Header, body)
+			continue
+		}
+		m.sense(d)
+		m.Relay.Record(now, &d.Header, kind, body)
+	}
+}
+
+func (m *Machine) sense(d *wire.Datagram) {
+	switch {
+	case d.Audience == wire.Requests:
+		m.sensed[wire.SenseRequests] = true
+	case d.Audience == wire.Confirms && d.Sender != m.Self: // Our own connector is no evidence.
+		m.sensed[wire.SenseConfirms] = true
+	}
+}
+
+func (m *Machine) onControl(from *member.Peer, kind wire.Kind, body []byte) {
+	var hb wire.Heartbeat
+	var g wire.Grant
+	switch {
+	case kind == wire.KindHeartbeat && from == m.peer && hb.Decode(body):
+		m.onHeartbeat(hb)
+	case kind == wire.KindGrant && g.Decode(body):
+		m.onGrant(from, g)
+	}
+}
+
+func (m *Machine) onReport(h *wire.Header, body []byte) {
+	var r wire.Report
+	if !r.Decode(body) {
+		return
+	}
+	u := &m.upstream
+	_, ours := m.Age(r.Echo)
+	known := h.Sender == u.sender
+	if known && h.Counter < u.counter || !known && !ours {
+		return // Overtaken, or a recording.
+	}
+	if known && r.Heard > u.heard {
+		// One that died may have restarted out of our hearing, and taken the same epoch again.
+		if m.quiet = 0; m.peer.Silence > m.Timeout() {
+			m.beat.Gone = 0
+		}
+	}
+	u.sender, u.counter, u.heard, u.challenge = h.Sender, h.Counter, r.Heard, r.Challenge
+	m.inUse(r.Highest)
+	if ours {
+		u.silence, m.sensed[wire.SenseReports] = 0, true
+		m.setUpstream(true)
+	}
+}
+
+// HearsUpstream reports whether the upstream's reports, and so its confirms, arrive.
+func (m *Machine) HearsUpstream() bool { return m.beat.Upstream }
+
+func (m *Machine) setUpstream(up bool) {
+	if up == m.beat.Upstream {
+		return
+	}
+	m.beat.Upstream, m.beaconAt = up, 0
+	kind := report.KindUpstreamDown
+	if up {
+		kind = report.KindUpstreamUp
+	}
+	m.Events.Push(report.Event{Kind: kind, Member: m.Name})
+}
+
+// Advance implements machine.Machine.
+func (m *Machine) Advance(now mono.Time) mono.Time {
+	due := m.Beat(now)
+	if due {
+		m.onBeat()
+	}
+	rules := m.Settings.Snapshot()
+	m.setDrained(rules.Drained(m.Name))
+	m.decide()
+	m.behind = m.behind && m.Behind(m.tenure)
+	m.Relay.Obey(now, rules, m.behind)
+	if due || m.urgent {
+		m.announce(now)
+	}
+	return min(m.Relay.Advance(now), m.NextBeat())
+}
+
+func (m *Machine) onBeat() {
+	for sense, sensed := range m.sensed {
+		if sensed {
+			m.beat.Heard[sense]++
+		}
+	}
+	clear(m.sensed[:])
+	if m.upstream.silence++; m.upstream.silence > m.Config.Failover.BackupMisses {
+		m.setUpstream(false)
+	}
+	if m.Beats()%depthsEvery == 0 {
+		m.beat.Depths = m.Relay.Depths()
+	}
+	m.ageRole()
+}
+
+// announce sends the heartbeat, the probe and, if due, the beacon.
+func (m *Machine) announce(now mono.Time) {
+	m.urgent = false
+	m.beat.Challenge, m.beat.Uptime, m.beat.Ready = m.Challenge(), now.Sub(m.born), m.ready()
+	m.Hello()
+	m.Send(member.ToMembers, wire.KindHeartbeat, &m.beat)
+	m.Send(wire.Route{Audience: wire.Forwards}, wire.KindProbe, &wire.Probe{Challenge: m.Challenge(), Epoch: m.beat.Epoch, Echo: m.upstream.challenge})
+	if m.Primary() && (now >= m.beaconAt || m.tenure < eagerBeacons) {
+		m.beaconAt = now.Add(beaconEvery)
+		m.Send(wire.Route{Audience: wire.Responses}, wire.KindBeacon, &wire.Beacon{Epoch: m.beat.Epoch, Upstream: m.beat.Upstream})
+	}
+}
+
+// A Watch names the peer's process, and where its kernel will report its death.
+type Watch struct {
+	Sender  wire.Sender
+	Address netip.AddrPort
+}
+
+// Watch returns what the driver should watch, or zero for nothing.
+func (m *Machine) Watch() Watch {
+	if !m.peer.Up || m.peerBeat.WatchPort == 0 {
+		return Watch{}
+	}
+	return Watch{m.peer.Sender, netip.AddrPortFrom(m.peer.Source, m.peerBeat.WatchPort)}
+}
+
+// Status fills in what the machine knows of the node's status.
+func (m *Machine) Status(s *report.Member) {
+	d, c := m.Relay.Depths(), m.Relay.Counts()
+	s.Role, s.Epoch = m.Role(), m.beat.Highest.Counter()
+	s.Node = &report.Node{Pending: d.Pending, Sent: d.Sent, Confirmed: d.Confirmed,
+		Drained: m.drained, Upstream: m.beat.Upstream, Streams: c.Streams, QueuedBytes: c.Bytes}
+	if m.arbiter != nil {
+		s.Following = &m.arbiter.Name
+	}
+}

@@ -1,0 +1,152 @@
+package pair
+
+import (
+	"cmp"
+
+	"github.com/understudy-ha/understudy/internal/machine/member"
+	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+type role struct {
+	quiet  int        // Beats since any sign of a primary, ourselves included.
+	tenure int        // Beats since our role last changed.
+	latest wire.Epoch // The highest that the peer has claimed.
+
+	arbiter   *member.Peer // Whose grant we hold; nil if none.
+	grant     wire.Grant
+	grantLeft int // Beats.
+
+	drained, stopping bool
+	behind            bool // It has taken over, but may still lack some settings.
+}
+
+// Primary reports whether the node is primary.
+func (m *Machine) Primary() bool { return m.beat.Epoch != 0 }
+
+// Epoch returns the epoch of which the node is primary, or zero.
+func (m *Machine) Epoch() wire.Epoch { return m.beat.Epoch }
+
+// Role returns the node's role as operators see it.
+func (m *Machine) Role() report.Role {
+	switch {
+	case m.Primary():
+		return report.Primary
+	case m.Listening():
+		return report.Starting
+	}
+	return report.Backup
+}
+
+func (m *Machine) ready() bool { return !m.drained && !m.stopping }
+
+func (m *Machine) onHeartbeat(hb wire.Heartbeat) {
+	m.peerBeat = hb
+	m.beat.Highest = max(m.beat.Highest, hb.Highest)
+	if hb.Epoch == 0 {
+		return
+	}
+	m.quiet, m.beat.Warm, m.beat.Handover = 0, true, wire.ReasonNone
+	if hb.Epoch > m.latest {
+		m.latest = hb.Epoch
+		m.Events.Push(report.Event{Kind: report.KindSwap, Member: m.peer.Name, Role: report.Primary,
+			Epoch: hb.Epoch.Counter(), Reason: hb.Reason.String()})
+	}
+	m.inUse(hb.Epoch)
+}
+
+// inUse takes note of an epoch that a primary or the upstream acts on. Only this
+// deposes a primary against its will; a grant never does.
+func (m *Machine) inUse(e wire.Epoch) {
+	m.beat.Highest = max(m.beat.Highest, e)
+	if m.Primary() && e > m.beat.Epoch {
+		m.become(0, wire.ReasonSuperseded)
+	}
+}
+
+// onGrant follows one arbiter at a time: the heaviest that answers us.
+func (m *Machine) onGrant(from *member.Peer, g wire.Grant) {
+	beat := m.Config.Failover.Beat
+	age, ours := m.Age(g.Echo)
+	left := int((g.Validity+beat-1)/beat) - age
+	if !ours || left < 0 {
+		return
+	}
+	m.beat.Highest = max(m.beat.Highest, g.Highest)
+	if m.arbiter != nil && from != m.arbiter && g.Weight <= m.grant.Weight {
+		return
+	}
+	if from != m.arbiter {
+		m.Events.Push(report.Event{Kind: report.KindFollowing, Member: from.Name})
+	}
+	m.arbiter, m.grant, m.grantLeft = from, g, left
+}
+
+func (m *Machine) ageRole() {
+	m.quiet++
+	if m.tenure++; m.tenure > m.Timeout() {
+		m.beat.Handover = wire.ReasonNone // The arbiter takes it from here.
+	}
+	if m.grantLeft--; m.grantLeft < 0 && m.arbiter != nil {
+		m.arbiter, m.grant = nil, wire.Grant{}
+		m.Events.Push(report.Event{Kind: report.KindFollowing})
+	}
+}
+
+// decide changes the role if the rules call for it.
+func (m *Machine) decide() {
+	if m.Primary() {
+		if m.drained && m.backupFault() == nil {
+			m.handOver(wire.ReasonDrained)
+		}
+		return
+	}
+	if !m.ready() || m.Listening() {
+		return
+	}
+	switch hb, g := &m.peerBeat, &m.grant; {
+	case hb.Handover != wire.ReasonNone && hb.Highest >= m.beat.Highest && m.Live(m.peer):
+		m.takeOver(hb.Handover)
+	case !g.Primary:
+	case g.Replaces != 0 && g.Replaces >= m.latest:
+		m.takeOver(g.Reason)
+	case m.primaryDied():
+		m.takeOver(wire.ReasonDied)
+	case m.quiet > m.Timeout():
+		m.takeOver(cmp.Or(g.Reason, wire.ReasonVacant))
+	}
+}
+
+func (m *Machine) primaryDied() bool { return m.beat.Gone != 0 && m.beat.Gone >= m.latest }
+
+// PeerDied tells the node that the kernel has reported the process's death.
+func (m *Machine) PeerDied(sender wire.Sender) {
+	if sender != m.peer.Sender {
+		return
+	}
+	m.MarkDown(m.peer)
+	if !m.Primary() && m.peerBeat.Epoch != 0 {
+		m.beat.Gone, m.urgent = m.peerBeat.Epoch, true
+	}
+}
+
+func (m *Machine) takeOver(why wire.Reason) {
+	m.beat.Highest = m.beat.Highest.Next(m.index)
+	m.become(m.beat.Highest, why)
+}
+
+func (m *Machine) handOver(why wire.Reason) {
+	m.become(0, why)
+	m.beat.Handover = why
+}
+
+// become is the one place where the role changes. Epoch zero is backup.
+func (m *Machine) become(e wire.Epoch, why wire.Reason) {
+	b := &m.beat
+	b.Epoch, b.Reason, b.Handover, b.Gone, b.Warm = e, why, wire.ReasonNone, 0, true
+	m.quiet, m.tenure, m.urgent = 0, 0, true
+	m.behind = e != 0
+	m.grant.Primary = false // An offer is good for one use.
+	m.Relay.SetEpoch(e)
+	m.Events.Push(report.Event{Kind: report.KindRole, Member: m.Name, Role: m.Role(), Epoch: b.Highest.Counter(), Reason: why.String()})
+}

@@ -1,0 +1,155 @@
+// Package presence wraps a party's machine, and speaks for the process: it
+// answers pings, says which release and keys it has, and on a node remembers
+// what the terminals and the upstream said. Requests never depend on it.
+package presence
+
+import (
+	"time"
+
+	"github.com/understudy-ha/understudy/internal/container"
+	"github.com/understudy-ha/understudy/internal/machine"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+const (
+	// Even a terminal with no stream announces itself, or a rotation could
+	// retire the key that it still holds.
+	announceEvery = 2 * time.Second
+	forgetAfter   = 3*announceEvery + time.Second
+	maxParties    = 1 << 16
+)
+
+// A Host is what the driver knows of the process.
+type Host interface {
+	DataKeys() wire.Keyring
+	Joined() uint8
+}
+
+// Options describe the process.
+type Options struct {
+	Party         wire.Party
+	Name, Version string
+	Send          []wire.Audience
+	Host          Host
+}
+
+// A Machine is a machine.Machine around another.
+type Machine struct {
+	// Trace, if set, answers a trace record. An answer that is too long is dropped.
+	Trace func(now mono.Time, question []byte) (answer []byte)
+
+	env        machine.Env
+	opts       Options
+	inner      machine.Machine
+	self       wire.Presence
+	announceAt mono.Time
+	others     container.Table[wire.Address, other]
+}
+
+type other struct {
+	wire.Presence
+	address wire.Address
+	heard   mono.Time
+}
+
+// New wraps inner.
+func New(env machine.Env, opts Options, inner machine.Machine) *Machine {
+	return &Machine{env: env, opts: opts, inner: inner, self: wire.Presence{Party: opts.Party, Name: opts.Name, Version: opts.Version}}
+}
+
+// Receive implements machine.Machine.
+func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
+	// A ping must not count as traffic, which decides between the nodes.
+	traffic := len(d.Records) == 0
+	records := d.Records
+	for kind, body, ok := records.Next(); ok; kind, body, ok = records.Next() {
+		switch kind {
+		case wire.KindPing:
+			m.onPing(d, body)
+		case wire.KindPresence:
+			m.onPresence(now, d, body)
+		case wire.KindTrace:
+			m.onTrace(now, d, body)
+		default:
+			traffic = true
+		}
+	}
+	if traffic {
+		m.inner.Receive(now, d)
+	}
+}
+
+// onPing answers on every group of the ping's key, so that the asker can tell
+// which way a group is blocked.
+func (m *Machine) onPing(d *wire.Datagram, body []byte) {
+	var ping wire.Ping
+	if m.opts.Party == wire.PartyTerminal || !ping.Decode(body) {
+		return
+	}
+	p := m.self
+	p.Joined, p.Heard, p.Full = m.opts.Host.Joined(), d.Audience, ping.Full
+	answer := p.AppendTo(nil)
+	if p.Full {
+		answer = m.env.Out.Fill(answer)
+	}
+	for _, a := range m.opts.Send {
+		if a != wire.Forwards && (a == wire.Control) == (d.Audience == wire.Control) {
+			m.env.Out.Add(wire.Route{Audience: a, To: d.Sender.Address()}, wire.KindPresence, answer)
+		}
+	}
+}
+
+func (m *Machine) onTrace(now mono.Time, d *wire.Datagram, body []byte) {
+	if m.Trace == nil {
+		return
+	}
+	if answer := m.Trace(now, body); len(answer) > 0 && len(answer) <= wire.MaxRecord {
+		m.env.Out.Add(wire.Route{Audience: m.opts.Send[0], To: d.Sender.Address()}, wire.KindTraced, answer)
+	}
+}
+
+func (m *Machine) onPresence(now mono.Time, d *wire.Datagram, body []byte) {
+	var p wire.Presence
+	if m.opts.Party != wire.PartyMember || d.To != wire.Everyone || !p.Decode(body) {
+		return
+	}
+	address := d.Sender.Address()
+	if p.Party == wire.PartyUpstream {
+		address = wire.Everyone // There is one, so a restart replaces it.
+	}
+	o := m.others.Get(address)
+	if o == nil {
+		if m.others.Len() == maxParties {
+			return
+		}
+		o = &other{address: address}
+		m.others.Add(address, o)
+	}
+	o.Presence, o.heard = p, now
+}
+
+// Advance implements machine.Machine.
+func (m *Machine) Advance(now mono.Time) mono.Time {
+	if keys := m.opts.Host.DataKeys(); now >= m.announceAt || keys != m.self.Data {
+		m.self.Data, m.announceAt = keys, now.Add(announceEvery)
+		if m.opts.Party != wire.PartyMember {
+			m.env.Send(wire.Route{Audience: m.opts.Send[0]}, wire.KindPresence, &m.self)
+		}
+		for o := range m.others.All() {
+			if now.Sub(o.heard) > forgetAfter {
+				m.others.Remove(o.address)
+			}
+		}
+	}
+	return min(m.inner.Advance(now), m.announceAt)
+}
+
+// Others returns the terminals and the upstream that were heard lately.
+func (m *Machine) Others() []wire.Presence {
+	list := make([]wire.Presence, 0, m.others.Len())
+	for o := range m.others.All() {
+		list = append(list, o.Presence)
+	}
+	return list
+}

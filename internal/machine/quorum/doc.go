@@ -1,0 +1,20 @@
+// Package quorum is the state machine of one node of a quorum. Like the machines
+// under internal/machine, it has no sockets, clocks, goroutines or logs.
+// docs/quorum.md has the promises and the formats.
+//
+// A request's journey: the leader's relay takes it in and screens it, as in a
+// pair. The office, which is the relay's keeper, proposes it in a run with others
+// (office.go, propose.go). Raft copies the entry to the other nodes (consensus.go,
+// peer.go, log.go), and once it is committed each notes where the run lies
+// (state.go). The request is now accepted. The leader reads it back from the log
+// and carries it to the upstream, on a stream that the cluster owns (courier.go).
+// The log is the backlog: an entry goes once all its runs are done (compact.go).
+//
+// What the driver does:
+//
+//  1. [New], then [Machine.Recover] with the journal, before anything else.
+//  2. After each Advance: stop if [Machine.Err] says so, submit [Machine.Batch],
+//     and read any [Machine.NextPage] away from the loop.
+//  3. Report back with [Machine.Durable] and [Machine.Paged], and Advance again.
+//  4. Close the journal with the batch. Only that counts as a clean stop.
+package quorum

@@ -1,0 +1,200 @@
+package quorum
+
+import (
+	"slices"
+
+	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/understudy-ha/understudy/internal/container"
+	"github.com/understudy-ha/understudy/internal/machine/member"
+	"github.com/understudy-ha/understudy/internal/wire"
+	"github.com/understudy-ha/understudy/queues"
+)
+
+// A message travels as items, each a byte of these flags and a chunk.
+const (
+	chunkFirst = 1 << iota
+	chunkLast
+
+	chunkBytes = 64 << 10
+	// maxQueued bounds what waits for one peer. Raft repeats what is dropped.
+	maxQueued = 2 * inFlightBytes
+)
+
+// A peer is another node, and the link that carries the log to and from it.
+// Heartbeats and votes go as plain records, so that they never queue behind that.
+//
+// In the link's subject, Acked.Outcomes is the last item that we have read, and
+// Acked.Events the last that we no longer hold. So either end may drop its queue.
+type peer struct {
+	standing
+	name    string
+	sender  wire.Sender
+	heardAt uint64 // The last entry that we had applied when its standing came.
+
+	subject  wire.Subject
+	in, out  *queues.Ring
+	link     *queues.Link
+	message  []byte   // The chunks so far; empty if the first was dropped.
+	snapshot wire.Seq // The last item of one that is on its way.
+	prompted bool     // It has answered a heartbeat since the last append.
+}
+
+type transport struct {
+	peers   container.Table[string, peer]
+	pool    *queues.Pool
+	hop     *queues.Hop
+	chunk   int
+	encoded []byte
+}
+
+// live returns the live node with the given id, or nil.
+func (m *Machine) live(id uint64) *peer {
+	for i := range m.peers.Len() {
+		if p := m.peers.At(i); p.id == id && id != 0 && m.hears(p) {
+			return p
+		}
+	}
+	return nil
+}
+
+func (m *Machine) hears(p *peer) bool {
+	heard := m.Peer(p.name)
+	return heard != nil && heard.Up && heard.Sender == p.sender
+}
+
+func (m *Machine) onControl(from *member.Peer, kind wire.Kind, body []byte) {
+	p := m.peers.Get(from.Name)
+	var s standing
+	switch {
+	case kind == wire.KindStanding && s.decode(body):
+		if p == nil {
+			p = &peer{name: from.Name, out: queues.NewRing(m.pool, 0)}
+			m.peers.Add(p.name, p)
+		}
+		if p.sender != from.Sender {
+			m.connect(p, from.Sender)
+		}
+		m.onStanding(p, s)
+	case p == nil || p.sender != from.Sender:
+	case kind == wire.KindRaft:
+		m.unmarshal(p, body)
+	case kind == wire.KindSegment && m.segment.Decode(body):
+		m.onChunks(p, &m.segment)
+	}
+}
+
+// connect starts a link to a new run of a peer. Our items keep their count, in
+// case it is a run that we have known before.
+func (m *Machine) connect(p *peer, sender wire.Sender) {
+	if p.link != nil {
+		m.dropQueue(p)
+		p.link.Close()
+		p.in.Release()
+	}
+	p.sender, p.in, p.message, p.subject.Acked.Outcomes = sender, queues.NewRing(m.pool, 0), nil, 0
+	p.link = m.hop.NewPath(sender.Address()).NewLink(&p.subject, nil, p.in, p.out)
+}
+
+func (m *Machine) dropQueue(p *peer) {
+	m.free(p, p.out.Have())
+	m.raft.ReportUnreachable(p.id)
+}
+
+func (m *Machine) free(p *peer, upTo wire.Seq) {
+	p.out.Free(upTo)
+	p.link.Freed(m.now)
+	if p.subject.Acked.Events = p.out.Base(); p.snapshot != 0 && p.snapshot <= upTo {
+		p.snapshot = 0
+		m.raft.ReportSnapshot(p.id, raft.SnapshotFinish) // If it was dropped, the next append finds out.
+	}
+}
+
+func (m *Machine) onChunks(p *peer, seg *wire.Segment) {
+	if read := seg.Acked.Outcomes; read > p.out.Base() && read <= p.out.Have() {
+		m.free(p, read)
+	}
+	if gone := seg.Acked.Events; gone > p.in.Base() {
+		p.in.Free(gone)
+		p.message = p.message[:0]
+	}
+	for p.link.Receive(m.now, seg); p.in.Len() > 0; p.in.Free(p.in.Base() + 1) {
+		m.onChunk(p, p.in.Item(p.in.Base()+1))
+	}
+	if p.subject.Acked.Outcomes < p.in.Base() {
+		p.subject.Acked.Outcomes = p.in.Base()
+		p.link.Remind(m.now)
+	}
+}
+
+func (m *Machine) onChunk(p *peer, item []byte) {
+	flags, chunk := item[0], item[1:]
+	switch {
+	case flags&chunkFirst != 0:
+		p.message = append(p.message[:0], chunk...)
+	case len(p.message) > 0:
+		p.message = append(p.message, chunk...)
+	}
+	if flags&chunkLast != 0 && len(p.message) > 0 {
+		m.unmarshal(p, p.message)
+		p.message = p.message[:0]
+	}
+}
+
+func (m *Machine) unmarshal(from *peer, data []byte) {
+	if message := new(pb.Message); proto.Unmarshal(data, message) == nil {
+		m.onMessage(from, message)
+	} else {
+		m.counts.Malformed++
+	}
+}
+
+// post sends a message, or drops it if its node is away or far behind.
+func (m *Machine) post(message *pb.Message) {
+	p, kind := m.live(message.GetTo()), message.GetType()
+	linked := kind == pb.MsgApp || kind == pb.MsgAppResp || kind == pb.MsgSnap
+	if p == nil || linked && p.out.Bytes() > maxQueued {
+		m.raft.ReportUnreachable(message.GetTo())
+		if kind == pb.MsgSnap {
+			m.raft.ReportSnapshot(message.GetTo(), raft.SnapshotFailure)
+		}
+		return
+	}
+	if kind == pb.MsgApp {
+		// News of a commit can wait for the next entry or heartbeat, which halves the messages.
+		if len(message.Entries) == 0 && !p.prompted {
+			return
+		}
+		p.prompted = false
+	}
+	var err error
+	if m.encoded, err = (proto.MarshalOptions{}).MarshalAppend(m.encoded[:0], message); err != nil {
+		panic(err)
+	}
+	if !linked {
+		m.Out.Add(wire.Route{Audience: wire.Control, To: p.sender.Address()}, wire.KindRaft, m.encoded)
+		return
+	}
+	flags, left := [...]byte{chunkFirst}, len(m.encoded)
+	for chunk := range slices.Chunk(m.encoded, m.chunk) {
+		if left -= len(chunk); left == 0 {
+			flags[0] |= chunkLast
+		}
+		p.out.Append(flags[:], chunk)
+		flags[0] = 0
+	}
+	if p.link.Offer(p.out.Have()); kind == pb.MsgSnap {
+		p.snapshot = p.out.Have()
+	}
+}
+
+// sweepPeers frees what waits for nodes that are down.
+func (m *Machine) sweepPeers() {
+	for p := range m.peers.All() {
+		if !m.hears(p) && p.out.Len() > 0 {
+			m.dropQueue(p)
+		}
+	}
+}

@@ -1,0 +1,182 @@
+package receiver
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/understudy-ha/understudy/internal/machine/trace"
+	"github.com/understudy-ha/understudy/internal/wire"
+	"github.com/understudy-ha/understudy/queues"
+)
+
+// Why an event is not taken.
+var (
+	ErrEnded    = errors.New("the stream has ended")
+	ErrFull     = errors.New("the terminal has too many events unread")
+	ErrTooLarge = fmt.Errorf("an event may hold %d bytes at most", wire.MaxBody)
+)
+
+// A Delivery is a request for the handler. Its slices are valid until it is answered.
+type Delivery struct {
+	Stream *Stream
+	Seq    wire.Seq
+	wire.Request
+}
+
+// deliverable reports whether the stream's next request may start. Unread
+// answers push back here, since their size is not known until they are made.
+func (m *Machine) deliverable(s *Stream) bool {
+	held := s.answers.Bytes() + s.early.Bytes()
+	return s.started < s.mayStart && s.ending == Live && s.challenge == 0 && (s.running == 0 || !m.opts.Serial) &&
+		(held == 0 || held < queues.WindowBytes && !m.answers.Crowded())
+}
+
+func (m *Machine) schedule(s *Stream) {
+	if s.isReady || !m.deliverable(s) {
+		return
+	}
+	if s.isReady = true; s.claiming() {
+		m.claims.Push(s)
+	} else {
+		m.ready.Push(s)
+	}
+}
+
+// Ready reports whether it is worth calling Next.
+func (m *Machine) Ready() bool {
+	return m.claims.Len() > 0 || m.ready.Len() > 0 && m.answers.Fits(wire.MaxItem)
+}
+
+// Next starts the next request that needs the handler. Streams take turns.
+func (m *Machine) Next(d *Delivery) bool {
+	for m.Ready() {
+		queue := &m.ready
+		if m.claims.Len() > 0 {
+			queue = &m.claims
+		}
+		s := queue.Pop()
+		if s.isReady = false; !m.deliverable(s) {
+			continue
+		}
+		s.started++
+		s.running++
+		m.running++
+		d.Stream, d.Seq = s, s.started
+		ok := d.Decode(s.requests.Item(d.Seq))
+		d.Redelivered = d.Redelivered || d.Seq <= s.doubtful
+		switch {
+		case !ok || d.Kind == wire.Claim && (d.Seq > 1 || len(d.Body) == 0 || len(d.Body) > wire.MaxKey):
+			m.Answer(s, d.Seq, wire.Rejected, []byte("the upstream does not understand this request"))
+		case d.Kind == wire.Claim:
+			m.claim(s, string(d.Body))
+		case d.Kind == wire.Reject:
+			m.withhold(d, d.Body)
+		default:
+			m.counts.Delivered++
+			m.mark(s, trace.Delivered, d.Seq)
+			s.handled = d.Seq
+			m.schedule(s)
+			return true
+		}
+	}
+	return false
+}
+
+// Late answers a delivery whose deadline has passed, and reports whether it did.
+// The time is in Unix nanoseconds.
+func (m *Machine) Late(d *Delivery, wall int64) bool {
+	switch {
+	case d.Deadline == 0 || wall <= d.Deadline:
+		return false
+	case m.opts.Connector != nil:
+		m.lateAtConnector(d)
+	default:
+		m.withhold(d, []byte("its deadline had passed"))
+	}
+	return true
+}
+
+// withhold answers a request without the handler. What may have run before cannot
+// be called rejected, except at a connector, where every node rejects alike.
+func (m *Machine) withhold(d *Delivery, reason []byte) {
+	if d.Redelivered && m.opts.Connector == nil {
+		m.Answer(d.Stream, d.Seq, wire.Unknown, append([]byte("it may have run before a crash, and was not run again: "), reason...))
+	} else {
+		m.Answer(d.Stream, d.Seq, wire.Rejected, reason)
+	}
+}
+
+// Answer settles a delivery. A second answer to one is ignored.
+func (m *Machine) Answer(s *Stream, seq wire.Seq, kind wire.AnswerKind, body []byte) {
+	if s.early.Holds(seq) {
+		return
+	}
+	if m.unbinding(s, seq, kind) {
+		kind = wire.Unknown
+	}
+	switch {
+	case len(body) <= wire.MaxBody:
+	case kind == wire.Replied:
+		kind, body = wire.Unknown, fmt.Appendf(nil, "it ran, but its reply of %d bytes exceeds the limit of %d", len(body), wire.MaxBody)
+	default:
+		body = body[:wire.MaxBody]
+	}
+	m.settle(s, seq, kind, body)
+	m.finish(s)
+}
+
+// settle stores an outcome. It joins the answers once those before it have.
+func (m *Machine) settle(s *Stream, seq wire.Seq, kind wire.AnswerKind, body []byte) {
+	m.mark(s, trace.Outcome(kind), seq)
+	head := [...]byte{byte(kind)}
+	if seq > s.early.Base()+1 {
+		s.early.Set(seq, head[:], body)
+		return
+	}
+	s.answers.Append(head[:], body)
+	for s.early.Free(seq); seq < s.early.Have(); s.early.Free(seq) {
+		seq++
+		s.answers.Append(nil, s.early.Item(seq))
+	}
+	if s.name != "" {
+		var q wire.Request
+		q.Decode(s.requests.Item(seq))
+		s.lastKey = append(s.lastKey[:0], q.Key...)
+	}
+	s.requests.Free(seq)
+}
+
+func (m *Machine) finish(s *Stream) {
+	s.running--
+	m.running--
+	if m.changed(s); s.ending != Live {
+		m.retire(s)
+	} else {
+		m.catchUp(s)
+	}
+	m.schedule(s)
+}
+
+// Push sends the terminal an event, after the outcomes that are in order so far.
+// An event for a named stream goes to whichever stream has the name, or waits for the next.
+func (m *Machine) Push(s *Stream, body []byte) error {
+	if s.name != "" {
+		s = m.names.Get(s.name)
+	}
+	events := s.answers.Len() - int(min(s.early.Base(), s.started)-s.subject.Acked.Outcomes)
+	switch {
+	case m.opts.Connector != nil:
+		return ErrNoEvents
+	case len(body) > wire.MaxBody:
+		return ErrTooLarge
+	case s.ending != Live && s.name == "":
+		return ErrEnded
+	// Above the point where deliveries stop, so that a handler can push an event or
+	// two for the request in hand. Events leave the pool room to stay Ready.
+	case events >= queues.MaxWindow || s.answers.Bytes() >= 2*queues.WindowBytes || !m.answers.Fits(len(body)+2*wire.MaxItem):
+		return ErrFull
+	}
+	s.answers.Append([]byte{byte(wire.Event)}, body)
+	m.changed(s)
+	return nil
+}

@@ -1,0 +1,270 @@
+// Package receiver is the state machine at the far end of every stream. It alone
+// decides whether a request has run, which is what makes the nodes mere caches.
+//
+// The driver calls [Machine.Next] for deliveries, runs the handler away from the
+// network loop, and passes each outcome to [Machine.Answer].
+package receiver
+
+import (
+	"time"
+
+	"github.com/understudy-ha/understudy/internal/container"
+	"github.com/understudy-ha/understudy/internal/machine"
+	"github.com/understudy-ha/understudy/internal/machine/trace"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/wire"
+	"github.com/understudy-ha/understudy/queues"
+)
+
+var toNodes = wire.Route{Audience: wire.Confirms}
+
+// Options are what an upstream is started with.
+type Options struct {
+	// Serial holds a stream's next request back until the last one is answered.
+	Serial bool
+	// Trace, if set, records when each request was delivered and answered.
+	Trace *trace.Log
+	// Connector is set, with Serial, in a machine that a node embeds.
+	Connector *Connector
+	// Journal makes the streams durable. The driver must first call Restore for
+	// each entry and then Restored, and later submit Batch and call Durable.
+	Journal bool
+}
+
+// Counts is what an upstream has done since it started, and what it holds.
+type Counts struct {
+	Delivered uint64
+	Stale     uint64 // Forwards refused for their epoch.
+	Refused   uint64 // Opens refused at a limit.
+	Malformed uint64
+	Repairs   queues.Stats
+	Streams   int
+	Bytes     int
+}
+
+// A Machine is an upstream.
+type Machine struct {
+	// Ended is for the driver to drain: streams that carried a request and are over.
+	Ended container.FIFO[*Stream]
+
+	env  machine.Env
+	opts Options
+	// Separate pools, because only an answer can free a request.
+	requests, answers *queues.Pool
+	hop               *queues.Hop
+	path              *queues.Path
+
+	streams container.Table[wire.StreamID, Stream]
+	names   container.Table[string, Stream]
+	named   int // Bytes of the names' unread answers, at the last sweep.
+	ready   container.FIFO[*Stream]
+	claims  container.FIFO[*Stream] // Ready whatever the memory, since only they can drain a name.
+	running int
+	journalState
+	ticket wire.Ticket // The last issued.
+
+	heard     uint64 // Probes and forwards from the primary of hop.Epoch.
+	tellStale bool
+	nodes     liveNodes
+	// served runs only while a primary probes us. Streams age by it, because
+	// without a primary their terminals cannot be heard.
+	served, sweptAt time.Duration
+	probedAt        mono.Time
+
+	turnAt  mono.Time
+	counts  Counts
+	segment wire.Segment
+	notice  wire.Notice
+}
+
+// New returns an upstream that knows no streams.
+func New(env machine.Env, opts Options) *Machine {
+	half := env.Config.Limits.QueueBytes / 2
+	m := &Machine{
+		env: env, opts: opts, requests: queues.NewPool(half), answers: queues.NewPool(half),
+		hop:    queues.NewHop(wire.Confirms, env.Rand, env.Out),
+		ticket: wire.Ticket{Era: env.Rand.Uint64()},
+		nodes:  liveNodes{challenge: wire.Challenge(env.Rand.Uint64() | 1)},
+	}
+	m.path, m.restoring = m.hop.NewPath(wire.Everyone), map[uint64]*Stream{}
+	return m
+}
+
+// Counts returns the upstream's totals.
+func (m *Machine) Counts() Counts {
+	c := m.counts
+	c.Repairs, c.Streams, c.Bytes = m.path.Stats, m.streams.Len(), m.requests.Used()+m.answers.Used()
+	return c
+}
+
+// Receive implements machine.Machine.
+func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
+	m.turnAt = now
+	if d.Audience != wire.Forwards {
+		return
+	}
+	for kind, body, ok := d.Records.Next(); ok; kind, body, ok = d.Records.Next() {
+		var probe wire.Probe
+		switch {
+		case kind == wire.KindSegment && m.segment.Decode(body):
+			if m.current(d.Sender, m.segment.Epoch) {
+				m.onSegment(now, &m.segment)
+			}
+		case (kind == wire.KindOpen || kind == wire.KindClose) && m.notice.Decode(body):
+			if m.current(d.Sender, m.notice.Epoch) {
+				m.onNotice(now, kind, &m.notice)
+			}
+		case kind == wire.KindProbe && probe.Decode(body):
+			m.onProbe(now, d.Sender, probe)
+		case kind == wire.KindPresent:
+			m.onPresent(body)
+		case kind <= wire.KindBeacon:
+			m.counts.Malformed++
+		}
+	}
+}
+
+// current reports whether e is the highest epoch seen, which it may have just become.
+func (m *Machine) current(from wire.Sender, e wire.Epoch) bool {
+	if !m.nodes.admits(from) {
+		return false
+	}
+	if e < m.hop.Epoch {
+		m.counts.Stale++
+		m.tellStale = true
+		return false
+	}
+	m.hop.Epoch = e
+	m.heard++
+	return true
+}
+
+func (m *Machine) onProbe(now mono.Time, from wire.Sender, p wire.Probe) {
+	m.nodes.onEcho(from, p.Echo)
+	if p.Epoch != 0 && p.Epoch >= m.hop.Epoch && m.current(from, p.Epoch) {
+		m.served += min(now.Sub(m.probedAt), m.env.Keepalive())
+		if m.probedAt = now; m.env.Config.IsQuorum() { // There nobody overhears.
+			m.path.Aim(from.Address())
+		}
+	}
+	m.report(from.Address(), p.Challenge)
+}
+
+func (m *Machine) report(to wire.Address, echo wire.Challenge) {
+	m.env.Send(wire.Route{Audience: wire.Confirms, To: to}, wire.KindReport,
+		&wire.Report{Echo: echo, Highest: m.hop.Epoch, Heard: m.heard, Challenge: m.nodes.challenge})
+}
+
+func (m *Machine) onSegment(now mono.Time, seg *wire.Segment) {
+	if c := m.opts.Connector; c != nil && c.Adopt && !m.adopt(now, seg) {
+		return
+	}
+	s := m.streams.Get(seg.Stream)
+	if s == nil || s.subject.Ticket != seg.Ticket {
+		m.tell(wire.KindRefused, wire.Notice{Subject: seg.Subject, Refusal: wire.RefusedUnknown})
+		return
+	}
+	s.heard, s.fed = m.served, s.fed || len(seg.Data) > 0
+	if !m.acknowledge(now, s, seg.Acked) && m.opts.Journal {
+		// The journal has been put back to an earlier state, so the ticket is void.
+		m.end(s, Expired)
+		return
+	}
+	have := s.requests.Have()
+	if s.link.Receive(now, seg); s.requests.Have() > have {
+		m.changed(s)
+	}
+	if s.epoch != seg.Epoch && s.answers.Len() > 0 {
+		s.link.Repoll() // The new primary may have missed confirms that the old one got.
+	}
+	s.epoch = seg.Epoch
+	m.schedule(s)
+}
+
+func (m *Machine) onNotice(now mono.Time, kind wire.Kind, n *wire.Notice) {
+	s := m.streams.Get(n.Stream)
+	answer := wire.Notice{Subject: n.Subject, Return: n.Return}
+	limit, full := m.full()
+	switch {
+	case kind == wire.KindClose:
+		if s != nil && s.subject.Ticket == n.Ticket {
+			m.acknowledge(now, s, n.Acked)
+			m.end(s, Closed)
+		}
+		m.tell(wire.KindRefused, answer)
+	case s == nil && full:
+		m.counts.Refused++
+		answer.Refusal = limit
+		m.tell(wire.KindRefused, answer)
+	case s == nil:
+		m.ticket.Serial++
+		s = m.open(wire.Subject{Stream: n.Stream, Ticket: m.ticket, Acked: n.Acked}, string(n.Terminal))
+		s.opener = n.Return
+		m.changed(s)
+	case s.opener == wire.Everyone:
+		answer.Subject = s.subject
+		m.tell(wire.KindOpened, answer)
+	}
+}
+
+func (m *Machine) full() (wire.Refusal, bool) {
+	if m.streams.Len() >= m.env.Config.Limits.Streams {
+		return wire.RefusedStreams, true
+	}
+	// Only a new stream can drain a name whose holder is gone or does not read. So
+	// neither names nor the requests that wait for their memory may keep it out.
+	if m.answers.Short() {
+		return wire.RefusedBytes, m.named < m.answers.Used()/4
+	}
+	return wire.RefusedBytes, m.requests.Crowded()
+}
+
+func (m *Machine) tell(kind wire.Kind, n wire.Notice) {
+	m.notice = n
+	m.env.Send(toNodes, kind, &m.notice)
+}
+
+// Advance implements machine.Machine.
+func (m *Machine) Advance(now mono.Time) mono.Time {
+	m.turnAt = now
+	if m.tellStale {
+		m.tellStale = false
+		m.report(wire.Everyone, 0)
+	}
+	if m.served-m.sweptAt >= m.env.Keepalive() {
+		m.sweptAt = m.served
+		m.sweep()
+	}
+	if m.opts.Journal {
+		m.writeDirty()
+	}
+	return m.hop.Flush(now)
+}
+
+func (m *Machine) sweep() {
+	short := m.requests.Short()
+	for s := range m.streams.All() {
+		// A new primary may lack the rest, and have no room for it until we take what it holds.
+		if short && !s.fed {
+			s.requests.DropAhead()
+		}
+		s.fed = false
+		switch idle := m.served - s.heard; {
+		case s.running > 0:
+			s.heard = m.served
+		case idle > m.env.Config.Upstream.StreamTimeout:
+			m.end(s, Expired)
+		case idle > m.env.Keepalive()/4:
+			s.requests.Trim()
+			s.early.Trim()
+			s.answers.Trim()
+		}
+	}
+	m.named = 0
+	for s := range m.names.All() {
+		if s.ending != Live {
+			s.answers.Trim()
+		}
+		m.named += s.answers.Size()
+	}
+}

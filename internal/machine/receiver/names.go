@@ -1,0 +1,92 @@
+package receiver
+
+import (
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// A name outlives the streams that hold it in turn. It passes by a claim, a
+// stream's first request, and not by its open: an open may be a late duplicate,
+// but only a terminal that holds the ticket sends a request.
+
+// Name returns the stream's name, if it has claimed one.
+func (s *Stream) Name() string { return s.name }
+
+// Number returns the number that users know request seq by. It carries on
+// through all the streams of a name, and does not count their claims.
+func (s *Stream) Number(seq wire.Seq) wire.Seq {
+	if s.name == "" {
+		return seq
+	}
+	return wire.NamedNumber(s.first, seq)
+}
+
+func (m *Machine) holdsName(s *Stream) bool { return s.name != "" && m.names.Get(s.name) == s }
+
+// claiming reports whether the next request, which the stream must hold, is its claim.
+func (s *Stream) claiming() bool {
+	var q wire.Request
+	return s.started == 0 && q.Decode(s.requests.Item(1)) && q.Kind == wire.Claim
+}
+
+func (m *Machine) claim(s *Stream, name string) {
+	old := m.names.Get(name)
+	refuse := func(s *Stream, reason string) { m.Answer(s, 1, wire.Rejected, []byte(reason)) }
+	switch {
+	case !m.opts.Journal:
+		refuse(s, "a named stream needs an upstream with a journal: give it a state directory (--state)")
+	case old == nil && m.names.Len() >= m.env.Config.Limits.Streams:
+		refuse(s, "the upstream is at its limit of named streams (limits.streams)")
+	case old == nil:
+		m.inherit(s, name, nil)
+	case old.newer(s) || old.heir != nil && old.heir.newer(s):
+		refuse(s, wire.RefusedFenced.String())
+	default:
+		if old.heir != nil {
+			refuse(old.heir, wire.RefusedFenced.String())
+		}
+		// The answer waits for the handlers that the old stream has running.
+		if old.heir = s; old.ending == Live {
+			m.tell(wire.KindRefused, wire.Notice{Subject: old.subject, Refusal: wire.RefusedFenced})
+			m.end(old, Fenced)
+		} else if old.running == 0 {
+			m.inherit(s, name, old)
+		}
+	}
+}
+
+func (s *Stream) newer(other *Stream) bool {
+	return s.subject.Ticket.Serial > other.subject.Ticket.Serial
+}
+
+// inherit gives s the name, and all that the old stream's terminal had not acknowledged.
+func (m *Machine) inherit(s *Stream, name string, old *Stream) {
+	claimed := wire.Claimed{Next: 1}
+	var left [][]byte
+	if old != nil {
+		claimed.Next, claimed.LastKey = old.Number(old.started+1), old.lastKey
+		s.doubtful = 1 + max(old.doubtful, old.started) - old.started
+		for seq := max(old.answers.Base(), 1) + 1; seq <= old.answers.Have(); seq++ { // Answer 1 was to its claim.
+			item := old.answers.Item(seq)
+			if wire.KindOf(item) == wire.Inherited {
+				item = item[1:]
+			}
+			if left = append(left, item); wire.IsOutcome(item) {
+				claimed.Unread++
+			}
+		}
+		m.names.Remove(name)
+	}
+	s.name, s.first = name, claimed.Next
+	m.names.Add(name, s)
+	m.settle(s, 1, wire.Replied, claimed.AppendTo(nil))
+	s.lastKey = append(s.lastKey[:0], claimed.LastKey...)
+	for _, item := range left {
+		s.answers.Append([]byte{byte(wire.Inherited)}, item)
+	}
+	if old != nil {
+		old.heir = nil
+		old.answers.Release()
+		m.changed(old)
+	}
+	m.finish(s)
+}

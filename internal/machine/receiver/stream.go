@@ -1,0 +1,129 @@
+package receiver
+
+import (
+	"time"
+
+	"github.com/understudy-ha/understudy/internal/machine/trace"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/wire"
+	"github.com/understudy-ha/understudy/queues"
+)
+
+// staleBytes is how much of a stream's acknowledged answers a restart may bring back.
+const staleBytes = 4 << 10
+
+// Ending is why a stream is over.
+type Ending int
+
+// Endings.
+const (
+	Live    Ending = iota
+	Closed         // By its terminal.
+	Expired        // Its terminal fell silent.
+	Fenced         // A later stream claimed its name.
+)
+
+// A Stream is the upstream's side of one stream.
+// Always: subject.Acked.Outcomes <= requests.Base <= started <= requests.Have.
+type Stream struct {
+	trail    trace.Trail
+	subject  wire.Subject
+	terminal string
+	link     *queues.Link
+	epoch    wire.Epoch
+	heard    time.Duration // By Machine.served.
+	fed      bool          // Data has come since the last sweep.
+	ending   Ending
+
+	requests *queues.Ring // Each is freed when its outcome joins the answers.
+	early    *queues.Ring // Outcomes that wait for an earlier one, by request number.
+	answers  *queues.Ring // Outcomes and events, until they are acknowledged.
+	started  wire.Seq
+	running  int // Started and not answered.
+	isReady  bool
+
+	adoption
+	// What the journal allows and holds.
+	opener               wire.Address // Who awaits the ticket.
+	mayStart, mayConfirm wire.Seq
+	doubtful             wire.Seq // Requests up to here may have run: before a crash, or at another node.
+	written              wire.Seq // The last answer in an entry.
+	freed                int      // Bytes of answers acknowledged since the last entry.
+	isDirty              bool
+
+	name    string
+	first   wire.Seq // The name's number for the request after the claim.
+	lastKey []byte   // Of a named stream's last request with an outcome.
+	heir    *Stream  // Waits for the name.
+}
+
+// ID returns the stream's id.
+func (s *Stream) ID() wire.StreamID { return s.subject.Stream }
+
+// Terminal returns the name of the stream's terminal.
+func (s *Stream) Terminal() string { return s.terminal }
+
+// Ending returns why the stream is over, or Live.
+func (s *Stream) Ending() Ending { return s.ending }
+
+func (m *Machine) open(subject wire.Subject, terminal string) *Stream {
+	s := m.newStream(subject, terminal)
+	m.streams.Add(subject.Stream, s)
+	return s
+}
+
+func (m *Machine) newStream(subject wire.Subject, terminal string) *Stream {
+	s := &Stream{
+		subject: subject, terminal: terminal, heard: m.served, started: subject.Acked.Outcomes,
+		requests: queues.NewRing(m.requests, subject.Acked.Outcomes),
+		early:    queues.NewRing(m.answers, subject.Acked.Outcomes),
+		answers:  queues.NewRing(m.answers, subject.Acked.Answers()),
+	}
+	s.link = m.path.NewLink(&s.subject, nil, s.requests, s.answers)
+	s.mayConfirm = s.answers.Base()
+	return s
+}
+
+// acknowledge reports false if the terminal holds answers that we never sent.
+func (m *Machine) acknowledge(now mono.Time, s *Stream, acked wire.Acked) bool {
+	if acked.Answers() > s.mayConfirm {
+		return false
+	}
+	if acked.Answers() > s.subject.Acked.Answers() {
+		s.subject.Acked = acked
+		held := s.answers.Bytes()
+		s.answers.Free(acked.Answers())
+		s.link.Freed(now)
+		// Or the next claim could be sent these again, or a restart fill the memory with them.
+		if s.freed += held - s.answers.Bytes(); s.name != "" || m.opts.Journal && s.freed > staleBytes {
+			m.changed(s)
+		}
+	}
+	return true
+}
+
+func (m *Machine) end(s *Stream, why Ending) {
+	s.ending = why
+	s.link.Close()
+	m.streams.Remove(s.subject.Stream)
+	m.changed(s)
+	m.retire(s)
+}
+
+// retire frees an ended stream once no handler holds its requests. A name's
+// answers stay for the next stream that claims it.
+func (m *Machine) retire(s *Stream) {
+	if s.running > 0 {
+		return
+	}
+	s.requests.Release()
+	s.early.Release()
+	if s.started > 0 {
+		m.Ended.Push(s)
+	}
+	if s.heir != nil {
+		m.inherit(s.heir, s.name, s)
+	} else if s.name == "" {
+		s.answers.Release()
+	}
+}

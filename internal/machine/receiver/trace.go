@@ -1,0 +1,12 @@
+package receiver
+
+import (
+	"github.com/understudy-ha/understudy/internal/machine/trace"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// mark records a stage of one request, at the time of the loop's last turn.
+func (m *Machine) mark(s *Stream, stage trace.Stage, seq wire.Seq) {
+	s.trail.Stream = s.subject.Stream
+	m.opts.Trace.Mark(m.turnAt, &s.trail, stage, seq-1, seq)
+}

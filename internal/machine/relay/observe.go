@@ -1,0 +1,132 @@
+package relay
+
+import (
+	"math/bits"
+	"time"
+
+	"github.com/understudy-ha/understudy/internal/container"
+	"github.com/understudy-ha/understudy/internal/machine/trace"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// The latency histogram's bounds double, from 16 µs to 34 s.
+const (
+	firstBound = 16 * time.Microsecond
+	bounds     = 22
+)
+
+// The observer follows the streams' cursors for operators. Nothing that the relay
+// sends depends on it.
+type observer struct {
+	// Trace, if set, records where each request has been.
+	Trace *trace.Log
+
+	latencies  [bounds + 1]uint64
+	latencySum time.Duration
+	accounts   container.Table[string, account]
+}
+
+// observed is how far the observer has followed one stream.
+type observed struct {
+	trail                                          trace.Trail
+	received, forwarded, confirmed, scanned, acked wire.Seq
+	receivedAt                                     mono.Time
+	// One request of a stream is timed at once: the newest, when the last ends.
+	sample   wire.Seq
+	sampleAt mono.Time
+}
+
+func (r *Relay) observe(now mono.Time, s *stream) {
+	o, acked := &s.observed, s.subject.Acked
+	if o.trail.Stream != s.subject.Stream {
+		*o = observed{trail: trace.Trail{Stream: s.subject.Stream, Terminal: s.terminal.Name}, acked: acked.Outcomes}
+	}
+	if have, after := s.requests.Have(), max(o.received, s.requests.Base()); have > after {
+		r.Trace.Mark(now, &o.trail, trace.Received, after, have)
+		r.observeKeys(s, after, have)
+		o.received, o.receivedAt = have, now
+	}
+	if r.primary() && s.passed > o.forwarded {
+		r.Trace.Mark(now, &o.trail, trace.Forwarded, max(o.forwarded, o.confirmed, acked.Outcomes), s.passed)
+		o.forwarded = s.passed
+	}
+	if o.scanned < acked.Answers() {
+		o.scanned, o.confirmed = acked.Answers(), acked.Outcomes
+	}
+	if o.scanned < s.scanned {
+		r.observeOutcomes(now, s)
+	}
+	r.Trace.Mark(now, &o.trail, trace.Acknowledged, o.acked, acked.Outcomes)
+	o.acked = acked.Outcomes
+
+	if o.sample != 0 && o.sample <= s.confirmed {
+		took := now.Sub(o.sampleAt)
+		r.latencies[min(bits.Len64(uint64(max(took-1, 0)/firstBound)), bounds)]++
+		r.latencySum += took
+		o.sample = 0
+	}
+	if o.sample == 0 && o.received > s.confirmed {
+		o.sample, o.sampleAt = o.received, o.receivedAt
+	}
+}
+
+func (r *Relay) observeKeys(s *stream, after, to wire.Seq) {
+	var q wire.Request
+	for seq := after + 1; seq <= to; seq++ {
+		if item := s.requests.Item(seq); item[0] != byte(wire.Run) && q.Decode(item) {
+			r.Trace.Key(&s.observed.trail, seq, q.Key)
+		}
+	}
+}
+
+// observeOutcomes marks each run of outcomes of one kind.
+func (r *Relay) observeOutcomes(now mono.Time, s *stream) {
+	o := &s.observed
+	run, after := wire.Replied, o.confirmed
+	for o.scanned < s.scanned {
+		o.scanned++
+		kind := wire.KindOf(s.answers.Item(o.scanned))
+		if kind == wire.Event {
+			continue
+		}
+		if kind != run {
+			r.Trace.Mark(now, &o.trail, trace.Outcome(run), after, o.confirmed)
+			run, after = kind, o.confirmed
+		}
+		o.confirmed++
+	}
+	r.Trace.Mark(now, &o.trail, trace.Outcome(run), after, o.confirmed)
+}
+
+// Latency returns the histogram of the sampled requests.
+func (r *Relay) Latency() *report.Latency {
+	l := &report.Latency{Counts: append([]uint64(nil), r.latencies[:]...), Sum: r.latencySum.Seconds()}
+	for i := range bounds {
+		l.Bounds = append(l.Bounds, float64(firstBound<<i)/float64(time.Second))
+	}
+	return l
+}
+
+// Find returns what the relay remembers of the requests that q names, and the
+// queue that each is in now. The wall time is that of now.
+func (r *Relay) Find(q report.Query, now mono.Time, wall time.Time) []report.Sighting {
+	found := r.Trace.Find(q, now, wall)
+	for i := range found {
+		s := r.streams.Get(found[i].Stream)
+		if s == nil {
+			continue
+		}
+		switch c, seq := r.cursors(s), wire.Seq(found[i].Seq); {
+		case seq <= c.Acked || seq > c.Received:
+		case seq <= c.Confirmed:
+			found[i].Queue = "confirmed"
+		case seq <= c.Sent:
+			found[i].Queue = "sent"
+		default:
+			found[i].Queue = "pending"
+		}
+	}
+	return found
+}

@@ -1,0 +1,134 @@
+package relay
+
+import (
+	"github.com/understudy-ha/understudy/internal/container"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/wire"
+	"github.com/understudy-ha/understudy/queues"
+)
+
+// forgetAfter is how many keepalives a stream may miss before it is evicted.
+const forgetAfter = 3
+
+type stream struct {
+	subject           wire.Subject
+	terminal          *terminal
+	requests, answers *queues.Ring
+	front, back       *queues.Link
+	heard             mono.Time // From the terminal.
+
+	passed    wire.Seq // The last request that may be forwarded.
+	admitted  wire.Seq // The last that a keeper has taken.
+	screened  wire.Seq // The last that the screen has seen: at most one more.
+	confirmed wire.Seq // The last request whose outcome is among the scanned answers.
+	scanned   wire.Seq
+	observed  observed
+
+	exempted container.FIFO[wire.Seq] // In order; the first may be freed already.
+	waiting  bool                     // In its gate's queue.
+	turn     bool                     // It has just left that queue.
+	evicted  bool
+}
+
+type terminal struct {
+	Terminal
+	address wire.Address
+	name    []byte
+	path    *queues.Path
+	gate    *gate
+}
+
+// adopt starts a stream where its terminal says it stands.
+func (r *Relay) adopt(h *wire.Header, seg *wire.Segment) *stream {
+	// The upstream enforces the limit. The slack is for streams that have ended
+	// without our hearing of it.
+	if limit := r.env.Config.Limits.Streams; r.streams.Len() >= limit+limit/4 {
+		r.evict(r.stalest())
+		r.counts.Evicted++
+	}
+	address := h.Sender.Address()
+	t := r.terminals.Get(address)
+	if t == nil {
+		t = &terminal{Terminal: Terminal{Name: string(seg.Terminal)}, address: address, path: r.front.NewPath(address)}
+		t.name, t.gate = []byte(t.Name), r.gate(t.Name)
+		r.terminals.Add(address, t)
+	}
+	t.Streams++
+	s := &stream{
+		subject:   wire.Subject{Stream: seg.Stream, Ticket: seg.Ticket, Acked: seg.Acked},
+		terminal:  t,
+		requests:  queues.NewRing(r.requests, seg.Acked.Outcomes),
+		answers:   queues.NewRing(r.answers, seg.Acked.Answers()),
+		confirmed: seg.Acked.Outcomes,
+		scanned:   seg.Acked.Answers(),
+	}
+	s.front = t.path.NewLink(&s.subject, nil, s.requests, s.answers)
+	s.back = r.upstream.NewLink(&s.subject, t.name, s.answers, s.requests)
+	r.streams.Add(seg.Stream, s)
+	if r.opts.Keeper != nil {
+		r.opts.Keeper.Attach(Port{r, s})
+	}
+	return s
+}
+
+// acknowledge frees what the terminal is done with, and reports whether that was news.
+func (s *stream) acknowledge(now mono.Time, acked wire.Acked) bool {
+	if acked.Answers() <= s.subject.Acked.Answers() {
+		return false
+	}
+	s.subject.Acked = acked
+	s.answers.Free(acked.Answers())
+	s.front.Freed(now)
+	if s.scanned <= acked.Answers() {
+		s.scanned, s.confirmed = acked.Answers(), acked.Outcomes
+		s.requests.Free(s.confirmed)
+		s.back.Freed(now)
+	}
+	return true
+}
+
+// stalest picks the least recently heard of a few streams.
+func (r *Relay) stalest() *stream {
+	var pick *stream
+	for range 8 {
+		if s := r.streams.At(r.env.Rand.IntN(r.streams.Len())); pick == nil || s.heard < pick.heard {
+			pick = s
+		}
+	}
+	return pick
+}
+
+func (r *Relay) evict(s *stream) {
+	s.front.Close()
+	s.back.Close()
+	s.requests.Release()
+	s.answers.Release()
+	s.terminal.Streams--
+	s.evicted = true
+	r.stir(s)
+	r.streams.Remove(s.subject.Stream)
+}
+
+func (r *Relay) sweep(now mono.Time) {
+	keepalive := r.env.Keepalive()
+	r.sweepAt = now.Add(keepalive)
+	for s := range r.streams.All() {
+		switch idle := now.Sub(s.heard); {
+		case idle > forgetAfter*keepalive:
+			r.evict(s)
+		case idle > keepalive/4:
+			s.requests.Trim()
+			s.answers.Trim()
+		}
+	}
+	r.settleAccounts(now)
+	for t := range r.terminals.All() {
+		if t.Streams == 0 {
+			r.counts.Requests += t.Requests
+			r.counts.Front.Add(t.path.Stats)
+			r.terminals.Remove(t.address)
+			t.gate.terminals--
+		}
+	}
+	r.sweepGates(now)
+}

@@ -1,0 +1,165 @@
+package sim
+
+import (
+	"bytes"
+	"slices"
+	"time"
+
+	"github.com/understudy-ha/understudy/internal/machine"
+	"github.com/understudy-ha/understudy/internal/machine/embedded"
+	"github.com/understudy-ha/understudy/internal/machine/receiver"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// A call is one node's run of a request at the server behind the connectors.
+type call struct {
+	by      *connector
+	flagged bool
+	late    bool // It was dropped for its deadline.
+
+	answered bool
+	kind     wire.AnswerKind
+	reply    []byte
+}
+
+// A connector is one node's handler for one tenure. Each answers in its own way,
+// so that two primaries disagree.
+type connector struct {
+	*receiver.Machine
+	node *nodeParty
+	// What each terminal was done with when the tenure began.
+	done    map[wire.StreamID]wire.Seq
+	running map[*receiver.Stream]bool
+}
+
+func (n *pairNode) embed(env machine.Env) machine.Machine {
+	return embedded.New(env, n.half, embedded.Options{
+		Connector: receiver.Connector{Adopt: true},
+		Serve: func(m *receiver.Machine) machine.Machine {
+			n.connector = &connector{Machine: m, node: n.nodeParty, done: n.w.doneWith(), running: map[*receiver.Stream]bool{}}
+			return n.connector
+		},
+	})
+}
+
+func (w *world) doneWith() map[wire.StreamID]wire.Seq {
+	done := map[wire.StreamID]wire.Seq{}
+	for id, a := range w.ledger {
+		done[id] = wire.Seq(len(a.requests))
+	}
+	for _, t := range w.terminals {
+		for _, u := range t.users {
+			if t.up && u.stream != nil {
+				done[u.stream.ID()] = u.read
+			}
+		}
+	}
+	return done
+}
+
+func (c *connector) Advance(now mono.Time) mono.Time {
+	w := c.node.w
+	for d := new(receiver.Delivery); c.Next(d); d = new(receiver.Delivery) {
+		k := c.checkCall(d)
+		if k.late = w.chance(0.02); k.late {
+			if d.Deadline = 1; !c.Late(d, 2) {
+				w.fail("%s would have sent a request after its deadline", c.node.name)
+			}
+			continue
+		}
+		c.running[d.Stream] = true
+		c.node.after(w.upTo(w.plan.handling), func() { c.answer(d, k) })
+	}
+	for c.Ended.Len() > 0 {
+		c.Ended.Pop()
+	}
+	return c.Machine.Advance(now)
+}
+
+func (c *connector) answer(d *receiver.Delivery, k *call) {
+	w := c.node.w
+	delete(c.running, d.Stream)
+	if c.Push(d.Stream, nil) == nil {
+		w.fail("a connector pushed an event")
+	}
+	k.answered, k.reply = true, w.body()
+	k.kind = pick(w, wire.Replied, wire.Replied, wire.Replied, wire.Replied, wire.Rejected, wire.Unknown)
+	c.Answer(d.Stream, d.Seq, k.kind, k.reply)
+	if c != c.node.connector && c.Next(new(receiver.Delivery)) {
+		w.fail("%s went on calling for a tenure that is over", c.node.name)
+	}
+}
+
+// checkCall holds a connector to at least once, in order, with repeats flagged.
+func (c *connector) checkCall(d *receiver.Delivery) *call {
+	w, name, id := c.node.w, c.node.name, d.Stream.ID()
+	a := w.ledger[id]
+	if a == nil || int(d.Seq) > len(a.requests) {
+		w.fail("%s ran request %d of stream %v, which was never sent", name, d.Seq, id)
+	}
+	e := &a.requests[d.Seq-1]
+	switch {
+	case !c.node.machine.Primary():
+		w.fail("%s ran a request as a backup", name)
+	case d.Seq <= c.done[id]:
+		w.fail("%s ran request %d of %s, which was done with before it became primary", name, d.Seq, a.terminal)
+	case c.running[d.Stream]:
+		w.fail("%s ran two requests of one stream at once", name)
+	case !w.isEdition(d.Body, e.body) || w.screensOut(e.body):
+		w.fail("%s ran request %d of %s with a body that it should not have", name, d.Seq, a.terminal)
+	}
+	for n := a.lastRun + 1; n < d.Seq; n++ {
+		if !w.screensOut(a.requests[n-1].body) {
+			w.fail("%s ran request %d of %s before any node ran request %d", name, d.Seq, a.terminal, n)
+		}
+	}
+	w.checkNotStopped(a, e)
+	for _, k := range e.calls {
+		w.mark("connector repeat")
+		if !k.flagged && !d.Redelivered {
+			w.fail("request %d of %s ran twice without the flag", d.Seq, a.terminal)
+		}
+		if k.by == c && w.cfg.Upstream.StreamTimeout > time.Second {
+			w.fail("%s ran request %d of %s twice in one tenure", name, d.Seq, a.terminal)
+		}
+	}
+	if !d.Redelivered && c.done[id] > 0 {
+		w.mark("unflagged on an adopted stream")
+	}
+	k := &call{by: c, flagged: d.Redelivered}
+	a.lastRun, e.calls = max(a.lastRun, d.Seq), append(e.calls, k)
+	return k
+}
+
+// screensOut reports whether the nodes, which share one edition, reject a body.
+func (w *world) screensOut(body []byte) bool {
+	return w.plan.rewriting && len(body)%11 == int(w.nodes[0].edition)
+}
+
+// checkConnectorOutcome holds a result against what some node's call really gave.
+func (w *world) checkConnectorOutcome(a *account, seq wire.Seq, kind wire.AnswerKind, body []byte) {
+	e := &a.requests[seq-1]
+	gave := func(k *call) bool {
+		if kind == wire.Unknown {
+			return k.late || k.answered && k.kind != wire.Replied && bytes.Equal(body, k.reply)
+		}
+		return kind == wire.Replied && k.answered && k.kind == kind && bytes.Equal(body, k.reply)
+	}
+	switch {
+	case slices.ContainsFunc(e.calls, gave):
+	case kind == wire.Rejected && w.screensOut(e.body):
+	// A node keeps what it overheard only while it hears from the terminal.
+	case kind == wire.Unknown && a.mayBeLost && (len(e.calls) > 0 || w.screensOut(e.body)):
+		w.mark("connector outcome lost")
+	default:
+		w.fail("request %d of %s ended as kind %d, %.40q, after %d calls", seq, a.terminal, kind, body, len(e.calls))
+	}
+}
+
+// split reports whether the roles may stay unsettled: with no upstream between
+// them, nodes learn of each other only from heartbeats.
+func (w *world) split() bool {
+	a, b := w.nodes[0].index, w.nodes[1].index
+	return w.plan.connector && w.network.paths[a][b].cut|w.network.paths[b][a].cut != 0
+}

@@ -1,0 +1,109 @@
+package sim
+
+import (
+	"github.com/understudy-ha/understudy/internal/machine"
+	"github.com/understudy-ha/understudy/internal/machine/member"
+	"github.com/understudy-ha/understudy/internal/machine/relay"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+type nodeMachine interface {
+	machine.Machine
+	Primary() bool
+	Status(*report.Member)
+}
+
+// A mode is the party of a pair's node or a quorum's.
+type mode interface {
+	party
+	// command is an operator's. A refusal is as good an answer as any.
+	command()
+}
+
+// A nodeParty is what the nodes of both modes have.
+type nodeParty struct {
+	*host
+	mode    mode
+	edition edition
+	machine nodeMachine
+	member  *member.Member
+	relay   *relay.Relay
+	// The machine, or with a connector the one around it.
+	driven    machine.Machine
+	connector *connector
+}
+
+func (w *world) addNode(name string, m mode, hears ...wire.Audience) *nodeParty {
+	n := &nodeParty{host: w.addHost(name, m, hears...), mode: m, edition: edition(len(w.nodes) + 1)}
+	if w.plan.connector {
+		n.edition = 1 // Here the nodes must screen alike.
+	}
+	w.nodes = append(w.nodes, n)
+	return n
+}
+
+func (n *nodeParty) screen() relay.Screen {
+	if !n.w.plan.rewriting {
+		return nil
+	}
+	return n.edition.screen
+}
+
+func (n *nodeParty) start(machine nodeMachine, m *member.Member, r *relay.Relay) {
+	n.machine, n.driven, n.member, n.relay = machine, machine, m, r
+	n.w.operators.restore(m)
+}
+
+func (n *nodeParty) sumUp() {
+	c := n.relay.Counts()
+	n.w.Marks["resend"] += int(c.Front.Resent + c.Back.Resent)
+	n.w.Marks["no room at a node"] += int(c.Front.Refused + c.Back.Refused)
+	n.w.Marks["eviction"] += int(c.Evicted)
+	n.w.Marks["unproven sender"] += int(n.member.Unproven)
+}
+
+func (n *nodeParty) Receive(now mono.Time, d *wire.Datagram) { n.driven.Receive(now, d) }
+
+func (n *nodeParty) Advance(now mono.Time) mono.Time {
+	next := n.driven.Advance(now)
+	n.w.observe(n.member)
+	n.w.checkMemory(n.name, n.relay.Counts().Bytes)
+	if n.w.primaries() > 1 {
+		n.w.mark("two primaries")
+	}
+	return next
+}
+
+func (n *nodeParty) status() (s report.Member) {
+	n.machine.Status(&s)
+	return s
+}
+
+// observe takes a member's events, as its shell would.
+func (w *world) observe(m *member.Member) {
+	if _, yielded := m.Yielded(); yielded {
+		w.fail("%s gave way to a process that is dead", m.Name)
+	}
+	w.operators.flush(m)
+	for m.Events.Len() > 0 {
+		e := m.Events.Pop()
+		w.logf("%s: %s %s %s %d %s", m.Name, e.Kind, e.Member, e.Role, e.Epoch, e.Reason)
+		if e.Kind != report.KindRole {
+			continue
+		}
+		if w.swaps++; e.Reason == "" {
+			w.fail("%s became %s for no reason", m.Name, e.Role)
+		}
+		w.mark(e.Reason)
+	}
+}
+
+// checkMemory allows for what is sized only once it is made: the replies that
+// handlers are working on, a node's rewrites, and the rounding of chunks.
+func (w *world) checkMemory(who string, bytes int) {
+	if limit := w.cfg.Limits.QueueBytes; bytes > limit+w.upstream.mostRunning*(w.plan.largest+1<<15) && bytes > limit+1<<20 {
+		w.fail("%s holds %d bytes, over its limit of %d", who, bytes, limit)
+	}
+}

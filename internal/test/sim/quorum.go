@@ -1,0 +1,271 @@
+package sim
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/machine"
+	"github.com/understudy-ha/understudy/internal/machine/quorum"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// A quorumNode is one node of a quorum, and its disk.
+type quorumNode struct {
+	*nodeParty
+	volume
+	quorum   *quorum.Machine
+	crashed  bool // And not started since.
+	stopping bool
+}
+
+// quorumTruth is what the world knows of a quorum as a whole.
+type quorumTruth struct {
+	committed   map[uint64]uint64 // The terms of entries that a node has applied.
+	amnesia     bool              // A majority has crashed under ack = "memory".
+	replacement *quorumNode       // It has lost its disk, and does not vote again yet.
+}
+
+func (w *world) planQuorum() {
+	p := &w.plan
+	if p.connector || !w.chance(0.2) {
+		return
+	}
+	p.quorum, p.named, p.storm = pick(w, 3, 3, 3, 5), false, p.storm+300*time.Millisecond
+	p.handOver, p.span = pick(w, 0, 0.5, 1), pick(w, 2<<10, 16<<10, 1<<20)
+	p.syncing = pick(w, 200*time.Microsecond, 5*time.Millisecond, 30*time.Millisecond)
+	if p.largest > 64<<10 {
+		p.span = 1 << 20 // Or a chunk of the log would be a few bytes.
+	}
+}
+
+func (w *world) configureQuorum() {
+	w.cfg.Quorum = config.Quorum{Ack: pick(w, config.AckDisk, config.AckMemory), BacklogBytes: pick(w, 16<<10, 1<<30)}
+	w.committed = map[uint64]uint64{}
+	w.cfg.Upstream.Address, w.cfg.Nodes, w.cfg.Arbiters = address(0), nil, nil
+	for i := range w.plan.quorum {
+		w.cfg.Nodes = append(w.cfg.Nodes, config.Node{Name: string(rune('a' + i)), Address: address(1 + i)})
+	}
+}
+
+func (w *world) addQuorumNode(name string) {
+	n := &quorumNode{}
+	n.nodeParty = w.addNode(name, n, wire.Control, wire.Requests, wire.Confirms)
+	n.owner, n.node = n.host, address(n.index)
+	w.quorum = append(w.quorum, n)
+}
+
+func (n *quorumNode) boot(env machine.Env, _ mono.Time) {
+	w := n.w
+	n.quorum = quorum.New(env, quorum.Options{Name: n.name, Started: n.wall(), Screen: n.screen(), Span: w.plan.span})
+	n.start(n.quorum, n.quorum.Member, n.quorum.Relay)
+	opts := quorum.JournalOptions
+	opts.SegmentBytes = 64 << 10
+	err := n.open(opts)
+	if err == nil {
+		err = n.quorum.Recover(n.log)
+	}
+	if err != nil {
+		w.fail("%s cannot recover: %v", n.name, err)
+	}
+	n.crashed, n.stopping = false, false
+	if !w.plan.replacing { // That crash could not wait for mayCrash.
+		n.tempt()
+	}
+}
+
+func (n *quorumNode) halt(power bool) {
+	w, c := n.w, n.quorum.Counts()
+	n.sumUp()
+	w.Marks["snapshot taken over"] += int(c.Restored)
+	w.Marks["log read back"] += int(c.Pages)
+	w.Marks["run moved"] += int(c.Moved)
+	w.Marks["stream reopened"] += int(c.Reopened)
+	if !power && (n.stopping || w.chance(0.3)) && n.close(n.quorum.Batch()) {
+		return
+	}
+	n.crash(power)
+	if n.crashed = true; !w.storm {
+		return
+	}
+	if w.noteCrash(); len(n.waiting) > 0 {
+		w.mark("unsynced writes lost under ack = " + string(w.cfg.Quorum.Ack))
+	}
+}
+
+// inDoubt reports whether the node may lack what it has acknowledged.
+func (n *quorumNode) inDoubt() bool {
+	return n.w.cfg.Quorum.Ack == config.AckMemory && (n.crashed || n.quorum != nil && n.quorum.Standing() == report.Recovering)
+}
+
+// noteCrash excuses the one loss that ack = "memory" risks.
+func (w *world) noteCrash() {
+	doubtful := 0
+	for _, n := range w.quorum {
+		if n.inDoubt() {
+			doubtful++
+		}
+	}
+	if 2*doubtful > len(w.quorum) {
+		w.amnesia = true
+		w.mark("a majority lost its memory")
+		for _, a := range w.ledger {
+			a.mayBeDropped = a.handOver
+			a.mayBeLost = a.mayBeLost || a.handOver
+		}
+	}
+}
+
+func (n *quorumNode) Advance(now mono.Time) mono.Time {
+	w, m := n.w, n.quorum
+	next := n.nodeParty.Advance(now)
+	if err := m.Err(); err != nil {
+		w.fail("%s cannot go on: %v", n.name, err)
+	}
+	index, term := m.Applied()
+	if was, known := w.committed[index]; known && was != term && !w.amnesia {
+		w.fail("%s applied entry %d of term %d, where one of term %d was committed", n.name, index, term, was)
+	}
+	w.committed[index] = term
+	n.submit(m.Batch(), m.Durable)
+	if page := m.NextPage(); page != nil {
+		n.after(w.upTo(w.plan.syncing), func() { n.read(page) })
+	}
+	if n.stopping && m.Stopped() {
+		n.after(0, n.stop)
+	}
+	return next
+}
+
+func (n *quorumNode) read(page *quorum.Page) {
+	reader := n.log.NewReader()
+	if err := page.Read(reader); err != nil {
+		n.w.fail("%s cannot read its log back: %v", n.name, err)
+	}
+	_ = reader.Close()
+	n.quorum.Paged(page)
+}
+
+func (n *quorumNode) command() {
+	if n.w.chance(0.5) {
+		_ = n.quorum.Switchover()
+		return
+	}
+	n.stopping = true
+	n.quorum.Stop()
+	n.after(200*time.Millisecond, n.stop)
+}
+
+func (n *quorumNode) stop() {
+	n.kill(false)
+	if n.w.storm {
+		n.w.during(n.host.start)
+	} else {
+		n.host.start()
+	}
+}
+
+func (w *world) stillStopping() string {
+	for _, n := range w.quorum {
+		if n.up && n.stopping {
+			return n.name + " is still stopping"
+		}
+	}
+	return ""
+}
+
+// strand leaves the newest entries with the leader alone: one follower misses
+// them, and the other crashes just after it has acknowledged them, if it does
+// so without waiting for its slow disk.
+func (w *world) strand() {
+	i := slices.IndexFunc(w.quorum, func(n *quorumNode) bool { return n.up && n.quorum.Primary() })
+	if i < 0 || len(w.quorum) != 3 {
+		return
+	}
+	leader, holder := w.quorum[i], w.quorum[(i+1)%3]
+	mend := w.network.cut(leader.host, w.quorum[(i+2)%3].host, everything)
+	holder.stall = 60 * time.Millisecond
+	for _, t := range w.terminals {
+		t.after(0, func() { pick(w, t.users...).want(1) })
+	}
+	w.after(w.upTo(holder.stall), func() {
+		holder.stall = 0
+		if mend(); w.storm && w.mayCrash() {
+			w.cutOff(leader.host, controlOnly, true)
+			holder.kill(true)
+			holder.host.start()
+		}
+	})
+}
+
+// unseated says what keeps the quorum from its full strength.
+func (w *world) unseated() string {
+	for _, n := range w.quorum {
+		if !n.up || n.stopping || n.quorum.Standing() != report.Voter {
+			return n.name + " is not a voter"
+		}
+	}
+	if w.replacement != nil {
+		return w.replacement.name + " has not been replaced"
+	}
+	return ""
+}
+
+// damageMinority kills nodes and cuts the ways to and from them, but leaves a
+// majority whole.
+func (w *world) damageMinority() {
+	w.await(patience, w.unseated)
+	for _, i := range w.rand.Perm(len(w.nodes))[:len(w.nodes)/2] {
+		victim := w.nodes[i].host
+		if w.chance(0.4) {
+			victim.kill(w.chance(0.5))
+		}
+		for _, other := range w.members() {
+			if w.chance(0.5) {
+				w.network.cut(victim, other, controlOnly)
+			}
+			if w.chance(0.5) {
+				w.network.cut(other, victim, controlOnly)
+			}
+		}
+	}
+}
+
+// termWillRise reports whether a node that is away will bring a later term back,
+// as after a handover that it was cut off in, or a crash that left it in doubt.
+func (w *world) termWillRise() bool {
+	var leading, highest uint64
+	for _, n := range w.quorum {
+		term := n.status().Epoch
+		if n.up && n.quorum.Primary() {
+			leading = term
+		} else if n.inDoubt() {
+			term++
+		}
+		highest = max(highest, term)
+	}
+	return highest > leading
+}
+
+// disagreement is for when all is quiet: every node must have come to the same state.
+func (w *world) disagreement() string {
+	var first string
+	for _, n := range w.quorum {
+		s := n.status()
+		state := fmt.Sprint(s.Quorum.Applied, s.Quorum.Members, s.Quorum.Backlog, s.Quorum.BacklogBytes, s.Streams)
+		if first == "" {
+			first = state
+		} else if state != first {
+			return fmt.Sprintf("%s has the state %s, and %s has %s", w.quorum[0].name, first, n.name, state)
+		}
+	}
+	return w.unseated()
+}
+
+func address(index int) netip.AddrPort {
+	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{10, 0, 0, byte(index + 1)}), 7000)
+}

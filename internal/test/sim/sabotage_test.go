@@ -1,0 +1,99 @@
+package sim
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+var sabotage = flag.Bool("sabotage", false, "break each rule on purpose, and expect the seeds to notice")
+
+// Each of these edits breaks one rule. The source on disk stays as it is.
+var sabotages = []struct{ rule, file, old, new string }{
+	{"a ticket is never issued twice", "internal/machine/receiver/machine.go",
+		"wire.Ticket{Era: env.Rand.Uint64()}", "wire.Ticket{}"},
+	{"the upstream checks the ticket", "internal/machine/receiver/machine.go",
+		"s == nil || s.subject.Ticket != seg.Ticket", "s == nil"},
+	{"a number waits for room in the window", "internal/machine/sender/stream.go",
+		"unread+count <= s.window", "unread+count <= 1<<30"},
+	{"a numbered request is never withdrawn", "internal/machine/sender/stream.go",
+		"s.requests.Free(s.read.Outcomes)", "s.requests.Free(min(s.read.Outcomes+1, s.requests.Have()))"},
+	{"fragments of two rewrites are not spliced", "queues/reassembly.go",
+		" && s.digest == f.Digest", ""},
+	{"a connector runs nothing before the roll call is answered", "internal/machine/receiver/deliver.go",
+		" && s.challenge == 0", ""},
+	{"a connector flags what may have run", "internal/machine/receiver/connector.go",
+		"max(s.doubtful, call.Newest)", "s.doubtful"},
+	{"a connector notices that another has taken a stream up", "internal/machine/receiver/connector.go",
+		"seg.Turn > s.turn", "false"},
+	{"a connector's rejection binds nobody", "internal/machine/receiver/connector.go",
+		"!c.PureRejections", "false"},
+	{"a request waits until the journal knows that it may start", "internal/machine/receiver/deliver.go",
+		"s.started < s.mayStart", "s.started < s.requests.Have()"},
+	{"an answer waits until it is durable", "internal/machine/receiver/journal.go",
+		"s.link.Offer(g.answers)", "s.link.Offer(s.answers.Have())"},
+	{"a name's doubt passes to its next stream", "internal/machine/receiver/names.go",
+		"s.doubtful = 1 + max(old.doubtful, old.started) - old.started", ""},
+	{"with a connector a halt delays", "internal/machine/relay/gate.go",
+		"g.reason, g.shut = nil, true", "g.reason, g.shut = nil, r.hold"},
+	{"a write outranks a fast clock", "internal/machine/settings/write.go",
+		"max(s.clock+1, w.wall)", "w.wall"},
+	{"a grant expires", "internal/machine/pair/role.go",
+		"m.grantLeft < 0 && m.arbiter != nil", "false"},
+	{"a heavier grant wins", "internal/machine/pair/role.go",
+		" && g.Weight <= m.grant.Weight", ""},
+	{"a grant answers a heartbeat", "internal/machine/arbitration/machine.go",
+		"if !n.owed {", "if n.beat.Challenge++; false {"},
+	{"an offer that is not taken moves on", "internal/machine/arbitration/machine.go",
+		"to != nil && m.offerAge > 2*m.Timeout()+2", "false"},
+	{"a backup that hears a primary refuses an offer", "internal/machine/pair/role.go",
+		"case m.quiet > m.Timeout():", "default:"},
+	{"an entry counts as held only once it is synced", "internal/machine/quorum/consensus.go",
+		"kind == pb.MsgAppResp && l.hard.memory &&", "kind == pb.MsgAppResp &&"},
+	{"the vote of a node that may have lost entries does not count", "internal/machine/quorum/election.go",
+		"vote.Context = []byte(doubtfulGrant)", ""},
+	{"a quorum flags what an upstream may have run", "internal/machine/quorum/courier.go",
+		"q.Redelivered = true", ""},
+	{"a quorum commits a rejection before it tells of it", "internal/machine/quorum/state.go",
+		"st.finish(s, s.settled)", ""},
+}
+
+func TestSabotageIsNoticed(t *testing.T) {
+	for _, s := range sabotages {
+		t.Run(s.rule, func(t *testing.T) {
+			path, err := filepath.Abs(filepath.Join("../../..", s.file))
+			check(t, err)
+			source, err := os.ReadFile(path)
+			check(t, err)
+			if n := strings.Count(string(source), s.old); n != 1 {
+				t.Fatalf("%s has %q %d times; update the edit", s.file, s.old, n)
+			}
+			if !*sabotage {
+				return // Each takes a build, so only the edits' fit is checked by default.
+			}
+			broken, overlay := filepath.Join(t.TempDir(), "broken.go"), filepath.Join(t.TempDir(), "overlay.json")
+			replace, err := json.Marshal(map[string]map[string]string{"Replace": {path: broken}})
+			check(t, err)
+			check(t, os.WriteFile(broken, []byte(strings.Replace(string(source), s.old, s.new, 1)), 0o600))
+			check(t, os.WriteFile(overlay, replace, 0o600))
+			out, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-run", "^TestSeeds$", ".", "-seeds", "20000").CombinedOutput()
+			failure := regexp.MustCompile(`seed \d+, at .*`).Find(out)
+			if failure == nil {
+				t.Fatalf("no seed failed:\n%s", out)
+			}
+			t.Logf("%s", failure)
+		})
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -1,0 +1,95 @@
+package sim
+
+import (
+	"flag"
+	"maps"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+var (
+	first  = flag.Uint64("first", 1, "the first seed")
+	seeds  = flag.Uint64("seeds", 3000, "how many seeds to run")
+	within = flag.Duration("within", 0, "stop early after this long")
+	replay = flag.Uint64("seed", 0, "run only this seed, and print what happens")
+)
+
+// rare lists what the seeds must reach between them, or they prove little.
+var rare = []string{
+	"two primaries", "stale forward", "resend", "socket overflow", "no room at a node", "eviction", "unproven sender",
+	"open refused", "stream expired", "unknown outcome", "rejected by a node", "event",
+	"redelivery", "clean stop", "disk fault", "inherited outcome", "journal thrown away",
+	"connector repeat", "unflagged on an adopted stream",
+	"write confirmed", "write not confirmed", "settings restored", "halted or blocked", "exempt from a halt", wire.ReasonDrained.String(),
+	"accepted", "hand-over rejected", "redelivered by a quorum", "stream reopened", "snapshot taken over", "log read back", "run moved",
+	"member replaced", "unsynced writes lost under ack = disk", "unsynced writes lost under ack = memory", "a majority lost its memory",
+	wire.ReasonSilent.String(), wire.ReasonDied.String(), wire.ReasonUpstream.String(), wire.ReasonDeafToRequests.String(),
+	wire.ReasonSwitchover.String(), wire.ReasonPromoted.String(), wire.ReasonSuperseded.String(), wire.ReasonMinority.String(),
+}
+
+func TestSeeds(t *testing.T) {
+	if *replay != 0 {
+		if _, err := Run(*replay, os.Stdout); err != nil {
+			t.Fatal(err)
+		}
+		return
+	}
+	// Runs leave much garbage and little else; collecting less often halves their time.
+	defer debug.SetGCPercent(debug.SetGCPercent(800))
+	var (
+		mu          sync.Mutex
+		wg          sync.WaitGroup
+		ran, failed uint64
+		marks       = map[string]int{}
+		started     = time.Now()
+	)
+	for range runtime.GOMAXPROCS(0) {
+		wg.Go(func() {
+			mu.Lock()
+			defer mu.Unlock()
+			for ran < *seeds && failed < 5 && (*within == 0 || time.Since(started) < *within) {
+				seed := *first + ran
+				ran++
+				mu.Unlock()
+				result, err := Run(seed, nil)
+				mu.Lock()
+				if err != nil {
+					failed++
+					t.Errorf("%v\nreplay it: go test ./internal/test/sim -run Seeds -seed %d", err, seed)
+				}
+				for mark, n := range result.Marks {
+					marks[mark] += min(n, 1)
+				}
+			}
+		})
+	}
+	wg.Wait()
+	t.Logf("%d seeds from %d in %v; %d failed", ran, *first, time.Since(started).Round(time.Second), failed)
+	for _, mark := range slices.Sorted(maps.Keys(marks)) {
+		t.Logf("%8d reached: %s", marks[mark], mark)
+	}
+	for _, mark := range rare {
+		if ran >= 3000 && marks[mark] == 0 {
+			t.Errorf("no seed reached %q", mark)
+		}
+	}
+}
+
+func TestASeedReplaysExactly(t *testing.T) {
+	digests := map[uint64]bool{}
+	for seed := range uint64(50) {
+		one, _ := Run(seed, nil)
+		two, _ := Run(seed, nil)
+		if one.Digest != two.Digest || digests[one.Digest] {
+			t.Fatalf("seed %d gave traffic %x, then %x; another seed gave the same: %v", seed, one.Digest, two.Digest, digests[one.Digest])
+		}
+		digests[one.Digest] = true
+	}
+}
