@@ -31,7 +31,7 @@ type Options struct {
 }
 
 func (o Options) service(name string, log zerolog.Logger) daemon.NodeOptions {
-	return daemon.NodeOptions{Name: name, Screen: o.Processor.screen(log), Connector: workers.Handler(o.Connector), Logger: log}
+	return daemon.NodeOptions{Name: name, Processor: o.Processor.adapt(log), Connector: workers.Handler(o.Connector), Logger: log}
 }
 
 // Main is the whole of a node program: it takes the flags and signals of

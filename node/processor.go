@@ -89,23 +89,23 @@ func (v Verdict) String() string {
 	return text
 }
 
-// A screen puts a Processor in the relay's terms.
-type screen struct {
+// A processorAdapter puts a Processor in the relay's terms.
+type processorAdapter struct {
 	process Processor
 	request Request
 	log     zerolog.Logger
 	sampler zerolog.Sampler
 }
 
-func (p Processor) screen(log zerolog.Logger) relay.Screen {
+func (p Processor) adapt(log zerolog.Logger) relay.Processor {
 	if p == nil {
 		return nil
 	}
-	s := &screen{process: p, log: log, sampler: &zerolog.BurstSampler{Burst: 3, Period: time.Minute}}
+	s := &processorAdapter{process: p, log: log, sampler: &zerolog.BurstSampler{Burst: 3, Period: time.Minute}}
 	return s.check
 }
 
-func (s *screen) check(terminal string, live *settings.Snapshot, q *wire.Request) relay.Verdict {
+func (s *processorAdapter) check(terminal string, live *settings.Snapshot, q *wire.Request) relay.Verdict {
 	r := &s.request
 	r.Terminal, r.Key, r.Body, r.settings = terminal, q.Key, q.Body, live
 	v := s.call()
@@ -126,7 +126,7 @@ func (s *screen) check(terminal string, live *settings.Snapshot, q *wire.Request
 	return relay.Verdict{Changed: v.action != pass, Exempt: v.exempt}
 }
 
-func (s *screen) call() (v Verdict) {
+func (s *processorAdapter) call() (v Verdict) {
 	defer func() {
 		if p := recover(); p != nil {
 			v = Reject("the node's processor panicked")
@@ -140,6 +140,6 @@ func (s *screen) call() (v Verdict) {
 }
 
 // logPanic runs off the loop, which a log that blocks must not stop.
-func (s *screen) logPanic(terminal, kind string, stack []byte) {
+func (s *processorAdapter) logPanic(terminal, kind string, stack []byte) {
 	s.log.Error().Str("terminal", terminal).Str("type", kind).Bytes("stack", stack).Msg("the processor panicked")
 }

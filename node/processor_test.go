@@ -18,7 +18,7 @@ func TestAProcessorCostsNoAllocation(t *testing.T) {
 			return Reject("too short")
 		}
 		return Rewrite(append(append(r.Buffer(), r.Terminal...), r.Body...))
-	}).screen(zerolog.Nop())
+	}).adapt(zerolog.Nop())
 	live, body, q := new(settings.Snapshot), make([]byte, 10_000), new(wire.Request)
 	allocs := testing.AllocsPerRun(100, func() {
 		for _, size := range []int{0, 1, len(body)} {

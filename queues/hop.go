@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// turnPackets bounds one Flush, so that data cannot starve heartbeats.
-	turnPackets = 440
+	// flushPackets bounds one Flush, so that data cannot starve heartbeats.
+	flushPackets = 440
 	// quantum is how many segments a link sends before the next has its turn.
 	quantum = 16
 	// grain makes the timers of many links share a wake-up.
@@ -55,14 +55,14 @@ func (h *Hop) Flush(now mono.Time) mono.Time {
 		heap.Pop(&h.timers)
 		l.onTimer(now)
 	}
-	limit := h.out.Len() + turnPackets
+	limit := h.out.Len() + flushPackets
 	for h.active.Len() > 0 && h.out.Len() < limit {
 		p := h.active.Pop()
 		for p.ready.Len() > 0 && p.inFlight < p.window && h.out.Len() < limit {
 			p.ready.Pop().sendData(now)
 		}
-		for p.owing.Len() > 0 && h.out.Len() < limit {
-			p.owing.Pop().sendOwed(now)
+		for p.receipts.Len() > 0 && h.out.Len() < limit {
+			p.receipts.Pop().sendDueReceipt(now)
 		}
 		p.active = false
 		p.activate()

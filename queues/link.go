@@ -21,7 +21,7 @@ type flight struct {
 // A Link is one stream's end of one hop.
 type Link struct {
 	path     *Path
-	subject  *wire.Subject
+	header   *wire.StreamHeader
 	terminal []byte
 	in, out  *Ring
 	closed   bool
@@ -40,7 +40,7 @@ type Link struct {
 	unpolled int    // Bytes sent since the last poll.
 	lastSent mono.Time
 
-	owed       bool // A segment must go in the next turn.
+	receiptDue bool // A segment must go in the next turn.
 	mustPoll   bool // It must ask for a receipt.
 	polled     bool // pollSerial, sent at pollTime, awaits its receipt.
 	pollSerial uint32
@@ -51,16 +51,16 @@ type Link struct {
 	trial   bool // One segment may go although blocked.
 
 	timer
-	isReady, isOwing bool // In the path's queues.
+	isReady, receiptQueued bool // In the path's queues.
 }
 
 // NewLink returns a link that fills in and sends out. Each segment repeats
-// terminal and the current value of subject.
-func (p *Path) NewLink(subject *wire.Subject, terminal []byte, in, out *Ring) *Link {
-	l := &Link{path: p, subject: subject, terminal: terminal, in: in, out: out, serial: p.hop.rand.Uint32()}
+// terminal and the current value of header.
+func (p *Path) NewLink(header *wire.StreamHeader, terminal []byte, in, out *Ring) *Link {
+	l := &Link{path: p, header: header, terminal: terminal, in: in, out: out, serial: p.hop.rand.Uint32()}
 	l.settled = l.serial
 	l.unsent = spans{{To: wire.End}}
-	l.timer = timer{wakeAt: mono.Never, retryAt: mono.Never, remindAt: mono.Never}
+	l.timer = timer{wakeAt: mono.Never, retryAt: mono.Never, receiptAt: mono.Never}
 	return l
 }
 
@@ -78,7 +78,7 @@ func (l *Link) Receive(now mono.Time, s *wire.Segment) {
 		stored := l.in.Store(s)
 		if step > 1 && step < reorder {
 			stats.Gaps++
-			l.Nudge()
+			l.SendReceipt()
 		}
 		if stored.Repeated {
 			stats.Repeated++
@@ -86,14 +86,14 @@ func (l *Link) Receive(now mono.Time, s *wire.Segment) {
 		if stored.Refused {
 			stats.Refused++
 			l.full = true
-			l.Nudge()
+			l.SendReceipt()
 		}
 	}
 	if l.silent() {
 		return
 	}
 	if s.Poll {
-		l.Nudge()
+		l.SendReceipt()
 	}
 	if s.HasReceipt {
 		l.onReceipt(now, &s.Receipt)
@@ -201,15 +201,15 @@ func (l *Link) Freed(now mono.Time) {
 	}
 }
 
-// Nudge sends the subject and a receipt in the next turn.
-func (l *Link) Nudge() {
+// SendReceipt sends the header and a receipt in the next turn.
+func (l *Link) SendReceipt() {
 	if l.silent() {
 		return
 	}
-	l.owed = true
-	if !l.isOwing {
-		l.isOwing = true
-		l.path.owing.Push(l)
+	l.receiptDue = true
+	if !l.receiptQueued {
+		l.receiptQueued = true
+		l.path.receipts.Push(l)
 		l.path.activate()
 	}
 }
@@ -217,7 +217,7 @@ func (l *Link) Nudge() {
 // Poll is a Nudge that is repeated until the peer answers with a receipt.
 func (l *Link) Poll() {
 	l.mustPoll = true
-	l.Nudge()
+	l.SendReceipt()
 }
 
 // Repoll asks a new peer what it holds, without the backoff that the old one earned.
@@ -228,7 +228,7 @@ func (l *Link) Repoll() {
 
 // Restart forgets what was sent, and sends all that is offered, in order.
 func (l *Link) Restart() {
-	l.writeOff()
+	l.releaseWindow()
 	l.flights = container.FIFO[flight]{}
 	l.unsent, l.top = append(l.unsent[:0], wire.Span{To: wire.End}), wire.Pos{}
 	l.stalled, l.blocked, l.full = false, false, false
@@ -239,12 +239,12 @@ func (l *Link) Restart() {
 // Close ends the link. Its rings are the caller's to release.
 func (l *Link) Close() {
 	l.closed = true
-	l.writeOff()
+	l.releaseWindow()
 	l.path.hop.timers.cancel(l)
 }
 
-// writeOff gives the window that this link's flights take back to the path.
-func (l *Link) writeOff() {
+// releaseWindow gives the window that this link's flights take back to the path.
+func (l *Link) releaseWindow() {
 	for i := range l.flights.Len() {
 		f := l.flights.At(i)
 		l.path.release(f.bytes)

@@ -54,9 +54,9 @@ type Path struct {
 	// an answer to carry it, which under load takes much longer.
 	roundTrip, answerTime estimate
 
-	ready  container.FIFO[*Link] // With data to send.
-	owing  container.FIFO[*Link] // That must send a segment, with data or without.
-	active bool                  // In hop.active.
+	ready    container.FIFO[*Link] // With data to send.
+	receipts container.FIFO[*Link] // That must send a segment, with data or without.
+	active   bool                  // In hop.active.
 }
 
 // Idle reports whether nothing is on its way to the peer or waiting to go.
@@ -66,7 +66,7 @@ func (p *Path) Idle() bool { return p.inFlight == 0 && p.ready.Len() == 0 }
 func (p *Path) RoundTrip() time.Duration { return p.roundTrip.mean }
 
 func (p *Path) activate() {
-	if !p.active && (p.owing.Len() > 0 || p.ready.Len() > 0 && p.inFlight < p.window) {
+	if !p.active && (p.receipts.Len() > 0 || p.ready.Len() > 0 && p.inFlight < p.window) {
 		p.active = true
 		p.hop.active.Push(p)
 	}
@@ -112,8 +112,8 @@ func (e *estimate) timeout() time.Duration {
 	return min(max(e.mean+max(4*e.jitter, e.mean), minTimeout), slowRetry)
 }
 
-// Aim addresses the path to another peer, and reports whether that is a change.
-func (p *Path) Aim(to wire.Address) (changed bool) {
+// Redirect addresses the path to another peer, and reports whether that is a change.
+func (p *Path) Redirect(to wire.Address) (changed bool) {
 	changed, p.to = to != p.to, to
 	return changed
 }

@@ -78,7 +78,7 @@ func newEnd(r *rand.Rand) *end {
 	e, pool := &end{out: wire.NewOutbox(1472)}, NewPool(64<<20)
 	e.hop = NewHop(wire.Requests, r, e.out)
 	e.hop.Keepalive = time.Second
-	e.Link = e.hop.NewPath(0).NewLink(new(wire.Subject), nil, NewRing(pool, 0), NewRing(pool, 0))
+	e.Link = e.hop.NewPath(0).NewLink(new(wire.StreamHeader), nil, NewRing(pool, 0), NewRing(pool, 0))
 	return e
 }
 

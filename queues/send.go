@@ -110,10 +110,10 @@ func (l *Link) packData(withReceipt bool) (body []byte, span wire.Span) {
 	return append(body, item[from:from+n]...), span
 }
 
-// sendOwed sends an empty segment, unless data has carried the receipt already.
-func (l *Link) sendOwed(now mono.Time) {
-	l.isOwing = false
-	if !l.owed || l.silent() {
+// sendDueReceipt sends an empty segment, unless data has carried the receipt already.
+func (l *Link) sendDueReceipt(now mono.Time) {
+	l.receiptQueued = false
+	if !l.receiptDue || l.silent() {
 		return
 	}
 	h := l.path.hop
@@ -127,12 +127,12 @@ func (l *Link) newSegment(withReceipt bool) *wire.Segment {
 	h := l.path.hop
 	s := &h.segment
 	l.serial++
-	s.Subject, s.Epoch, s.Terminal, s.Serial = *l.subject, h.Epoch, l.terminal, l.serial
+	s.StreamHeader, s.Epoch, s.Terminal, s.Serial = *l.header, h.Epoch, l.terminal, l.serial
 	s.HasReceipt, s.First, s.IsFragment = withReceipt, 0, false
 	if withReceipt {
 		l.in.describe(&s.Receipt)
 		s.Receipt.Seen, s.Receipt.Full = l.seen, l.full
-		l.full, l.owed, l.remindAt = false, false, mono.Never
+		l.full, l.receiptDue, l.receiptAt = false, false, mono.Never
 	}
 	return s
 }

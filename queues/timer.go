@@ -25,12 +25,12 @@ const (
 )
 
 type timer struct {
-	wakeAt   mono.Time // The key in the hop's heap; Never if not in it.
-	index    int
-	retryAt  mono.Time
-	remindAt mono.Time
-	tries    int // Timeouts since the last progress.
-	quiet    int // Checks since the last data.
+	wakeAt    mono.Time // The key in the hop's heap; Never if not in it.
+	index     int
+	retryAt   mono.Time
+	receiptAt mono.Time
+	tries     int // Timeouts since the last progress.
+	quiet     int // Checks since the last data.
 }
 
 // Backoff returns how long to wait for an answer after so many tries that got
@@ -43,16 +43,16 @@ func (p *Path) Backoff(tries int) time.Duration {
 	return max(timeout, min(timeout<<min(tries, 8), quickRetry))
 }
 
-// patience is how long data may go without a receipt before one is asked for.
-func (p *Path) patience() time.Duration {
+// receiptTimeout is how long data may go without a receipt before one is asked for.
+func (p *Path) receiptTimeout() time.Duration {
 	return max(p.roundTrip.timeout(), min(p.answerTime.timeout(), quickRetry))
 }
 
-// Remind sends the subject shortly, unless a segment goes before then.
-func (l *Link) Remind(now mono.Time) {
-	if l.remindAt == mono.Never && !l.silent() {
-		l.remindAt = now.Add(ackDelay)
-		l.path.hop.timers.wake(l, l.remindAt)
+// SendReceiptSoon sends the header shortly, unless a segment goes before then.
+func (l *Link) SendReceiptSoon(now mono.Time) {
+	if l.receiptAt == mono.Never && !l.silent() {
+		l.receiptAt = now.Add(ackDelay)
+		l.path.hop.timers.wake(l, l.receiptAt)
 	}
 }
 
@@ -65,13 +65,13 @@ func (l *Link) rearm(now mono.Time) {
 	case l.silent():
 		l.retryAt = mono.Never
 	case l.flights.Len() > 0 && !l.polled && !l.blocked && l.tries == 0:
-		l.retryAt = now.Add(l.path.patience())
+		l.retryAt = now.Add(l.path.receiptTimeout())
 	case l.waiting() && (l.tries < quickTries || h.Keepalive > 0):
 		l.retryAt = now.Add(l.path.Backoff(l.tries))
 	case h.Keepalive == 0:
 		l.retryAt = mono.Never
 	case l.out.Len() > 0:
-		l.retryAt = now.Add(min(max(firstCheck, 2*l.path.patience())<<min(l.quiet, 16), h.Keepalive))
+		l.retryAt = now.Add(min(max(firstCheck, 2*l.path.receiptTimeout())<<min(l.quiet, 16), h.Keepalive))
 	default:
 		l.retryAt = now.Add(h.Keepalive)
 	}
@@ -79,15 +79,15 @@ func (l *Link) rearm(now mono.Time) {
 }
 
 func (l *Link) onTimer(now mono.Time) {
-	if l.remindAt <= now {
-		l.remindAt = mono.Never
-		l.Nudge()
+	if l.receiptAt <= now {
+		l.receiptAt = mono.Never
+		l.SendReceipt()
 	}
 	if l.retryAt <= now {
 		l.retry()
 		l.retryAt = mono.Never // Sending rearms it.
 	}
-	l.path.hop.timers.wake(l, min(l.retryAt, l.remindAt))
+	l.path.hop.timers.wake(l, min(l.retryAt, l.receiptAt))
 }
 
 func (l *Link) retry() {
@@ -105,7 +105,7 @@ func (l *Link) retry() {
 		l.path.Stats.Timeouts++
 		if l.tries >= stallTries {
 			l.stalled = true
-			l.writeOff()
+			l.releaseWindow()
 		}
 	}
 	l.polled = false // Time the new poll, not the lost one.

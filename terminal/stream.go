@@ -43,7 +43,7 @@ type Stream struct {
 	readable, writable chan struct{}
 
 	// Guarded by the loop's lock.
-	core    *sender.Stream
+	state   *sender.Stream
 	lent    bool // The caller may hold bodies from Recv.
 	waiting int  // Goroutines, the senders among them.
 	senders int  // Waiting for room.
@@ -96,7 +96,7 @@ func (c *Client) Resume(ctx context.Context, name string) (*Stream, Progress, er
 	if err != nil {
 		return nil, Progress{}, err
 	}
-	claimed := s.core.Claimed()
+	claimed := s.state.Claimed()
 	return s, Progress{uint64(claimed.Next), uint64(claimed.Unread), string(claimed.LastKey)}, nil
 }
 
@@ -108,13 +108,13 @@ func (c *Client) open(ctx context.Context, name string, handOver bool) (*Stream,
 		return nil, ErrClosed
 	}
 	if handOver {
-		s.core = c.machine.HandOver(mono.Now(), c.window, s.wake)
+		s.state = c.machine.HandOver(mono.Now(), c.window, s.wake)
 	} else {
-		s.core = c.machine.Resume(mono.Now(), name, c.window, s.wake)
+		s.state = c.machine.Resume(mono.Now(), name, c.window, s.wake)
 	}
 	c.streams[s] = struct{}{}
 	c.loop.Kick()
-	for s.core.State() < sender.Open {
+	for s.state.State() < sender.Open {
 		if err := s.wait(ctx, s.readable); err != nil {
 			s.close()
 			c.loop.Unlock()
@@ -133,7 +133,7 @@ func (c *Client) open(ctx context.Context, name string, handOver bool) (*Stream,
 }
 
 // ID returns the stream's id, as the upstream sees it too.
-func (s *Stream) ID() string { return s.core.ID().String() }
+func (s *Stream) ID() string { return s.state.ID().String() }
 
 // Send sends bodies as consecutive requests, and returns the number of the
 // first. It copies them, and waits until the window has room for all.
@@ -158,7 +158,7 @@ func (s *Stream) send(ctx context.Context, b *batch) (first uint64, err error) {
 	}
 	c.loop.Lock()
 	for err == nil {
-		if err = s.failure(); err != nil || s.core.Fits(b.count(), bytes) {
+		if err = s.failure(); err != nil || s.state.Fits(b.count(), bytes) {
 			break
 		}
 		s.senders++
@@ -173,8 +173,8 @@ func (s *Stream) send(ctx context.Context, b *batch) (first uint64, err error) {
 		return 0, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
 	alone := c.machine.Idle()
-	first = uint64(s.core.NextSeq())
-	b.sendOn(s.core)
+	first = uint64(s.state.NextSeq())
+	b.sendOn(s.state)
 	c.loop.Unlock()
 	// A lone request goes at once. Behind others it is left to the loop, which by
 	// the time it runs has more to fill a datagram with.
@@ -218,11 +218,11 @@ func (s *Stream) Recv(ctx context.Context, results []Result) (int, error) {
 }
 
 func (s *Stream) read(results []Result) int {
-	if s.core.State() == sender.Closed {
+	if s.state.State() == sender.Closed {
 		return 0
 	}
 	for i := range results {
-		kind, seq, body, ok := s.core.Read()
+		kind, seq, body, ok := s.state.Read()
 		if !ok {
 			return i
 		}
@@ -240,7 +240,7 @@ func (s *Stream) acknowledge() {
 		return
 	}
 	s.lent = false
-	s.client.loop.WakeAt(s.core.Acknowledge(mono.Now()))
+	s.client.loop.WakeAt(s.state.Acknowledge(mono.Now()))
 }
 
 // Close acknowledges what has been received and ends the stream. Requests in
@@ -253,10 +253,10 @@ func (s *Stream) Close() error {
 }
 
 func (s *Stream) close() {
-	if s.core.State() == sender.Closed {
+	if s.state.State() == sender.Closed {
 		return
 	}
-	s.core.Close(mono.Now())
+	s.state.Close(mono.Now())
 	s.wake()
 	delete(s.client.streams, s)
 	s.client.loop.Kick()
@@ -264,7 +264,7 @@ func (s *Stream) close() {
 
 // failure returns why the stream cannot go on, or nil.
 func (s *Stream) failure() error {
-	switch state, why := s.core.State(), s.core.Refusal(); {
+	switch state, why := s.state.State(), s.state.Refusal(); {
 	case state == sender.Closed:
 		return ErrClosed
 	case state != sender.Refused:
@@ -280,7 +280,7 @@ func (s *Stream) wake() {
 	if signal(s.readable); s.waiting == 1 && s.client.waiting == 1 && s.senders == 0 && s.client.machine.Idle() {
 		s.client.loop.Lend()
 	}
-	if s.senders > 0 && s.core.State() != sender.Open {
+	if s.senders > 0 && s.state.State() != sender.Open {
 		signal(s.writable)
 	}
 }

@@ -66,7 +66,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 		}
 	}
 	log := new(trace.Log)
-	s := workers.New(l, receiver.New(l.Env, receiver.Options{Serial: handler.Serial(), Journal: opts.State != "", Trace: log}), serverOpts)
+	s := workers.New(l, receiver.New(l.Env, receiver.Options{OneAtATime: handler.OneAtATime(), Journal: opts.State != "", Trace: log}), serverOpts)
 	restored, err := s.OpenJournal(opts.State)
 	if err != nil {
 		l.Close()

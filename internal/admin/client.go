@@ -61,10 +61,10 @@ func (c *Client) Ask(ctx context.Context, name string, request Request) (reply R
 	if err != nil {
 		return reply, err
 	}
-	if len(body) > wire.MaxAsk {
-		return reply, fmt.Errorf("the request takes %d bytes; the limit is %d", len(body), wire.MaxAsk)
+	if len(body) > wire.MaxCommand {
+		return reply, fmt.Errorf("the request takes %d bytes; the limit is %d", len(body), wire.MaxCommand)
 	}
-	q := &question{Ask: wire.Ask{Member: []byte(name), Body: body}, done: make(chan struct{})}
+	q := &question{Command: wire.Command{Member: []byte(name), Body: body}, done: make(chan struct{})}
 	c.loop.Lock()
 	q.ID = c.loop.Env.Rand.Uint64()
 	c.desk.open = append(c.desk.open, q)
@@ -106,7 +106,7 @@ func (c *Client) noAnswer(who string) error {
 }
 
 type question struct {
-	wire.Ask
+	wire.Command
 	askAt   mono.Time
 	parts   [][]byte
 	missing int
@@ -135,14 +135,14 @@ func (k *desk) find(id uint64) *question {
 
 func (k *desk) Receive(now mono.Time, d *wire.Datagram) {
 	for kind, body, ok := d.Records.Next(); ok; kind, body, ok = d.Records.Next() {
-		var challenge wire.Ask
-		var answer wire.Answer
+		var challenge wire.Command
+		var answer wire.CommandReply
 		switch {
 		case kind == wire.KindChallenge && challenge.Decode(body):
 			if q := k.find(challenge.ID); q != nil {
 				k.echoes[string(q.Member)], q.askAt = challenge.Echo, now
 			}
-		case kind == wire.KindAnswer && answer.Decode(body):
+		case kind == wire.KindCommandReply && answer.Decode(body):
 			if q := k.find(answer.ID); q != nil {
 				k.onAnswer(q, &answer)
 			}
@@ -150,7 +150,7 @@ func (k *desk) Receive(now mono.Time, d *wire.Datagram) {
 	}
 }
 
-func (k *desk) onAnswer(q *question, a *wire.Answer) {
+func (k *desk) onAnswer(q *question, a *wire.CommandReply) {
 	if len(q.parts) != a.Parts {
 		q.parts, q.missing = make([][]byte, a.Parts), a.Parts
 	}
@@ -169,7 +169,7 @@ func (k *desk) Advance(now mono.Time) mono.Time {
 	for _, q := range k.open {
 		if now >= q.askAt {
 			q.Echo, q.askAt = k.echoes[string(q.Member)], now.Add(askEvery)
-			k.loop.Env.Send(member.ToMembers, wire.KindAsk, &q.Ask)
+			k.loop.Env.Send(member.ToMembers, wire.KindCommand, &q.Command)
 		}
 		next = min(next, q.askAt)
 	}

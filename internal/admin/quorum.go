@@ -22,7 +22,7 @@ const changeTimeout = 5 * time.Second
 
 // seats returns the members according to the node that should know best, or nil
 // if none has a seat.
-func seats(answers map[string]report.Member) []report.Seat {
+func seats(answers map[string]report.Member) []report.RosterEntry {
 	var best report.Quorum
 	for _, m := range answers {
 		if m.Node != nil && m.Quorum != nil && m.Quorum.Standing != report.Outsider && m.Quorum.Applied > best.Applied {
@@ -33,7 +33,7 @@ func seats(answers map[string]report.Member) []report.Seat {
 }
 
 // reach makes the client ask at these members' addresses too.
-func (c *Client) reach(members []report.Seat) {
+func (c *Client) reach(members []report.RosterEntry) {
 	c.loop.Lock()
 	defer c.loop.Unlock()
 	for _, s := range members {
@@ -55,7 +55,7 @@ func primaryOf(answers map[string]report.Member) (primary *report.Member) {
 }
 
 // Members returns a quorum's members.
-func (c *Client) Members(ctx context.Context) ([]report.Seat, error) {
+func (c *Client) Members(ctx context.Context) ([]report.RosterEntry, error) {
 	if !c.loop.Env.Config.IsQuorum() {
 		return nil, errPair
 	}
@@ -95,7 +95,7 @@ func (c *Client) change(ctx context.Context, request Request) error {
 		case primary == nil:
 			why = errors.New("no node is primary: a change of members needs a majority of the voters")
 		case taken:
-			seated := slices.ContainsFunc(primary.Quorum.Members, func(s report.Seat) bool { return s.Name == request.Node })
+			seated := slices.ContainsFunc(primary.Quorum.Members, func(s report.RosterEntry) bool { return s.Name == request.Node })
 			if seated == (request.Op == OpAddMember) {
 				return nil
 			}
@@ -113,8 +113,8 @@ func (c *Client) change(ctx context.Context, request Request) error {
 }
 
 // judgeSeat returns what keeps a quorum's node that answers from voting, if anything.
-func judgeSeat(n *report.Member, members []report.Seat) string {
-	i := slices.IndexFunc(members, func(s report.Seat) bool { return s.Name == n.Name })
+func judgeSeat(n *report.Member, members []report.RosterEntry) string {
+	i := slices.IndexFunc(members, func(s report.RosterEntry) bool { return s.Name == n.Name })
 	switch {
 	case n.Node == nil || n.Quorum == nil:
 	case i < 0:

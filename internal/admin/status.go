@@ -83,7 +83,7 @@ func (c *Client) nodeNames(ctx context.Context) ([]string, error) {
 }
 
 // memberNames goes by a quorum's seats, if any are known, and else by the file.
-func memberNames(cfg *config.Config, members []report.Seat) (names []string) {
+func memberNames(cfg *config.Config, members []report.RosterEntry) (names []string) {
 	for _, s := range members {
 		names = append(names, s.Name)
 	}

@@ -16,8 +16,8 @@ const (
 	Outsider Standing = "outsider"
 )
 
-// A Seat is one place in a quorum.
-type Seat struct {
+// A RosterEntry is one place in a quorum.
+type RosterEntry struct {
 	Name     string         `json:"name"`
 	Address  netip.AddrPort `json:"address"`
 	ID       uint64         `json:"id,string"` // Of the state directory that holds the seat.
@@ -26,10 +26,10 @@ type Seat struct {
 
 // Quorum is the part of a node's status that only a quorum has.
 type Quorum struct {
-	ID       uint64   `json:"id,string"`
-	Standing Standing `json:"standing"`
-	Members  []Seat   `json:"members"` // As far as this node knows.
-	Applied  uint64   `json:"applied"` // The last entry of the log that it has acted on.
+	ID       uint64        `json:"id,string"`
+	Standing Standing      `json:"standing"`
+	Members  []RosterEntry `json:"members"` // As far as this node knows.
+	Applied  uint64        `json:"applied"` // The last entry of the log that it has acted on.
 
 	Backlog      int  `json:"backlog"` // Accepted requests that are not done with.
 	BacklogBytes int  `json:"backlog_bytes"`

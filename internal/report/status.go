@@ -14,16 +14,16 @@ const (
 
 // Cluster is the status of a whole cluster.
 type Cluster struct {
-	Health   Health   `json:"health"`
-	Problems []string `json:"problems"` // Why it is not ok.
-	Primary  *string  `json:"primary"`
-	Epoch    uint64   `json:"epoch"`
-	Nodes    []Member `json:"nodes"`
-	Arbiters []Member `json:"arbiters"`
-	Members  []Seat   `json:"members,omitempty"` // Of a quorum.
-	Upstream Upstream `json:"upstream"`
-	Settings Settings `json:"settings"` // As the primary has them, if there is one.
-	History  []Swap   `json:"history"`  // Oldest first.
+	Health   Health        `json:"health"`
+	Problems []string      `json:"problems"` // Why it is not ok.
+	Primary  *string       `json:"primary"`
+	Epoch    uint64        `json:"epoch"`
+	Nodes    []Member      `json:"nodes"`
+	Arbiters []Member      `json:"arbiters"`
+	Members  []RosterEntry `json:"members,omitempty"` // Of a quorum.
+	Upstream Upstream      `json:"upstream"`
+	Settings Settings      `json:"settings"` // As the primary has them, if there is one.
+	History  []Swap        `json:"history"`  // Oldest first.
 
 	Terminals []Fleet    `json:"terminals"`
 	Rotations []Rotation `json:"rotations"`

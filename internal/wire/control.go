@@ -47,7 +47,7 @@ type Sense int
 
 // Senses.
 const (
-	SenseReports Sense = iota // Answers to its own probes.
+	SenseProbeReplies Sense = iota // Answers to its own probes.
 	SenseRequests
 	SenseConfirms
 
@@ -62,8 +62,8 @@ type Heartbeat struct {
 	Ready     bool      // It would take the primary's role.
 	Warm      bool      // It has overheard a primary, or been one, so it holds the queues.
 	Upstream  bool      // The upstream answers it.
-	Handover  Reason    // Why it has just left Highest for its peer to follow; zero otherwise.
-	Gone      Epoch     // It has proof that the primary of this epoch is dead.
+	Transfer  Reason    // Why it has just left Highest for its peer to follow; zero otherwise.
+	DeadEpoch Epoch     // It has proof that the primary of this epoch is dead.
 	Reason    Reason    // Why it is primary.
 	WatchPort uint16    // Where its kernel will report its death.
 	Uptime    time.Duration
@@ -75,7 +75,7 @@ type Heartbeat struct {
 func (h *Heartbeat) AppendTo(b []byte) []byte {
 	b = AppendUvarint(AppendUvarint(h.Challenge.AppendTo(b), h.Epoch), h.Highest)
 	b = AppendBool(AppendBool(AppendBool(b, h.Ready), h.Warm), h.Upstream)
-	b = AppendUvarint(append(b, byte(h.Handover)), h.Gone)
+	b = AppendUvarint(append(b, byte(h.Transfer)), h.DeadEpoch)
 	b = AppendUvarint(AppendUvarint(append(b, byte(h.Reason)), h.WatchPort), h.Uptime)
 	for _, n := range h.Heard {
 		b = AppendUvarint(b, n)
@@ -87,7 +87,7 @@ func (h *Heartbeat) AppendTo(b []byte) []byte {
 func (h *Heartbeat) Decode(body []byte) bool {
 	r := Read(body)
 	*h = Heartbeat{Challenge: Challenge(r.Uint64()), Epoch: Epoch(r.Uvarint()), Highest: Epoch(r.Uvarint()),
-		Ready: r.Bool(), Warm: r.Bool(), Upstream: r.Bool(), Handover: Reason(r.Byte()), Gone: Epoch(r.Uvarint()),
+		Ready: r.Bool(), Warm: r.Bool(), Upstream: r.Bool(), Transfer: Reason(r.Byte()), DeadEpoch: Epoch(r.Uvarint()),
 		Reason: Reason(r.Byte()), WatchPort: uint16(r.UpTo(math.MaxUint16)), Uptime: r.Duration()}
 	for i := range h.Heard {
 		h.Heard[i] = r.Uvarint()

@@ -30,12 +30,12 @@ func (r Refusal) String() string {
 // A Notice is the body of Open, Opened, Close and Refused. Nodes pass notices
 // on without keeping state for them.
 type Notice struct {
-	Subject          // Open has no ticket yet. Close has the final Acked.
-	Epoch    Epoch   // Of the node that passed it on.
-	Return   Address // The terminal, or Everyone if the upstream does not know it.
-	Refusal  Refusal
-	Terminal []byte // Its name, in Open.
-	HandOver bool   // In Open: a quorum answers each request itself, once it holds it.
+	StreamHeader         // Open has no ticket yet. Close has the final Acked.
+	Epoch        Epoch   // Of the node that passed it on.
+	Return       Address // The terminal, or Everyone if the upstream does not know it.
+	Refusal      Refusal
+	Terminal     []byte // Its name, in Open.
+	HandOver     bool   // In Open: a quorum answers each request itself, once it holds it.
 }
 
 // AppendTo encodes n.

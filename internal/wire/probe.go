@@ -27,8 +27,8 @@ func (p *Probe) Decode(body []byte) bool {
 	return r.OK()
 }
 
-// A Report is the upstream's answer to a probe, or to a forward from a stale epoch.
-type Report struct {
+// A ProbeReply is the upstream's answer to a probe, or to a forward from a stale epoch.
+type ProbeReply struct {
 	Echo      Challenge // Zero in answer to a forward.
 	Highest   Epoch     // It refuses forwards below this.
 	Heard     uint64    // Rises whenever it hears the primary of that epoch.
@@ -36,14 +36,14 @@ type Report struct {
 }
 
 // AppendTo encodes p.
-func (p *Report) AppendTo(b []byte) []byte {
+func (p *ProbeReply) AppendTo(b []byte) []byte {
 	return p.Challenge.AppendTo(AppendUvarint(AppendUvarint(p.Echo.AppendTo(b), p.Highest), p.Heard))
 }
 
 // Decode reads a report.
-func (p *Report) Decode(body []byte) bool {
+func (p *ProbeReply) Decode(body []byte) bool {
 	r := Read(body)
-	*p = Report{Echo: Challenge(r.Uint64()), Highest: Epoch(r.Uvarint()), Heard: r.Uvarint(), Challenge: Challenge(r.Uint64())}
+	*p = ProbeReply{Echo: Challenge(r.Uint64()), Highest: Epoch(r.Uvarint()), Heard: r.Uvarint(), Challenge: Challenge(r.Uint64())}
 	return r.OK()
 }
 

@@ -108,7 +108,7 @@ func (r *Reader) Duration() time.Duration { return time.Duration(r.Seq()) }
 func (r *Reader) Bytes(limit int) []byte { return r.Take(r.UpTo(limit)) }
 
 // Ticket reads a ticket.
-func (r *Reader) Ticket() Ticket { return Ticket{Era: r.Uint64(), Serial: r.Uvarint()} }
+func (r *Reader) Ticket() Ticket { return Ticket{Incarnation: r.Uint64(), Number: r.Uvarint()} }
 
 // AppendBytes appends what Reader.Bytes reads.
 func AppendBytes[T string | []byte](b []byte, v T) []byte {
@@ -130,5 +130,5 @@ func AppendUvarint[T ~uint64 | ~uint32 | ~uint16 | ~int64 | ~int](b []byte, v T)
 
 // AppendTo appends what Reader.Ticket reads.
 func (t Ticket) AppendTo(b []byte) []byte {
-	return binary.AppendUvarint(binary.BigEndian.AppendUint64(b, t.Era), t.Serial)
+	return binary.AppendUvarint(binary.BigEndian.AppendUint64(b, t.Incarnation), t.Number)
 }

@@ -13,34 +13,34 @@ const (
 	KindPadding Kind = 0 // Ends the datagram.
 
 	// Under the data key.
-	KindSegment Kind = 1
-	KindOpen    Kind = 2
-	KindOpened  Kind = 3
-	KindClose   Kind = 4
-	KindRefused Kind = 5
-	KindProbe   Kind = 6
-	KindReport  Kind = 7
-	KindBeacon  Kind = 8
+	KindSegment    Kind = 1
+	KindOpen       Kind = 2
+	KindOpened     Kind = 3
+	KindClose      Kind = 4
+	KindRefused    Kind = 5
+	KindProbe      Kind = 6
+	KindProbeReply Kind = 7
+	KindBeacon     Kind = 8
 
 	// Under the data key, with a connector.
-	KindRollCall Kind = 24
-	KindPresent  Kind = 25
+	KindRollCall      Kind = 24
+	KindRollCallReply Kind = 25
 
 	// Under the data key, in a quorum.
-	KindSeek   Kind = 16
-	KindRoster Kind = 17
+	KindDiscover Kind = 16
+	KindRoster   Kind = 17
 
 	// Under the control key.
-	KindHello     Kind = 32
-	KindHeartbeat Kind = 33
-	KindGrant     Kind = 34
-	KindAsk       Kind = 35
-	KindChallenge Kind = 36
-	KindAnswer    Kind = 37
+	KindHello        Kind = 32
+	KindHeartbeat    Kind = 33
+	KindGrant        Kind = 34
+	KindCommand      Kind = 35
+	KindChallenge    Kind = 36
+	KindCommandReply Kind = 37
 
 	// Under the control key, in a quorum. Segments carry the log there too.
-	KindStanding Kind = 44
-	KindRaft     Kind = 45
+	KindQuorumHeartbeat Kind = 44
+	KindRaft            Kind = 45
 
 	// The settings store defines the kinds from KindSettings to KindSettingsLast.
 	KindSettings     Kind = 48

@@ -10,20 +10,20 @@ type RollCall struct {
 	Challenge Challenge
 
 	// In the answer.
-	Turn   Turn // That the stream's segments carry from now on.
-	Held   Seq  // The terminal holds the outcomes up to here.
-	Newest Seq  // The last request numbered before this answer.
+	Round  Round // That the stream's segments carry from now on.
+	Held   Seq   // The terminal holds the outcomes up to here.
+	Newest Seq   // The last request numbered before this answer.
 }
 
-// A Turn counts the roll calls that a stream has answered. It tells a node that
+// A Round counts the roll calls that a stream has answered. It tells a node that
 // another has taken the stream up since it did.
-type Turn uint64
+type Round uint64
 
 // AppendTo encodes c.
 func (c *RollCall) AppendTo(b []byte) []byte {
 	b = c.Ticket.AppendTo(append(b, c.Stream[:]...))
 	b = c.Challenge.AppendTo(AppendUvarint(b, c.Epoch))
-	return AppendUvarint(AppendUvarint(AppendUvarint(b, c.Turn), c.Held), c.Newest)
+	return AppendUvarint(AppendUvarint(AppendUvarint(b, c.Round), c.Held), c.Newest)
 }
 
 // Decode reads a roll call or its answer.
@@ -31,6 +31,6 @@ func (c *RollCall) Decode(body []byte) bool {
 	r := Read(body)
 	r.Fill(c.Stream[:])
 	c.Ticket, c.Epoch, c.Challenge = r.Ticket(), Epoch(r.Uvarint()), Challenge(r.Uint64())
-	c.Turn, c.Held, c.Newest = Turn(r.Uvarint()), r.Seq(), r.Seq()
+	c.Round, c.Held, c.Newest = Round(r.Uvarint()), r.Seq(), r.Seq()
 	return r.OK()
 }

@@ -33,13 +33,13 @@ type Acked struct {
 // Answers returns the last item of the way back that a covers.
 func (a Acked) Answers() Seq { return a.Outcomes + a.Events }
 
-// A Subject is what every segment of a stream repeats, so that a node can take
+// A StreamHeader is what every segment of a stream repeats, so that a node can take
 // the stream up from any one of them.
-type Subject struct {
+type StreamHeader struct {
 	Stream StreamID
 	Ticket Ticket
 	Acked  Acked
-	Turn   Turn // Towards a connector; zero until the first roll call.
+	Round  Round // Towards a connector; zero until the first roll call.
 }
 
 // MaxSpans bounds the spans in a receipt.
@@ -67,13 +67,13 @@ const (
 	flagReceipt
 	flagFull
 	flagFragment
-	flagTurn
+	flagRound
 )
 
 // A Segment carries a run of a stream's items across one hop, and may carry a
 // receipt for the opposite direction.
 type Segment struct {
-	Subject
+	StreamHeader
 	Epoch    Epoch
 	Terminal []byte // Its name; empty on the way back.
 	Serial   uint32 // Counts this sender's segments of this stream.
@@ -92,13 +92,13 @@ type Segment struct {
 func (s *Segment) AppendHead(b []byte) []byte {
 	b = append(b, flag(s.Poll, flagPoll)|flag(s.HasReceipt, flagReceipt)|
 		flag(s.HasReceipt && s.Receipt.Full, flagFull)|
-		flag(s.IsFragment, flagFragment)|flag(s.Turn > 0, flagTurn))
+		flag(s.IsFragment, flagFragment)|flag(s.Round > 0, flagRound))
 	b = append(b, s.Stream[:]...)
 	b = s.Ticket.AppendTo(b)
 	b = AppendUvarint(b, s.Acked.Outcomes)
 	b = AppendUvarint(b, s.Acked.Events)
-	if s.Turn > 0 {
-		b = AppendUvarint(b, s.Turn)
+	if s.Round > 0 {
+		b = AppendUvarint(b, s.Round)
 	}
 	b = AppendUvarint(b, s.Epoch)
 	b = AppendBytes(b, s.Terminal)
@@ -133,8 +133,8 @@ func (s *Segment) Decode(body []byte) bool {
 	r.Fill(s.Stream[:])
 	s.Ticket = r.Ticket()
 	s.Acked = Acked{Outcomes: r.Seq(), Events: r.Seq()}
-	if s.Turn = 0; flags&flagTurn != 0 {
-		s.Turn = Turn(r.Uvarint())
+	if s.Round = 0; flags&flagRound != 0 {
+		s.Round = Round(r.Uvarint())
 	}
 	s.Epoch = Epoch(r.Uvarint())
 	s.Terminal = r.Bytes(MaxName)

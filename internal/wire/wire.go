@@ -37,8 +37,8 @@ func (id StreamID) String() string { return hex.EncodeToString(id[:]) }
 // A Ticket is the upstream's proof that it knows a stream's whole history.
 // None is ever issued twice.
 type Ticket struct {
-	Era    uint64 // Random for each journal, or each run without one.
-	Serial uint64 // Rises within an era.
+	Incarnation uint64 // Random for each journal, or each run without one.
+	Number      uint64 // Rises within an era.
 }
 
 // An Epoch names one primary's time in office; a higher one wins. Zero is none.

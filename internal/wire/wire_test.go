@@ -20,44 +20,46 @@ type wholeRequest struct{ Request }
 
 func (q *wholeRequest) AppendTo(b []byte) []byte { return append(q.AppendHead(b), q.Body...) }
 
-var subject = Subject{Stream: StreamID{1, 2}, Ticket: Ticket{3, 400}, Acked: Acked{500, 6}}
+var header = StreamHeader{Stream: StreamID{1, 2}, Ticket: Ticket{3, 400}, Acked: Acked{500, 6}}
 
 // Each sample comes with an empty value of its type to decode into.
 var samples = []func() (sample, empty record){
 	func() (record, record) {
-		return &wholeSegment{Segment{Subject: subject, Epoch: 0x301, Terminal: []byte("desk"), Serial: 7, Poll: true, HasReceipt: true,
+		return &wholeSegment{Segment{StreamHeader: header, Epoch: 0x301, Terminal: []byte("desk"), Serial: 7, Poll: true, HasReceipt: true,
 			Receipt: Receipt{Seen: 9, Full: true, Have: Pos{10, 11}, Held: []Span{{Pos{10, 500}, Pos{12, 0}}, {Pos{14, 0}, Pos{14, 3}}}},
 			First:   501, Data: AppendItem(nil, []byte("\x00hi"))}}, &wholeSegment{}
 	},
 	func() (record, record) {
-		return &wholeSegment{Segment{Subject: subject, First: 2, IsFragment: true, Fragment: Fragment{9000, 77, 100}, Data: []byte("part")}}, &wholeSegment{}
+		return &wholeSegment{Segment{StreamHeader: header, First: 2, IsFragment: true, Fragment: Fragment{9000, 77, 100}, Data: []byte("part")}}, &wholeSegment{}
 	},
 	func() (record, record) {
 		return &wholeRequest{Request{Kind: Reject, Redelivered: true, Key: []byte("k"), Deadline: 1 << 60, Body: []byte("why")}}, &wholeRequest{}
 	},
 	func() (record, record) { return &Claimed{9, 2, []byte("key")}, &Claimed{} },
 	func() (record, record) {
-		return &Notice{Subject: subject, Epoch: 5, Return: 6, Refusal: RefusedBytes, Terminal: []byte("desk")}, &Notice{}
+		return &Notice{StreamHeader: header, Epoch: 5, Return: 6, Refusal: RefusedBytes, Terminal: []byte("desk")}, &Notice{}
 	},
 	func() (record, record) { return &Probe{Challenge: 1, Epoch: 2}, &Probe{} },
-	func() (record, record) { return &Report{Echo: 1, Highest: 2, Heard: 3}, &Report{} },
+	func() (record, record) { return &ProbeReply{Echo: 1, Highest: 2, Heard: 3}, &ProbeReply{} },
 	func() (record, record) { return &Beacon{Epoch: 1, Upstream: true}, &Beacon{} },
 	func() (record, record) {
-		return &RollCall{Stream: subject.Stream, Ticket: subject.Ticket, Epoch: 1, Challenge: 2, Turn: 3, Held: 4, Newest: 5}, &RollCall{}
+		return &RollCall{Stream: header.Stream, Ticket: header.Ticket, Epoch: 1, Challenge: 2, Round: 3, Held: 4, Newest: 5}, &RollCall{}
 	},
 	func() (record, record) {
 		return &Hello{Name: []byte("a"), Started: 1 << 60, Listening: true, Challenge: 3, Echoes: []Challenge{4, 5}}, &Hello{}
 	},
 	func() (record, record) {
-		return &Heartbeat{Challenge: 1, Epoch: 2, Highest: 3, Ready: true, Upstream: true, Handover: ReasonShutdown, Gone: 4,
+		return &Heartbeat{Challenge: 1, Epoch: 2, Highest: 3, Ready: true, Upstream: true, Transfer: ReasonShutdown, DeadEpoch: 4,
 			Reason: ReasonDied, WatchPort: 5, Uptime: time.Hour, Heard: [Senses]uint64{6, 7, 8}, Depths: Depths{9, 10, 11}}, &Heartbeat{}
 	},
 	func() (record, record) {
 		return &Grant{Echo: 1, Primary: true, Weight: 2, Validity: time.Second, Highest: 3, Replaces: 4, Reason: ReasonUpstream}, &Grant{}
 	},
-	func() (record, record) { return &Ask{ID: 1, Member: []byte("a"), Echo: 2, Body: []byte("{}")}, &Ask{} },
 	func() (record, record) {
-		return &Answer{ID: 1, Member: []byte("a"), Part: 2, Parts: 3, Body: []byte("{}")}, &Answer{}
+		return &Command{ID: 1, Member: []byte("a"), Echo: 2, Body: []byte("{}")}, &Command{}
+	},
+	func() (record, record) {
+		return &CommandReply{ID: 1, Member: []byte("a"), Part: 2, Parts: 3, Body: []byte("{}")}, &CommandReply{}
 	},
 }
 
@@ -89,7 +91,7 @@ func TestRecordsSurviveTheTripAndRefuseToBeCutShort(t *testing.T) {
 
 // docs/protocol.md shows these bytes, and other clients are written from it.
 func TestSegmentLayout(t *testing.T) {
-	s := wholeSegment{Segment{Subject: Subject{Stream: StreamID{0: 0xaa, 15: 0xbb}, Ticket: Ticket{Era: 0xcc, Serial: 1}, Acked: Acked{Outcomes: 300}},
+	s := wholeSegment{Segment{StreamHeader: StreamHeader{Stream: StreamID{0: 0xaa, 15: 0xbb}, Ticket: Ticket{Incarnation: 0xcc, Number: 1}, Acked: Acked{Outcomes: 300}},
 		Terminal: []byte("t"), Serial: 7, HasReceipt: true, Receipt: Receipt{Seen: 9, Have: Start(301)}, First: 301, Data: AppendItem(nil, []byte("\x00hi"))}}
 	const want = "02" + "aa0000000000000000000000000000bb" + "00000000000000cc01" + "ac0200" + "00" + "0174" + "00000007" +
 		"00000009ad020000" + "ad02" + "0003006869"

@@ -129,7 +129,7 @@ func (s *survey) hear(h *wiretap.Heard) {
 		// What flows anyway shows the way in, even if our pings do not get out.
 		case kind == wire.KindHello && hello.Decode(body):
 			s.find(wire.PartyMember, string(hello.Name)).heard(h, small)
-		case kind == wire.KindReport:
+		case kind == wire.KindProbeReply:
 			s.find(wire.PartyUpstream, "").heard(h, small)
 		case kind == wire.KindPresence && h.To == s.tap.Self && presence.Decode(body):
 			carried, p := small, s.find(presence.Party, presence.Name)

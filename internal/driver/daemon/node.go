@@ -20,7 +20,7 @@ import (
 // NodeOptions configure RunNode.
 type NodeOptions struct {
 	Name      string
-	Screen    relay.Screen
+	Processor relay.Processor
 	Connector workers.Handler // In place of the one for HTTP.
 	Logger    zerolog.Logger
 	HTTP      web.Options

@@ -44,7 +44,7 @@ func TestAWedgedLoopStopsTheWatchdogsPings(t *testing.T) {
 	defer release()
 	inproc.Go(t, func(ctx context.Context) error {
 		return daemon.RunNode(ctx, cfg, daemon.NodeOptions{Name: "a", HTTP: web.Options{Address: address},
-			Screen: func(string, *settings.Snapshot, *wire.Request) relay.Verdict {
+			Processor: func(string, *settings.Snapshot, *wire.Request) relay.Verdict {
 				wedge() // A node that regains its role screens the request again.
 				<-free
 				return relay.Verdict{}

@@ -28,16 +28,16 @@ func runPairNode(ctx context.Context, cfg *config.Config, self config.Node, opts
 	if err != nil {
 		return err
 	}
-	vigil, err := newVigil(self.WatchPort)
+	watch, err := newPeerWatch(self.WatchPort)
 	if err != nil {
 		// Most likely a second process under this name, which will be told so.
 		log.Warn().Err(err).Msg("cannot listen on watch_port; if this node dies, its peer must wait for missed heartbeats")
 	}
-	defer vigil.close()
+	defer watch.close()
 
-	n := &pairPart{vigil: vigil, connection: connection}
-	n.Machine = pair.New(l.Env, mono.Now(), pair.Options{Name: opts.Name, Started: time.Now(), WatchPort: vigil.port,
-		Relay: relay.Options{Screen: opts.Screen, Delay: connection != nil, Serial: connection != nil}})
+	n := &pairPart{peerWatch: watch, connection: connection}
+	n.Machine = pair.New(l.Env, mono.Now(), pair.Options{Name: opts.Name, Started: time.Now(), WatchPort: watch.port,
+		Relay: relay.Options{Processor: opts.Processor, Delay: connection != nil, Serial: connection != nil}})
 	n.driven = connection.embed(l, n.Machine, true)
 	n.nodeBase = newNodeBase(l, n.Relay)
 	s := newService(l, n.Member, n, log)
@@ -48,7 +48,7 @@ func runPairNode(ctx context.Context, cfg *config.Config, self config.Node, opts
 type pairPart struct {
 	*pair.Machine
 	nodeBase
-	vigil *vigil
+	peerWatch *peerWatch
 
 	connection *connection
 	driven     machine.Machine // The machine, or with a connector the one around it.
@@ -60,8 +60,8 @@ func (n *pairPart) Advance(now mono.Time) mono.Time {
 	next := n.driven.Advance(now)
 	// Responses repeat the confirms, so they are worth hearing only without those.
 	n.loop.Overhear(!n.Primary(), n.connection != nil || !n.HearsUpstream())
-	if w := n.Watch(); w != n.vigil.target {
-		n.vigil.watch(w, func() {
+	if w := n.Watch(); w != n.peerWatch.target {
+		n.peerWatch.watch(w, func() {
 			n.loop.Lock()
 			n.PeerDied(w.Sender)
 			n.loop.Unlock()

@@ -28,7 +28,7 @@ func runQuorumNode(ctx context.Context, cfg *config.Config, self config.Node, op
 	if err != nil {
 		return err
 	}
-	m := quorum.New(l.Env, quorum.Options{Name: opts.Name, Started: time.Now(), Screen: opts.Screen})
+	m := quorum.New(l.Env, quorum.Options{Name: opts.Name, Started: time.Now(), Processor: opts.Processor})
 	log, err := recoverLog(m)
 	if err != nil {
 		l.Close()

@@ -122,8 +122,8 @@ func (s *service) Advance(now mono.Time) mono.Time {
 	s.noteSyncs(now)
 	// Asks come after the turn's sends, or a status would show all that has just arrived as pending.
 	next := s.part.Advance(now)
-	for m.Asks.Len() > 0 {
-		if ask := m.Asks.Pop(); !s.handleSettings(now, ask) {
+	for m.Commands.Len() > 0 {
+		if ask := m.Commands.Pop(); !s.handleSettings(now, ask) {
 			s.answer(ask, s.handle(ask))
 		}
 		next = now
@@ -135,7 +135,7 @@ func (s *service) Advance(now mono.Time) mono.Time {
 	return next
 }
 
-func (s *service) handle(ask *member.Ask) (reply admin.Reply) {
+func (s *service) handle(ask *member.Command) (reply admin.Reply) {
 	var request admin.Request
 	err := request.Decode(ask.Body)
 	switch {
@@ -153,12 +153,12 @@ func (s *service) handle(ask *member.Ask) (reply admin.Reply) {
 	return reply
 }
 
-func (s *service) answer(ask *member.Ask, reply admin.Reply) {
+func (s *service) answer(ask *member.Command, reply admin.Reply) {
 	answer, err := json.Marshal(reply)
-	if err != nil || len(answer) > member.MaxAnswer {
+	if err != nil || len(answer) > member.MaxReply {
 		answer = []byte(`{"error":"the answer is too long to send"}`)
 	}
-	s.member.Answer(ask, answer)
+	s.member.Reply(ask, answer)
 }
 
 func (s *service) status() *report.Member {

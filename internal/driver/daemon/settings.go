@@ -32,7 +32,7 @@ type store struct {
 	failure atomic.Pointer[error]
 	failed  error // The failure, once the loop has seen it.
 
-	writes  map[settings.WriteID]*member.Ask
+	writes  map[settings.WriteID]*member.Command
 	changes []report.Change
 }
 
@@ -55,7 +55,7 @@ func (s *service) openStore() error {
 	if err != nil {
 		return fmt.Errorf("cannot read the settings: %w; if the other members are well, move that directory away and this one will copy theirs", err)
 	}
-	st.writes = map[settings.WriteID]*member.Ask{}
+	st.writes = map[settings.WriteID]*member.Command{}
 	st.writer = journal.NewWriter(log, func(durable journal.Number, err error) {
 		if st.durable.Store(uint64(durable)); err != nil {
 			st.failure.Store(&err)
@@ -131,7 +131,7 @@ func refusal(err error) (reply admin.Reply) {
 
 // handleSettings reports whether the ask was about settings. A write is answered
 // when it ends.
-func (s *service) handleSettings(now mono.Time, ask *member.Ask) bool {
+func (s *service) handleSettings(now mono.Time, ask *member.Command) bool {
 	var request admin.Request
 	if request.Decode(ask.Body) != nil {
 		return false

@@ -131,10 +131,10 @@ func (k *Decoder) routine(kind wire.Kind, body []byte) {
 		hello    wire.Hello
 		beat     wire.Heartbeat
 		grant    wire.Grant
-		report   wire.Report
+		report   wire.ProbeReply
 		beacon   wire.Beacon
-		ask      wire.Ask
-		answer   wire.Answer
+		ask      wire.Command
+		answer   wire.CommandReply
 		presence wire.Presence
 	)
 	epoch := func(e wire.Epoch) slog.Attr { return slog.Uint64("epoch", e.Counter()) }
@@ -146,13 +146,13 @@ func (k *Decoder) routine(kind wire.Kind, body []byte) {
 			slog.Int("pending", beat.Depths.Pending), slog.Int("sent", beat.Depths.Sent), slog.Int("confirmed", beat.Depths.Confirmed))
 	case kind == wire.KindGrant && grant.Decode(body):
 		k.line("grant", slog.Bool("primary", grant.Primary), epoch(grant.Highest), slog.Int("weight", int(grant.Weight)))
-	case kind == wire.KindReport && report.Decode(body):
+	case kind == wire.KindProbeReply && report.Decode(body):
 		k.line("report", epoch(report.Highest))
 	case kind == wire.KindBeacon && beacon.Decode(body):
 		k.line("beacon", epoch(beacon.Epoch), slog.Bool("upstream", beacon.Upstream))
-	case kind == wire.KindAsk && ask.Decode(body):
+	case kind == wire.KindCommand && ask.Decode(body):
 		k.line("ask", k.withBody([]slog.Attr{slog.String("member", string(ask.Member))}, ask.Body)...)
-	case kind == wire.KindAnswer && answer.Decode(body):
+	case kind == wire.KindCommandReply && answer.Decode(body):
 		k.line("answer", k.withBody([]slog.Attr{slog.String("member", string(answer.Member))}, answer.Body)...)
 	case kind == wire.KindPresence && presence.Decode(body):
 		k.line("presence", slog.String("name", presence.Name), slog.String("version", presence.Version),

@@ -9,8 +9,8 @@ import (
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
 )
 
-// A keeper carries a machine's batches to the disk. A nil one does nothing.
-type keeper struct {
+// A journalWriter carries a machine's batches to the disk. A nil one does nothing.
+type journalWriter struct {
 	writer  *journal.Writer
 	durable atomic.Uint64
 	broken  chan struct{}
@@ -39,7 +39,7 @@ func (s *Server) OpenJournal(dir string) ([]*receiver.Stream, error) {
 	}
 	restored := s.machine.Restored()
 	s.opts.Logger.Info().Str("last_stop", string(log.LastStop())).Int("streams", len(restored)).Msg("opened the journal")
-	k := &keeper{broken: make(chan struct{})}
+	k := &journalWriter{broken: make(chan struct{})}
 	k.writer = journal.NewWriter(log, func(durable journal.Number, err error) {
 		if err != nil {
 			close(k.broken)
@@ -69,19 +69,19 @@ func (s *Server) CloseJournal() error {
 	return nil
 }
 
-func (k *keeper) before(m *receiver.Machine) {
+func (k *journalWriter) before(m *receiver.Machine) {
 	if k != nil {
 		m.Durable(journal.Number(k.durable.Load()))
 	}
 }
 
-func (k *keeper) after(m *receiver.Machine) {
+func (k *journalWriter) after(m *receiver.Machine) {
 	if k != nil && !k.closed {
 		k.writer.Submit(&m.Batch) // If the queue is full, the next sync brings another turn.
 	}
 }
 
-func (k *keeper) failed() <-chan struct{} {
+func (k *journalWriter) failed() <-chan struct{} {
 	if k == nil {
 		return nil
 	}

@@ -31,9 +31,9 @@ type Handle func(ctx context.Context, d *receiver.Delivery)
 
 // A Handler is a user's handler, and how it may be called.
 type Handler struct {
-	workers int
-	serial  bool
-	worker  func(*Server) Handle
+	workers    int
+	oneAtATime bool
+	worker     func(*Server) Handle
 }
 
 // NewHandler returns a handler whose workers each call what worker returns. If it
@@ -45,8 +45,8 @@ func NewHandler(workers int, serial bool, worker func(*Server) Handle) Handler {
 // Valid reports whether h came from NewHandler.
 func (h Handler) Valid() bool { return h.worker != nil }
 
-// Serial is the value for receiver.Options.
-func (h Handler) Serial() bool { return h.serial }
+// OneAtATime is the value for receiver.Options.
+func (h Handler) OneAtATime() bool { return h.oneAtATime }
 
 // A Loop is what drives the machine.
 type Loop interface {
@@ -87,7 +87,7 @@ type Server struct {
 
 	hasWork func() bool
 	panics  zerolog.Logger
-	journal *keeper // Nil without one.
+	journal *journalWriter // Nil without one.
 }
 
 // New returns a server for m, which l drives.

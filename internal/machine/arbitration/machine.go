@@ -101,7 +101,7 @@ func (m *Machine) live(n *node) bool { return m.Live(n.Peer) && n.from == n.Send
 
 // died reports whether n was primary and its peer has seen its process die.
 func (m *Machine) died(n *node) bool {
-	return n.beat.Epoch != 0 && m.live(n.other) && n.other.beat.Gone == n.beat.Epoch
+	return n.beat.Epoch != 0 && m.live(n.other) && n.other.beat.DeadEpoch == n.beat.Epoch
 }
 
 // primary returns the live node with the best claim to the role, or nil.
@@ -164,7 +164,7 @@ func (m *Machine) decide(now mono.Time, primary *node) offer {
 			return offer{}
 		}
 		reason := wire.ReasonVacant
-		if to.beat.Gone != 0 {
+		if to.beat.DeadEpoch != 0 {
 			reason = wire.ReasonDied
 		} else if to.other.beat.Epoch != 0 {
 			reason = wire.ReasonSilent

@@ -57,7 +57,7 @@ func (m *Machine) renew() {
 		m.out.Drop(wire.Forwards) // They were for the last upstream.
 	}
 	m.env.Out = wire.NewOutbox(m.env.Config.Network.MTU - wire.IPOverhead)
-	m.upstream = receiver.New(m.env, receiver.Options{Serial: true, Connector: &m.opts.Connector})
+	m.upstream = receiver.New(m.env, receiver.Options{OneAtATime: true, Connector: &m.opts.Connector})
 	m.served = m.opts.Serve(m.upstream)
 }
 

@@ -62,7 +62,7 @@ type Member struct {
 
 	heard []echo // Since our last hello.
 	hello wire.Hello
-	desk
+	commands
 	store
 }
 
@@ -159,7 +159,7 @@ func (m *Member) Beat(now mono.Time) bool {
 			m.MarkDown(p)
 		}
 	}
-	m.expireAsks()
+	m.expireCommands()
 	return true
 }
 
@@ -199,8 +199,8 @@ func (m *Member) Receive(now mono.Time, d *wire.Datagram, record func(from *Peer
 		switch {
 		case kind == wire.KindHello && m.hello.Decode(body):
 			from = m.onHello(d, from, &m.hello)
-		case kind == wire.KindAsk:
-			m.onAsk(d, body)
+		case kind == wire.KindCommand:
+			m.onCommand(d, body)
 		case from != nil && settings.Owns(kind):
 			m.Settings.Receive(now, from.Name, kind, body, &m.Stored)
 		case from != nil:
@@ -245,12 +245,12 @@ func (m *Member) admit(d *wire.Datagram, h *wire.Hello) *Peer {
 		m.Unproven++
 		return nil
 	}
-	other := claim{h.Listening, h.Started, d.Sender}
+	other := nameClaim{h.Listening, h.Started, d.Sender}
 	if p.Name == m.Name {
 		m.onRival(d, other)
 		return nil
 	}
-	if m.Live(p) && !other.beats(claim{p.Listening, p.started, p.Sender}) {
+	if m.Live(p) && !other.outranks(nameClaim{p.Listening, p.started, p.Sender}) {
 		return nil
 	}
 	p.Sender, p.counter, p.started, p.admitted = d.Sender, d.Counter, h.Started, m.beats
@@ -268,14 +268,14 @@ func (m *Member) echoesOurs(h *wire.Hello, since uint64) bool {
 	return false
 }
 
-// A claim is one process's title to a name. Everyone ranks two claims alike.
-type claim struct {
+// A nameClaim is one process's title to a name. Everyone ranks two claims alike.
+type nameClaim struct {
 	listening bool
 	started   int64
 	sender    wire.Sender
 }
 
-func (c claim) beats(other claim) bool {
+func (c nameClaim) outranks(other nameClaim) bool {
 	switch {
 	case c.listening != other.listening:
 		return other.listening
@@ -285,10 +285,10 @@ func (c claim) beats(other claim) bool {
 	return string(c.sender[:]) < string(other.sender[:])
 }
 
-func (m *Member) onRival(d *wire.Datagram, rival claim) {
+func (m *Member) onRival(d *wire.Datagram, rival nameClaim) {
 	switch {
 	// Between two that both still listen, each might see the other finish first.
-	case !rival.listening && rival.beats(claim{m.Listening(), m.started, m.Self}):
+	case !rival.listening && rival.outranks(nameClaim{m.Listening(), m.started, m.Self}):
 		m.yielded = d.Source.Addr()
 	case m.rival != d.Sender:
 		m.rival = d.Sender

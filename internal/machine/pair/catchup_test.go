@@ -84,7 +84,7 @@ func missHalt(t *testing.T) (c *members, a *pair.Machine, x *party) {
 	c.run(200 * time.Millisecond)
 
 	a = pair.New(env(), c.now, pair.Options{Name: "a", Started: started, Relay: relay.Options{
-		Screen: func(string, *settings.Snapshot, *wire.Request) relay.Verdict {
+		Processor: func(string, *settings.Snapshot, *wire.Request) relay.Verdict {
 			c.screened++
 			return relay.Verdict{}
 		}}})

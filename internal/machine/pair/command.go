@@ -29,7 +29,7 @@ func (m *Machine) Switchover() error {
 	if err := m.backupFault(); err != nil {
 		return err
 	}
-	m.handOver(wire.ReasonSwitchover)
+	m.transferRole(wire.ReasonSwitchover)
 	return nil
 }
 
@@ -60,11 +60,11 @@ func (m *Machine) setDrained(drained bool) {
 func (m *Machine) Stop() {
 	m.stopping, m.urgent = true, true
 	if m.Primary() && m.backupFault() == nil {
-		m.handOver(wire.ReasonShutdown)
+		m.transferRole(wire.ReasonShutdown)
 	}
 }
 
 // Stopped reports whether Stop's handover, if any, was taken up or has lapsed.
 func (m *Machine) Stopped() bool {
-	return m.stopping && !m.urgent && m.beat.Handover == wire.ReasonNone
+	return m.stopping && !m.urgent && m.beat.Transfer == wire.ReasonNone
 }

@@ -85,8 +85,8 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 		m.sense(d)
 	}
 	for kind, body, ok := d.Records.Next(); ok; kind, body, ok = d.Records.Next() {
-		if kind == wire.KindReport {
-			m.onReport(&d.Header, body)
+		if kind == wire.KindProbeReply {
+			m.onProbeReply(&d.Header, body)
 			continue
 		}
 		m.sense(d)
@@ -114,8 +114,8 @@ func (m *Machine) onControl(from *member.Peer, kind wire.Kind, body []byte) {
 	}
 }
 
-func (m *Machine) onReport(h *wire.Header, body []byte) {
-	var r wire.Report
+func (m *Machine) onProbeReply(h *wire.Header, body []byte) {
+	var r wire.ProbeReply
 	if !r.Decode(body) {
 		return
 	}
@@ -128,13 +128,13 @@ func (m *Machine) onReport(h *wire.Header, body []byte) {
 	if known && r.Heard > u.heard {
 		// One that died may have restarted out of our hearing, and taken the same epoch again.
 		if m.quiet = 0; m.peer.Silence > m.Timeout() {
-			m.beat.Gone = 0
+			m.beat.DeadEpoch = 0
 		}
 	}
 	u.sender, u.counter, u.heard, u.challenge = h.Sender, h.Counter, r.Heard, r.Challenge
 	m.inUse(r.Highest)
 	if ours {
-		u.silence, m.sensed[wire.SenseReports] = 0, true
+		u.silence, m.sensed[wire.SenseProbeReplies] = 0, true
 		m.setUpstream(true)
 	}
 }
@@ -164,7 +164,7 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 	m.setDrained(rules.Drained(m.Name))
 	m.decide()
 	m.behind = m.behind && m.Behind(m.tenure)
-	m.Relay.Obey(now, rules, m.behind)
+	m.Relay.ApplySettings(now, rules, m.behind)
 	if due || m.urgent {
 		m.announce(now)
 	}

@@ -46,7 +46,7 @@ func (m *Machine) onHeartbeat(hb wire.Heartbeat) {
 	if hb.Epoch == 0 {
 		return
 	}
-	m.quiet, m.beat.Warm, m.beat.Handover = 0, true, wire.ReasonNone
+	m.quiet, m.beat.Warm, m.beat.Transfer = 0, true, wire.ReasonNone
 	if hb.Epoch > m.latest {
 		m.latest = hb.Epoch
 		m.Events.Push(report.Event{Kind: report.KindSwap, Member: m.peer.Name, Role: report.Primary,
@@ -85,7 +85,7 @@ func (m *Machine) onGrant(from *member.Peer, g wire.Grant) {
 func (m *Machine) ageRole() {
 	m.quiet++
 	if m.tenure++; m.tenure > m.Timeout() {
-		m.beat.Handover = wire.ReasonNone // The arbiter takes it from here.
+		m.beat.Transfer = wire.ReasonNone // The arbiter takes it from here.
 	}
 	if m.grantLeft--; m.grantLeft < 0 && m.arbiter != nil {
 		m.arbiter, m.grant = nil, wire.Grant{}
@@ -97,7 +97,7 @@ func (m *Machine) ageRole() {
 func (m *Machine) decide() {
 	if m.Primary() {
 		if m.drained && m.backupFault() == nil {
-			m.handOver(wire.ReasonDrained)
+			m.transferRole(wire.ReasonDrained)
 		}
 		return
 	}
@@ -105,8 +105,8 @@ func (m *Machine) decide() {
 		return
 	}
 	switch hb, g := &m.peerBeat, &m.grant; {
-	case hb.Handover != wire.ReasonNone && hb.Highest >= m.beat.Highest && m.Live(m.peer):
-		m.takeOver(hb.Handover)
+	case hb.Transfer != wire.ReasonNone && hb.Highest >= m.beat.Highest && m.Live(m.peer):
+		m.takeOver(hb.Transfer)
 	case !g.Primary:
 	case g.Replaces != 0 && g.Replaces >= m.latest:
 		m.takeOver(g.Reason)
@@ -117,7 +117,7 @@ func (m *Machine) decide() {
 	}
 }
 
-func (m *Machine) primaryDied() bool { return m.beat.Gone != 0 && m.beat.Gone >= m.latest }
+func (m *Machine) primaryDied() bool { return m.beat.DeadEpoch != 0 && m.beat.DeadEpoch >= m.latest }
 
 // PeerDied tells the node that the kernel has reported the process's death.
 func (m *Machine) PeerDied(sender wire.Sender) {
@@ -126,7 +126,7 @@ func (m *Machine) PeerDied(sender wire.Sender) {
 	}
 	m.MarkDown(m.peer)
 	if !m.Primary() && m.peerBeat.Epoch != 0 {
-		m.beat.Gone, m.urgent = m.peerBeat.Epoch, true
+		m.beat.DeadEpoch, m.urgent = m.peerBeat.Epoch, true
 	}
 }
 
@@ -135,15 +135,15 @@ func (m *Machine) takeOver(why wire.Reason) {
 	m.become(m.beat.Highest, why)
 }
 
-func (m *Machine) handOver(why wire.Reason) {
+func (m *Machine) transferRole(why wire.Reason) {
 	m.become(0, why)
-	m.beat.Handover = why
+	m.beat.Transfer = why
 }
 
 // become is the one place where the role changes. Epoch zero is backup.
 func (m *Machine) become(e wire.Epoch, why wire.Reason) {
 	b := &m.beat
-	b.Epoch, b.Reason, b.Handover, b.Gone, b.Warm = e, why, wire.ReasonNone, 0, true
+	b.Epoch, b.Reason, b.Transfer, b.DeadEpoch, b.Warm = e, why, wire.ReasonNone, 0, true
 	m.quiet, m.tenure, m.urgent = 0, 0, true
 	m.behind = e != 0
 	m.grant.Primary = false // An offer is good for one use.

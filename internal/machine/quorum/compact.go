@@ -63,7 +63,7 @@ func (m *Machine) awaited(s snapshot) (awaited bool) {
 
 // moveRuns proposes the oldest runs again if the log is mostly dead. Otherwise
 // one stream that is stuck would keep all that the others have sent since.
-func (o *office) moveRuns() {
+func (o *leader) moveRuns() {
 	m, l := o.m, &o.m.log
 	if m.movedAt > m.applied || l.weightAfter(m.unpinned) <= 2*m.state.backlog+slackSpans*m.span {
 		return

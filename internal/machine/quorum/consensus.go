@@ -63,7 +63,7 @@ func (m *Machine) step(message *pb.Message) { _ = m.raft.Step(message) }
 // onMessage takes a message from another node.
 func (m *Machine) onMessage(from *peer, message *pb.Message) {
 	h := &m.log.hard
-	if message.GetTo() != h.id || message.GetFrom() != from.id || from.era != m.state.era && from.era != 0 && m.state.era != 0 {
+	if message.GetTo() != h.id || message.GetFrom() != from.id || from.incarnation != m.state.incarnation && from.incarnation != 0 && m.state.incarnation != 0 {
 		return
 	}
 	switch message.GetType() {
@@ -97,7 +97,7 @@ func (m *Machine) onLeader(message *pb.Message) bool {
 		}
 		// Raft takes no snapshot that leaves us out, as one from before we joined does.
 		conf := st.roster.conf()
-		if id := m.log.hard.id; st.roster.seatOf(id).id == 0 {
+		if id := m.log.hard.id; st.roster.withID(id).id == 0 {
 			conf.Learners = append(conf.Learners, id)
 		}
 		pb.EnsureSnapshot(message.Snapshot).Metadata.ConfState = conf
@@ -163,10 +163,10 @@ func (m *Machine) hold(message *pb.Message) {
 	case raft.IsLocalMsgTarget(message.GetFrom()):
 		m.step(message) // The log can be read back before it is synced.
 	case kind == pb.MsgAppResp && l.hard.memory && l.unsynced() < maxUnsynced:
-		m.afterEntries.Push(held{l.firm, message})
+		m.afterEntries.Push(held{l.mustSync, message})
 	case kind == pb.MsgAppResp:
 		m.afterEntries.Push(held{l.added.batch, message})
-	case (kind == pb.MsgApp || kind == pb.MsgSnap) && l.hard.memory && !m.state.roster.seatOf(message.GetTo()).voter:
+	case (kind == pb.MsgApp || kind == pb.MsgSnap) && l.hard.memory && !m.state.roster.withID(message.GetTo()).voter:
 		// An election does not ask learners, so none may hold what every voter could lose.
 		m.afterEntries.Push(held{l.added.batch, message})
 	default:
@@ -220,8 +220,8 @@ func (m *Machine) apply(e *pb.Entry) {
 }
 
 func (m *Machine) applyOp(o *op, end int) {
-	if s, ended := m.state.apply(o, m.applied, end); s != nil && m.office != nil {
-		m.office.onApplied(s, o.kind, ended)
+	if s, ended := m.state.apply(o, m.applied, end); s != nil && m.leader != nil {
+		m.leader.onApplied(s, o.kind, ended)
 	}
 }
 

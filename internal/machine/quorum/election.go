@@ -68,7 +68,7 @@ func (m *Machine) campaign(now mono.Time) {
 	}
 	m.electAt = now.Add(m.beats(2+min(m.tries, longestPause)) + m.upTo(3))
 	// While the last vote is on its way to the disk, another would only queue behind it.
-	if !m.stopping && m.log.voted <= m.log.synced.batch && m.state.roster.seatOf(m.log.hard.id).voter {
+	if !m.stopping && m.log.voted <= m.log.synced.batch && m.state.roster.withID(m.log.hard.id).voter {
 		m.tries, m.ballot = m.tries+1, ballot{}
 		_ = m.raft.Campaign() // It cannot fail.
 	}
@@ -79,7 +79,7 @@ func (m *Machine) onRole(now mono.Time, soft raft.SoftState) {
 	switch m.soft = soft; {
 	case m.leading() && !led:
 		m.resetElection()
-		m.officeAt = m.log.last()
+		m.servesAt = m.log.last()
 	case soft.RaftState == raft.StateCandidate:
 		m.electAt = now.Add(m.beats(m.Timeout()+m.tries) + m.upTo(3))
 	case led && !m.leading():
@@ -114,7 +114,7 @@ func (m *Machine) onVote(vote *pb.Message) {
 	} else {
 		m.step(vote)
 	}
-	if slices.ContainsFunc(m.state.roster, func(s seat) bool { return s.voter && !slices.Contains(m.granted, s.id) }) {
+	if slices.ContainsFunc(m.state.roster, func(s rosterEntry) bool { return s.voter && !slices.Contains(m.granted, s.id) }) {
 		return
 	}
 	for _, doubtful := range m.awaiting {
@@ -134,7 +134,7 @@ func (m *Machine) outbid(term uint64) {
 
 // Standing returns what this node may do, as far as it knows.
 func (m *Machine) Standing() report.Standing {
-	switch s := m.state.roster.seatOf(m.log.hard.id); {
+	switch s := m.state.roster.withID(m.log.hard.id); {
 	case s.id == 0:
 		return report.Outsider
 	case s.voter && m.doubtful():

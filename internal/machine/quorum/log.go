@@ -32,7 +32,7 @@ type progress struct {
 // the journal through the batch.
 type log struct {
 	batch journal.Batch
-	hard  hard
+	hard  hardState
 	base  snapshot
 	slots []slot // From base.index+1 on.
 
@@ -40,7 +40,7 @@ type log struct {
 	syncing       container.FIFO[progress]
 	stalled       int // Beats for which something has waited for the disk, and nothing was synced.
 	// The last batches with a term, a vote or a snapshot, and with those or a firm entry.
-	voted, firm journal.Number
+	voted, mustSync journal.Number
 
 	cache
 }
@@ -85,14 +85,14 @@ func (l *log) saveHard() { l.write(l.hard.appendTo(l.batch.Begin())) }
 // saveVote makes everything that the node says wait for the disk.
 func (l *log) saveVote() {
 	l.saveHard()
-	l.voted, l.firm = l.added.batch, l.added.batch
+	l.voted, l.mustSync = l.added.batch, l.added.batch
 }
 
 func (l *log) append(e *pb.Entry) {
 	l.place(e, l.write(appendEntry(l.batch.Begin(), e)))
 	l.slot(e.GetIndex()).entry = e
-	if e.GetType() != pb.EntryNormal || len(e.Data) > 0 && e.Data[0] == entryFirm {
-		l.firm = l.added.batch
+	if e.GetType() != pb.EntryNormal || len(e.Data) > 0 && e.Data[0] == entrySync {
+		l.mustSync = l.added.batch
 	}
 }
 

@@ -25,9 +25,9 @@ const (
 
 // Options are what a node is started with.
 type Options struct {
-	Name    string
-	Started time.Time
-	Screen  relay.Screen
+	Name      string
+	Started   time.Time
+	Processor relay.Processor
 	// Span is the bytes of log between snapshots; the default is 8 MiB. The cache and
 	// the chunks scale with it, so that a short simulation can outgrow them.
 	Span int
@@ -56,23 +56,23 @@ type Machine struct {
 	transport
 	role
 
-	now         mono.Time
-	beat        standing
-	urgent      bool // The next announcement should not wait for a beat.
-	silence     int  // Beats since the upstream answered.
-	echo        wire.Challenge
-	soughtUntil mono.Time
-	hearsay     roster // Members that others have named, and the log has not.
-	counts      Counts
-	err         error
-	onRecord    func(*member.Peer, wire.Kind, []byte)
-	segment     wire.Segment
+	now             mono.Time
+	beat            heartbeat
+	urgent          bool // The next announcement should not wait for a beat.
+	silence         int  // Beats since the upstream answered.
+	echo            wire.Challenge
+	soughtUntil     mono.Time
+	gossipedMembers roster // Members that others have named, and the log has not.
+	counts          Counts
+	err             error
+	onRecord        func(*member.Peer, wire.Kind, []byte)
+	segment         wire.Segment
 }
 
 // New returns a node that has yet to Recover.
 func New(env machine.Env, opts Options) *Machine {
 	m := &Machine{Member: member.New(env, opts.Name, opts.Started)}
-	m.Relay = relay.New(env, relay.Options{Screen: opts.Screen, Keeper: keeper{m}})
+	m.Relay = relay.New(env, relay.Options{Processor: opts.Processor, Sink: relaySink{m}})
 	m.span = cmp.Or(opts.Span, defaultSpan)
 	m.log.limit, m.chunk = 2*m.span, min(chunkBytes, m.span/16)
 	m.state.pin = func(index uint64, by int) { m.log.slot(index).pins += by }
@@ -100,7 +100,7 @@ func (m *Machine) NextPage() *Page { return m.log.nextPage() }
 func (m *Machine) Paged(p *Page) {
 	m.counts.Pages++
 	if m.log.takePage(p); m.Primary() {
-		m.office.retry()
+		m.leader.retry()
 	}
 }
 
@@ -112,14 +112,14 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 	}
 	for kind, body, ok := d.Records.Next(); ok; kind, body, ok = d.Records.Next() {
 		switch {
-		case kind == wire.KindReport:
-			m.onReport(body)
-		case kind == wire.KindSeek:
+		case kind == wire.KindProbeReply:
+			m.onProbeReply(body)
+		case kind == wire.KindDiscover:
 			m.soughtUntil = now.Add(soughtFor)
 			m.Send(toTerminal(d.Sender.Address()), wire.KindRoster, m.Roster)
 			m.beacon(d.Sender.Address())
 		case m.Primary():
-			m.office.onRecord(&d.Header, kind, body)
+			m.leader.onRecord(&d.Header, kind, body)
 		}
 	}
 }
@@ -134,8 +134,8 @@ func (m *Machine) beacon(to wire.Address) {
 	}
 }
 
-func (m *Machine) onReport(body []byte) {
-	var r wire.Report
+func (m *Machine) onProbeReply(body []byte) {
+	var r wire.ProbeReply
 	if !r.Decode(body) {
 		return
 	}
@@ -153,7 +153,7 @@ func (m *Machine) setUpstream(up bool) {
 	kind := report.KindUpstreamDown
 	if m.beat.upstream = up; up {
 		if kind = report.KindUpstreamUp; m.Primary() {
-			m.office.onUpstream()
+			m.leader.onUpstream()
 		}
 	}
 	m.Events.Push(report.Event{Kind: kind, Member: m.Name})
@@ -173,18 +173,18 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 	}
 	m.campaign(now)
 	m.runRaft(now)
-	m.takeOffice()
+	m.becomeLeader()
 	m.behind = m.behind && m.Behind(m.tenure)
-	m.Relay.Obey(now, rules, m.behind)
+	m.Relay.ApplySettings(now, rules, m.behind)
 	if due || m.urgent {
 		m.announce()
 	}
-	for m.Primary() && m.office.work() {
+	for m.Primary() && m.leader.work() {
 		m.runRaft(now)
 	}
 	next := min(m.hop.Flush(now), m.Relay.Advance(now), m.NextBeat(), m.electAt)
 	if m.Primary() {
-		next = min(next, m.office.flush())
+		next = min(next, m.leader.flush())
 	}
 	return next
 }
@@ -197,11 +197,11 @@ func (m *Machine) onBeat() {
 		m.log.stalled++
 	}
 	m.found()
-	m.gatherHearsay()
+	m.gatherGossip()
 	m.sweepPeers()
 	m.compact()
 	if m.Primary() {
-		m.office.onBeat()
+		m.leader.onBeat()
 		if m.reviewRole(); m.tenure%m.Timeout() == 0 {
 			m.advanceMembers()
 		}
@@ -213,13 +213,13 @@ func (m *Machine) onBeat() {
 func (m *Machine) announce() {
 	m.urgent = false
 	b, l := &m.beat, &m.log
-	b.era, b.term, b.primary = m.state.era, l.hard.term, m.Primary()
+	b.incarnation, b.term, b.primary = m.state.incarnation, l.hard.term, m.Primary()
 	b.ready = !m.drained && !m.stopping && !m.diskHangs() && m.Standing() == report.Voter
 	b.sought, b.mentioned = m.now < m.soughtUntil, m.mention()
 	m.Hello()
 	if l.synced.batch > 0 { // Until then, a restart could give us another id.
 		b.id = l.hard.id
-		m.Send(member.ToMembers, wire.KindStanding, b)
+		m.Send(member.ToMembers, wire.KindQuorumHeartbeat, b)
 	}
 	m.Send(toUpstream, wire.KindProbe, &wire.Probe{Challenge: m.Challenge(), Epoch: m.epoch(), Echo: m.echo})
 	if m.tenure < eagerBeacons {
@@ -234,7 +234,7 @@ func (m *Machine) Applied() (index, term uint64) { return m.applied, m.log.term(
 func (m *Machine) Counts() Counts {
 	c := m.counts
 	if m.Primary() {
-		c.Upstream.Add(m.office.path.Stats)
+		c.Upstream.Add(m.leader.path.Stats)
 	}
 	return c
 }
@@ -242,10 +242,10 @@ func (m *Machine) Counts() Counts {
 // Status fills in what the machine knows of the node's status.
 func (m *Machine) Status(s *report.Member) {
 	l, st := &m.log, &m.state
-	q := &report.Quorum{ID: l.hard.id, Standing: m.Standing(), Applied: m.applied, Members: []report.Seat{},
+	q := &report.Quorum{ID: l.hard.id, Standing: m.Standing(), Applied: m.applied, Members: []report.RosterEntry{},
 		BacklogBytes: st.backlog, Full: st.backlog >= m.Config.Quorum.BacklogBytes, LogBytes: l.weightAfter(l.base.index)}
 	for _, seat := range st.roster {
-		q.Members = append(q.Members, report.Seat{Name: seat.name, Address: seat.address, ID: seat.id, Standing: seat.standing()})
+		q.Members = append(q.Members, report.RosterEntry{Name: seat.name, Address: seat.address, ID: seat.id, Standing: seat.standing()})
 	}
 	for stream := range st.streams.All() {
 		q.Backlog += int(stream.last - min(stream.done.Outcomes, stream.last))
@@ -254,6 +254,6 @@ func (m *Machine) Status(s *report.Member) {
 	s.Node = &report.Node{Sent: q.Backlog, Drained: m.drained, Upstream: m.beat.upstream, Streams: st.streams.Len(),
 		QueuedBytes: m.Relay.Counts().Bytes, Quorum: q}
 	if m.Primary() {
-		m.office.describe(s.Node)
+		m.leader.describe(s.Node)
 	}
 }

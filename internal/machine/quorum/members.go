@@ -23,13 +23,13 @@ func (m *Machine) found() {
 	if l.hard.term != 0 || nodes[0].Name != m.Name {
 		return
 	}
-	st := state{era: m.Rand.Uint64() | 1, roster: roster{{m.Name, nodes[0].Address, l.hard.id, true}}}
+	st := state{incarnation: m.Rand.Uint64() | 1, roster: roster{{m.Name, nodes[0].Address, l.hard.id, true}}}
 	for _, n := range nodes[1:] {
 		p := m.peers.Get(n.Name)
 		if p == nil || p.term != 0 || m.live(p.id) == nil {
 			return
 		}
-		st.roster = append(st.roster, seat{n.Name, n.Address, p.id, true})
+		st.roster = append(st.roster, rosterEntry{n.Name, n.Address, p.id, true})
 	}
 	l.hard.term, l.hard.commit = 1, 1
 	l.restore(snapshot{index: 1, term: 1, data: st.encode()})
@@ -55,7 +55,7 @@ func (m *Machine) onRoster() {
 	if len(voters) == 0 { // Without a log, the file stands.
 		voters, others = others, nil
 	}
-	for _, s := range m.hearsay {
+	for _, s := range m.gossipedMembers {
 		others, addresses = append(others, s.name), append(addresses, s.address)
 	}
 	m.SetMembers(voters, others)
@@ -80,7 +80,7 @@ func (m *Machine) AddMember(n config.Node) error {
 	if len(r) == config.MaxNodes {
 		return fmt.Errorf("a quorum has at most %d members; remove one first", config.MaxNodes)
 	}
-	return m.change(pb.ConfChangeUpdateNode, 0, append(slices.Clone(r), seat{name: n.Name, address: n.Address}))
+	return m.change(pb.ConfChangeUpdateNode, 0, append(slices.Clone(r), rosterEntry{name: n.Name, address: n.Address}))
 }
 
 // RemoveMember takes a node's seat away, unless the rest could not go on.
@@ -114,7 +114,7 @@ func (m *Machine) mayChange() error {
 	switch {
 	case !m.Primary():
 		return fmt.Errorf("%s is not the primary", m.Name)
-	case m.changedAt > m.applied || m.beat.handover:
+	case m.changedAt > m.applied || m.beat.transferring:
 		return ErrChanging
 	}
 	return nil
@@ -152,9 +152,9 @@ func (m *Machine) advanceMembers() {
 
 // isInvited reports whether p is the node that an empty seat is for. The name is not
 // enough: its last holder may run on at another address, or have died a moment ago.
-func (m *Machine) isInvited(p *peer, s seat) bool {
+func (m *Machine) isInvited(p *peer, s rosterEntry) bool {
 	return p.heardAt >= m.changedAt && m.Peer(p.name).Source == s.address.Addr() &&
-		(p.era == 0 || p.era == m.state.era) && m.state.roster.seatOf(p.id).id == 0
+		(p.incarnation == 0 || p.incarnation == m.state.incarnation) && m.state.roster.withID(p.id).id == 0
 }
 
 // match returns the last entry that a follower is known to hold.

@@ -6,10 +6,10 @@ import (
 
 // An entry of the log is one of these bytes, and then ops.
 const (
-	entryLoose = 1
-	// entryFirm is held only once it is synced, whatever quorum.ack says. Losing
+	entryAsync = 1
+	// entrySync is held only once it is synced, whatever quorum.ack says. Losing
 	// requests is the risk that ack = "memory" takes; repeating one unflagged is not.
-	entryFirm = 2
+	entrySync = 2
 )
 
 type opKind uint8
@@ -22,11 +22,11 @@ const (
 	opBind                     // The upstream knows it by ticket, and may be sent up to seq.
 	opUnbind                   // The upstream forgot it, and may have run up to seq.
 	opReject                   // A hand-over takes no more, for the reason in data.
-	opSeal                     // Its terminal is gone.
+	opDetach                   // Its terminal is gone.
 	opSettle                   // What the answers up to acked settle is never delivered again.
 )
 
-func (k opKind) firm() bool { return k >= opOpen }
+func (k opKind) needsSync() bool { return k >= opOpen }
 
 // An op is one change to one stream. Every kind has every field, which costs a
 // few zeros for each run of requests.
@@ -67,7 +67,7 @@ func eachOp(entry []byte, do func(o *op, end int)) bool {
 		}
 		do(&o, len(entry)-r.Len())
 	}
-	return entry[0] == entryLoose || entry[0] == entryFirm
+	return entry[0] == entryAsync || entry[0] == entrySync
 }
 
 func appendAcked(b []byte, a wire.Acked) []byte {

@@ -26,15 +26,15 @@ const (
 // A peer is another node, and the link that carries the log to and from it.
 // Heartbeats and votes go as plain records, so that they never queue behind that.
 //
-// In the link's subject, Acked.Outcomes is the last item that we have read, and
+// In the link's header, Acked.Outcomes is the last item that we have read, and
 // Acked.Events the last that we no longer hold. So either end may drop its queue.
 type peer struct {
-	standing
+	heartbeat
 	name    string
 	sender  wire.Sender
 	heardAt uint64 // The last entry that we had applied when its standing came.
 
-	subject  wire.Subject
+	header   wire.StreamHeader
 	in, out  *queues.Ring
 	link     *queues.Link
 	message  []byte   // The chunks so far; empty if the first was dropped.
@@ -67,9 +67,9 @@ func (m *Machine) hears(p *peer) bool {
 
 func (m *Machine) onControl(from *member.Peer, kind wire.Kind, body []byte) {
 	p := m.peers.Get(from.Name)
-	var s standing
+	var s heartbeat
 	switch {
-	case kind == wire.KindStanding && s.decode(body):
+	case kind == wire.KindQuorumHeartbeat && s.decode(body):
 		if p == nil {
 			p = &peer{name: from.Name, out: queues.NewRing(m.pool, 0)}
 			m.peers.Add(p.name, p)
@@ -77,7 +77,7 @@ func (m *Machine) onControl(from *member.Peer, kind wire.Kind, body []byte) {
 		if p.sender != from.Sender {
 			m.connect(p, from.Sender)
 		}
-		m.onStanding(p, s)
+		m.onHeartbeat(p, s)
 	case p == nil || p.sender != from.Sender:
 	case kind == wire.KindRaft:
 		m.unmarshal(p, body)
@@ -94,8 +94,8 @@ func (m *Machine) connect(p *peer, sender wire.Sender) {
 		p.link.Close()
 		p.in.Release()
 	}
-	p.sender, p.in, p.message, p.subject.Acked.Outcomes = sender, queues.NewRing(m.pool, 0), nil, 0
-	p.link = m.hop.NewPath(sender.Address()).NewLink(&p.subject, nil, p.in, p.out)
+	p.sender, p.in, p.message, p.header.Acked.Outcomes = sender, queues.NewRing(m.pool, 0), nil, 0
+	p.link = m.hop.NewPath(sender.Address()).NewLink(&p.header, nil, p.in, p.out)
 }
 
 func (m *Machine) dropQueue(p *peer) {
@@ -106,7 +106,7 @@ func (m *Machine) dropQueue(p *peer) {
 func (m *Machine) free(p *peer, upTo wire.Seq) {
 	p.out.Free(upTo)
 	p.link.Freed(m.now)
-	if p.subject.Acked.Events = p.out.Base(); p.snapshot != 0 && p.snapshot <= upTo {
+	if p.header.Acked.Events = p.out.Base(); p.snapshot != 0 && p.snapshot <= upTo {
 		p.snapshot = 0
 		m.raft.ReportSnapshot(p.id, raft.SnapshotFinish) // If it was dropped, the next append finds out.
 	}
@@ -123,9 +123,9 @@ func (m *Machine) onChunks(p *peer, seg *wire.Segment) {
 	for p.link.Receive(m.now, seg); p.in.Len() > 0; p.in.Free(p.in.Base() + 1) {
 		m.onChunk(p, p.in.Item(p.in.Base()+1))
 	}
-	if p.subject.Acked.Outcomes < p.in.Base() {
-		p.subject.Acked.Outcomes = p.in.Base()
-		p.link.Remind(m.now)
+	if p.header.Acked.Outcomes < p.in.Base() {
+		p.header.Acked.Outcomes = p.in.Base()
+		p.link.SendReceiptSoon(m.now)
 	}
 }
 

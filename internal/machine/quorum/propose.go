@@ -15,30 +15,30 @@ const (
 var noNames = wire.Request{Kind: wire.Reject, Body: []byte("a quorum has no named streams")}
 
 // add puts an op in the next entry.
-func (o *office) add(change *op) {
+func (o *leader) add(change *op) {
 	if len(o.draft) == 0 {
-		o.draft = append(o.draft, entryLoose)
+		o.draft = append(o.draft, entryAsync)
 	}
-	if change.kind.firm() {
-		o.draft[0] = entryFirm
+	if change.kind.needsSync() {
+		o.draft[0] = entrySync
 	}
 	o.draft = change.appendTo(o.draft)
 }
 
 // mark proposes what is done with, if that is news.
-func (o *office) mark(d *duty) {
+func (o *leader) mark(d *leaderStream) {
 	if d.marked != d.acked {
 		d.marked = d.acked
 		o.add(&op{kind: opDone, stream: d.id, acked: d.acked})
-		if d.sealing && d.acked.Outcomes >= d.last {
-			o.draft[0] = entryFirm // It may end the stream, which the upstream then forgets.
+		if d.detaching && d.acked.Outcomes >= d.last {
+			o.draft[0] = entrySync // It may end the stream, which the upstream then forgets.
 		}
 	}
 }
 
 // settle comes before a terminal hears of a rejection. If the upstream forgot the
 // stream, the next leader would otherwise deliver that request again, and it might run.
-func (o *office) settle(d *duty) {
+func (o *leader) settle(d *leaderStream) {
 	if d.settling.Answers() <= d.settled.Answers() {
 		d.settling = d.answered
 		o.add(&op{kind: opSettle, stream: d.id, acked: d.answered})
@@ -46,9 +46,9 @@ func (o *office) settle(d *duty) {
 }
 
 // propose makes an entry of what is due, and reports whether there was any.
-func (o *office) propose() bool {
+func (o *leader) propose() bool {
 	m, l := o.m, &o.m.log
-	if m.beat.handover || l.last()-m.applied >= maxUnapplied || l.unsynced() >= maxUnsynced {
+	if m.beat.transferring || l.last()-m.applied >= maxUnapplied || l.unsynced() >= maxUnsynced {
 		return false
 	}
 	o.moveRuns()
@@ -56,7 +56,7 @@ func (o *office) propose() bool {
 	room := m.Config.Quorum.BacklogBytes - m.state.backlog - l.weightAfter(m.applied)
 	for o.proposing.Len() > 0 && len(o.draft) < min(entryBytes, room) {
 		d := o.proposing.Pop()
-		if d.isProposing = false; !d.sealing && !d.rejecting && !d.port.Gone() && o.addRun(d) {
+		if d.isProposing = false; !d.detaching && !d.rejecting && !d.handle.Gone() && o.addRun(d) {
 			room -= overhead
 		}
 	}
@@ -66,7 +66,7 @@ func (o *office) propose() bool {
 	if err := m.raft.Propose(o.draft); err != nil {
 		// What we took for proposed is not. Start again from what is committed.
 		m.stepDown()
-		m.officeAt = l.last()
+		m.servesAt = l.last()
 		return false
 	}
 	o.draft = o.draft[:0]
@@ -74,8 +74,8 @@ func (o *office) propose() bool {
 }
 
 // addRun takes what it can from the relay, and reports whether there was any.
-func (o *office) addRun(d *duty) bool {
-	after, passed := d.port.Passed()
+func (o *leader) addRun(d *leaderStream) bool {
+	after, passed := d.handle.Passed()
 	// Where every node has lost entries, the upstream may have answered requests that
 	// the log lacks. They are skipped once the terminal is done with them.
 	if !d.handOver && d.acked.Outcomes > d.proposed {
@@ -87,7 +87,7 @@ func (o *office) addRun(d *duty) bool {
 	first := d.proposed + 1
 	var reason []byte
 	for o.items = o.items[:0]; d.proposed < passed && len(o.items) < entryBytes; d.proposed++ {
-		item := d.port.Request(d.proposed + 1)
+		item := d.handle.Request(d.proposed + 1)
 		if item[0] != byte(wire.Run) { // Few are.
 			if item, reason = o.vet(d, item); d.rejecting {
 				break
@@ -95,7 +95,7 @@ func (o *office) addRun(d *duty) bool {
 		}
 		o.items = wire.AppendBytes(o.items, item)
 	}
-	if d.port.Admit(d.proposed); len(o.items) > 0 {
+	if d.handle.Take(d.proposed); len(o.items) > 0 {
 		o.mark(d)
 		o.add(&op{kind: opRun, stream: d.id, seq: first, last: d.proposed, data: o.items})
 	}
@@ -109,7 +109,7 @@ func (o *office) addRun(d *duty) bool {
 
 // vet returns the item to propose. A hand-over ends at its first rejection instead:
 // its terminal must hear of that, and does not wait for the upstream.
-func (o *office) vet(d *duty, item []byte) (vetted, reason []byte) {
+func (o *leader) vet(d *leaderStream, item []byte) (vetted, reason []byte) {
 	q := &o.request
 	if !q.Decode(item) || q.Kind == wire.Run {
 		return item, nil

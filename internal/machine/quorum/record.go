@@ -19,8 +19,8 @@ const (
 	recordSnapshot = 3
 )
 
-// hard is what a node must remember about itself.
-type hard struct {
+// hardState is what a node must remember about itself.
+type hardState struct {
 	id, term, vote, commit uint64
 	// doubt is the last term in which it may have lost entries that it had
 	// acknowledged; zero if none.
@@ -28,7 +28,7 @@ type hard struct {
 	memory bool // This run acknowledges entries before they are synced.
 }
 
-func (h *hard) appendTo(b []byte) []byte {
+func (h *hardState) appendTo(b []byte) []byte {
 	b = append(b, recordHard)
 	for _, n := range [...]uint64{h.id, h.term, h.vote, h.commit, h.doubt} {
 		b = wire.AppendUvarint(b, n)
@@ -36,8 +36,8 @@ func (h *hard) appendTo(b []byte) []byte {
 	return wire.AppendBool(b, h.memory)
 }
 
-func readHard(r *wire.Reader) hard {
-	return hard{id: r.Uvarint(), term: r.Uvarint(), vote: r.Uvarint(), commit: r.Uvarint(), doubt: r.Uvarint(), memory: r.Bool()}
+func readHard(r *wire.Reader) hardState {
+	return hardState{id: r.Uvarint(), term: r.Uvarint(), vote: r.Uvarint(), commit: r.Uvarint(), doubt: r.Uvarint(), memory: r.Bool()}
 }
 
 func appendEntry(b []byte, e *pb.Entry) []byte {
@@ -65,29 +65,29 @@ func readSnapshot(r *wire.Reader) snapshot {
 	return snapshot{index: r.Uvarint(), term: r.Uvarint(), data: slices.Clone(r.Rest())}
 }
 
-// standing is what a node tells the others each beat.
-type standing struct {
-	id, era, term uint64
-	primary       bool
-	ready         bool        // It would lead.
-	upstream      bool        // The upstream answers it.
-	reason        wire.Reason // Why it is primary, or why it hands over.
-	handover      bool
-	sought        bool   // A terminal has reached it lately.
-	mentioned     roster // One member, or none.
+// heartbeat is what a node tells the others each beat.
+type heartbeat struct {
+	id, incarnation, term uint64
+	primary               bool
+	ready                 bool        // It would lead.
+	upstream              bool        // The upstream answers it.
+	reason                wire.Reason // Why it is primary, or why it hands over.
+	transferring          bool
+	sought                bool   // A terminal has reached it lately.
+	mentioned             roster // One member, or none.
 }
 
 // AppendTo encodes s.
-func (s *standing) AppendTo(b []byte) []byte {
-	b = wire.AppendUvarint(wire.AppendUvarint(wire.AppendUvarint(b, s.id), s.era), s.term)
+func (s *heartbeat) AppendTo(b []byte) []byte {
+	b = wire.AppendUvarint(wire.AppendUvarint(wire.AppendUvarint(b, s.id), s.incarnation), s.term)
 	b = wire.AppendBool(wire.AppendBool(wire.AppendBool(b, s.primary), s.ready), s.upstream)
-	return s.mentioned.appendTo(wire.AppendBool(wire.AppendBool(append(b, byte(s.reason)), s.handover), s.sought))
+	return s.mentioned.appendTo(wire.AppendBool(wire.AppendBool(append(b, byte(s.reason)), s.transferring), s.sought))
 }
 
-func (s *standing) decode(body []byte) bool {
+func (s *heartbeat) decode(body []byte) bool {
 	r := wire.Read(body)
-	*s = standing{id: r.Uvarint(), era: r.Uvarint(), term: r.Uvarint(),
-		primary: r.Bool(), ready: r.Bool(), upstream: r.Bool(), reason: wire.Reason(r.Byte()), handover: r.Bool(),
+	*s = heartbeat{id: r.Uvarint(), incarnation: r.Uvarint(), term: r.Uvarint(),
+		primary: r.Bool(), ready: r.Bool(), upstream: r.Bool(), reason: wire.Reason(r.Byte()), transferring: r.Bool(),
 		sought: r.Bool(), mentioned: readRoster(&r)}
 	return r.OK()
 }

@@ -12,10 +12,10 @@ import (
 )
 
 type role struct {
-	// The office is nil unless the node leads and has applied the entry at officeAt,
+	// The leader is nil unless the node leads and has applied the entry at officeAt,
 	// and with it all that earlier leaders committed.
-	office   *office
-	officeAt uint64
+	leader   *leader
+	servesAt uint64
 	tenure   int // Beats since the office was taken.
 
 	latest  uint64      // The highest term known to have had a primary.
@@ -30,7 +30,7 @@ type role struct {
 }
 
 // Primary reports whether the node leads and serves.
-func (m *Machine) Primary() bool { return m.office != nil }
+func (m *Machine) Primary() bool { return m.leader != nil }
 
 // Role returns the node's role as operators see it.
 func (m *Machine) Role() report.Role {
@@ -51,13 +51,13 @@ func (m *Machine) epoch() wire.Epoch {
 	return wire.Epoch(m.log.hard.term<<8 | 0xff)
 }
 
-func (m *Machine) onStanding(p *peer, s standing) {
-	if p.standing, p.heardAt = s, m.applied; s.primary && s.term > m.latest {
+func (m *Machine) onHeartbeat(p *peer, s heartbeat) {
+	if p.heartbeat, p.heardAt = s, m.applied; s.primary && s.term > m.latest {
 		m.latest = s.term
 		m.Events.Push(report.Event{Kind: report.KindSwap, Member: p.name, Role: report.Primary, Epoch: s.term, Reason: s.reason.String()})
 	}
 	switch {
-	case s.handover:
+	case s.transferring:
 		m.reason = s.reason
 	case s.primary:
 		m.reason = wire.ReasonSilent
@@ -66,12 +66,12 @@ func (m *Machine) onStanding(p *peer, s standing) {
 	}
 }
 
-func (m *Machine) takeOffice() {
-	if m.Primary() || !m.leading() || m.applied < m.officeAt {
+func (m *Machine) becomeLeader() {
+	if m.Primary() || !m.leading() || m.applied < m.servesAt {
 		return
 	}
-	m.office = new(office)
-	m.office.open(m)
+	m.leader = new(leader)
+	m.leader.open(m)
 	m.latest, m.tenure, m.behind, m.changedAt, m.movedAt, m.deaf = m.log.hard.term, 0, true, m.applied, 0, 0
 	m.announceRole(cmp.Or(m.reason, wire.ReasonVacant))
 	m.reason = wire.ReasonVacant
@@ -79,20 +79,20 @@ func (m *Machine) takeOffice() {
 
 func (m *Machine) stepDown() {
 	why := wire.ReasonSuperseded
-	if m.beat.handover {
+	if m.beat.transferring {
 		why = m.beat.reason
 	} else if m.log.hard.term == m.latest {
 		why = wire.ReasonMinority
 	}
 	if m.Primary() {
-		m.office.close()
-		m.office = nil
+		m.leader.close()
+		m.leader = nil
 		m.announceRole(why)
 	}
 }
 
 func (m *Machine) announceRole(why wire.Reason) {
-	m.beat.reason, m.beat.handover, m.urgent = why, false, true
+	m.beat.reason, m.beat.transferring, m.urgent = why, false, true
 	m.Relay.SetEpoch(m.epoch())
 	m.Events.Push(report.Event{Kind: report.KindRole, Member: m.Name, Role: m.Role(), Epoch: m.latest, Reason: why.String()})
 }
@@ -104,15 +104,15 @@ func (m *Machine) successor() (best *peer) {
 		if p == nil || !s.voter || !p.ready || !m.Live(m.Peer(p.name)) || m.beat.upstream && !p.upstream {
 			continue
 		}
-		if best == nil || cmp.Or(p.reach()-best.reach(), cmp.Compare(m.match(p.id), m.match(best.id))) > 0 {
+		if best == nil || cmp.Or(p.rank()-best.rank(), cmp.Compare(m.match(p.id), m.match(best.id))) > 0 {
 			best = p
 		}
 	}
 	return best
 }
 
-// reach ranks a node by who can talk to it. The upstream counts for more than terminals.
-func (s *standing) reach() (rank int) {
+// rank ranks a node by who can talk to it. The upstream counts for more than terminals.
+func (s *heartbeat) rank() (rank int) {
 	if s.upstream {
 		rank += 2
 	}
@@ -126,26 +126,26 @@ func (s *standing) reach() (rank int) {
 // beating, but soon take no more requests.
 func (m *Machine) diskHangs() bool { return m.log.stalled > 5*m.Config.Failover.BackupMisses }
 
-func (m *Machine) handOver(why wire.Reason) error {
+func (m *Machine) transferRole(why wire.Reason) error {
 	next := m.successor()
 	switch {
 	case !m.Primary():
 		return fmt.Errorf("%s is not the primary", m.Name)
-	case m.beat.handover:
+	case m.beat.transferring:
 		return nil
 	case next == nil:
 		return errors.New("no other voter is ready: each is down, drained, recovering, waiting for its disk or cut off from the upstream")
 	}
 	m.raft.TransferLeader(next.id)
-	m.beat.handover, m.beat.reason, m.urgent = true, why, true
+	m.beat.transferring, m.beat.reason, m.urgent = true, why, true
 	return nil
 }
 
 // reviewRole hands over if another node would serve better.
 func (m *Machine) reviewRole() {
 	m.tenure++
-	if m.beat.handover {
-		m.beat.handover = m.raft.BasicStatus().LeadTransferee != raft.None
+	if m.beat.transferring {
+		m.beat.transferring = m.raft.BasicStatus().LeadTransferee != raft.None
 		m.tenure = 0
 		return
 	}
@@ -160,26 +160,26 @@ func (m *Machine) reviewRole() {
 	switch patience := m.Config.Failover.BackupMisses; {
 	case m.tenure <= patience:
 	case m.drained:
-		_ = m.handOver(wire.ReasonDrained)
+		_ = m.transferRole(wire.ReasonDrained)
 	case m.cutOff > m.Timeout():
-		_ = m.handOver(wire.ReasonUpstream)
+		_ = m.transferRole(wire.ReasonUpstream)
 	case m.diskHangs():
-		_ = m.handOver(wire.ReasonDisk)
+		_ = m.transferRole(wire.ReasonDisk)
 	case m.beats(m.deaf-m.Timeout()) > soughtFor: // Longer than one stray seek would count.
-		_ = m.handOver(wire.ReasonDeafToRequests)
+		_ = m.transferRole(wire.ReasonDeafToRequests)
 	}
 }
 
 // Switchover hands the primary's role to another voter, if one is ready for it.
-func (m *Machine) Switchover() error { return m.handOver(wire.ReasonSwitchover) }
+func (m *Machine) Switchover() error { return m.transferRole(wire.ReasonSwitchover) }
 
 // Stop hands over if it can. The driver should carry on until Stopped.
 func (m *Machine) Stop() {
 	m.stopping, m.urgent = true, true
-	_ = m.handOver(wire.ReasonShutdown)
+	_ = m.transferRole(wire.ReasonShutdown)
 }
 
 // Stopped reports whether Stop's handover, if any, is complete or has lapsed.
 func (m *Machine) Stopped() bool {
-	return m.stopping && !m.beat.handover && (m.beat.reason != wire.ReasonShutdown || m.soft.Lead != raft.None)
+	return m.stopping && !m.beat.transferring && (m.beat.reason != wire.ReasonShutdown || m.soft.Lead != raft.None)
 }

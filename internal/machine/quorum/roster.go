@@ -11,16 +11,16 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-// A seat is one member's place. It is held by a journal, not by a name: a node
+// A rosterEntry is one member's place. It is held by a journal, not by a name: a node
 // that has lost its disk has lost its votes too, and must not pass for itself.
-type seat struct {
+type rosterEntry struct {
 	name    string
 	address netip.AddrPort
 	id      uint64 // Zero until an invited node is heard.
 	voter   bool
 }
 
-func (s seat) standing() report.Standing {
+func (s rosterEntry) standing() report.Standing {
 	switch {
 	case s.voter:
 		return report.Voter
@@ -30,20 +30,20 @@ func (s seat) standing() report.Standing {
 	return report.Invited
 }
 
-type roster []seat
+type roster []rosterEntry
 
 func (r roster) named(name string) int {
-	return slices.IndexFunc(r, func(s seat) bool { return s.name == name })
+	return slices.IndexFunc(r, func(s rosterEntry) bool { return s.name == name })
 }
 
-// seatOf returns the seat that id holds, or the zero seat.
-func (r roster) seatOf(id uint64) seat {
+// withID returns the seat that id holds, or the zero seat.
+func (r roster) withID(id uint64) rosterEntry {
 	for _, s := range r {
 		if s.id == id && id != 0 {
 			return s
 		}
 	}
-	return seat{}
+	return rosterEntry{}
 }
 
 func (r roster) conf() *pb.ConfState {
@@ -69,7 +69,7 @@ func (r roster) appendTo(b []byte) []byte {
 
 func readRoster(in *wire.Reader) (r roster) {
 	for range in.UpTo(config.MaxNodes) {
-		r = append(r, seat{name: string(in.Bytes(wire.MaxName)), address: in.AddrPort(), id: in.Uvarint(), voter: in.Bool()})
+		r = append(r, rosterEntry{name: string(in.Bytes(wire.MaxName)), address: in.AddrPort(), id: in.Uvarint(), voter: in.Bool()})
 	}
 	return r
 }

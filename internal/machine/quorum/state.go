@@ -12,26 +12,26 @@ const stateVersion = 1
 
 // A stream is what every node knows about one stream.
 type stream struct {
-	id       wire.StreamID
-	serial   uint64 // Of the ticket that its terminal holds.
-	terminal []byte
-	handOver bool
-	// sealed means that the terminal has no more part in it. It ends once its
+	id           wire.StreamID
+	ticketNumber uint64 // Of the ticket that its terminal holds.
+	terminal     []byte
+	handOver     bool
+	// detached means that the terminal has no more part in it. It ends once its
 	// requests are done.
-	sealed    bool
+	detached  bool
 	rejection []byte // Why a hand-over took nothing after last.
 
 	last    wire.Seq // The last request accepted.
 	done    wire.Acked
 	settled wire.Acked // Done as well, should the upstream forget the stream.
 
-	ticket   wire.Ticket // The upstream's; zero if it has issued none that is good.
-	reach    wire.Seq    // No later request has gone to the upstream.
-	doubtful wire.Seq    // Requests up to here may have run under an earlier ticket.
+	ticket          wire.Ticket // The upstream's; zero if it has issued none that is good.
+	sendLimit       wire.Seq    // No later request has gone to the upstream.
+	maybeRanThrough wire.Seq    // Requests up to here may have run under an earlier ticket.
 
 	// The rest is this node's own, and in no snapshot.
-	runs []run // In order. They hold the requests in (done, last].
-	duty *duty // On the leader.
+	runs []run         // In order. They hold the requests in (done, last].
+	led  *leaderStream // On the leader.
 }
 
 // A run is where some requests lie in the log.
@@ -57,10 +57,10 @@ func (s *stream) bound() bool { return s.ticket != wire.Ticket{} }
 // whose runs later entries have finished or moved, and a node has applied those
 // before it can lead.
 type state struct {
-	era     uint64 // Random for each founding.
-	opened  uint64 // The serial of the last ticket.
-	roster  roster
-	streams container.Table[wire.StreamID, stream]
+	incarnation uint64 // Random for each founding.
+	opened      uint64 // The serial of the last ticket.
+	roster      roster
+	streams     container.Table[wire.StreamID, stream]
 
 	backlog int                        // The weight of all runs.
 	pin     func(index uint64, by int) // Counts the runs in an entry.
@@ -71,7 +71,7 @@ func (st *state) apply(o *op, index uint64, end int) (s *stream, ended bool) {
 	s = st.streams.Get(o.stream)
 	if s == nil && o.kind == opOpen {
 		st.opened++
-		s = &stream{id: o.stream, serial: st.opened, terminal: slices.Clone(o.data), handOver: o.handOver}
+		s = &stream{id: o.stream, ticketNumber: st.opened, terminal: slices.Clone(o.data), handOver: o.handOver}
 		st.streams.Add(s.id, s)
 	}
 	if s == nil {
@@ -86,20 +86,20 @@ func (st *state) apply(o *op, index uint64, end int) (s *stream, ended bool) {
 	case opDone:
 		st.finish(s, o.acked)
 	case opBind:
-		s.ticket, s.reach = o.ticket, o.seq
+		s.ticket, s.sendLimit = o.ticket, o.seq
 	case opUnbind:
 		// The answers are numbered afresh from here, which a terminal could not follow.
-		s.ticket, s.doubtful, s.sealed = wire.Ticket{}, max(s.doubtful, o.seq), s.sealed || !s.handOver
+		s.ticket, s.maybeRanThrough, s.detached = wire.Ticket{}, max(s.maybeRanThrough, o.seq), s.detached || !s.handOver
 		st.finish(s, s.settled)
 	case opSettle:
 		s.settled = later(s.settled, o.acked)
 	case opReject:
 		s.rejection = slices.Clone(o.data)
-	case opSeal:
-		s.sealed = true
+	case opDetach:
+		s.detached = true
 	case opOpen:
 	}
-	if ended = s.sealed && s.done.Outcomes >= s.last; ended {
+	if ended = s.detached && s.done.Outcomes >= s.last; ended {
 		st.streams.Remove(s.id)
 	}
 	return s, ended
@@ -135,13 +135,13 @@ func (st *state) count(r run, by int) {
 }
 
 func (st *state) encode() []byte {
-	b := st.roster.appendTo(wire.AppendUvarint(wire.AppendUvarint([]byte{stateVersion}, st.era), st.opened))
+	b := st.roster.appendTo(wire.AppendUvarint(wire.AppendUvarint([]byte{stateVersion}, st.incarnation), st.opened))
 	for i := range st.streams.Len() {
 		s := st.streams.At(i)
-		b = wire.AppendBytes(wire.AppendUvarint(append(b, s.id[:]...), s.serial), s.terminal)
-		b = wire.AppendBytes(wire.AppendBool(wire.AppendBool(b, s.handOver), s.sealed), s.rejection)
+		b = wire.AppendBytes(wire.AppendUvarint(append(b, s.id[:]...), s.ticketNumber), s.terminal)
+		b = wire.AppendBytes(wire.AppendBool(wire.AppendBool(b, s.handOver), s.detached), s.rejection)
 		b = s.ticket.AppendTo(appendAcked(appendAcked(wire.AppendUvarint(b, s.last), s.done), s.settled))
-		b = wire.AppendUvarint(wire.AppendUvarint(b, s.reach), s.doubtful)
+		b = wire.AppendUvarint(wire.AppendUvarint(b, s.sendLimit), s.maybeRanThrough)
 	}
 	return b
 }
@@ -152,13 +152,13 @@ func (st *state) decode(data []byte) bool {
 	if r.Byte() != stateVersion {
 		return false
 	}
-	*st = state{era: r.Uvarint(), opened: r.Uvarint(), roster: readRoster(&r), pin: st.pin}
+	*st = state{incarnation: r.Uvarint(), opened: r.Uvarint(), roster: readRoster(&r), pin: st.pin}
 	for r.Len() > 0 {
 		s := &stream{}
 		r.Fill(s.id[:])
-		s.serial, s.terminal, s.handOver, s.sealed, s.rejection = r.Uvarint(), r.Bytes(wire.MaxName), r.Bool(), r.Bool(), r.Bytes(maxReason)
+		s.ticketNumber, s.terminal, s.handOver, s.detached, s.rejection = r.Uvarint(), r.Bytes(wire.MaxName), r.Bool(), r.Bool(), r.Bytes(maxReason)
 		s.last, s.done, s.settled = r.Seq(), readAcked(&r), readAcked(&r)
-		s.ticket, s.reach, s.doubtful = r.Ticket(), r.Seq(), r.Seq()
+		s.ticket, s.sendLimit, s.maybeRanThrough = r.Ticket(), r.Seq(), r.Seq()
 		if st.streams.Get(s.id) != nil {
 			return false
 		}

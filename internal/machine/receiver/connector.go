@@ -23,7 +23,7 @@ type Connector struct {
 
 // adoption is a stream's standing with a connector.
 type adoption struct {
-	turn wire.Turn // The highest heard.
+	round wire.Round // The highest heard.
 	// challenge is the roll call that must be answered before any request starts.
 	challenge wire.Challenge
 	settled   wire.Seq   // Up to here, the terminal or the relay holds an outcome.
@@ -34,7 +34,7 @@ type adoption struct {
 // adopt makes sure of seg's stream, and reports whether there is room for it.
 func (m *Machine) adopt(now mono.Time, seg *wire.Segment) bool {
 	s := m.streams.Get(seg.Stream)
-	if s != nil && s.subject.Ticket != seg.Ticket {
+	if s != nil && s.header.Ticket != seg.Ticket {
 		// We answered its open too, but the terminal took another node's ticket.
 		m.end(s, Closed)
 		s = nil
@@ -44,11 +44,11 @@ func (m *Machine) adopt(now mono.Time, seg *wire.Segment) bool {
 		if m.streams.Len() >= 2*m.env.Config.Limits.Streams {
 			return false
 		}
-		s = m.open(wire.Subject{Stream: seg.Stream, Ticket: seg.Ticket, Acked: seg.Acked}, string(seg.Terminal))
+		s = m.open(wire.StreamHeader{Stream: seg.Stream, Ticket: seg.Ticket, Acked: seg.Acked}, string(seg.Terminal))
 		m.suspend(s)
 	}
-	if seg.Turn > s.turn {
-		s.turn = seg.Turn
+	if seg.Round > s.round {
+		s.round = seg.Round
 		m.suspend(s)
 	}
 	if s.challenge != 0 {
@@ -73,18 +73,18 @@ func (m *Machine) suspend(s *Stream) {
 	}
 }
 
-func (m *Machine) onPresent(body []byte) {
+func (m *Machine) onRollCallReply(body []byte) {
 	var call wire.RollCall
 	if !call.Decode(body) {
 		m.counts.Malformed++
 		return
 	}
 	s := m.streams.Get(call.Stream)
-	if s == nil || s.challenge == 0 || call.Challenge != s.challenge || call.Turn < s.turn {
+	if s == nil || s.challenge == 0 || call.Challenge != s.challenge || call.Round < s.round {
 		return
 	}
-	s.challenge, s.turn = 0, call.Turn
-	s.doubtful, s.settled = max(s.doubtful, call.Newest), max(s.settled, call.Held)
+	s.challenge, s.round = 0, call.Round
+	s.maybeRanThrough, s.settled = max(s.maybeRanThrough, call.Newest), max(s.settled, call.Held)
 	m.catchUp(s)
 	m.schedule(s)
 }
@@ -97,7 +97,7 @@ func (m *Machine) catchUp(s *Stream) bool {
 		return false
 	}
 	if s.acked.Outcomes > s.started {
-		s.started, s.subject.Acked = s.acked.Outcomes, s.acked
+		s.started, s.header.Acked = s.acked.Outcomes, s.acked
 		s.answers.Free(s.acked.Answers())
 	}
 	for ; s.started < s.settled; s.started++ {

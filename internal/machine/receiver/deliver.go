@@ -27,7 +27,7 @@ type Delivery struct {
 // answers push back here, since their size is not known until they are made.
 func (m *Machine) deliverable(s *Stream) bool {
 	held := s.answers.Bytes() + s.early.Bytes()
-	return s.started < s.mayStart && s.ending == Live && s.challenge == 0 && (s.running == 0 || !m.opts.Serial) &&
+	return s.started < s.mayStart && s.ending == Live && s.challenge == 0 && (s.running == 0 || !m.opts.OneAtATime) &&
 		(held == 0 || held < queues.WindowBytes && !m.answers.Crowded())
 }
 
@@ -63,7 +63,7 @@ func (m *Machine) Next(d *Delivery) bool {
 		m.running++
 		d.Stream, d.Seq = s, s.started
 		ok := d.Decode(s.requests.Item(d.Seq))
-		d.Redelivered = d.Redelivered || d.Seq <= s.doubtful
+		d.Redelivered = d.Redelivered || d.Seq <= s.maybeRanThrough
 		switch {
 		case !ok || d.Kind == wire.Claim && (d.Seq > 1 || len(d.Body) == 0 || len(d.Body) > wire.MaxKey):
 			m.Answer(s, d.Seq, wire.Rejected, []byte("the upstream does not understand this request"))
@@ -163,7 +163,7 @@ func (m *Machine) Push(s *Stream, body []byte) error {
 	if s.name != "" {
 		s = m.names.Get(s.name)
 	}
-	events := s.answers.Len() - int(min(s.early.Base(), s.started)-s.subject.Acked.Outcomes)
+	events := s.answers.Len() - int(min(s.early.Base(), s.started)-s.header.Acked.Outcomes)
 	switch {
 	case m.opts.Connector != nil:
 		return ErrNoEvents

@@ -27,13 +27,13 @@ type journalState struct {
 	Batch journal.Batch
 
 	dirty     container.FIFO[*Stream]
-	gates     container.FIFO[gate]
+	unsynced  container.FIFO[pendingSync]
 	logged    int // Bytes since the last checkpoint.
 	restoring map[uint64]*Stream
 }
 
-// A gate is what a stream may do once a batch is durable.
-type gate struct {
+// A pendingSync is what a stream may do once a batch is durable.
+type pendingSync struct {
 	batch          journal.Number
 	stream         *Stream
 	start, answers wire.Seq
@@ -42,17 +42,17 @@ type gate struct {
 // changed is called when s has news for the journal.
 func (m *Machine) changed(s *Stream) {
 	if !m.opts.Journal {
-		m.pass(gate{stream: s, start: s.requests.Have(), answers: s.answers.Have()})
+		m.onSynced(pendingSync{stream: s, start: s.requests.Have(), answers: s.answers.Have()})
 	} else if !s.isDirty {
 		s.isDirty = true
 		m.dirty.Push(s)
 	}
 }
 
-func (m *Machine) pass(g gate) {
+func (m *Machine) onSynced(g pendingSync) {
 	s := g.stream
 	if s.opener != wire.Everyone {
-		m.tell(wire.KindOpened, wire.Notice{Subject: s.subject, Return: s.opener})
+		m.sendNotice(wire.KindOpened, wire.Notice{StreamHeader: s.header, Return: s.opener})
 		s.opener = wire.Everyone
 	}
 	if s.mayStart = g.start; g.answers > s.mayConfirm {
@@ -64,20 +64,22 @@ func (m *Machine) pass(g gate) {
 
 // Durable tells the machine that its batches up to n are on disk.
 func (m *Machine) Durable(n journal.Number) {
-	for m.gates.Len() > 0 && m.gates.At(0).batch <= n {
-		m.pass(m.gates.Pop())
+	for m.unsynced.Len() > 0 && m.unsynced.At(0).batch <= n {
+		m.onSynced(m.unsynced.Pop())
 	}
 }
 
 // Settled reports whether every delivery is answered, and every answer durable.
-func (m *Machine) Settled() bool { return m.running == 0 && m.dirty.Len() == 0 && m.gates.Len() == 0 }
+func (m *Machine) Settled() bool {
+	return m.running == 0 && m.dirty.Len() == 0 && m.unsynced.Len() == 0
+}
 
 func (m *Machine) writeDirty() {
 	for m.dirty.Len() > 0 {
 		s := m.dirty.Pop()
 		s.isDirty = false
 		m.write(s, s.written, s.requests.Have())
-		m.gates.Push(gate{m.Batch.Number(), s, s.requests.Have(), s.answers.Have()})
+		m.unsynced.Push(pendingSync{m.Batch.Number(), s, s.requests.Have(), s.answers.Have()})
 	}
 	// The state is written again only after several times its size, which bounds
 	// both the cost of that and the time to restart.
@@ -114,11 +116,11 @@ func (m *Machine) write(s *Stream, after, mayStart wire.Seq) {
 		mayStart = s.started
 	}
 	before := m.Batch.Size()
-	b := append(append(m.Batch.Begin(), entryStream, byte(s.ending)), s.subject.Stream[:]...)
-	b = wire.AppendBytes(wire.AppendBytes(s.subject.Ticket.AppendTo(b), s.terminal), name)
+	b := append(append(m.Batch.Begin(), entryStream, byte(s.ending)), s.header.Stream[:]...)
+	b = wire.AppendBytes(wire.AppendBytes(s.header.Ticket.AppendTo(b), s.terminal), name)
 	b = wire.AppendBytes(wire.AppendUvarint(b, s.first), s.lastKey)
-	b = wire.AppendUvarint(wire.AppendUvarint(b, s.subject.Acked.Outcomes), s.subject.Acked.Events)
-	b = wire.AppendUvarint(b, max(mayStart, s.doubtful))
+	b = wire.AppendUvarint(wire.AppendUvarint(b, s.header.Acked.Outcomes), s.header.Acked.Events)
+	b = wire.AppendUvarint(b, max(mayStart, s.maybeRanThrough))
 	if s.ending == Live || name != "" {
 		for seq := max(after, s.answers.Base()) + 1; seq <= s.answers.Have(); seq++ {
 			b = wire.AppendBytes(b, s.answers.Item(seq))
@@ -149,25 +151,25 @@ func (m *Machine) Restore(e journal.Entry) error {
 }
 
 func (m *Machine) restoreStream(r *wire.Reader) {
-	var subject wire.Subject
+	var header wire.StreamHeader
 	ending := Ending(r.Byte())
-	r.Fill(subject.Stream[:])
-	subject.Ticket = r.Ticket()
+	r.Fill(header.Stream[:])
+	header.Ticket = r.Ticket()
 	terminal, name := r.Bytes(wire.MaxName), r.Bytes(wire.MaxKey)
 	first, lastKey := r.Seq(), r.Bytes(wire.MaxKey)
-	subject.Acked = wire.Acked{Outcomes: r.Seq(), Events: r.Seq()}
+	header.Acked = wire.Acked{Outcomes: r.Seq(), Events: r.Seq()}
 	doubtful := r.Seq()
 
-	serial := subject.Ticket.Serial
-	m.ticket = wire.Ticket{Era: subject.Ticket.Era, Serial: max(m.ticket.Serial, serial)}
+	serial := header.Ticket.Number
+	m.ticket = wire.Ticket{Incarnation: header.Ticket.Incarnation, Number: max(m.ticket.Number, serial)}
 	s := m.restoring[serial]
 	if s == nil {
-		s = m.newStream(subject, string(terminal))
+		s = m.newStream(header, string(terminal))
 		m.restoring[serial] = s
 	}
-	s.subject, s.ending, s.name, s.first, s.doubtful = subject, ending, string(name), first, doubtful
+	s.header, s.ending, s.name, s.first, s.maybeRanThrough = header, ending, string(name), first, doubtful
 	s.lastKey = append(s.lastKey[:0], lastKey...)
-	s.answers.Free(subject.Acked.Answers())
+	s.answers.Free(header.Acked.Answers())
 	for r.Len() > 0 {
 		item := r.Bytes(wire.MaxItem)
 		if len(item) == 0 {
@@ -196,11 +198,11 @@ func (m *Machine) Restored() (used []*Stream) {
 			m.names.Add(s.name, s)
 		}
 		if s.ending == Live {
-			m.streams.Add(s.subject.Stream, s)
+			m.streams.Add(s.header.Stream, s)
 		} else {
 			s.link.Close()
 		}
-		m.pass(gate{stream: s, start: s.started, answers: s.written})
+		m.onSynced(pendingSync{stream: s, start: s.started, answers: s.written})
 		if s.started > 0 { // Or its first request may be a claim, whose answer no event may precede.
 			used = append(used, s)
 		}

@@ -20,8 +20,8 @@ var toNodes = wire.Route{Audience: wire.Confirms}
 
 // Options are what an upstream is started with.
 type Options struct {
-	// Serial holds a stream's next request back until the last one is answered.
-	Serial bool
+	// OneAtATime holds a stream's next request back until the last one is answered.
+	OneAtATime bool
 	// Trace, if set, records when each request was delivered and answered.
 	Trace *trace.Log
 	// Connector is set, with Serial, in a machine that a node embeds.
@@ -63,15 +63,15 @@ type Machine struct {
 	journalState
 	ticket wire.Ticket // The last issued.
 
-	heard     uint64 // Probes and forwards from the primary of hop.Epoch.
-	tellStale bool
-	nodes     liveNodes
+	heard    uint64 // Probes and forwards from the primary of hop.Epoch.
+	sawStale bool
+	nodes    liveNodes
 	// served runs only while a primary probes us. Streams age by it, because
 	// without a primary their terminals cannot be heard.
 	served, sweptAt time.Duration
 	probedAt        mono.Time
 
-	turnAt  mono.Time
+	now     mono.Time
 	counts  Counts
 	segment wire.Segment
 	notice  wire.Notice
@@ -83,7 +83,7 @@ func New(env machine.Env, opts Options) *Machine {
 	m := &Machine{
 		env: env, opts: opts, requests: queues.NewPool(half), answers: queues.NewPool(half),
 		hop:    queues.NewHop(wire.Confirms, env.Rand, env.Out),
-		ticket: wire.Ticket{Era: env.Rand.Uint64()},
+		ticket: wire.Ticket{Incarnation: env.Rand.Uint64()},
 		nodes:  liveNodes{challenge: wire.Challenge(env.Rand.Uint64() | 1)},
 	}
 	m.path, m.restoring = m.hop.NewPath(wire.Everyone), map[uint64]*Stream{}
@@ -99,7 +99,7 @@ func (m *Machine) Counts() Counts {
 
 // Receive implements machine.Machine.
 func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
-	m.turnAt = now
+	m.now = now
 	if d.Audience != wire.Forwards {
 		return
 	}
@@ -116,8 +116,8 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 			}
 		case kind == wire.KindProbe && probe.Decode(body):
 			m.onProbe(now, d.Sender, probe)
-		case kind == wire.KindPresent:
-			m.onPresent(body)
+		case kind == wire.KindRollCallReply:
+			m.onRollCallReply(body)
 		case kind <= wire.KindBeacon:
 			m.counts.Malformed++
 		}
@@ -131,7 +131,7 @@ func (m *Machine) current(from wire.Sender, e wire.Epoch) bool {
 	}
 	if e < m.hop.Epoch {
 		m.counts.Stale++
-		m.tellStale = true
+		m.sawStale = true
 		return false
 	}
 	m.hop.Epoch = e
@@ -144,15 +144,15 @@ func (m *Machine) onProbe(now mono.Time, from wire.Sender, p wire.Probe) {
 	if p.Epoch != 0 && p.Epoch >= m.hop.Epoch && m.current(from, p.Epoch) {
 		m.served += min(now.Sub(m.probedAt), m.env.Keepalive())
 		if m.probedAt = now; m.env.Config.IsQuorum() { // There nobody overhears.
-			m.path.Aim(from.Address())
+			m.path.Redirect(from.Address())
 		}
 	}
-	m.report(from.Address(), p.Challenge)
+	m.sendProbeReply(from.Address(), p.Challenge)
 }
 
-func (m *Machine) report(to wire.Address, echo wire.Challenge) {
-	m.env.Send(wire.Route{Audience: wire.Confirms, To: to}, wire.KindReport,
-		&wire.Report{Echo: echo, Highest: m.hop.Epoch, Heard: m.heard, Challenge: m.nodes.challenge})
+func (m *Machine) sendProbeReply(to wire.Address, echo wire.Challenge) {
+	m.env.Send(wire.Route{Audience: wire.Confirms, To: to}, wire.KindProbeReply,
+		&wire.ProbeReply{Echo: echo, Highest: m.hop.Epoch, Heard: m.heard, Challenge: m.nodes.challenge})
 }
 
 func (m *Machine) onSegment(now mono.Time, seg *wire.Segment) {
@@ -160,11 +160,11 @@ func (m *Machine) onSegment(now mono.Time, seg *wire.Segment) {
 		return
 	}
 	s := m.streams.Get(seg.Stream)
-	if s == nil || s.subject.Ticket != seg.Ticket {
-		m.tell(wire.KindRefused, wire.Notice{Subject: seg.Subject, Refusal: wire.RefusedUnknown})
+	if s == nil || s.header.Ticket != seg.Ticket {
+		m.sendNotice(wire.KindRefused, wire.Notice{StreamHeader: seg.StreamHeader, Refusal: wire.RefusedUnknown})
 		return
 	}
-	s.heard, s.fed = m.served, s.fed || len(seg.Data) > 0
+	s.heard, s.gotData = m.served, s.gotData || len(seg.Data) > 0
 	if !m.acknowledge(now, s, seg.Acked) && m.opts.Journal {
 		// The journal has been put back to an earlier state, so the ticket is void.
 		m.end(s, Expired)
@@ -183,27 +183,27 @@ func (m *Machine) onSegment(now mono.Time, seg *wire.Segment) {
 
 func (m *Machine) onNotice(now mono.Time, kind wire.Kind, n *wire.Notice) {
 	s := m.streams.Get(n.Stream)
-	answer := wire.Notice{Subject: n.Subject, Return: n.Return}
+	answer := wire.Notice{StreamHeader: n.StreamHeader, Return: n.Return}
 	limit, full := m.full()
 	switch {
 	case kind == wire.KindClose:
-		if s != nil && s.subject.Ticket == n.Ticket {
+		if s != nil && s.header.Ticket == n.Ticket {
 			m.acknowledge(now, s, n.Acked)
 			m.end(s, Closed)
 		}
-		m.tell(wire.KindRefused, answer)
+		m.sendNotice(wire.KindRefused, answer)
 	case s == nil && full:
 		m.counts.Refused++
 		answer.Refusal = limit
-		m.tell(wire.KindRefused, answer)
+		m.sendNotice(wire.KindRefused, answer)
 	case s == nil:
-		m.ticket.Serial++
-		s = m.open(wire.Subject{Stream: n.Stream, Ticket: m.ticket, Acked: n.Acked}, string(n.Terminal))
+		m.ticket.Number++
+		s = m.open(wire.StreamHeader{Stream: n.Stream, Ticket: m.ticket, Acked: n.Acked}, string(n.Terminal))
 		s.opener = n.Return
 		m.changed(s)
 	case s.opener == wire.Everyone:
-		answer.Subject = s.subject
-		m.tell(wire.KindOpened, answer)
+		answer.StreamHeader = s.header
+		m.sendNotice(wire.KindOpened, answer)
 	}
 }
 
@@ -219,17 +219,17 @@ func (m *Machine) full() (wire.Refusal, bool) {
 	return wire.RefusedBytes, m.requests.Crowded()
 }
 
-func (m *Machine) tell(kind wire.Kind, n wire.Notice) {
+func (m *Machine) sendNotice(kind wire.Kind, n wire.Notice) {
 	m.notice = n
 	m.env.Send(toNodes, kind, &m.notice)
 }
 
 // Advance implements machine.Machine.
 func (m *Machine) Advance(now mono.Time) mono.Time {
-	m.turnAt = now
-	if m.tellStale {
-		m.tellStale = false
-		m.report(wire.Everyone, 0)
+	m.now = now
+	if m.sawStale {
+		m.sawStale = false
+		m.sendProbeReply(wire.Everyone, 0)
 	}
 	if m.served-m.sweptAt >= m.env.Keepalive() {
 		m.sweptAt = m.served
@@ -245,10 +245,10 @@ func (m *Machine) sweep() {
 	short := m.requests.Short()
 	for s := range m.streams.All() {
 		// A new primary may lack the rest, and have no room for it until we take what it holds.
-		if short && !s.fed {
+		if short && !s.gotData {
 			s.requests.DropAhead()
 		}
-		s.fed = false
+		s.gotData = false
 		switch idle := m.served - s.heard; {
 		case s.running > 0:
 			s.heard = m.served

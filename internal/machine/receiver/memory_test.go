@@ -16,7 +16,7 @@ func TestBodiesThatStopHalfwayMakeRoomForOthers(t *testing.T) {
 	}
 	feed := func(s *Stream) {
 		m.onSegment(0, &wire.Segment{
-			Subject: s.subject, First: 1, Data: []byte{byte(wire.Run)}, IsFragment: true, Fragment: wire.Fragment{Length: wire.MaxBody},
+			StreamHeader: s.header, First: 1, Data: []byte{byte(wire.Run)}, IsFragment: true, Fragment: wire.Fragment{Length: wire.MaxBody},
 		})
 	}
 	for _, s := range streams {

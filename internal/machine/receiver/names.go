@@ -38,15 +38,15 @@ func (m *Machine) claim(s *Stream, name string) {
 		refuse(s, "the upstream is at its limit of named streams (limits.streams)")
 	case old == nil:
 		m.inherit(s, name, nil)
-	case old.newer(s) || old.heir != nil && old.heir.newer(s):
+	case old.newer(s) || old.successor != nil && old.successor.newer(s):
 		refuse(s, wire.RefusedFenced.String())
 	default:
-		if old.heir != nil {
-			refuse(old.heir, wire.RefusedFenced.String())
+		if old.successor != nil {
+			refuse(old.successor, wire.RefusedFenced.String())
 		}
 		// The answer waits for the handlers that the old stream has running.
-		if old.heir = s; old.ending == Live {
-			m.tell(wire.KindRefused, wire.Notice{Subject: old.subject, Refusal: wire.RefusedFenced})
+		if old.successor = s; old.ending == Live {
+			m.sendNotice(wire.KindRefused, wire.Notice{StreamHeader: old.header, Refusal: wire.RefusedFenced})
 			m.end(old, Fenced)
 		} else if old.running == 0 {
 			m.inherit(s, name, old)
@@ -55,7 +55,7 @@ func (m *Machine) claim(s *Stream, name string) {
 }
 
 func (s *Stream) newer(other *Stream) bool {
-	return s.subject.Ticket.Serial > other.subject.Ticket.Serial
+	return s.header.Ticket.Number > other.header.Ticket.Number
 }
 
 // inherit gives s the name, and all that the old stream's terminal had not acknowledged.
@@ -64,7 +64,7 @@ func (m *Machine) inherit(s *Stream, name string, old *Stream) {
 	var left [][]byte
 	if old != nil {
 		claimed.Next, claimed.LastKey = old.Number(old.started+1), old.lastKey
-		s.doubtful = 1 + max(old.doubtful, old.started) - old.started
+		s.maybeRanThrough = 1 + max(old.maybeRanThrough, old.started) - old.started
 		for seq := max(old.answers.Base(), 1) + 1; seq <= old.answers.Have(); seq++ { // Answer 1 was to its claim.
 			item := old.answers.Item(seq)
 			if wire.KindOf(item) == wire.Inherited {
@@ -84,7 +84,7 @@ func (m *Machine) inherit(s *Stream, name string, old *Stream) {
 		s.answers.Append([]byte{byte(wire.Inherited)}, item)
 	}
 	if old != nil {
-		old.heir = nil
+		old.successor = nil
 		old.answers.Release()
 		m.changed(old)
 	}

@@ -26,7 +26,7 @@ func commit(m *Machine) {
 func opened(t *testing.T, m *Machine) *Stream {
 	t.Helper()
 	id := machine.RandomID(m.env.Rand)
-	m.onNotice(0, wire.KindOpen, &wire.Notice{Subject: wire.Subject{Stream: id}})
+	m.onNotice(0, wire.KindOpen, &wire.Notice{StreamHeader: wire.StreamHeader{Stream: id}})
 	s := m.streams.Get(id)
 	if s == nil {
 		t.Fatalf("an open was refused, with %d bytes in use", m.Counts().Bytes)
@@ -134,8 +134,8 @@ func claimWithNoMemory(t *testing.T, expire bool) {
 // An event would take the place of the answer to the claim.
 func TestAStreamIsNotOfferedForEventsBeforeItsClaimIsAnswered(t *testing.T) {
 	m := journalled()
-	s := m.newStream(wire.Subject{Ticket: wire.Ticket{Serial: 1}}, "desk")
-	s.doubtful, m.restoring[1] = 1, s // As after a crash between "may have started" and the answer.
+	s := m.newStream(wire.StreamHeader{Ticket: wire.Ticket{Number: 1}}, "desk")
+	s.maybeRanThrough, m.restoring[1] = 1, s // As after a crash between "may have started" and the answer.
 	if used := m.Restored(); len(used) > 0 || m.streams.Len() != 1 {
 		t.Fatalf("%d of %d streams were offered", len(used), m.streams.Len())
 	}

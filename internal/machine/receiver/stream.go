@@ -24,15 +24,15 @@ const (
 )
 
 // A Stream is the upstream's side of one stream.
-// Always: subject.Acked.Outcomes <= requests.Base <= started <= requests.Have.
+// Always: header.Acked.Outcomes <= requests.Base <= started <= requests.Have.
 type Stream struct {
 	trail    trace.Trail
-	subject  wire.Subject
+	header   wire.StreamHeader
 	terminal string
 	link     *queues.Link
 	epoch    wire.Epoch
 	heard    time.Duration // By Machine.served.
-	fed      bool          // Data has come since the last sweep.
+	gotData  bool          // Data has come since the last sweep.
 	ending   Ending
 
 	requests *queues.Ring // Each is freed when its outcome joins the answers.
@@ -46,19 +46,19 @@ type Stream struct {
 	// What the journal allows and holds.
 	opener               wire.Address // Who awaits the ticket.
 	mayStart, mayConfirm wire.Seq
-	doubtful             wire.Seq // Requests up to here may have run: before a crash, or at another node.
+	maybeRanThrough      wire.Seq // Requests up to here may have run: before a crash, or at another node.
 	written              wire.Seq // The last answer in an entry.
 	freed                int      // Bytes of answers acknowledged since the last entry.
 	isDirty              bool
 
-	name    string
-	first   wire.Seq // The name's number for the request after the claim.
-	lastKey []byte   // Of a named stream's last request with an outcome.
-	heir    *Stream  // Waits for the name.
+	name      string
+	first     wire.Seq // The name's number for the request after the claim.
+	lastKey   []byte   // Of a named stream's last request with an outcome.
+	successor *Stream  // Waits for the name.
 }
 
 // ID returns the stream's id.
-func (s *Stream) ID() wire.StreamID { return s.subject.Stream }
+func (s *Stream) ID() wire.StreamID { return s.header.Stream }
 
 // Terminal returns the name of the stream's terminal.
 func (s *Stream) Terminal() string { return s.terminal }
@@ -66,20 +66,20 @@ func (s *Stream) Terminal() string { return s.terminal }
 // Ending returns why the stream is over, or Live.
 func (s *Stream) Ending() Ending { return s.ending }
 
-func (m *Machine) open(subject wire.Subject, terminal string) *Stream {
-	s := m.newStream(subject, terminal)
-	m.streams.Add(subject.Stream, s)
+func (m *Machine) open(header wire.StreamHeader, terminal string) *Stream {
+	s := m.newStream(header, terminal)
+	m.streams.Add(header.Stream, s)
 	return s
 }
 
-func (m *Machine) newStream(subject wire.Subject, terminal string) *Stream {
+func (m *Machine) newStream(header wire.StreamHeader, terminal string) *Stream {
 	s := &Stream{
-		subject: subject, terminal: terminal, heard: m.served, started: subject.Acked.Outcomes,
-		requests: queues.NewRing(m.requests, subject.Acked.Outcomes),
-		early:    queues.NewRing(m.answers, subject.Acked.Outcomes),
-		answers:  queues.NewRing(m.answers, subject.Acked.Answers()),
+		header: header, terminal: terminal, heard: m.served, started: header.Acked.Outcomes,
+		requests: queues.NewRing(m.requests, header.Acked.Outcomes),
+		early:    queues.NewRing(m.answers, header.Acked.Outcomes),
+		answers:  queues.NewRing(m.answers, header.Acked.Answers()),
 	}
-	s.link = m.path.NewLink(&s.subject, nil, s.requests, s.answers)
+	s.link = m.path.NewLink(&s.header, nil, s.requests, s.answers)
 	s.mayConfirm = s.answers.Base()
 	return s
 }
@@ -89,8 +89,8 @@ func (m *Machine) acknowledge(now mono.Time, s *Stream, acked wire.Acked) bool {
 	if acked.Answers() > s.mayConfirm {
 		return false
 	}
-	if acked.Answers() > s.subject.Acked.Answers() {
-		s.subject.Acked = acked
+	if acked.Answers() > s.header.Acked.Answers() {
+		s.header.Acked = acked
 		held := s.answers.Bytes()
 		s.answers.Free(acked.Answers())
 		s.link.Freed(now)
@@ -105,7 +105,7 @@ func (m *Machine) acknowledge(now mono.Time, s *Stream, acked wire.Acked) bool {
 func (m *Machine) end(s *Stream, why Ending) {
 	s.ending = why
 	s.link.Close()
-	m.streams.Remove(s.subject.Stream)
+	m.streams.Remove(s.header.Stream)
 	m.changed(s)
 	m.retire(s)
 }
@@ -121,8 +121,8 @@ func (m *Machine) retire(s *Stream) {
 	if s.started > 0 {
 		m.Ended.Push(s)
 	}
-	if s.heir != nil {
-		m.inherit(s.heir, s.name, s)
+	if s.successor != nil {
+		m.inherit(s.successor, s.name, s)
 	} else if s.name == "" {
 		s.answers.Release()
 	}

@@ -7,6 +7,6 @@ import (
 
 // mark records a stage of one request, at the time of the loop's last turn.
 func (m *Machine) mark(s *Stream, stage trace.Stage, seq wire.Seq) {
-	s.trail.Stream = s.subject.Stream
-	m.opts.Trace.Mark(m.turnAt, &s.trail, stage, seq-1, seq)
+	s.trail.Stream = s.header.Stream
+	m.opts.Trace.Mark(m.now, &s.trail, stage, seq-1, seq)
 }

@@ -39,9 +39,9 @@ type observed struct {
 }
 
 func (r *Relay) observe(now mono.Time, s *stream) {
-	o, acked := &s.observed, s.subject.Acked
-	if o.trail.Stream != s.subject.Stream {
-		*o = observed{trail: trace.Trail{Stream: s.subject.Stream, Terminal: s.terminal.Name}, acked: acked.Outcomes}
+	o, acked := &s.observed, s.header.Acked
+	if o.trail.Stream != s.header.Stream {
+		*o = observed{trail: trace.Trail{Stream: s.header.Stream, Terminal: s.terminal.Name}, acked: acked.Outcomes}
 	}
 	if have, after := s.requests.Have(), max(o.received, s.requests.Base()); have > after {
 		r.Trace.Mark(now, &o.trail, trace.Received, after, have)

@@ -16,8 +16,8 @@ import (
 
 // Options say how a relay checks requests.
 type Options struct {
-	Screen Screen // May be nil.
-	Keeper Keeper // Nil if the relay itself forwards to the upstream.
+	Processor Processor // May be nil.
+	Sink      Sink      // Nil if the relay itself forwards to the upstream.
 	// Delay is for a connector, where no single party settles whether a request
 	// ran, so two primaries must never differ on a rejection. A halt or a block
 	// then holds requests back, and the screen sees no settings.
@@ -43,11 +43,11 @@ type Relay struct {
 	counts    Counts
 	observer
 
-	settings *settings.Snapshot
-	hold     bool
-	promoted bool // Since the last Advance.
-	gates    container.Table[string, gate]
-	busy     container.FIFO[*gate] // Those at which streams wait.
+	settings   *settings.Snapshot
+	hold       bool
+	promoted   bool // Since the last Advance.
+	admissions container.Table[string, admission]
+	busy       container.FIFO[*admission] // Those at which streams wait.
 
 	segment wire.Segment
 	notice  wire.Notice
@@ -73,7 +73,7 @@ func New(env machine.Env, opts Options) *Relay {
 // new primary forwards its sent queues, in order, and then what comes.
 func (r *Relay) SetEpoch(e wire.Epoch) {
 	r.front.Epoch, r.back.Epoch = e, e
-	r.front.Muted, r.back.Muted = e == 0, e == 0 || r.opts.Keeper != nil
+	r.front.Muted, r.back.Muted = e == 0, e == 0 || r.opts.Sink != nil
 	if e == 0 {
 		return
 	}
@@ -102,7 +102,7 @@ func (r *Relay) Record(now mono.Time, h *wire.Header, kind wire.Kind, body []byt
 			return
 		}
 		r.onNotice(h, kind, &r.notice)
-	case wire.KindRollCall, wire.KindPresent:
+	case wire.KindRollCall, wire.KindRollCallReply:
 		r.onRollCall(h, kind, body)
 	default:
 	}
@@ -113,7 +113,7 @@ func (r *Relay) onSegment(now mono.Time, h *wire.Header, seg *wire.Segment) {
 	if s == nil && h.Audience == wire.Requests {
 		s = r.adopt(h, seg)
 	}
-	if s == nil || s.subject.Ticket != seg.Ticket {
+	if s == nil || s.header.Ticket != seg.Ticket {
 		return
 	}
 	acked := s.acknowledge(now, seg.Acked)
@@ -139,12 +139,12 @@ func (r *Relay) onSegment(now mono.Time, h *wire.Header, seg *wire.Segment) {
 func (r *Relay) onRequest(now mono.Time, s *stream, seg *wire.Segment, acked bool) {
 	before := s.requests.Have()
 	s.heard = now
-	s.subject.Turn = max(s.subject.Turn, seg.Turn)
+	s.header.Round = max(s.header.Round, seg.Round)
 	s.front.Receive(now, seg)
 	s.terminal.Requests += uint64(s.requests.Have() - before)
 	r.forward(now, s)
 	if r.holding(s) && len(seg.Data) > 0 {
-		s.front.Nudge() // No outcome will carry the receipt soon.
+		s.front.SendReceipt() // No outcome will carry the receipt soon.
 	}
 
 	// Only terminals keep a stream going, so their checks are passed on.
@@ -154,9 +154,9 @@ func (r *Relay) onRequest(now mono.Time, s *stream, seg *wire.Segment, acked boo
 	case seg.Poll && (empty || overdue):
 		s.back.Poll()
 	case overdue, empty && acked:
-		s.back.Nudge()
+		s.back.SendReceipt()
 	case acked:
-		s.back.Remind(now)
+		s.back.SendReceiptSoon(now)
 	}
 }
 
@@ -184,7 +184,7 @@ func (r *Relay) onNotice(h *wire.Header, kind wire.Kind, n *wire.Notice) {
 	} else {
 		route.Audience = wire.Responses
 	}
-	if s := r.streams.Get(n.Stream); s != nil && s.subject.Ticket == n.Ticket && (kind == wire.KindClose || kind == wire.KindRefused) {
+	if s := r.streams.Get(n.Stream); s != nil && s.header.Ticket == n.Ticket && (kind == wire.KindClose || kind == wire.KindRefused) {
 		n.Return = s.terminal.address
 		r.evict(s)
 	}

@@ -16,7 +16,7 @@ func (r *Relay) onRollCall(h *wire.Header, kind wire.Kind, body []byte) {
 	switch {
 	case kind == wire.KindRollCall && h.Audience == wire.Confirms:
 		r.env.Send(wire.Route{Audience: wire.Responses, To: s.terminal.address}, kind, &call)
-	case kind == wire.KindPresent && call.Epoch == r.back.Epoch:
+	case kind == wire.KindRollCallReply && call.Epoch == r.back.Epoch:
 		r.env.Send(wire.Route{Audience: wire.Forwards}, kind, &call)
 	}
 }

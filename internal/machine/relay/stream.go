@@ -11,31 +11,31 @@ import (
 const forgetAfter = 3
 
 type stream struct {
-	subject           wire.Subject
+	header            wire.StreamHeader
 	terminal          *terminal
 	requests, answers *queues.Ring
 	front, back       *queues.Link
 	heard             mono.Time // From the terminal.
 
 	passed    wire.Seq // The last request that may be forwarded.
-	admitted  wire.Seq // The last that a keeper has taken.
-	screened  wire.Seq // The last that the screen has seen: at most one more.
+	taken     wire.Seq // The last that a keeper has taken.
+	processed wire.Seq // The last that the screen has seen: at most one more.
 	confirmed wire.Seq // The last request whose outcome is among the scanned answers.
 	scanned   wire.Seq
 	observed  observed
 
 	exempted container.FIFO[wire.Seq] // In order; the first may be freed already.
 	waiting  bool                     // In its gate's queue.
-	turn     bool                     // It has just left that queue.
+	released bool                     // It has just left that queue.
 	evicted  bool
 }
 
 type terminal struct {
 	Terminal
-	address wire.Address
-	name    []byte
-	path    *queues.Path
-	gate    *gate
+	address   wire.Address
+	name      []byte
+	path      *queues.Path
+	admission *admission
 }
 
 // adopt starts a stream where its terminal says it stands.
@@ -50,33 +50,33 @@ func (r *Relay) adopt(h *wire.Header, seg *wire.Segment) *stream {
 	t := r.terminals.Get(address)
 	if t == nil {
 		t = &terminal{Terminal: Terminal{Name: string(seg.Terminal)}, address: address, path: r.front.NewPath(address)}
-		t.name, t.gate = []byte(t.Name), r.gate(t.Name)
+		t.name, t.admission = []byte(t.Name), r.admissionFor(t.Name)
 		r.terminals.Add(address, t)
 	}
 	t.Streams++
 	s := &stream{
-		subject:   wire.Subject{Stream: seg.Stream, Ticket: seg.Ticket, Acked: seg.Acked},
+		header:    wire.StreamHeader{Stream: seg.Stream, Ticket: seg.Ticket, Acked: seg.Acked},
 		terminal:  t,
 		requests:  queues.NewRing(r.requests, seg.Acked.Outcomes),
 		answers:   queues.NewRing(r.answers, seg.Acked.Answers()),
 		confirmed: seg.Acked.Outcomes,
 		scanned:   seg.Acked.Answers(),
 	}
-	s.front = t.path.NewLink(&s.subject, nil, s.requests, s.answers)
-	s.back = r.upstream.NewLink(&s.subject, t.name, s.answers, s.requests)
+	s.front = t.path.NewLink(&s.header, nil, s.requests, s.answers)
+	s.back = r.upstream.NewLink(&s.header, t.name, s.answers, s.requests)
 	r.streams.Add(seg.Stream, s)
-	if r.opts.Keeper != nil {
-		r.opts.Keeper.Attach(Port{r, s})
+	if r.opts.Sink != nil {
+		r.opts.Sink.Attach(StreamHandle{r, s})
 	}
 	return s
 }
 
 // acknowledge frees what the terminal is done with, and reports whether that was news.
 func (s *stream) acknowledge(now mono.Time, acked wire.Acked) bool {
-	if acked.Answers() <= s.subject.Acked.Answers() {
+	if acked.Answers() <= s.header.Acked.Answers() {
 		return false
 	}
-	s.subject.Acked = acked
+	s.header.Acked = acked
 	s.answers.Free(acked.Answers())
 	s.front.Freed(now)
 	if s.scanned <= acked.Answers() {
@@ -105,8 +105,8 @@ func (r *Relay) evict(s *stream) {
 	s.answers.Release()
 	s.terminal.Streams--
 	s.evicted = true
-	r.stir(s)
-	r.streams.Remove(s.subject.Stream)
+	r.notifySink(s)
+	r.streams.Remove(s.header.Stream)
 }
 
 func (r *Relay) sweep(now mono.Time) {
@@ -127,8 +127,8 @@ func (r *Relay) sweep(now mono.Time) {
 			r.counts.Requests += t.Requests
 			r.counts.Front.Add(t.path.Stats)
 			r.terminals.Remove(t.address)
-			t.gate.terminals--
+			t.admission.terminals--
 		}
 	}
-	r.sweepGates(now)
+	r.sweepAdmissions(now)
 }

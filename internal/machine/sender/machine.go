@@ -34,12 +34,12 @@ type Machine struct {
 	hop               *queues.Hop
 	path              *queues.Path
 
-	streams  container.Table[wire.StreamID, Stream]
-	asking   container.Table[wire.StreamID, Stream] // Those with an open or a close unanswered.
-	askAt    mono.Time
-	changed  container.FIFO[*Stream]
-	repollAt mono.Time
-	sweepAt  mono.Time
+	streams     container.Table[wire.StreamID, Stream]
+	handshakes  container.Table[wire.StreamID, Stream] // Those with an open or a close unanswered.
+	handshakeAt mono.Time
+	changed     container.FIFO[*Stream]
+	repollAt    mono.Time
+	sweepAt     mono.Time
 
 	epoch      wire.Epoch
 	epochUntil mono.Time
@@ -57,7 +57,7 @@ type Machine struct {
 // New returns a terminal with no streams.
 func New(env machine.Env, name string) *Machine {
 	m := &Machine{
-		env: env, name: []byte(name), askAt: mono.Never,
+		env: env, name: []byte(name), handshakeAt: mono.Never,
 		requests: queues.NewPool(math.MaxInt / 4), // The windows bound these.
 		answers:  queues.NewPool(env.Config.Limits.QueueBytes),
 		hop:      queues.NewHop(wire.Requests, env.Rand, env.Out),
@@ -72,7 +72,7 @@ func New(env machine.Env, name string) *Machine {
 func (m *Machine) Idle() bool { return m.path.Idle() }
 
 // Closing reports whether any open or close still awaits its answer.
-func (m *Machine) Closing() bool { return m.asking.Len() > 0 }
+func (m *Machine) Closing() bool { return m.handshakes.Len() > 0 }
 
 // Reach reports whether a primary has been heard lately, and whether the
 // upstream answers it.
@@ -115,7 +115,7 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 
 func (m *Machine) onSegment(now mono.Time, seg *wire.Segment) {
 	s := m.streams.Get(seg.Stream)
-	if s == nil || !s.linked() || s.subject.Ticket != seg.Ticket || m.stale(now, seg.Epoch) {
+	if s == nil || !s.linked() || s.header.Ticket != seg.Ticket || m.stale(now, seg.Epoch) {
 		return
 	}
 	m.follow(now, seg.Epoch)
@@ -139,7 +139,7 @@ func (m *Machine) onNotice(now mono.Time, kind wire.Kind, n *wire.Notice) {
 		}
 		m.upstream = true
 		s.onOpened(now, n.Ticket)
-	case kind == wire.KindRefused && n.Ticket == s.subject.Ticket:
+	case kind == wire.KindRefused && n.Ticket == s.header.Ticket:
 		if s.state == Open && n.Refusal == wire.RefusedUnknown && now >= m.repollAt {
 			// If the upstream restarted, find the other dead streams before they are used.
 			m.repollAt = now.Add(primaryHold)
@@ -175,17 +175,17 @@ func (m *Machine) repoll(now mono.Time) {
 		if s.linked() {
 			s.link.Repoll()
 		} else {
-			s.askAt, m.askAt = now, now
+			s.handshakeAt, m.handshakeAt = now, now
 		}
 	}
 }
 
 // Advance implements machine.Machine.
 func (m *Machine) Advance(now mono.Time) mono.Time {
-	if now >= m.askAt {
-		m.askAt = mono.Never
-		for s := range m.asking.All() {
-			s.ask(now)
+	if now >= m.handshakeAt {
+		m.handshakeAt = mono.Never
+		for s := range m.handshakes.All() {
+			s.sendHandshake(now)
 		}
 	}
 	if now >= m.sweepAt { // Keepalives bring us here often enough.
@@ -199,5 +199,5 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 		s.isChanged = false
 		s.onChange()
 	}
-	return min(m.seek(now), m.hop.Flush(now), m.askAt)
+	return min(m.seek(now), m.hop.Flush(now), m.handshakeAt)
 }

@@ -17,7 +17,7 @@ func TestAnIdleStreamHoldsNoMemory(t *testing.T) {
 	m := New(machine.Env{Config: cfg, Rand: rand.New(rand.NewPCG(1, 2)), Out: wire.NewOutbox(1472)}, "desk")
 	const window = 4096
 	s := m.Open(0, window, func() {})
-	s.onOpened(0, wire.Ticket{Serial: 1})
+	s.onOpened(0, wire.Ticket{Number: 1})
 	for range window {
 		s.Send(new(wire.Request))
 		s.answers.Append([]byte{byte(wire.Replied)}, nil)

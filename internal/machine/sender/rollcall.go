@@ -14,14 +14,14 @@ func (m *Machine) onRollCall(now mono.Time, body []byte) {
 		return
 	}
 	s := m.streams.Get(call.Stream)
-	if s == nil || !s.linked() || s.subject.Ticket != call.Ticket || m.stale(now, call.Epoch) {
+	if s == nil || !s.linked() || s.header.Ticket != call.Ticket || m.stale(now, call.Epoch) {
 		return
 	}
 	m.follow(now, call.Epoch)
 	if call.Challenge != s.rollCall {
 		s.rollCall = call.Challenge
-		s.subject.Turn++
+		s.header.Round++
 	}
-	call.Turn, call.Held, call.Newest = s.subject.Turn, s.answers.Have()-s.read.Events, s.requests.Have()
-	m.env.Send(toNodes, wire.KindPresent, &call)
+	call.Round, call.Held, call.Newest = s.header.Round, s.answers.Have()-s.read.Events, s.requests.Have()
+	m.env.Send(toNodes, wire.KindRollCallReply, &call)
 }

@@ -25,7 +25,7 @@ func (m *Machine) seek(now mono.Time) mono.Time {
 		if m.seekAt = now.Add(seekEvery); now >= m.heardUntil {
 			m.seekAt = now.Add(seekAgain)
 		}
-		m.env.Out.Add(toNodes, wire.KindSeek, nil)
+		m.env.Out.Add(toNodes, wire.KindDiscover, nil)
 	}
 	return m.seekAt
 }
@@ -33,7 +33,7 @@ func (m *Machine) seek(now mono.Time) mono.Time {
 // aim sends segments to the leader alone, and reports whether that is a new one.
 func (m *Machine) aim(leader wire.Sender) bool {
 	m.leader = leader
-	return m.env.Config.IsQuorum() && m.path.Aim(leader.Address())
+	return m.env.Config.IsQuorum() && m.path.Redirect(leader.Address())
 }
 
 // onRoster lets only the leader take nodes off the list. Any other may be new,

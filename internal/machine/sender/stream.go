@@ -31,7 +31,7 @@ const (
 // A Stream is an ordered sequence of requests, and their outcomes.
 type Stream struct {
 	m        *Machine
-	subject  wire.Subject
+	header   wire.StreamHeader
 	state    State
 	refusal  Refusal
 	window   int
@@ -41,15 +41,15 @@ type Stream struct {
 	requests, answers *queues.Ring
 	link              *queues.Link
 
-	read      wire.Acked // Handed to the caller.
-	readBytes int        // Of the requests whose outcomes are read, but not acknowledged.
-	swept     wire.Seq   // The last answer at the last sweep.
-	told      wire.Seq   // The answers that the last urgent acknowledgement covered.
-	untold    int        // Bytes acknowledged since.
-	askAt     mono.Time
-	tries     int
-	isChanged bool
-	rollCall  wire.Challenge // The last one answered.
+	read             wire.Acked // Handed to the caller.
+	readBytes        int        // Of the requests whose outcomes are read, but not acknowledged.
+	swept            wire.Seq   // The last answer at the last sweep.
+	urgentlyAcked    wire.Seq   // The answers that the last urgent acknowledgement covered.
+	bytesSinceUrgent int        // Bytes acknowledged since.
+	handshakeAt      mono.Time
+	tries            int
+	isChanged        bool
+	rollCall         wire.Challenge // The last one answered.
 
 	name      string
 	claimed   wire.Claimed
@@ -67,11 +67,11 @@ type Refusal struct {
 func (m *Machine) Open(now mono.Time, window int, onChange func()) *Stream {
 	s := &Stream{
 		m: m, window: window, onChange: onChange,
-		subject:  wire.Subject{Stream: machine.RandomID(m.env.Rand)},
+		header:   wire.StreamHeader{Stream: machine.RandomID(m.env.Rand)},
 		requests: queues.NewRing(m.requests, 0), answers: queues.NewRing(m.answers, 0),
 	}
-	m.streams.Add(s.subject.Stream, s)
-	s.startAsking(now)
+	m.streams.Add(s.header.Stream, s)
+	s.startHandshake(now)
 	return s
 }
 
@@ -95,7 +95,7 @@ func (m *Machine) HandOver(now mono.Time, window int, onChange func()) *Stream {
 func (s *Stream) Claimed() wire.Claimed { return s.claimed }
 
 // ID returns the stream's id.
-func (s *Stream) ID() wire.StreamID { return s.subject.Stream }
+func (s *Stream) ID() wire.StreamID { return s.header.Stream }
 
 // State returns the stream's state.
 func (s *Stream) State() State { return s.state }
@@ -169,19 +169,19 @@ func (s *Stream) Read() (kind wire.AnswerKind, seq wire.Seq, body []byte, ok boo
 // Acknowledge lets everyone free what has been read. It returns when Advance must
 // next be called at the latest.
 func (s *Stream) Acknowledge(now mono.Time) mono.Time {
-	if s.state != Open || s.read == s.subject.Acked {
+	if s.state != Open || s.read == s.header.Acked {
 		return mono.Never
 	}
-	s.subject.Acked, s.readBytes = s.read, 0
-	s.untold += s.answers.Bytes()
+	s.header.Acked, s.readBytes = s.read, 0
+	s.bytesSinceUrgent += s.answers.Bytes()
 	s.answers.Free(s.read.Answers())
-	s.untold -= s.answers.Bytes()
+	s.bytesSinceUrgent -= s.answers.Bytes()
 	s.requests.Free(s.read.Outcomes)
 	s.link.Freed(now)
-	if s.untold < urgentBytes && s.read.Answers()-s.told < urgentItems {
-		s.link.Remind(now)
+	if s.bytesSinceUrgent < urgentBytes && s.read.Answers()-s.urgentlyAcked < urgentItems {
+		s.link.SendReceiptSoon(now)
 	} else {
-		s.told, s.untold = s.read.Answers(), 0
+		s.urgentlyAcked, s.bytesSinceUrgent = s.read.Answers(), 0
 		s.link.Poll()
 	}
 	return s.m.hop.Next(now)
@@ -192,9 +192,9 @@ func (s *Stream) Acknowledge(now mono.Time) mono.Time {
 func (s *Stream) Close(now mono.Time) {
 	switch s.state {
 	case Open, Claiming:
-		s.subject.Acked = s.read
+		s.header.Acked = s.read
 		s.link.Close()
-		s.startAsking(now)
+		s.startHandshake(now)
 	case Opening:
 		s.forget()
 	default:
@@ -207,9 +207,9 @@ func (s *Stream) Close(now mono.Time) {
 // onOpened keeps the first ticket for good. A later one could come from a
 // restarted upstream, which would run again what had already run.
 func (s *Stream) onOpened(now mono.Time, ticket wire.Ticket) {
-	s.m.asking.Remove(s.subject.Stream)
-	s.state, s.subject.Ticket = Open, ticket
-	s.link = s.m.path.NewLink(&s.subject, s.m.name, s.answers, s.requests)
+	s.m.handshakes.Remove(s.header.Stream)
+	s.state, s.header.Ticket = Open, ticket
+	s.link = s.m.path.NewLink(&s.header, s.m.name, s.answers, s.requests)
 	s.link.Freed(now) // Starts the keepalive.
 	if s.name == "" {
 		s.notify()
@@ -227,7 +227,7 @@ func (s *Stream) onAnswers(now mono.Time) {
 	item := slices.Clone(s.answers.Item(1))
 	if wire.KindOf(item) != wire.Replied || !s.claimed.Decode(item[1:]) {
 		s.claimed = wire.Claimed{}
-		s.m.env.Send(toNodes, wire.KindClose, &wire.Notice{Subject: s.subject})
+		s.m.env.Send(toNodes, wire.KindClose, &wire.Notice{StreamHeader: s.header})
 		s.onRefused(Refusal{wire.RefusedFenced, string(item[1:])})
 		return
 	}
@@ -246,20 +246,20 @@ func (s *Stream) onRefused(why Refusal) {
 }
 
 func (s *Stream) forget() {
-	s.m.streams.Remove(s.subject.Stream)
-	s.m.asking.Remove(s.subject.Stream)
+	s.m.streams.Remove(s.header.Stream)
+	s.m.handshakes.Remove(s.header.Stream)
 	s.notify()
 }
 
-func (s *Stream) startAsking(now mono.Time) {
-	s.askAt, s.tries, s.m.askAt = now, 0, now
-	s.m.asking.Add(s.subject.Stream, s)
+func (s *Stream) startHandshake(now mono.Time) {
+	s.handshakeAt, s.tries, s.m.handshakeAt = now, 0, now
+	s.m.handshakes.Add(s.header.Stream, s)
 }
 
-// ask sends the open or the close, if it is due.
-func (s *Stream) ask(now mono.Time) {
+// sendHandshake sends the open or the close, if it is due.
+func (s *Stream) sendHandshake(now mono.Time) {
 	m := s.m
-	if now >= s.askAt {
+	if now >= s.handshakeAt {
 		kind := wire.KindOpen
 		if s.state == Closed {
 			if kind = wire.KindClose; s.tries >= closeTries {
@@ -267,12 +267,12 @@ func (s *Stream) ask(now mono.Time) {
 				return
 			}
 		}
-		m.notice = wire.Notice{Subject: s.subject, Terminal: m.name, HandOver: s.handOver}
+		m.notice = wire.Notice{StreamHeader: s.header, Terminal: m.name, HandOver: s.handOver}
 		m.env.Send(toNodes, kind, &m.notice)
-		s.askAt = now.Add(m.path.Backoff(s.tries))
+		s.handshakeAt = now.Add(m.path.Backoff(s.tries))
 		s.tries++
 	}
-	m.askAt = min(m.askAt, s.askAt)
+	m.handshakeAt = min(m.handshakeAt, s.handshakeAt)
 }
 
 // sweep gives back the memory of a stream that has fallen idle.

@@ -42,7 +42,7 @@ func (e edition) rewrite(body []byte) []byte {
 	return rewritten
 }
 
-func (e edition) screen(_ string, _ *settings.Snapshot, q *wire.Request) relay.Verdict {
+func (e edition) process(_ string, _ *settings.Snapshot, q *wire.Request) relay.Verdict {
 	exempt := exemptBody(q.Body)
 	if len(q.Body)%11 == int(e) {
 		q.Kind, q.Body = wire.Reject, []byte("screened")

@@ -44,11 +44,11 @@ func (w *world) addNode(name string, m mode, hears ...wire.Audience) *nodeParty 
 	return n
 }
 
-func (n *nodeParty) screen() relay.Screen {
+func (n *nodeParty) processor() relay.Processor {
 	if !n.w.plan.rewriting {
 		return nil
 	}
-	return n.edition.screen
+	return n.edition.process
 }
 
 func (n *nodeParty) start(machine nodeMachine, m *member.Member, r *relay.Relay) {

@@ -27,14 +27,14 @@ type plan struct {
 	largest            int // Body.
 	lazyReaders        bool
 
-	serial    bool
-	handling  time.Duration
-	events    float64
-	rewriting bool
-	connector bool // The nodes call the handler themselves, and the upstream is idle.
-	journal   bool
-	named     bool // Each terminal also delivers a file on a named stream.
-	syncing   time.Duration
+	oneAtATime bool
+	handling   time.Duration
+	events     float64
+	rewriting  bool
+	connector  bool // The nodes call the handler themselves, and the upstream is idle.
+	journal    bool
+	named      bool // Each terminal also delivers a file on a named stream.
+	syncing    time.Duration
 
 	quorum    int     // Its nodes; zero for a pair.
 	span      int     // Of its log, between snapshots.
@@ -58,7 +58,7 @@ func (w *world) build() {
 		largest:     pick(w, 16, 16, 200, 200, 3000, 3000, 20_000),
 		lazyReaders: w.chance(0.3),
 
-		serial: w.chance(0.5), handling: pick(w, 0, 0, time.Millisecond, 30*time.Millisecond),
+		oneAtATime: w.chance(0.5), handling: pick(w, 0, 0, time.Millisecond, 30*time.Millisecond),
 		events: pick(w, 0, 0.3), rewriting: w.chance(0.4), connector: w.chance(0.2),
 	}
 	// Keep runs short: many small ones find more than a few large ones.

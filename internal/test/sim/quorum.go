@@ -61,7 +61,7 @@ func (w *world) addQuorumNode(name string) {
 
 func (n *quorumNode) boot(env machine.Env, _ mono.Time) {
 	w := n.w
-	n.quorum = quorum.New(env, quorum.Options{Name: n.name, Started: n.wall(), Screen: n.screen(), Span: w.plan.span})
+	n.quorum = quorum.New(env, quorum.Options{Name: n.name, Started: n.wall(), Processor: n.processor(), Span: w.plan.span})
 	n.start(n.quorum, n.quorum.Member, n.quorum.Relay)
 	opts := quorum.JournalOptions
 	opts.SegmentBytes = 64 << 10

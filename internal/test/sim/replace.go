@@ -30,7 +30,7 @@ func (w *world) replace(old uint64) {
 			continue
 		}
 		seats := primary.status().Quorum.Members
-		switch i := slices.IndexFunc(seats, func(s report.Seat) bool { return s.Name == n.name }); {
+		switch i := slices.IndexFunc(seats, func(s report.RosterEntry) bool { return s.Name == n.name }); {
 		case i < 0:
 			_ = primary.quorum.AddMember(config.Node{Name: n.name, Address: n.node})
 		case seats[i].ID == old:

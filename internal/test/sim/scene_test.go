@@ -178,7 +178,7 @@ func TestAnInvitationIsNotForTheNodeThatWasRemoved(t *testing.T) {
 // The upstream forgets a stream that is closed, so its end must outlast any crash.
 func TestAHandOverThatHasEndedIsNotDeliveredAgain(t *testing.T) {
 	scene(t, 3, func(w *world) {
-		w.plan.handOver, w.plan.handling, w.plan.serial = 1, 50*time.Millisecond, true
+		w.plan.handOver, w.plan.handling, w.plan.oneAtATime = 1, 50*time.Millisecond, true
 		w.terminals[0].finish()
 		w.terminals[0].users[0].want(20)
 		w.await(patience, w.unfinished)

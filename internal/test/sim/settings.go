@@ -16,10 +16,10 @@ import (
 // operators write settings through every member during the storm, and lift them
 // all after it. A run without them has none, and these methods do nothing.
 type operators struct {
-	w       *world
-	keepers []*keeper
-	check   *settingscheck.Checker
-	keys    []string // That may have been written.
+	w     *world
+	hosts []*settingsHost
+	check *settingscheck.Checker
+	keys  []string // That may have been written.
 
 	// For each terminal, a number for the present stretch of time in which no node
 	// should let its requests pass. Zero outside one.
@@ -30,8 +30,8 @@ type operators struct {
 
 type stop int
 
-// A keeper is one member's disk and journal.
-type keeper struct {
+// A settingsHost is one member's disk and journal.
+type settingsHost struct {
 	*host
 	member  *member.Member
 	disk    *simdisk.Disk
@@ -44,7 +44,7 @@ func newOperators(w *world) *operators {
 	// A member may be paused for most of a storm, and its clock may be slow.
 	cfg := settingscheck.Config{Within: 2*settings.DefaultLifetime + w.plan.storm}
 	for _, h := range w.members() {
-		o.keepers = append(o.keepers, &keeper{host: h, disk: simdisk.New(w.rand.Uint64())})
+		o.hosts = append(o.hosts, &settingsHost{host: h, disk: simdisk.New(w.rand.Uint64())})
 		cfg.Members = append(cfg.Members, h.name)
 	}
 	o.check = settingscheck.New(cfg)
@@ -60,9 +60,9 @@ func (o *operators) must(err error) {
 	}
 }
 
-func (o *operators) keeper(name string) *keeper {
+func (o *operators) host(name string) *settingsHost {
 	if o != nil {
-		for _, k := range o.keepers {
+		for _, k := range o.hosts {
 			if k.name == name {
 				return k
 			}
@@ -73,7 +73,7 @@ func (o *operators) keeper(name string) *keeper {
 
 // restore is for a member that has just started.
 func (o *operators) restore(m *member.Member) {
-	k := o.keeper(m.Name)
+	k := o.host(m.Name)
 	if k == nil {
 		return
 	}
@@ -88,7 +88,7 @@ func (o *operators) restore(m *member.Member) {
 }
 
 func (o *operators) died(name string, power bool) {
-	switch k := o.keeper(name); {
+	switch k := o.host(name); {
 	case k == nil:
 		return
 	case power:
@@ -101,7 +101,7 @@ func (o *operators) died(name string, power bool) {
 
 // flush does after each turn what the service does.
 func (o *operators) flush(m *member.Member) {
-	k := o.keeper(m.Name)
+	k := o.host(m.Name)
 	if k == nil {
 		return
 	}
@@ -142,7 +142,7 @@ func (o *operators) operate() {
 	if key == "rate."+terminal {
 		value = pick(w, "1", "200", "5000", "")
 	}
-	k := pick(w, o.keepers...)
+	k := pick(w, o.hosts...)
 	k.after(0, func() {
 		if w.storm {
 			o.write(k, key, value)
@@ -151,7 +151,7 @@ func (o *operators) operate() {
 }
 
 // write deletes the key if the value is empty. A refusal changes nothing.
-func (o *operators) write(k *keeper, key, value string) {
+func (o *operators) write(k *settingsHost, key, value string) {
 	var id settings.WriteID
 	var err error
 	if m := k.member; value == "" {
@@ -181,12 +181,12 @@ func (o *operators) lift() {
 	}
 	o.w.await(3*settings.DefaultLifetime, o.unsettled)
 	for _, key := range o.keys {
-		k := pick(o.w, o.keepers...)
+		k := pick(o.w, o.hosts...)
 		o.write(k, key, "")
 		k.kick()
 	}
 	o.w.await(settings.DefaultLifetime, o.unsettled)
-	for _, item := range o.keepers[0].member.Settings.List() {
+	for _, item := range o.hosts[0].member.Settings.List() {
 		if item.State != settings.Deleted {
 			o.w.fail("%+v outlived its deletion", item)
 		}
@@ -196,11 +196,11 @@ func (o *operators) lift() {
 // writeDeaf cuts a writer off partway and for its write's whole lifetime, which
 // is longer than a storm.
 func (o *operators) writeDeaf() {
-	w, k := o.w, pick(o.w, o.keepers...)
+	w, k := o.w, pick(o.w, o.hosts...)
 	o.write(k, "halt", "true")
 	k.kick()
 	w.pass(w.upTo(4 * w.plan.delay))
-	for _, other := range o.keepers {
+	for _, other := range o.hosts {
 		w.network.cut(other.host, k.host, controlOnly)
 	}
 	w.pass(settings.DefaultLifetime * 5 / 4)
@@ -209,7 +209,7 @@ func (o *operators) writeDeaf() {
 
 func (o *operators) unsettled() string {
 	listings := map[string][]settings.Item{}
-	for _, k := range o.keepers {
+	for _, k := range o.hosts {
 		listings[k.name] = k.member.Settings.List()
 	}
 	if err := o.check.Settled(listings); err != nil {

@@ -25,7 +25,7 @@ func newUpstream(w *world) *upstreamParty {
 }
 
 func (u *upstreamParty) boot(env machine.Env, _ mono.Time) {
-	u.machine, u.running = receiver.New(env, receiver.Options{Serial: u.w.plan.serial, Journal: u.w.plan.journal}), 0
+	u.machine, u.running = receiver.New(env, receiver.Options{OneAtATime: u.w.plan.oneAtATime, Journal: u.w.plan.journal}), 0
 	if u.w.plan.journal {
 		u.restore()
 	}

@@ -7,9 +7,9 @@ import (
 	"github.com/understudy-ha/understudy/queues"
 )
 
-// A Screen looks at each request when its turn comes to be forwarded. It may
+// A Processor looks at each request when its turn comes to be forwarded. It may
 // replace q's body, or make q a rejection.
-type Screen func(terminal string, s *settings.Snapshot, q *wire.Request) Verdict
+type Processor func(terminal string, s *settings.Snapshot, q *wire.Request) Verdict
 
 // A Verdict is what a Screen made of a request.
 type Verdict struct {
@@ -17,9 +17,9 @@ type Verdict struct {
 	Exempt  bool // From a halt, a block and a limit.
 }
 
-// swollen is where the screen pauses until outcomes free some of a stream's
+// maxRewrittenBytes is where the screen pauses until outcomes free some of a stream's
 // requests. Only rewrites can make them so large.
-const swollen = 4 * queues.WindowBytes
+const maxRewrittenBytes = 4 * queues.WindowBytes
 
 var (
 	noSettings    = new(settings.Snapshot)
@@ -31,7 +31,7 @@ func (r *Relay) forward(now mono.Time, s *stream) {
 	if !r.primary() {
 		return
 	}
-	if r.opts.Screen == nil && s.terminal.gate.open && !r.opts.Serial {
+	if r.opts.Processor == nil && s.terminal.admission.open && !r.opts.Serial {
 		s.passed = s.requests.Have()
 	}
 	for s.passed = max(s.passed, s.requests.Base()); s.passed < s.requests.Have(); s.passed++ {
@@ -39,34 +39,34 @@ func (r *Relay) forward(now mono.Time, s *stream) {
 			break
 		}
 		seq := s.passed + 1
-		if s.screened < seq {
-			if s.passed > s.requests.Base() && (s.requests.Bytes() > swollen || !r.requests.Fits(0)) {
+		if s.processed < seq {
+			if s.passed > s.requests.Base() && (s.requests.Bytes() > maxRewrittenBytes || !r.requests.Fits(0)) {
 				break
 			}
-			r.screen(s, seq)
+			r.process(s, seq)
 		}
 		if !r.admit(now, s, seq) {
 			break
 		}
 	}
 	s.back.Offer(s.passed)
-	r.stir(s)
+	r.notifySink(s)
 }
 
-func (r *Relay) screen(s *stream, seq wire.Seq) {
-	s.screened = seq
+func (r *Relay) process(s *stream, seq wire.Seq) {
+	s.processed = seq
 	q, shown := &r.request, r.settings
 	if !q.Decode(s.requests.Item(seq)) {
 		r.reject(s, seq, notUnderstood) // A newer upstream might run it unchecked.
 		return
 	}
-	if q.Kind != wire.Run || r.opts.Screen == nil {
+	if q.Kind != wire.Run || r.opts.Processor == nil {
 		return
 	}
 	if r.opts.Delay {
 		shown = noSettings
 	}
-	switch v := r.opts.Screen(s.terminal.Name, shown, q); {
+	switch v := r.opts.Processor(s.terminal.Name, shown, q); {
 	case q.Kind == wire.Reject:
 		r.reject(s, seq, q.Body)
 	case v.Changed:
@@ -81,17 +81,17 @@ func (r *Relay) screen(s *stream, seq wire.Seq) {
 
 // admit reports whether a screened request may go, perhaps as a rejection.
 func (r *Relay) admit(now mono.Time, s *stream, seq wire.Seq) bool {
-	g, q := s.terminal.gate, &r.request
+	g, q := s.terminal.admission, &r.request
 	switch {
 	case g.open, s.lastExempt() == seq, !q.Decode(s.requests.Item(seq)), q.Kind != wire.Run:
 		return true
-	case g.shut, g.reason != nil && q.Redelivered: // What may have run cannot be rejected.
+	case g.held, g.reason != nil && q.Redelivered: // What may have run cannot be rejected.
 		return false
 	case g.reason != nil:
 		r.reject(s, seq, g.reason)
 		return true
-	case (s.turn || g.waiting.Len() == 0) && g.take(now):
-		s.turn = false
+	case (s.released || g.waiting.Len() == 0) && g.take(now):
+		s.released = false
 		return true
 	}
 	r.wait(s)
@@ -101,9 +101,9 @@ func (r *Relay) admit(now mono.Time, s *stream, seq wire.Seq) bool {
 // recall applies a new halt or block to the requests that have passed the gate
 // but not left, as when the upstream is away.
 func (r *Relay) recall(s *stream) {
-	reason, q := s.terminal.gate.reason, &r.request
-	left := max(s.back.Begun(), s.admitted, s.requests.Base())
-	if r.opts.Serial && s.terminal.gate.shut {
+	reason, q := s.terminal.admission.reason, &r.request
+	left := max(s.back.Begun(), s.taken, s.requests.Base())
+	if r.opts.Serial && s.terminal.admission.held {
 		s.passed = min(s.passed, left) // It is one at most, and comes to the gate again.
 	}
 	if reason == nil {

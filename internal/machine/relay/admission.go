@@ -9,20 +9,20 @@ import (
 )
 
 const (
-	// savedUp is how much unused allowance a limited terminal keeps.
-	savedUp = 100 * time.Millisecond
+	// burstAllowance is how much unused allowance a limited terminal keeps.
+	burstAllowance = 100 * time.Millisecond
 	// releaseEvery spares a high limit a wake-up for every request.
 	releaseEvery = time.Millisecond
 )
 
-// A gate is what the settings say about one terminal name, looked up when they
+// A admission is what the settings say about one terminal name, looked up when they
 // change. All processes and streams of that name share it.
-type gate struct {
+type admission struct {
 	name      string
 	terminals int
 
 	open     bool          // None of the next three applies.
-	shut     bool          // Requests wait.
+	held     bool          // Requests wait.
 	reason   []byte        // If not nil, requests are rejected.
 	interval time.Duration // Between requests; zero without a limit.
 	due      mono.Time     // When the limit lets the next one go.
@@ -31,19 +31,19 @@ type gate struct {
 	busy    bool                    // In Relay.busy.
 }
 
-// Obey makes the relay follow the settings. While hold is set it forwards no
+// ApplySettings makes the relay follow the settings. While hold is set it forwards no
 // request that a halt would stop. A call that changes nothing is cheap.
-func (r *Relay) Obey(now mono.Time, s *settings.Snapshot, hold bool) {
+func (r *Relay) ApplySettings(now mono.Time, s *settings.Snapshot, hold bool) {
 	if s == r.settings && hold == r.hold {
 		return
 	}
 	r.settings, r.hold = s, hold
 	changed := false
-	for g := range r.gates.All() {
+	for g := range r.admissions.All() {
 		was := *g
 		r.lookUp(g)
 		g.due = min(g.due, now.Add(g.interval))
-		changed = changed || g.shut != was.shut || g.interval != was.interval || (g.reason == nil) != (was.reason == nil)
+		changed = changed || g.held != was.held || g.interval != was.interval || (g.reason == nil) != (was.reason == nil)
 	}
 	if changed {
 		r.reconsider(now)
@@ -59,54 +59,54 @@ func (r *Relay) reconsider(now mono.Time) {
 	}
 }
 
-func (r *Relay) lookUp(g *gate) {
-	g.reason, g.interval, g.shut = nil, 0, r.hold
+func (r *Relay) lookUp(g *admission) {
+	g.reason, g.interval, g.held = nil, 0, r.hold
 	if why, halted := r.settings.Halted(); halted {
 		g.reason = []byte(settings.Explain(settings.HaltText, why))
 	} else if why, blocked := r.settings.Blocked(g.name); blocked {
 		g.reason = []byte(settings.Explain(settings.BlockText, why))
 	}
 	if g.reason != nil && (r.opts.Delay || r.hold) {
-		g.reason, g.shut = nil, true
+		g.reason, g.held = nil, true
 	}
 	if rate, limited := r.settings.Rate(g.name); limited {
 		g.interval = (time.Second + time.Duration(rate) - 1) / time.Duration(rate)
 	}
-	g.open = !g.shut && g.reason == nil && g.interval == 0
+	g.open = !g.held && g.reason == nil && g.interval == 0
 }
 
-func (r *Relay) gate(name string) *gate {
-	g := r.gates.Get(name)
+func (r *Relay) admissionFor(name string) *admission {
+	g := r.admissions.Get(name)
 	if g == nil {
-		g = &gate{name: name}
+		g = &admission{name: name}
 		r.lookUp(g)
-		r.gates.Add(name, g)
+		r.admissions.Add(name, g)
 	}
 	g.terminals++
 	return g
 }
 
-// sweepGates keeps a gate while it is in debt, so that reconnecting gains nothing.
-func (r *Relay) sweepGates(now mono.Time) {
-	for g := range r.gates.All() {
-		if g.terminals == 0 && g.due <= now.Add(-savedUp) {
-			r.gates.Remove(g.name)
+// sweepAdmissions keeps a gate while it is in debt, so that reconnecting gains nothing.
+func (r *Relay) sweepAdmissions(now mono.Time) {
+	for g := range r.admissions.All() {
+		if g.terminals == 0 && g.due <= now.Add(-burstAllowance) {
+			r.admissions.Remove(g.name)
 		}
 	}
 }
 
 // take uses up the allowance for one request, if there is any.
-func (g *gate) take(now mono.Time) bool {
+func (g *admission) take(now mono.Time) bool {
 	if g.due > now {
 		return false
 	}
-	g.due = max(g.due, now.Add(-savedUp)).Add(g.interval)
+	g.due = max(g.due, now.Add(-burstAllowance)).Add(g.interval)
 	return true
 }
 
 // wait queues a stream for its turn under the limit.
 func (r *Relay) wait(s *stream) {
-	g := s.terminal.gate
+	g := s.terminal.admission
 	if !s.waiting {
 		s.waiting = true
 		g.waiting.Push(s)
@@ -126,9 +126,9 @@ func (r *Relay) release(now mono.Time) mono.Time {
 		for g.waiting.Len() > 0 && g.due <= now {
 			s := g.waiting.Pop()
 			if s.waiting = false; !s.evicted {
-				s.turn = true
+				s.released = true
 				r.forward(now, s)
-				s.turn = false
+				s.released = false
 			}
 		}
 		if g.busy = g.waiting.Len() > 0; g.busy {

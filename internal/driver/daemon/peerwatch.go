@@ -17,20 +17,20 @@ const (
 	redialEvery = 100 * time.Millisecond
 )
 
-// A vigil lets each node learn of the other's death at once. It holds an idle TCP
+// A peerWatch lets each node learn of the other's death at once. It holds an idle TCP
 // connection, on which nothing is ever sent; when the process dies, its kernel
 // closes the connection and refuses the next.
-type vigil struct {
+type peerWatch struct {
 	port     uint16
 	listener net.Listener
 	target   pair.Watch
 	cancel   context.CancelFunc
 }
 
-// newVigil listens on the given port, or any if it is zero. After an error the
-// vigil can still watch.
-func newVigil(port uint16) (*vigil, error) {
-	v := &vigil{cancel: func() {}}
+// newPeerWatch listens on the given port, or any if it is zero. After an error the
+// watch can still watch.
+func newPeerWatch(port uint16) (*peerWatch, error) {
+	v := &peerWatch{cancel: func() {}}
 	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{Port: int(port)})
 	if err != nil {
 		return v, err
@@ -40,7 +40,7 @@ func newVigil(port uint16) (*vigil, error) {
 	return v, nil
 }
 
-func (v *vigil) hold() {
+func (v *peerWatch) hold() {
 	var held [maxWatchers]net.Conn
 	release := func(c net.Conn) {
 		if c != nil {
@@ -65,7 +65,7 @@ func (v *vigil) hold() {
 }
 
 // watch calls died if the target's process dies, unless another target comes first.
-func (v *vigil) watch(target pair.Watch, died func()) {
+func (v *peerWatch) watch(target pair.Watch, died func()) {
 	v.cancel()
 	if v.target = target; target == (pair.Watch{}) {
 		return
@@ -107,7 +107,7 @@ func awaitDeath(ctx context.Context, address string) bool {
 	return false
 }
 
-func (v *vigil) close() {
+func (v *peerWatch) close() {
 	v.cancel()
 	if v.listener != nil {
 		_ = v.listener.Close()

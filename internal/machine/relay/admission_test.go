@@ -59,7 +59,7 @@ func (p *path) set(key, value string) {
 		batch := p.out.Batch.Cut()
 		p.store.Durable(p.now, batch.Number(), &p.out)
 	}
-	p.relay.Obey(p.now, p.store.Snapshot(), false)
+	p.relay.ApplySettings(p.now, p.store.Snapshot(), false)
 }
 
 func (p *path) run(d time.Duration) {
@@ -205,7 +205,7 @@ func TestReconnectingGainsNoAllowance(t *testing.T) {
 }
 
 func TestAnExemptRequestKeepsItsPlace(t *testing.T) {
-	p := newPath(t, relay.Options{Screen: exemptCancels})
+	p := newPath(t, relay.Options{Processor: exemptCancels})
 	p.set("rate.desk", "1")
 	streams := p.open("desk", 2)
 	streams[0].send(2, "order")
@@ -224,7 +224,7 @@ func TestAnExemptRequestKeepsItsPlace(t *testing.T) {
 }
 
 func TestAHaltReachesWhatWaitsForTheUpstream(t *testing.T) {
-	p := newPath(t, relay.Options{Screen: exemptCancels})
+	p := newPath(t, relay.Options{Processor: exemptCancels})
 	s := p.open("desk", 1)[0]
 	p.away = true
 	s.send(1, "gone")
@@ -239,7 +239,7 @@ func TestAHaltReachesWhatWaitsForTheUpstream(t *testing.T) {
 }
 
 func TestWithAConnectorAHaltDelays(t *testing.T) {
-	p := newPath(t, relay.Options{Delay: true, Screen: func(_ string, s *settings.Snapshot, _ *wire.Request) relay.Verdict {
+	p := newPath(t, relay.Options{Delay: true, Processor: func(_ string, s *settings.Snapshot, _ *wire.Request) relay.Verdict {
 		if _, ok := s.App("limit"); ok {
 			t.Error("the screen saw a setting")
 		}
@@ -291,7 +291,7 @@ func TestANewPrimaryDropsTheAnswersThatItOverheardInPart(t *testing.T) {
 
 func TestRewritesCannotSwellAStream(t *testing.T) {
 	large := make([]byte, wire.MaxBody)
-	p := newPath(t, relay.Options{Screen: func(_ string, _ *settings.Snapshot, q *wire.Request) relay.Verdict {
+	p := newPath(t, relay.Options{Processor: func(_ string, _ *settings.Snapshot, q *wire.Request) relay.Verdict {
 		q.Body = large
 		return relay.Verdict{Changed: true}
 	}})
@@ -310,7 +310,7 @@ func TestRewritesCannotSwellAStream(t *testing.T) {
 }
 
 func TestChecksDoNotAllocate(t *testing.T) {
-	p := newPath(t, relay.Options{Screen: func(_ string, _ *settings.Snapshot, q *wire.Request) relay.Verdict {
+	p := newPath(t, relay.Options{Processor: func(_ string, _ *settings.Snapshot, q *wire.Request) relay.Verdict {
 		return relay.Verdict{Changed: true, Exempt: len(q.Body) == 0}
 	}})
 	p.set("rate.desk", "100000")

@@ -19,20 +19,20 @@ func (m *Machine) mention() roster {
 	return r[m.Beats()%uint64(len(r)):][:1]
 }
 
-// gatherHearsay notes the members that others name, until the leader is in our roster.
-func (m *Machine) gatherHearsay() {
-	if m.state.roster.seatOf(m.soft.Lead).id != 0 {
-		if len(m.hearsay) > 0 {
-			m.hearsay = nil
+// gatherGossip notes the members that others name, until the leader is in our roster.
+func (m *Machine) gatherGossip() {
+	if m.state.roster.withID(m.soft.Lead).id != 0 {
+		if len(m.gossipedMembers) > 0 {
+			m.gossipedMembers = nil
 			m.onRoster()
 		}
 		return
 	}
 	for p := range m.peers.All() {
 		for _, s := range p.mentioned {
-			same := func(known seat) bool { return known.name == s.name && known.address == s.address }
-			if s.name != m.Name && !slices.ContainsFunc(m.state.roster, same) && !slices.ContainsFunc(m.hearsay, same) {
-				m.hearsay = append(m.hearsay[max(0, len(m.hearsay)+1-2*config.MaxNodes):], s)
+			same := func(known rosterEntry) bool { return known.name == s.name && known.address == s.address }
+			if s.name != m.Name && !slices.ContainsFunc(m.state.roster, same) && !slices.ContainsFunc(m.gossipedMembers, same) {
+				m.gossipedMembers = append(m.gossipedMembers[max(0, len(m.gossipedMembers)+1-2*config.MaxNodes):], s)
 				m.onRoster()
 			}
 		}

@@ -9,97 +9,97 @@ import (
 	"github.com/understudy-ha/understudy/queues"
 )
 
-// The office is all that a node has only while it is primary. It tells nobody
+// The leader is all that a node has only while it is primary. It tells nobody
 // anything that is not committed, so one that is deposed unawares does no harm.
-type office struct {
+type leader struct {
 	m *Machine
 
 	opening container.Table[wire.StreamID, wire.Address] // Proposed, and who asked.
 	// Duties to look at: in this turn, when there is room in the log, and at the next beat.
-	stirred, proposing, waiting container.FIFO[*duty]
-	sweepAt                     mono.Time
+	notified, proposing, waiting container.FIFO[*leaderStream]
+	sweepAt                      mono.Time
 
 	draft, items []byte // The next entry, and the run that is being put together.
 	notice       wire.Notice
 	request      wire.Request
 	head         []byte
-	couriers
+	upstreamHop
 }
 
-// A duty is the primary's work on one stream.
-type duty struct {
+// A leaderStream is the primary's work on one stream.
+type leaderStream struct {
 	*stream
-	port    relay.Port
+	handle  relay.StreamHandle
 	address wire.Address // Of its terminal; Everyone until heard.
 	heard   mono.Time
 
 	acked wire.Acked // What is known to be done with; done lags it.
 	// As proposed, and perhaps not yet committed.
-	proposed           wire.Seq
-	marked, settling   wire.Acked
-	sealing, rejecting bool
+	proposed             wire.Seq
+	marked, settling     wire.Acked
+	detaching, rejecting bool
 
-	ended                             bool
-	isStirred, isProposing, isWaiting bool
-	courier
+	ended                              bool
+	isNotified, isProposing, isWaiting bool
+	upstreamLink
 }
 
-func (o *office) open(m *Machine) {
+func (o *leader) open(m *Machine) {
 	o.m = m
-	o.couriers.open(m)
+	o.upstreamHop.open(m)
 	for s := range m.state.streams.All() {
 		o.assign(s)
 	}
 }
 
-func (o *office) assign(s *stream) {
-	s.duty = &duty{stream: s, heard: o.m.now, acked: s.done, marked: s.done, proposed: s.last,
-		sealing: s.sealed, rejecting: len(s.rejection) > 0}
-	o.stir(s.duty)
+func (o *leader) assign(s *stream) {
+	s.led = &leaderStream{stream: s, heard: o.m.now, acked: s.done, marked: s.done, proposed: s.last,
+		detaching: s.detached, rejecting: len(s.rejection) > 0}
+	o.notify(s.led)
 }
 
-func (o *office) close() {
+func (o *leader) close() {
 	for s := range o.m.state.streams.All() {
-		if !s.duty.port.Gone() {
-			s.duty.port.Drop()
+		if !s.led.handle.Gone() {
+			s.led.handle.Drop()
 		}
-		s.duty = nil
+		s.led = nil
 	}
 	o.m.counts.Upstream.Add(o.path.Stats)
 }
 
-// The keeper passes the relay's calls to the office.
-type keeper struct{ m *Machine }
+// The relaySink passes the relay's calls to the office.
+type relaySink struct{ m *Machine }
 
-func (k keeper) Attach(p relay.Port) { k.m.state.streams.Get(p.ID()).duty.port = p }
+func (k relaySink) Attach(p relay.StreamHandle) { k.m.state.streams.Get(p.ID()).led.handle = p }
 
-func (k keeper) Stir(id wire.StreamID) {
-	if s := k.m.state.streams.Get(id); s != nil && s.duty != nil {
-		k.m.office.stir(s.duty)
+func (k relaySink) Notify(id wire.StreamID) {
+	if s := k.m.state.streams.Get(id); s != nil && s.led != nil {
+		k.m.leader.notify(s.led)
 	}
 }
 
-func enqueue(q *container.FIFO[*duty], d *duty, queued *bool) {
+func enqueue(q *container.FIFO[*leaderStream], d *leaderStream, queued *bool) {
 	if !*queued {
 		*queued = true
 		q.Push(d)
 	}
 }
 
-func (o *office) stir(d *duty) { enqueue(&o.stirred, d, &d.isStirred) }
-func (o *office) wait(d *duty) { enqueue(&o.waiting, d, &d.isWaiting) }
+func (o *leader) notify(d *leaderStream) { enqueue(&o.notified, d, &d.isNotified) }
+func (o *leader) wait(d *leaderStream)   { enqueue(&o.waiting, d, &d.isWaiting) }
 
-func (o *office) retry() {
+func (o *leader) retry() {
 	for o.waiting.Len() > 0 {
 		d := o.waiting.Pop()
 		if d.isWaiting = false; !d.ended {
 			o.mark(d)
-			o.stir(d)
+			o.notify(d)
 		}
 	}
 }
 
-func (o *office) onRecord(h *wire.Header, kind wire.Kind, body []byte) {
+func (o *leader) onRecord(h *wire.Header, kind wire.Kind, body []byte) {
 	m, n := o.m, &o.notice
 	switch kind {
 	case wire.KindSegment:
@@ -118,8 +118,8 @@ func (o *office) onRecord(h *wire.Header, kind wire.Kind, body []byte) {
 		case kind == wire.KindOpen:
 			o.onOpen(h.Sender.Address(), n)
 		case kind == wire.KindClose:
-			if d := o.lookUp(h.Sender.Address(), n.Subject); d != nil {
-				o.seal(d)
+			if d := o.lookUp(h.Sender.Address(), n.StreamHeader); d != nil {
+				o.detach(d)
 			}
 		default:
 			o.onUpstreamNotice(kind, n)
@@ -128,25 +128,25 @@ func (o *office) onRecord(h *wire.Header, kind wire.Kind, body []byte) {
 	}
 }
 
-func (o *office) ticketOf(s *stream) wire.Subject {
-	return wire.Subject{Stream: s.id, Ticket: wire.Ticket{Era: o.m.state.era, Serial: s.serial}}
+func (o *leader) ticketOf(s *stream) wire.StreamHeader {
+	return wire.StreamHeader{Stream: s.id, Ticket: wire.Ticket{Incarnation: o.m.state.incarnation, Number: s.ticketNumber}}
 }
 
-func (o *office) tell(to wire.Address, kind wire.Kind, subject wire.Subject, why wire.Refusal) {
+func (o *leader) sendTerminalNotice(to wire.Address, kind wire.Kind, header wire.StreamHeader, why wire.Refusal) {
 	if to != wire.Everyone {
-		o.m.Send(toTerminal(to), kind, &wire.Notice{Subject: subject, Epoch: o.m.epoch(), Return: to, Refusal: why})
+		o.m.Send(toTerminal(to), kind, &wire.Notice{StreamHeader: header, Epoch: o.m.epoch(), Return: to, Refusal: why})
 	}
 }
 
-func (o *office) onOpen(from wire.Address, n *wire.Notice) {
+func (o *leader) onOpen(from wire.Address, n *wire.Notice) {
 	st := &o.m.state
 	switch s := st.streams.Get(n.Stream); {
 	case s != nil:
-		s.duty.heard = o.m.now
-		o.tell(from, wire.KindOpened, o.ticketOf(s), 0)
+		s.led.heard = o.m.now
+		o.sendTerminalNotice(from, wire.KindOpened, o.ticketOf(s), 0)
 	case o.opening.Get(n.Stream) != nil:
 	case st.streams.Len()+o.opening.Len() >= o.m.Config.Limits.Streams:
-		o.tell(from, wire.KindRefused, n.Subject, wire.RefusedStreams)
+		o.sendTerminalNotice(from, wire.KindRefused, n.StreamHeader, wire.RefusedStreams)
 	default:
 		o.opening.Add(n.Stream, &from)
 		o.add(&op{kind: opOpen, stream: n.Stream, handOver: n.HandOver, data: n.Terminal})
@@ -154,81 +154,81 @@ func (o *office) onOpen(from wire.Address, n *wire.Notice) {
 }
 
 // lookUp returns the stream that a terminal names, if that still takes part in it.
-func (o *office) lookUp(from wire.Address, subject wire.Subject) *duty {
+func (o *leader) lookUp(from wire.Address, header wire.StreamHeader) *leaderStream {
 	st := &o.m.state
-	s := st.streams.Get(subject.Stream)
+	s := st.streams.Get(header.Stream)
 	switch {
-	case s != nil && !s.sealed && o.ticketOf(s).Ticket == subject.Ticket:
-		if s.duty.address, s.duty.heard = from, o.m.now; !s.duty.sealing {
-			return s.duty
+	case s != nil && !s.detached && o.ticketOf(s).Ticket == header.Ticket:
+		if s.led.address, s.led.heard = from, o.m.now; !s.led.detaching {
+			return s.led
 		}
-	case subject.Ticket.Era != st.era || subject.Ticket.Serial <= st.opened: // Or a later leader issued it.
-		o.tell(from, wire.KindRefused, wire.Subject{Stream: subject.Stream, Ticket: subject.Ticket}, wire.RefusedUnknown)
+	case header.Ticket.Incarnation != st.incarnation || header.Ticket.Number <= st.opened: // Or a later leader issued it.
+		o.sendTerminalNotice(from, wire.KindRefused, wire.StreamHeader{Stream: header.Stream, Ticket: header.Ticket}, wire.RefusedUnknown)
 	}
 	return nil
 }
 
-func (o *office) onRequests(h *wire.Header, seg *wire.Segment, body []byte) {
-	d := o.lookUp(h.Sender.Address(), seg.Subject)
+func (o *leader) onRequests(h *wire.Header, seg *wire.Segment, body []byte) {
+	d := o.lookUp(h.Sender.Address(), seg.StreamHeader)
 	switch {
 	case d == nil:
 	case d.handOver && !d.rejecting && seg.Acked.Outcomes > d.proposed:
-		o.seal(d) // Every node has lost requests that it held in memory. A gap must not pass unseen.
+		o.detach(d) // Every node has lost requests that it held in memory. A gap must not pass unseen.
 	default:
 		o.m.Relay.Record(o.m.now, h, wire.KindSegment, body)
 	}
 }
 
-func (o *office) seal(d *duty) {
-	d.sealing = true
-	o.add(&op{kind: opSeal, stream: d.id})
+func (o *leader) detach(d *leaderStream) {
+	d.detaching = true
+	o.add(&op{kind: opDetach, stream: d.id})
 }
 
-func (o *office) onApplied(s *stream, kind opKind, ended bool) {
-	if s.duty == nil {
+func (o *leader) onApplied(s *stream, kind opKind, ended bool) {
+	if s.led == nil {
 		o.assign(s)
 	}
-	d := s.duty
+	d := s.led
 	switch kind {
 	case opOpen:
 		if asker := o.opening.Get(s.id); asker != nil {
 			o.opening.Remove(s.id)
-			o.tell(*asker, wire.KindOpened, o.ticketOf(s), 0)
+			o.sendTerminalNotice(*asker, wire.KindOpened, o.ticketOf(s), 0)
 		}
 	case opBind, opUnbind:
 		d.binding, d.acked = false, later(d.acked, s.done)
 	default:
 	}
-	if s.sealed && d.address != wire.Everyone {
-		o.tell(d.address, wire.KindRefused, o.ticketOf(s), wire.RefusedUnknown)
-		if d.address = wire.Everyone; !d.port.Gone() {
-			d.port.Drop()
+	if s.detached && d.address != wire.Everyone {
+		o.sendTerminalNotice(d.address, wire.KindRefused, o.ticketOf(s), wire.RefusedUnknown)
+		if d.address = wire.Everyone; !d.handle.Gone() {
+			d.handle.Drop()
 		}
 	}
 	if d.ended = ended; ended {
 		o.dismiss(d)
 	}
-	o.stir(d)
+	o.notify(d)
 }
 
 // work does what can be done for the streams, and reports whether it proposed an entry.
-func (o *office) work() bool {
-	for o.stirred.Len() > 0 {
-		if d := o.stirred.Pop(); !d.ended {
+func (o *leader) work() bool {
+	for o.notified.Len() > 0 {
+		if d := o.notified.Pop(); !d.ended {
 			o.serve(d)
-			d.isStirred = false
+			d.isNotified = false
 		}
 	}
 	return o.propose()
 }
 
-func (o *office) serve(d *duty) {
-	attached := !d.port.Gone() && !d.sealing
+func (o *leader) serve(d *leaderStream) {
+	attached := !d.handle.Gone() && !d.detaching
 	switch {
-	case d.handOver || d.sealed:
+	case d.handOver || d.detached:
 		d.acked = later(d.acked, d.answered) // Nobody will read them.
 	case attached:
-		d.acked = later(d.acked, d.port.Acked())
+		d.acked = later(d.acked, d.handle.Acked())
 	}
 	o.deliver(d)
 	if attached {
@@ -236,7 +236,7 @@ func (o *office) serve(d *duty) {
 		enqueue(&o.proposing, d, &d.isProposing)
 	}
 	// Marks are sent with runs where they can be, so that a lone request costs one entry.
-	if d.acked.Outcomes-d.marked.Outcomes >= queues.MaxWindow/4 || d.sealed && d.acked.Outcomes >= d.last {
+	if d.acked.Outcomes-d.marked.Outcomes >= queues.MaxWindow/4 || d.detached && d.acked.Outcomes >= d.last {
 		o.mark(d)
 	} else if d.acked != d.marked {
 		o.wait(d)
@@ -251,8 +251,8 @@ var (
 
 // answer gives the relay what the terminal is due: the upstream's answers, or in
 // a hand-over our own.
-func (o *office) answer(d *duty) {
-	p := d.port
+func (o *leader) answer(d *leaderStream) {
+	p := d.handle
 	if !d.handOver {
 		p.Acknowledge(o.m.now, d.acked)
 		for d.link != nil && p.Answered() < d.answers.Have() {
@@ -279,7 +279,7 @@ func (o *office) answer(d *duty) {
 	p.Confirm(o.m.now)
 }
 
-func (o *office) onBeat() {
+func (o *leader) onBeat() {
 	m := o.m
 	o.retry()
 	o.repeatCloses()
@@ -288,9 +288,9 @@ func (o *office) onBeat() {
 	}
 	o.sweepAt = m.now.Add(m.Keepalive())
 	for s := range m.state.streams.All() {
-		d := s.duty
-		if !d.sealing && m.now.Sub(d.heard) > m.Config.Upstream.StreamTimeout {
-			o.seal(d)
+		d := s.led
+		if !d.detaching && m.now.Sub(d.heard) > m.Config.Upstream.StreamTimeout {
+			o.detach(d)
 		}
 		if d.link != nil && m.now.Sub(d.heard) > m.Keepalive()/4 {
 			d.requests.Trim()
@@ -300,18 +300,18 @@ func (o *office) onBeat() {
 }
 
 // flush sends to the upstream, and returns when Advance must next be called.
-func (o *office) flush() mono.Time {
-	if next := o.hop.Flush(o.m.now); o.stirred.Len() == 0 {
+func (o *leader) flush() mono.Time {
+	if next := o.hop.Flush(o.m.now); o.notified.Len() == 0 {
 		return next
 	}
 	return o.m.now
 }
 
 // describe gives the three queues. All that has not been sent is pending, accepted or not.
-func (o *office) describe(n *report.Node) {
+func (o *leader) describe(n *report.Node) {
 	var sum wire.Depths
 	for s := range o.m.state.streams.All() {
-		d := s.duty
+		d := s.led
 		c := queues.Cursors{Acked: d.acked.Outcomes, Confirmed: later(d.acked, d.answered).Outcomes}
 		if d.link != nil {
 			c.Sent = d.link.Sent()
