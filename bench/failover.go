@@ -100,7 +100,8 @@ func (f fault) measure(t *trial) {
 		t.recordGap(ld, func() { f.inflict(g, victim) })
 		f.repair(g, victim)
 		// Otherwise this was the gap of something other than a failover.
-		if g.Settle(); g.Primary == victim {
+		g.Settle()
+		if g.Primary == victim {
 			t.Fatalf("node %s is still the primary", victim.Name)
 		}
 	}

@@ -84,7 +84,8 @@ func benchmark(chosen []scenario, o options) error {
 		return err
 	}
 	var err error
-	if r.sheet.Setup, err = describe(o); err != nil {
+	r.sheet.Setup, err = describe(o)
+	if err != nil {
 		return err
 	}
 	began := time.Now()

@@ -143,7 +143,8 @@ func TestEnvironment(t *testing.T) {
 	t.Setenv("UNDERSTUDY_CONFIG", dir+"/understudy.toml")
 	t.Setenv("CREDENTIALS_DIRECTORY", credentials)
 	t.Setenv("STATE_DIRECTORY", "/var/lib/understudy:/var/lib/other")
-	if c, err = Load(""); err != nil {
+	c, err = Load("")
+	if err != nil {
 		t.Fatal(err)
 	}
 	got := []string{c.Keys.Data, c.Keys.Control, c.StateDir("a"), c.StateDir("b")}

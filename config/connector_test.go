@@ -28,7 +28,8 @@ func TestAURLSelectsTheConnector(t *testing.T) {
 		!slices.Equal(c.RequestHeaders, append(slices.Clone(requestHeaders), "X-Merchant")) {
 		t.Errorf("the connector is %+v", c)
 	}
-	if cfg, err = load(t, dir, withUpstream(`url = "tcp://switch:5000"`)); err != nil || cfg.Upstream.IsHTTP() {
+	cfg, err = load(t, dir, withUpstream(`url = "tcp://switch:5000"`))
+	if err != nil || cfg.Upstream.IsHTTP() {
 		t.Errorf("a URL for a user's own connector gives %v, %v", cfg, err)
 	}
 }

@@ -201,7 +201,8 @@ func keysOf(table toml.Key) []string {
 		if i < 0 {
 			break
 		}
-		if t = t.Field(i).Type; t.Kind() == reflect.Slice {
+		t = t.Field(i).Type
+		if t.Kind() == reflect.Slice {
 			t = t.Elem()
 		}
 	}

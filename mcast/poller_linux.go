@@ -46,7 +46,8 @@ func NewPoller() (*Poller, error) {
 	}
 	p := &Poller{fd: fd, file: os.NewFile(uintptr(fd), "epoll"), watched: noneWatched()}
 	p.check = func(uintptr) bool { return p.poll() != 0 || p.spin() }
-	if p.timer, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK); err != nil {
+	p.timer, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
+	if err != nil {
 		return nil, errors.Join(os.NewSyscallError("timerfd_create", err), p.file.Close())
 	}
 	p.conn, err = p.file.SyscallConn()
@@ -138,7 +139,8 @@ func (p *Poller) signal(id int, events uint32) {
 }
 
 func (p *Poller) poll() Ready {
-	if p.ready = 0; p.muted == 0 {
+	p.ready = 0
+	if p.muted == 0 {
 		n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd), uintptr(unsafe.Pointer(&p.events)), slots, 0, 0, 0)
 		for i := 0; errno == 0 && i < int(n); i++ {
 			p.ready |= 1 << p.events[i].Fd

@@ -13,7 +13,8 @@ func spinFor(outcome func(spin int) (took time.Duration, found bool)) (taken, sp
 	var offers, spins int
 	var total time.Duration
 	for start, now := time.Now(), time.Duration(0); now < length; now += step {
-		if offers++; b.allows(start.Add(now)) {
+		offers++
+		if b.allows(start.Add(now)) {
 			took, found := outcome(spins)
 			b.settle(took, found)
 			spins, total, now = spins+1, total+took, now+took

@@ -76,7 +76,8 @@ func TestAUsersConnector(t *testing.T) {
 		t.Helper()
 		var r [1]terminal.Result
 		for _, want := range wants {
-			if must(stream.Recv(ctx, r[:])); !strings.HasPrefix(fmt.Sprintf("%v %s", r[0].Kind, r[0].Body), want) {
+			must(stream.Recv(ctx, r[:]))
+			if !strings.HasPrefix(fmt.Sprintf("%v %s", r[0].Kind, r[0].Body), want) {
 				t.Fatalf("got %v %q, want %q", r[0].Kind, r[0].Body, want)
 			}
 		}

@@ -116,7 +116,8 @@ func (s *processorAdapter) check(terminal string, live *settings.Snapshot, q *wi
 	case pass:
 	case rewrite:
 		// The new body may be the Processor's own, so it is not kept as the buffer.
-		if q.Body = v.body; len(v.body) > cap(r.buffer) {
+		q.Body = v.body
+		if len(v.body) > cap(r.buffer) {
 			r.buffer = make([]byte, 0, min(2*len(v.body), wire.MaxBody))
 		}
 	case reject:

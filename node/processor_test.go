@@ -11,7 +11,8 @@ import (
 
 func TestAProcessorCostsNoAllocation(t *testing.T) {
 	screen := Processor(func(r *Request) Verdict {
-		switch r.Setting("limit"); len(r.Body) {
+		r.Setting("limit")
+		switch len(r.Body) {
 		case 0:
 			return Pass().Exempt()
 		case 1:

@@ -119,7 +119,8 @@ func (t *timers) wake(l *Link, at mono.Time) {
 		return
 	}
 	queued := l.wakeAt != mono.Never
-	if l.wakeAt = (at + grain - 1) / grain * grain; queued {
+	l.wakeAt = (at + grain - 1) / grain * grain
+	if queued {
 		(*t)[l.index].at = l.wakeAt
 		heap.Fix(t, l.index)
 	} else {

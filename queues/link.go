@@ -153,7 +153,8 @@ func (l *Link) onReceipt(now mono.Time, rc *wire.Receipt) {
 		l.path.settle(arrived, lost)
 	}
 	due := l.retryAt
-	if l.rearm(now); l.blocked && arrived+lost == 0 {
+	l.rearm(now)
+	if l.blocked && arrived+lost == 0 {
 		l.retryAt = min(l.retryAt, due) // Or a peer that keeps speaking would put the next trial off for ever.
 	}
 	l.wake()

@@ -44,10 +44,12 @@ func TestTwoVersionsOfAnItemAreNeverSpliced(t *testing.T) {
 	r := NewRing(NewPool(1<<20), 0)
 	a, b := []byte("aaaa"), []byte("bbbb")
 	r.Store(fragment(1, a, 1, 0, 2))
-	if r.Store(fragment(1, b, 2, 2, 4)); r.Have() != 0 {
+	r.Store(fragment(1, b, 2, 2, 4))
+	if r.Have() != 0 {
 		t.Fatalf("spliced: %s", r.Item(1))
 	}
-	if r.Store(fragment(1, b, 2, 0, 2)); r.Have() != 1 || !bytes.Equal(r.Item(1), b) {
+	r.Store(fragment(1, b, 2, 0, 2))
+	if r.Have() != 1 || !bytes.Equal(r.Item(1), b) {
 		t.Fatalf("have %d, %s", r.Have(), r.Item(1))
 	}
 }
@@ -62,7 +64,8 @@ func TestTheNextItemHasRoomWhenLaterOnesHaveTakenTheirs(t *testing.T) {
 		t.Fatalf("after %d later items, a first one was refused", seq-2)
 	}
 	hoarder.Release()
-	if other.Release(); pool.Used() != 0 {
+	other.Release()
+	if pool.Used() != 0 {
 		t.Fatalf("%d bytes are still counted", pool.Used())
 	}
 }
@@ -90,7 +93,8 @@ func (e *end) sendTo(now mono.Time, peer *end, lost func() bool) (data int) {
 		for _, body, ok := records.Next(); ok; _, body, ok = records.Next() {
 			var s wire.Segment
 			s.Decode(body)
-			if data += len(s.Data); !drop {
+			data += len(s.Data)
+			if !drop {
 				peer.Receive(now, &s)
 			}
 		}
@@ -175,7 +179,8 @@ func TestABlockedSenderTriesAgainHoweverOftenItsPeerSpeaks(t *testing.T) {
 		}
 		a.sendTo(now, b, never)
 		b.Poll()
-		if b.sendTo(now, a, never); a.blocked {
+		b.sendTo(now, a, never)
+		if a.blocked {
 			b.in.pool.limit = 1 << 20
 		}
 	}

@@ -114,7 +114,8 @@ func (r *Ring) appendRun(data []byte) {
 	c.buf = append(c.buf, data...)
 	seq, size := r.have, 0
 	for item, rest := wire.NextItem(data); item != nil; item, rest = wire.NextItem(rest) {
-		if seq++; int(seq-r.base) > len(r.slots) {
+		seq++
+		if int(seq-r.base) > len(r.slots) {
 			r.grow(seq)
 		}
 		offset, size = offset+wire.ItemSize(len(item)), size+len(item)
@@ -243,7 +244,8 @@ func (r *Ring) release(s *slot) {
 // discard accounts for items of one chunk that are gone.
 func (r *Ring) discard(c *chunk, items, size int) {
 	r.bytes -= size
-	if c.items -= items; c.items > 0 {
+	c.items -= items
+	if c.items > 0 {
 		return
 	}
 	if c == r.tail {

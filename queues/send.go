@@ -80,7 +80,8 @@ func (l *Link) packData(withReceipt bool) (body []byte, span wire.Span) {
 		body = append(h.out.Begin(l.route(), need), h.head...)
 		for last := min(next.To.Seq-1, l.offered); seq <= last; {
 			var run []byte
-			if run, seq = l.out.run(seq, last, cap(body)-len(body)); len(run) == 0 {
+			run, seq = l.out.run(seq, last, cap(body)-len(body))
+			if len(run) == 0 {
 				break
 			}
 			body = append(body, run...)

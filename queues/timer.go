@@ -97,7 +97,8 @@ func (l *Link) retry() {
 	case l.flights.Len() == 0 && !l.polled:
 		l.tries++
 		l.trial = true
-		if l.blocked = l.sendable(); l.blocked {
+		l.blocked = l.sendable()
+		if l.blocked {
 			l.wake()
 		}
 	default:

@@ -88,7 +88,8 @@ func (c *Client) idleCaller(suits func(*caller) bool) *caller {
 	defer c.loop.Unlock()
 	for n := len(c.idle) - 1; n >= 0 && suits(c.idle[n]); n-- {
 		k := c.idle[n]
-		if c.idle = slices.Delete(c.idle, n, n+1); k.state.State() == sender.Open {
+		c.idle = slices.Delete(c.idle, n, n+1)
+		if k.state.State() == sender.Open {
 			return k
 		}
 		k.close()

@@ -57,7 +57,8 @@ func TestHandOverEndsAtARejectionAndOutlivesItsSender(t *testing.T) {
 	caller := dial(t, cfg, terminal.Options{})
 	_, err = caller.Call(ctx, []byte("call"), nil)
 	check(t, err)
-	if got = append(got, next()); !slices.Equal(got, []string{"checked one", "checked two", "checked call"}) {
+	got = append(got, next())
+	if !slices.Equal(got, []string{"checked one", "checked two", "checked call"}) {
 		t.Errorf("the upstream ran %q", got)
 	}
 	if _, _, err := caller.Resume(ctx, "name"); !errors.Is(err, errors.ErrUnsupported) {

@@ -277,7 +277,8 @@ func (s *Stream) failure() error {
 }
 
 func (s *Stream) wake() {
-	if signal(s.readable); s.waiting == 1 && s.client.waiting == 1 && s.senders == 0 && s.client.machine.Idle() {
+	signal(s.readable)
+	if s.waiting == 1 && s.client.waiting == 1 && s.senders == 0 && s.client.machine.Idle() {
 		s.client.loop.Lend()
 	}
 	if s.senders > 0 && s.state.State() != sender.Open {

@@ -201,7 +201,8 @@ func TestAnswersInAnyOrderReturnInOrderWithEvents(t *testing.T) {
 	closed := make(chan string, 1)
 	s := open(t, start(t, upstream.Options{
 		Handler: upstream.Async(func(_ context.Context, d *upstream.Delivery, r upstream.Responder) {
-			if held = append(held, r); len(held) == 3 {
+			held = append(held, r)
+			if len(held) == 3 {
 				held[2].Reply([]byte("third"))
 				held[0].Reply([]byte("first"))
 				held[0].Reject("a second answer")

@@ -45,7 +45,8 @@ func TestAStreamThatClosesDuringAStopIsReported(t *testing.T) {
 	check(t, stream.Close())
 	lan.Eventually(t, time.Minute, "the close arrives", func() bool { return served.Push(nil) != nil })
 	r.Reply(nil)
-	if stop(); len(closed) == 0 || <-closed != stream.ID() {
+	stop()
+	if len(closed) == 0 || <-closed != stream.ID() {
 		t.Fatal("OnClose was not called for the stream")
 	}
 }

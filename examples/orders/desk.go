@@ -72,7 +72,8 @@ func (d *desk) onReply(o order) {
 		return
 	}
 	d.book[entry{accepted, o.id}]++
-	if d.open[o.id] = o.verb; o.verb == market {
+	d.open[o.id] = o.verb
+	if o.verb == market {
 		d.unfilled++
 	}
 }

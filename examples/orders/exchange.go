@@ -50,7 +50,8 @@ func (x *exchange) handle(_ context.Context, d *upstream.Delivery, r upstream.Re
 	case !ok:
 		r.Reject("not an order")
 	case o.verb == cancel:
-		if o, ok = x.resting[d.Stream][o.id]; !ok {
+		o, ok = x.resting[d.Stream][o.id]
+		if !ok {
 			r.Reject("no such order is resting")
 			return
 		}

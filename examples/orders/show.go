@@ -135,7 +135,8 @@ func audit(desk book, ledger string) error {
 	for range 100 {
 		time.Sleep(50 * time.Millisecond)
 		var err error
-		if exchange, err = readLedger(ledger); err != nil {
+		exchange, err = readLedger(ledger)
+		if err != nil {
 			return err
 		}
 		if len(exchange) >= len(desk) {

@@ -212,7 +212,8 @@ func TestEachPublishedSaleIsChargedOnce(t *testing.T) {
 		}
 		receipts = append(receipts, r)
 	}
-	if s.check(t, receipts); len(receipts) != count {
+	s.check(t, receipts)
+	if len(receipts) != count {
 		t.Errorf("%d replies to %d lines", len(receipts), count)
 	}
 }

@@ -52,7 +52,8 @@ func (p *processor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (p *processor) claim(key string) (done *receipt, seen bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if done, seen = p.keys[key]; !seen {
+	done, seen = p.keys[key]
+	if !seen {
 		p.keys[key] = nil
 	}
 	return done, seen

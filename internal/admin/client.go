@@ -158,7 +158,8 @@ func (k *desk) onAnswer(q *question, a *wire.CommandReply) {
 		return
 	}
 	q.parts[a.Part] = append([]byte{}, a.Body...)
-	if q.missing--; q.missing == 0 {
+	q.missing--
+	if q.missing == 0 {
 		k.remove(q)
 		close(q.done)
 	}

@@ -101,7 +101,8 @@ func (c *Client) change(ctx context.Context, request Request) error {
 			}
 		default:
 			_, err = c.askOnce(ctx, primary.Name, request)
-			if taken = err == nil || errors.Is(err, ErrNoAnswer); !taken && !errors.Is(err, ErrBusy) {
+			taken = err == nil || errors.Is(err, ErrNoAnswer)
+			if !taken && !errors.Is(err, ErrBusy) {
 				return err
 			}
 		}

@@ -140,7 +140,8 @@ func (c *Client) gather(ctx context.Context, via string, ask func(context.Contex
 		if err = a.err; err != nil {
 			continue
 		}
-		if answers = append(answers, a); enough(answers, len(names)) {
+		answers = append(answers, a)
+		if enough(answers, len(names)) {
 			break
 		}
 		patience := stragglers + time.Since(start) // A long listing is long for all.
@@ -167,7 +168,8 @@ func judgeSettings(c *report.Cluster, primary *report.Member) {
 			if !found || m == primary {
 				c.Settings, found = *m.Settings, true
 			}
-			if m.Settings.Changes = nil; m.Settings.Error != "" {
+			m.Settings.Changes = nil
+			if m.Settings.Error != "" {
 				c.Problems = append(c.Problems, fmt.Sprintf("%s cannot store settings: %s", m.Name, m.Settings.Error))
 			}
 		}

@@ -55,7 +55,8 @@ func (c *Client) survey(ctx context.Context, enough func(map[string]report.Membe
 		}
 		select {
 		case m := <-replies:
-			if answers[m.Name] = m; len(answers) == 1 {
+			answers[m.Name] = m
+			if len(answers) == 1 {
 				defer time.AfterFunc(stragglers, cancel).Stop()
 			}
 		case <-ctx.Done():

@@ -83,7 +83,8 @@ func traceUpstream(ctx context.Context, cfg *config.Config, requests []report.Qu
 	}
 	open := map[request][]byte{}
 	for _, q := range requests {
-		if open[request{q.Stream, q.Seq}], err = json.Marshal(q); err != nil {
+		open[request{q.Stream, q.Seq}], err = json.Marshal(q)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -105,7 +106,8 @@ func traceUpstream(ctx context.Context, cfg *config.Config, requests []report.Qu
 				if kind != wire.KindTraced || json.Unmarshal(body, &s) != nil || open[request{s.Stream, s.Seq}] == nil {
 					continue
 				}
-				if delete(open, request{s.Stream, s.Seq}); len(s.Steps) > 0 {
+				delete(open, request{s.Stream, s.Seq})
+				if len(s.Steps) > 0 {
 					found = append(found, s)
 				}
 			}

@@ -24,7 +24,8 @@ func initCommand() *cobra.Command {
 			if n := len(quorum); cmd.Flags().Changed("quorum") && n != 3 && n != 5 {
 				return fmt.Errorf("--quorum: name three or five nodes, not %d", n)
 			}
-			if o.Quorum, err = setup.ParseNodes(quorum); err != nil {
+			o.Quorum, err = setup.ParseNodes(quorum)
+			if err != nil {
 				return fmt.Errorf("--quorum: %w", err)
 			}
 			if o.Arbiters == 0 {

@@ -101,7 +101,8 @@ func (p *publishFlags) check(cfg *config.Config, args []string) error {
 func openInput(args []string) (in *os.File, size int64, err error) {
 	in = os.Stdin
 	if len(args) > 0 && args[0] != "-" {
-		if in, err = os.Open(args[0]); err != nil {
+		in, err = os.Open(args[0])
+		if err != nil {
 			return nil, 0, err
 		}
 	}

@@ -91,7 +91,8 @@ func watchStatus(ctx context.Context, client *admin.Client, asJSON bool) error {
 		if _, err := page.WriteTo(os.Stdout); err != nil {
 			return err
 		}
-		if last = 0; err != nil && !errors.As(err, &last) {
+		last = 0
+		if err != nil && !errors.As(err, &last) {
 			last = exitNoAnswer
 			fmt.Fprintln(os.Stderr, err)
 		}

@@ -77,7 +77,8 @@ func (t *tapFlags) run(ctx context.Context, cfg *config.Config) error {
 		}
 		record := slog.NewRecord(time.Now(), slog.LevelInfo, what, 0)
 		record.AddAttrs(fields...)
-		if lines++; handler.Handle(ctx, record) != nil || lines == t.count { // Flush has the error.
+		lines++
+		if handler.Handle(ctx, record) != nil || lines == t.count { // Flush has the error.
 			stop()
 		}
 	}

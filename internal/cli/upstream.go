@@ -33,7 +33,8 @@ func upstreamCommand() *cobra.Command {
 		}
 		file := os.Stdout
 		if *out != "-" {
-			if file, err = openOutput(*out, log); err != nil {
+			file, err = openOutput(*out, log)
+			if err != nil {
 				return fmt.Errorf("--out: %w", err)
 			}
 		}

@@ -182,7 +182,8 @@ func FuzzOpen(f *testing.F) {
 		data := files[slices.Sorted(maps.Keys(files))[int(file)%len(files)]]
 		at := int(offset) % len(data)
 		copy(data[at:], patch)
-		if at = at / sector * sector; forge && at == 0 {
+		at = at / sector * sector
+		if forge && at == 0 {
 			reseal(data[:sector])
 		} else if forge {
 			reseal(data[at : at+76])

@@ -73,7 +73,8 @@ func (l *Log) Append(batches ...Batch) error {
 func (l *Log) group(batches []Batch) int {
 	room := min(l.tail().Size-l.tail().end, groupBytes) - frameHeaderBytes
 	for i := range batches {
-		if room -= int64(batches[i].Size()); room < 0 {
+		room -= int64(batches[i].Size())
+		if room < 0 {
 			return max(i, 1)
 		}
 	}
@@ -174,7 +175,8 @@ func (l *Log) spareBytes() int64 {
 func (l *Log) makeSpare() {
 	name, size := segmentName(l.manifest.Last+1), l.spareBytes()
 	l.making.start(l.background, func() (err error) {
-		if l.spare, err = l.dir.Create(name); err != nil {
+		l.spare, err = l.dir.Create(name)
+		if err != nil {
 			return err
 		}
 		if err := writeZeros(l.spare, 0, size); err != nil {

@@ -77,7 +77,8 @@ func (l *Log) follows(f *frame) bool {
 	next := f.First
 	for data := f.entries(); len(data) > 0; next++ {
 		var ok bool
-		if _, data, ok = nextEntry(data); !ok {
+		_, data, ok = nextEntry(data)
+		if !ok {
 			return false
 		}
 	}

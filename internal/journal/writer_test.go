@@ -70,7 +70,8 @@ func TestRealDirectory(t *testing.T) {
 			t.Errorf("%q has mode %o", name, got)
 		}
 	}
-	if l = openReal(state, 0); l.LastStop() != journal.Crashed {
+	l = openReal(state, 0)
+	if l.LastStop() != journal.Crashed {
 		t.Errorf("%s after Abandon", l.LastStop())
 	}
 	check(l.Close())

@@ -87,7 +87,8 @@ func (o *Opener) Open(datagram []byte, d *wire.Datagram) Verdict {
 	}
 	p := o.last
 	if id := (peerID{h.Sender, h.Key, ringOf(h.Audience)}); p == nil || p.id != id {
-		if p = o.find(id); p == nil {
+		p = o.find(id)
+		if p == nil {
 			return UnknownKey
 		}
 	}

@@ -40,7 +40,8 @@ func TestOnlyTheGenuineDatagramOpensAndOnlyOnce(t *testing.T) {
 	}
 	for bit := range 8 * len(datagram) {
 		bent := slices.Clone(datagram)
-		if bent[bit/8] ^= 1 << (bit % 8); verdict(o, bent) == Opened {
+		bent[bit/8] ^= 1 << (bit % 8)
+		if verdict(o, bent) == Opened {
 			t.Fatalf("it opens with bit %d flipped", bit)
 		}
 	}

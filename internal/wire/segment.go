@@ -133,7 +133,8 @@ func (s *Segment) Decode(body []byte) bool {
 	r.Fill(s.Stream[:])
 	s.Ticket = r.Ticket()
 	s.Acked = Acked{Outcomes: r.Seq(), Events: r.Seq()}
-	if s.Round = 0; flags&flagRound != 0 {
+	s.Round = 0
+	if flags&flagRound != 0 {
 		s.Round = Round(r.Uvarint())
 	}
 	s.Epoch = Epoch(r.Uvarint())

@@ -35,7 +35,8 @@ var upstreamRole = rig.NewRole("jetstream-upstream", func(a access) error {
 	handled := 0
 	_, err = consumer.Consume(func(m js.Msg) {
 		err := client.Conn().Publish(replySubject, m.Data())
-		if handled++; err == nil && handled%ackEvery == 0 {
+		handled++
+		if err == nil && handled%ackEvery == 0 {
 			err = m.Ack()
 		}
 		if err != nil {
@@ -75,7 +76,8 @@ func (a access) open() (load.Stream, error) {
 		options = append(options, js.WithPublishAsyncAckHandler(s.onAck))
 	}
 	var err error
-	if s.client, err = a.connect(options...); err != nil {
+	s.client, err = a.connect(options...)
+	if err != nil {
 		return nil, err
 	}
 	if a.AckOnly && a.Plan.Call {

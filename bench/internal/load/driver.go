@@ -71,7 +71,8 @@ func (d *driver) sendAll(stop <-chan struct{}) error {
 	var pace *pacer
 	if d.plan.Rate > 0 {
 		var err error
-		if pace, err = newPacer(d.plan.Rate/float64(d.plan.Streams), d.rec.now); err != nil {
+		pace, err = newPacer(d.plan.Rate/float64(d.plan.Streams), d.rec.now)
+		if err != nil {
 			return err
 		}
 		defer pace.close()

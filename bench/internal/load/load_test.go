@@ -24,7 +24,8 @@ const enough = 100
 func (e *echo) Send(bodies [][]byte) error {
 	for _, body := range bodies {
 		e.replies <- e.fault(e.n, bytes.Clone(body))
-		if e.n++; e.n == enough {
+		e.n++
+		if e.n == enough {
 			close(e.reached)
 		}
 	}

@@ -78,7 +78,8 @@ func post(transport *http.Transport, key string, body, buf []byte) ([]byte, erro
 	}
 	defer response.Body.Close()
 	reply := bytes.NewBuffer(buf[:0])
-	if _, err = reply.ReadFrom(response.Body); err == nil && response.StatusCode != http.StatusOK {
+	_, err = reply.ReadFrom(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
 		err = fmt.Errorf("%s: %s", response.Status, reply)
 	}
 	return reply.Bytes(), err

@@ -52,7 +52,8 @@ func (c *Cluster) Configure() (err error) {
 		}
 	}
 	c.processes = map[string]*process{}
-	if c.dir, err = os.MkdirTemp("", "understudy-demo-"); err != nil {
+	c.dir, err = os.MkdirTemp("", "understudy-demo-")
+	if err != nil {
 		return err
 	}
 	c.startSweeper()
@@ -64,10 +65,12 @@ func (c *Cluster) Configure() (err error) {
 	if c.Quorum {
 		o.Quorum = []config.Node{{Name: "a", Address: free[1]}, {Name: "b", Address: free[2]}, {Name: "c", Address: free[3]}}
 	}
-	if c.file, err = setup.Write(c.dir, o); err != nil {
+	c.file, err = setup.Write(c.dir, o)
+	if err != nil {
 		return err
 	}
-	if c.Config, err = config.Load(c.file); err != nil {
+	c.Config, err = config.Load(c.file)
+	if err != nil {
 		return err
 	}
 	if _, _, err := c.Config.Interface(); err != nil {

@@ -151,7 +151,8 @@ func (d *demo) showSwap(ctx context.Context, killed string) error {
 	if _, err := d.Start("node "+killed, "node", "--name", killed); err != nil {
 		return err
 	}
-	if status, err = d.AwaitHealth(ctx); err != nil {
+	status, err = d.AwaitHealth(ctx)
+	if err != nil {
 		return err
 	}
 	for _, n := range status.Nodes {

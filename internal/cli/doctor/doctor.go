@@ -67,7 +67,8 @@ func Run(ctx context.Context, o Options) {
 		d.adoptMembers(ctx)
 	}
 	var err error
-	if d.tap, err = wiretap.Open(d.cfg, d.keys, wiretap.Groups(d.keys)); err != nil {
+	d.tap, err = wiretap.Open(d.cfg, d.keys, wiretap.Groups(d.keys))
+	if err != nil {
 		d.fail("interface", err)
 		return
 	}
@@ -94,7 +95,8 @@ func (d *doctor) fail(check string, err error) {
 
 func (d *doctor) checkFile() bool {
 	var err error
-	if d.cfg, err = config.Load(d.File); err != nil {
+	d.cfg, err = config.Load(d.File)
+	if err != nil {
 		d.fail("file", err)
 		return false
 	}

@@ -35,7 +35,8 @@ func (d *doctor) adoptMembers(ctx context.Context) {
 		nodes, list = append(nodes, config.Node{Name: m.Name, Address: m.Address}), append(list, m.Name+"="+m.Address.String())
 		same = same && slices.ContainsFunc(d.cfg.Nodes, func(n config.Node) bool { return n.Name == m.Name && n.Address == m.Address })
 	}
-	if d.cfg.Nodes = nodes; same {
+	d.cfg.Nodes = nodes
+	if same {
 		d.say(OK, "members", "as in the file", "")
 		return
 	}

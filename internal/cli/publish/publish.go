@@ -85,7 +85,8 @@ func Run(ctx context.Context, cfg *config.Config, source Source, o Options) (Sum
 	opening, cancel := withTimeout(ctx, o.Timeout)
 	defer cancel()
 	for i := range streams {
-		if streams[i], err = open(opening); err != nil {
+		streams[i], err = open(opening)
+		if err != nil {
 			return Summary{}, cmp.Or(context.Cause(ctx), fmt.Errorf("open stream %d: %w", i+1, err))
 		}
 	}
@@ -217,7 +218,8 @@ func (r *run) watch(ctx context.Context, reachable func() error) error {
 			settled, stalled = s.settled(), 0
 			continue
 		}
-		if stalled += tick; r.Timeout == 0 || stalled <= r.Timeout {
+		stalled += tick
+		if r.Timeout == 0 || stalled <= r.Timeout {
 			continue
 		}
 		why := reachable()

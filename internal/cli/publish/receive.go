@@ -42,7 +42,8 @@ func (r *run) receive(ctx context.Context, l *lane) error {
 					return ctx.Err()
 				}
 				if ordered {
-					if rest, err = l.awaitTurn(ctx, rest, space); err != nil {
+					rest, err = l.awaitTurn(ctx, rest, space)
+					if err != nil {
 						return err
 					}
 					now = r.now()
@@ -58,7 +59,8 @@ func (r *run) receive(ctx context.Context, l *lane) error {
 			last = now
 			b.line += uint64(len(part))
 			b.dueAt += r.offset(uint64(len(part)))
-			if b.count -= len(part); b.count == 0 && ordered {
+			b.count -= len(part)
+			if b.count == 0 && ordered {
 				l.next.turn <- struct{}{}
 			}
 		}

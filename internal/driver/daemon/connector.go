@@ -42,7 +42,8 @@ func connect(cfg *config.Config, handler workers.Handler, log zerolog.Logger) (c
 	case !u.IsHTTP():
 		return nil, fmt.Errorf("upstream.url: this program has no connector for %q: use http or https, or a node program that has one", u.URL.Scheme)
 	}
-	if c.http, err = connector.New(cfg, log); err != nil {
+	c.http, err = connector.New(cfg, log)
+	if err != nil {
 		return nil, err
 	}
 	c.handler = c.http.Handler()
@@ -57,7 +58,8 @@ func (c *connection) embed(l *loop.Loop, node embedded.Node, adopt bool) machine
 	return embedded.New(l.Env, node, embedded.Options{
 		Connector: receiver.Connector{Adopt: adopt, PureRejections: c.http != nil},
 		Serve: func(m *receiver.Machine) machine.Machine {
-			if c.cancel(); node.Epoch() == 0 {
+			c.cancel()
+			if node.Epoch() == 0 {
 				return m
 			}
 			return c.serve(workers.New(memberLoop{l}, m, workers.Options{Handler: c.handler, Abrupt: true, Logger: c.log}))

@@ -18,7 +18,8 @@ func logEvent(log zerolog.Logger, e report.Event) {
 	case report.KindMemberDown:
 		level, message = zerolog.WarnLevel, e.Member+" is down"
 	case report.KindFollowing:
-		if message = "following arbiter " + e.Member; e.Member == "" {
+		message = "following arbiter " + e.Member
+		if e.Member == "" {
 			level, message = zerolog.WarnLevel, "following no arbiter"
 		}
 	case report.KindOffer:

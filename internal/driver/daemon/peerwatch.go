@@ -67,7 +67,8 @@ func (v *peerWatch) hold() {
 // watch calls died if the target's process dies, unless another target comes first.
 func (v *peerWatch) watch(target pair.Watch, died func()) {
 	v.cancel()
-	if v.target = target; target == (pair.Watch{}) {
+	v.target = target
+	if target == (pair.Watch{}) {
 		return
 	}
 	var ctx context.Context

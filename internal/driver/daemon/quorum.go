@@ -152,7 +152,8 @@ func (n *quorumPart) command(r *admin.Request) (err error) {
 		err = n.Switchover()
 	case admin.OpAddMember:
 		var node config.Node
-		if node, err = config.ParseNode(r.Node, r.Address); err == nil {
+		node, err = config.ParseNode(r.Node, r.Address)
+		if err == nil {
 			err = n.AddMember(node)
 		}
 	case admin.OpRemoveMember:

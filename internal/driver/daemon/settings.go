@@ -57,7 +57,8 @@ func (s *service) openStore() error {
 	}
 	st.writes = map[settings.WriteID]*member.Command{}
 	st.writer = journal.NewWriter(log, func(durable journal.Number, err error) {
-		if st.durable.Store(uint64(durable)); err != nil {
+		st.durable.Store(uint64(durable))
+		if err != nil {
 			st.failure.Store(&err)
 		}
 		s.loop.Kick()

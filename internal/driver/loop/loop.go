@@ -88,7 +88,8 @@ func New(opts Options) (*Loop, error) {
 	if err != nil {
 		return nil, err
 	}
-	if l.poller, err = mcast.NewPoller(); err != nil {
+	l.poller, err = mcast.NewPoller()
+	if err != nil {
 		return nil, err
 	}
 	var seed [32]byte
@@ -130,7 +131,8 @@ func (l *Loop) Run(ctx context.Context, m machine.Machine) {
 	defer stop()
 
 	for l.Kick(); ctx.Err() == nil; {
-		if l.turn(); l.lent.Load() {
+		l.turn()
+		if l.lent.Load() {
 			l.standBy(ctx)
 		}
 	}
@@ -170,7 +172,8 @@ func (l *Loop) Close() {
 // Kick makes the loop advance the machine soon. Any goroutine may call it,
 // with the lock or without.
 func (l *Loop) Kick() {
-	if l.WakeAt(0); !l.borrowed.Load() {
+	l.WakeAt(0)
+	if !l.borrowed.Load() {
 		l.recall()
 	}
 }
@@ -226,7 +229,8 @@ func (l *Loop) drain(a wire.Audience) (some, more bool) {
 		if n == 0 {
 			return some, false
 		}
-		if some = true; n >= flood && !l.napping {
+		some = true
+		if n >= flood && !l.napping {
 			l.poller.Mute(int(a))
 		}
 		opened := l.unseal(n)
@@ -239,7 +243,8 @@ func (l *Loop) drain(a wire.Audience) (some, more bool) {
 			l.machine.Receive(now, &opened[i])
 		}
 		l.Unlock()
-		if until = min(until, now.Add(l.Env.Config.Failover.Beat/4)); n < batchSize || a != wire.Control && mono.Now() > until {
+		until = min(until, now.Add(l.Env.Config.Failover.Beat/4))
+		if n < batchSize || a != wire.Control && mono.Now() > until {
 			return true, n == batchSize
 		}
 	}

@@ -57,7 +57,8 @@ func (p *party) Advance(now mono.Time) mono.Time {
 	if p.lend {
 		p.Lend()
 	}
-	if p.woken = now >= p.wake; p.woken {
+	p.woken = now >= p.wake
+	if p.woken {
 		return mono.Never
 	}
 	return p.wake
@@ -74,7 +75,8 @@ func run(t *testing.T, opts loop.Options) *party {
 	p := &party{t: t}
 	opts.Logger = zerolog.New(p)
 	var err error
-	if p.Loop, err = loop.New(opts); err != nil {
+	p.Loop, err = loop.New(opts)
+	if err != nil {
 		t.Fatal(err)
 	}
 	inproc.Go(t, func(ctx context.Context) error { p.Run(ctx, p); return nil })

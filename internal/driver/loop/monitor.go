@@ -118,7 +118,8 @@ func (l *Loop) checkKeys() {
 		}
 		return
 	}
-	if l.keysErr = ""; !keys.Data.Equal(l.keys.Data) || !keys.Control.Equal(l.keys.Control) {
+	l.keysErr = ""
+	if !keys.Data.Equal(l.keys.Data) || !keys.Control.Equal(l.keys.Control) {
 		l.keys = keys
 		l.newKeys.Store(&keys)
 		l.Kick()

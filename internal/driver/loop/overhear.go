@@ -70,7 +70,8 @@ func (l *Loop) catchUp(ready mcast.Ready) {
 				continue
 			}
 			some, more := l.drain(a)
-			if busy = busy || some && a == wire.Requests; more {
+			busy = busy || some && a == wire.Requests
+			if more {
 				l.napEnd = now
 			}
 		}

@@ -76,7 +76,8 @@ func (l *Loop) open(s *sockets) (err error) {
 		return l.openUnicast(s)
 	}
 	for _, a := range l.opts.Send {
-		if s.out[a], err = mcast.Bind(netip.AddrPortFrom(s.addr, 0), s.options); err != nil {
+		s.out[a], err = mcast.Bind(netip.AddrPortFrom(s.addr, 0), s.options)
+		if err != nil {
 			return err
 		}
 	}
@@ -128,7 +129,8 @@ func (l *Loop) replace(s *sockets) {
 	if l.sockets != nil {
 		l.close(l.sockets)
 	}
-	if l.sockets, l.napping = s, false; s != nil {
+	l.sockets, l.napping = s, false
+	if s != nil {
 		size := min(l.Env.Config.Network.MTU, s.iface.MTU) - wire.IPOverhead
 		l.Env.Out.Resize(size)
 		l.sealing.Resize(size)

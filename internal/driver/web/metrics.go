@@ -91,7 +91,8 @@ func (e emitter) node(m *report.Member) {
 		var total uint64
 		buckets := map[float64]uint64{}
 		for i, n := range l.Counts {
-			if total += n; i < len(l.Bounds) {
+			total += n
+			if i < len(l.Bounds) {
 				buckets[l.Bounds[i]] = total
 			}
 		}

@@ -59,7 +59,8 @@ func Listen(o Options, cfg *config.Config, member string, log zerolog.Logger) (*
 	if err != nil && o.Address == Auto {
 		// Another cluster on this host is no reason not to serve requests.
 		log.Warn().Err(err).Msg("the usual HTTP port is not free; choose one with --http")
-		if s.listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
+		s.listener, err = net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
 			return nil, nil
 		}
 	}

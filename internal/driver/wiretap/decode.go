@@ -120,7 +120,8 @@ func (k *Decoder) item(group wire.Audience, item []byte, fields []slog.Attr) {
 }
 
 func (k *Decoder) withBody(fields []slog.Attr, body []byte) []slog.Attr {
-	if fields = append(fields, slog.Int("bytes", len(body))); k.Bodies {
+	fields = append(fields, slog.Int("bytes", len(body)))
+	if k.Bodies {
 		fields = append(fields, slog.String("body", string(body)))
 	}
 	return fields

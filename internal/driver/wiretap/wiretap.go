@@ -77,10 +77,12 @@ type Tap struct {
 // to what it sends.
 func Open(cfg *config.Config, keys seal.Keys, groups []wire.Audience) (_ *Tap, err error) {
 	t := &Tap{cfg: cfg, batch: mcast.NewBatch(batchSize, maxDatagram)}
-	if t.Interface, t.Address, err = cfg.Interface(); err != nil {
+	t.Interface, t.Address, err = cfg.Interface()
+	if err != nil {
 		return nil, err
 	}
-	if t.poller, err = mcast.NewPoller(); err != nil {
+	t.poller, err = mcast.NewPoller()
+	if err != nil {
 		return nil, err
 	}
 	var self wire.Sender
@@ -97,7 +99,8 @@ func Open(cfg *config.Config, keys seal.Keys, groups []wire.Audience) (_ *Tap, e
 		if err == nil {
 			t.in[a], err = mcast.Join(loop.Destination(cfg, a), nil, options)
 		}
-		if t.opener.Overhear[a] = true; err == nil {
+		t.opener.Overhear[a] = true
+		if err == nil {
 			err = t.poller.Watch(t.in[a], int(a))
 		}
 	}
@@ -172,7 +175,8 @@ func (t *Tap) Listen(ctx context.Context, period time.Duration, each func(*Heard
 				var data []byte
 				h = Heard{Group: wire.Audience(a)}
 				data, h.Source = t.batch.Datagram(i)
-				if h.Verdict = t.opener.Open(data, &h.Datagram); t.book != nil && h.Verdict != seal.Junk {
+				h.Verdict = t.opener.Open(data, &h.Datagram)
+				if t.book != nil && h.Verdict != seal.Junk {
 					h.Group = h.Audience
 				}
 				if h.Verdict != seal.ForAnother {

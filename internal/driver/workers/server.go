@@ -119,7 +119,8 @@ func (s *Server) Advance(now mono.Time) mono.Time {
 	}
 	ready := s.machine.Ready() && !s.stopping
 	if ready {
-		if s.work.Signal(); s.opts.Lender != nil && s.awake == 0 {
+		s.work.Signal()
+		if s.opts.Lender != nil && s.awake == 0 {
 			s.opts.Lender.Lend()
 		}
 	}

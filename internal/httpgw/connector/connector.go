@@ -74,7 +74,8 @@ func loadTLS(cfg config.Connector) (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("connector.ca: %w", err)
 		}
-		if secure.RootCAs = x509.NewCertPool(); !secure.RootCAs.AppendCertsFromPEM(pem) {
+		secure.RootCAs = x509.NewCertPool()
+		if !secure.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, fmt.Errorf("connector.ca: %s holds no certificate in PEM form", cfg.CA)
 		}
 	}

@@ -222,7 +222,8 @@ func TestRetriesEnd(t *testing.T) {
 
 	ctx, depose := context.WithCancel(t.Context())
 	b = newBench(t, func(w http.ResponseWriter, r *http.Request) { depose(); hang(w, r) }, answer(200, ""))
-	if b.expect(ctx, wire.Request{}, wire.Unknown, ""); len(b.attempts()) != 1 {
+	b.expect(ctx, wire.Request{}, wire.Unknown, "")
+	if len(b.attempts()) != 1 {
 		t.Errorf("once cancelled, it went on to %q", b.attempts())
 	}
 }
@@ -238,7 +239,8 @@ func TestASlowConnectionSendsNothingLate(t *testing.T) {
 		b.StartTLS()
 		b.cfg.Connector.CA = b.file("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: b.Certificate().Raw})))
 		b.expect(t.Context(), wire.Request{Deadline: deadline.UnixNano()}, wire.Unknown, "given up after attempt 1: its deadline passed")
-		if b.Close(); len(b.attempts()) > 0 {
+		b.Close()
+		if len(b.attempts()) > 0 {
 			t.Errorf("HTTP/2 %v: the server saw %q", http2, b.attempts())
 		}
 	}

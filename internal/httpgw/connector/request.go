@@ -40,7 +40,8 @@ func (c *HTTP) prepare(body []byte, key string) (*call, error) {
 		if !httpguts.ValidHeaderFieldName(method) || strings.EqualFold(method, http.MethodConnect) || strings.EqualFold(method, http.MethodTrace) {
 			return nil, errors.New("the method is not one that the connector sends") // TRACE would echo its credentials.
 		}
-		if r.URL, err = resolve(c.base, target); err != nil {
+		r.URL, err = resolve(c.base, target)
+		if err != nil {
 			return nil, err
 		}
 		r.Method, body = method, content

@@ -102,7 +102,8 @@ func (c *HTTP) attempt(ctx context.Context, k *call, timeout time.Duration, dead
 	if request.Method == http.MethodHead {
 		length = 0
 	}
-	switch reply, err = envelope.AppendContent(reply, response.Body, length); {
+	reply, err = envelope.AppendContent(reply, response.Body, length)
+	switch {
 	case errors.Is(err, envelope.ErrTooLarge):
 		return nil, fmt.Errorf("the server answered %d, but its response cannot be passed on: %w", status, err)
 	case err != nil:

@@ -76,7 +76,8 @@ func Open(body []byte, h http.Header, names []string) (line string, content []by
 		if !ok || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
 			return "", nil, errors.New("the envelope has a line that is not a header")
 		}
-		if name = http.CanonicalHeaderKey(name); slices.Contains(names, name) {
+		name = http.CanonicalHeaderKey(name)
+		if slices.Contains(names, name) {
 			h[name] = append(h[name], strings.Trim(value, " \t"))
 		}
 	}

@@ -22,7 +22,8 @@ func TestTheDocumentedForm(t *testing.T) {
 	}
 	h := http.Header{}
 	line, content, err := Open(got, h, names)
-	if delete(sent, "Cookie"); err != nil || line != "POST /charges?a=1" || string(content) != "one\n\ntwo" || !reflect.DeepEqual(h, sent) {
+	delete(sent, "Cookie")
+	if err != nil || line != "POST /charges?a=1" || string(content) != "one\n\ntwo" || !reflect.DeepEqual(h, sent) {
 		t.Errorf("opened as %q, %v, %q, %v", line, h, content, err)
 	}
 }

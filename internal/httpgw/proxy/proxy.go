@@ -134,7 +134,8 @@ func (h *handler) reply(w http.ResponseWriter, r *http.Request, reply []byte) *p
 	// A Processor may have made the request a plain one, whose reply is plain too.
 	if h.http != nil && envelope.Is(reply) {
 		line, content, err := envelope.Open(reply, header, h.http.ResponseHeaders)
-		if status, _ = strconv.Atoi(line); err != nil || status < 200 || status > 599 {
+		status, _ = strconv.Atoi(line)
+		if err != nil || status < 200 || status > 599 {
 			return &problem{outcomeUnknown, http.StatusBadGateway, "the request ran, but its reply is not an HTTP response"}
 		}
 		reply = content

@@ -111,7 +111,8 @@ func listen(o Options) (net.Listener, error) {
 	}
 	var pair tls.Certificate
 	if o.Certificate != "" {
-		if pair, err = textfile.ReadKeyPair(o.Certificate, o.Key); err != nil {
+		pair, err = textfile.ReadKeyPair(o.Certificate, o.Key)
+		if err != nil {
 			return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
 		}
 	}

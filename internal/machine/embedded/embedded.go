@@ -53,7 +53,8 @@ func (m *Machine) renew() {
 	if m.upstream != nil {
 		m.upstream.Resign()
 	}
-	if m.epoch = m.node.Epoch(); m.epoch == 0 {
+	m.epoch = m.node.Epoch()
+	if m.epoch == 0 {
 		m.out.Drop(wire.Forwards) // They were for the last upstream.
 	}
 	m.env.Out = wire.NewOutbox(m.env.Config.Network.MTU - wire.IPOverhead)

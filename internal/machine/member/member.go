@@ -149,13 +149,15 @@ func (m *Member) Beat(now mono.Time) bool {
 		return false
 	}
 	beat := m.Config.Failover.Beat
-	if m.beatAt = m.beatAt.Add(beat); m.beatAt <= now {
+	m.beatAt = m.beatAt.Add(beat)
+	if m.beatAt <= now {
 		m.beatAt = now.Add(beat)
 	}
 	m.beats++
 	for i := range m.peers {
 		p := &m.peers[i]
-		if p.Silence++; p.Silence > m.Config.Failover.BackupMisses {
+		p.Silence++
+		if p.Silence > m.Config.Failover.BackupMisses {
 			m.MarkDown(p)
 		}
 	}
@@ -212,7 +214,8 @@ func (m *Member) Receive(now mono.Time, d *wire.Datagram, record func(from *Peer
 func (m *Member) onHello(d *wire.Datagram, p *Peer, h *wire.Hello) *Peer {
 	m.willEcho(echo{d.Sender, h.Challenge})
 	if p == nil {
-		if p = m.admit(d, h); p == nil {
+		p = m.admit(d, h)
+		if p == nil {
 			return nil
 		}
 	}

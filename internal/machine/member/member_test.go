@@ -31,10 +31,12 @@ func TestARecordingOfAReplacedProcessDoesNotBringItBack(t *testing.T) {
 	if !admits(first, recording) {
 		t.Fatal("the first process was not admitted")
 	}
-	if silence(); !admits(second, hello()) {
+	silence()
+	if !admits(second, hello()) {
 		t.Fatal("the second process was not admitted")
 	}
-	if silence(); admits(first, recording) {
+	silence()
+	if admits(first, recording) {
 		t.Error("the recording was admitted")
 	}
 	if !admits(first, hello()) {

@@ -29,7 +29,8 @@ func (m *Member) openStore() {
 		cfg.Members = append(cfg.Members, p.Name)
 	}
 	var err error
-	if m.Settings, err = settings.New(0, cfg); err != nil {
+	m.Settings, err = settings.New(0, cfg)
+	if err != nil {
 		panic(err) // The configuration was checked.
 	}
 	m.Stored.Outbox = m.Out

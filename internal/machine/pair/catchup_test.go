@@ -103,7 +103,8 @@ func TestANewPrimaryCatchesUpBeforeItForwards(t *testing.T) {
 	for _, slowDisk := range []bool{false, true} {
 		c, a, x := missHalt(t)
 		x.mute, c.up[1].slow = false, slowDisk
-		if c.run(time.Second); a.Relay.Counts().Rejected != 2 {
+		c.run(time.Second)
+		if a.Relay.Counts().Rejected != 2 {
 			t.Errorf("with a slow disk %v, the requests were not rejected", slowDisk)
 		}
 	}
@@ -111,12 +112,14 @@ func TestANewPrimaryCatchesUpBeforeItForwards(t *testing.T) {
 
 func TestCatchingUpCannotStopTrafficForLong(t *testing.T) {
 	c, a, _ := missHalt(t)
-	if c.run(700 * time.Millisecond); c.screened != 2 {
+	c.run(700 * time.Millisecond)
+	if c.screened != 2 {
 		t.Errorf("it still waits for a member that does not answer: %+v", a.Relay.Depths())
 	}
 	c, a, _ = missHalt(t)
 	c.up = c.up[1:]
-	if c.run(100 * time.Millisecond); c.screened != 2 {
+	c.run(100 * time.Millisecond)
+	if c.screened != 2 {
 		t.Errorf("it still waits for a member that is down: %+v", a.Relay.Depths())
 	}
 }

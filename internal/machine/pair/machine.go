@@ -127,7 +127,8 @@ func (m *Machine) onProbeReply(h *wire.Header, body []byte) {
 	}
 	if known && r.Heard > u.heard {
 		// One that died may have restarted out of our hearing, and taken the same epoch again.
-		if m.quiet = 0; m.peer.Silence > m.Timeout() {
+		m.quiet = 0
+		if m.peer.Silence > m.Timeout() {
 			m.beat.DeadEpoch = 0
 		}
 	}
@@ -178,7 +179,8 @@ func (m *Machine) onBeat() {
 		}
 	}
 	clear(m.sensed[:])
-	if m.upstream.silence++; m.upstream.silence > m.Config.Failover.BackupMisses {
+	m.upstream.silence++
+	if m.upstream.silence > m.Config.Failover.BackupMisses {
 		m.setUpstream(false)
 	}
 	if m.Beats()%depthsEvery == 0 {

@@ -84,10 +84,12 @@ func (m *Machine) onGrant(from *member.Peer, g wire.Grant) {
 
 func (m *Machine) ageRole() {
 	m.quiet++
-	if m.tenure++; m.tenure > m.Timeout() {
+	m.tenure++
+	if m.tenure > m.Timeout() {
 		m.beat.Transfer = wire.ReasonNone // The arbiter takes it from here.
 	}
-	if m.grantLeft--; m.grantLeft < 0 && m.arbiter != nil {
+	m.grantLeft--
+	if m.grantLeft < 0 && m.arbiter != nil {
 		m.arbiter, m.grant = nil, wire.Grant{}
 		m.Events.Push(report.Event{Kind: report.KindFollowing})
 	}

@@ -72,7 +72,8 @@ func (l *log) nextPage() *Page {
 		for i := p.first; i > l.base.index && i <= l.evicted && l.slot(i).entry == nil && p.weight <= l.limit/8; i++ {
 			p.positions, p.weight = append(p.positions, l.slot(i).position), l.end(i)-l.end(p.first-1)
 		}
-		if l.reading = len(p.positions) > 0; l.reading {
+		l.reading = len(p.positions) > 0
+		if l.reading {
 			return p
 		}
 	}

@@ -234,7 +234,8 @@ func (m *Machine) applyChange(data []byte) bool {
 	if err != nil || !r.OK() {
 		return false
 	}
-	if m.state.roster = next; m.raft != nil {
+	m.state.roster = next
+	if m.raft != nil {
 		m.raft.ApplyConfChange(&change)
 		m.log.saveVote() // With the commit index, so that a restart does not undo it.
 	}

@@ -51,7 +51,8 @@ func (m *Machine) tickElection(now mono.Time) {
 		m.raft.Tick()
 		return
 	}
-	if m.quiet++; m.quiet <= m.Timeout() {
+	m.quiet++
+	if m.quiet <= m.Timeout() {
 		return
 	}
 	_ = m.raft.ForgetLeader() // Or we would ignore every candidate. It cannot fail.
@@ -76,7 +77,8 @@ func (m *Machine) campaign(now mono.Time) {
 
 func (m *Machine) onRole(now mono.Time, soft raft.SoftState) {
 	led := m.leading()
-	switch m.soft = soft; {
+	m.soft = soft
+	switch {
 	case m.leading() && !led:
 		m.resetElection()
 		m.servesAt = m.log.last()
@@ -109,7 +111,8 @@ func (m *Machine) onVote(vote *pb.Message) {
 	if b := (ballot{vote.GetType(), vote.GetTerm()}); b != m.ballot {
 		m.ballot, m.granted, m.awaiting = b, nil, nil
 	}
-	if m.granted = append(m.granted, vote.GetFrom()); string(vote.Context) == doubtfulGrant {
+	m.granted = append(m.granted, vote.GetFrom())
+	if string(vote.Context) == doubtfulGrant {
 		m.awaiting = append(m.awaiting, vote)
 	} else {
 		m.step(vote)

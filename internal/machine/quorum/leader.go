@@ -92,7 +92,8 @@ func (o *leader) wait(d *leaderStream)   { enqueue(&o.waiting, d, &d.isWaiting) 
 func (o *leader) retry() {
 	for o.waiting.Len() > 0 {
 		d := o.waiting.Pop()
-		if d.isWaiting = false; !d.ended {
+		d.isWaiting = false
+		if !d.ended {
 			o.mark(d)
 			o.notify(d)
 		}
@@ -159,7 +160,8 @@ func (o *leader) lookUp(from wire.Address, header wire.StreamHeader) *leaderStre
 	s := st.streams.Get(header.Stream)
 	switch {
 	case s != nil && !s.detached && o.ticketOf(s).Ticket == header.Ticket:
-		if s.led.address, s.led.heard = from, o.m.now; !s.led.detaching {
+		s.led.address, s.led.heard = from, o.m.now
+		if !s.led.detaching {
 			return s.led
 		}
 	case header.Ticket.Incarnation != st.incarnation || header.Ticket.Number <= st.opened: // Or a later leader issued it.
@@ -201,11 +203,13 @@ func (o *leader) onApplied(s *stream, kind opKind, ended bool) {
 	}
 	if s.detached && d.address != wire.Everyone {
 		o.sendTerminalNotice(d.address, wire.KindRefused, o.ticketOf(s), wire.RefusedUnknown)
-		if d.address = wire.Everyone; !d.handle.Gone() {
+		d.address = wire.Everyone
+		if !d.handle.Gone() {
 			d.handle.Drop()
 		}
 	}
-	if d.ended = ended; ended {
+	d.ended = ended
+	if ended {
 		o.dismiss(d)
 	}
 	o.notify(d)

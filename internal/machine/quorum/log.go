@@ -118,7 +118,8 @@ func (l *log) compact(s snapshot) {
 	clear(l.slots[:gone])
 	l.base, l.slots, l.evicted = s, l.slots[gone:], max(l.evicted, s.index)
 	first := l.write(s.appendTo(l.batch.Begin()))
-	if l.saveHard(); len(l.slots) > 0 {
+	l.saveHard()
+	if len(l.slots) > 0 {
 		first = l.slots[0].position
 	}
 	l.batch.DropBefore(first)

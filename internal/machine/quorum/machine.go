@@ -99,14 +99,16 @@ func (m *Machine) NextPage() *Page { return m.log.nextPage() }
 // Paged takes a page that has been read.
 func (m *Machine) Paged(p *Page) {
 	m.counts.Pages++
-	if m.log.takePage(p); m.Primary() {
+	m.log.takePage(p)
+	if m.Primary() {
 		m.leader.retry()
 	}
 }
 
 // Receive implements machine.Machine.
 func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
-	if m.now = now; d.Audience == wire.Control {
+	m.now = now
+	if d.Audience == wire.Control {
 		m.Member.Receive(now, d, m.onRecord)
 		return
 	}
@@ -151,8 +153,10 @@ func (m *Machine) setUpstream(up bool) {
 		return
 	}
 	kind := report.KindUpstreamDown
-	if m.beat.upstream = up; up {
-		if kind = report.KindUpstreamUp; m.Primary() {
+	m.beat.upstream = up
+	if up {
+		kind = report.KindUpstreamUp
+		if m.Primary() {
 			m.leader.onUpstream()
 		}
 	}
@@ -161,7 +165,8 @@ func (m *Machine) setUpstream(up bool) {
 
 // Advance implements machine.Machine.
 func (m *Machine) Advance(now mono.Time) mono.Time {
-	if m.now = now; m.err != nil {
+	m.now = now
+	if m.err != nil {
 		return mono.Never
 	}
 	rules := m.Settings.Snapshot()
@@ -190,7 +195,8 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 }
 
 func (m *Machine) onBeat() {
-	if m.silence++; m.silence > m.Config.Failover.BackupMisses {
+	m.silence++
+	if m.silence > m.Config.Failover.BackupMisses {
 		m.setUpstream(false)
 	}
 	if m.log.syncing.Len() > 0 {
@@ -202,7 +208,8 @@ func (m *Machine) onBeat() {
 	m.compact()
 	if m.Primary() {
 		m.leader.onBeat()
-		if m.reviewRole(); m.tenure%m.Timeout() == 0 {
+		m.reviewRole()
+		if m.tenure%m.Timeout() == 0 {
 			m.advanceMembers()
 		}
 	}

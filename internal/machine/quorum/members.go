@@ -43,7 +43,8 @@ func (m *Machine) onRoster() {
 	var voters, others []string
 	var addresses wire.Roster
 	for _, s := range m.state.roster {
-		if addresses = append(addresses, s.address); s.voter {
+		addresses = append(addresses, s.address)
+		if s.voter {
 			voters = append(voters, s.name)
 		} else {
 			others = append(others, s.name)
@@ -128,7 +129,8 @@ func (m *Machine) change(kind pb.ConfChangeType, id uint64, next roster) error {
 // advanceMembers takes one member a step towards voting.
 func (m *Machine) advanceMembers() {
 	recent := m.recent
-	if m.recent = m.applied; m.mayChange() != nil {
+	m.recent = m.applied
+	if m.mayChange() != nil {
 		return
 	}
 	for i, s := range m.state.roster {

@@ -106,7 +106,8 @@ func (m *Machine) dropQueue(p *peer) {
 func (m *Machine) free(p *peer, upTo wire.Seq) {
 	p.out.Free(upTo)
 	p.link.Freed(m.now)
-	if p.header.Acked.Events = p.out.Base(); p.snapshot != 0 && p.snapshot <= upTo {
+	p.header.Acked.Events = p.out.Base()
+	if p.snapshot != 0 && p.snapshot <= upTo {
 		p.snapshot = 0
 		m.raft.ReportSnapshot(p.id, raft.SnapshotFinish) // If it was dropped, the next append finds out.
 	}
@@ -170,7 +171,8 @@ func (m *Machine) post(message *pb.Message) {
 		p.prompted = false
 	}
 	var err error
-	if m.encoded, err = (proto.MarshalOptions{}).MarshalAppend(m.encoded[:0], message); err != nil {
+	m.encoded, err = (proto.MarshalOptions{}).MarshalAppend(m.encoded[:0], message)
+	if err != nil {
 		panic(err)
 	}
 	if !linked {
@@ -179,13 +181,15 @@ func (m *Machine) post(message *pb.Message) {
 	}
 	flags, left := [...]byte{chunkFirst}, len(m.encoded)
 	for chunk := range slices.Chunk(m.encoded, m.chunk) {
-		if left -= len(chunk); left == 0 {
+		left -= len(chunk)
+		if left == 0 {
 			flags[0] |= chunkLast
 		}
 		p.out.Append(flags[:], chunk)
 		flags[0] = 0
 	}
-	if p.link.Offer(p.out.Have()); kind == pb.MsgSnap {
+	p.link.Offer(p.out.Have())
+	if kind == pb.MsgSnap {
 		p.snapshot = p.out.Have()
 	}
 }

@@ -56,7 +56,8 @@ func (o *leader) propose() bool {
 	room := m.Config.Quorum.BacklogBytes - m.state.backlog - l.weightAfter(m.applied)
 	for o.proposing.Len() > 0 && len(o.draft) < min(entryBytes, room) {
 		d := o.proposing.Pop()
-		if d.isProposing = false; !d.detaching && !d.rejecting && !d.handle.Gone() && o.addRun(d) {
+		d.isProposing = false
+		if !d.detaching && !d.rejecting && !d.handle.Gone() && o.addRun(d) {
 			room -= overhead
 		}
 	}
@@ -89,13 +90,15 @@ func (o *leader) addRun(d *leaderStream) bool {
 	for o.items = o.items[:0]; d.proposed < passed && len(o.items) < entryBytes; d.proposed++ {
 		item := d.handle.Request(d.proposed + 1)
 		if item[0] != byte(wire.Run) { // Few are.
-			if item, reason = o.vet(d, item); d.rejecting {
+			item, reason = o.vet(d, item)
+			if d.rejecting {
 				break
 			}
 		}
 		o.items = wire.AppendBytes(o.items, item)
 	}
-	if d.handle.Take(d.proposed); len(o.items) > 0 {
+	d.handle.Take(d.proposed)
+	if len(o.items) > 0 {
 		o.mark(d)
 		o.add(&op{kind: opRun, stream: d.id, seq: first, last: d.proposed, data: o.items})
 	}
@@ -118,7 +121,8 @@ func (o *leader) vet(d *leaderStream, item []byte) (vetted, reason []byte) {
 		*q = noNames
 		item = append(q.AppendHead(nil), q.Body...)
 	}
-	if d.rejecting = d.handOver; len(q.Body) == 0 {
+	d.rejecting = d.handOver
+	if len(q.Body) == 0 {
 		return item, []byte("rejected")
 	}
 	return item, q.Body[:min(len(q.Body), maxReason)]

@@ -87,7 +87,8 @@ func (l *log) load(from *journal.Log) error {
 	if len(l.slots) > 0 && base.index != l.base.index {
 		return errDisordered
 	}
-	if l.base = base; l.hard.commit < base.index || l.hard.commit > l.last() {
+	l.base = base
+	if l.hard.commit < base.index || l.hard.commit > l.last() {
 		return errDisordered
 	}
 	_, l.added.next = from.Bounds()

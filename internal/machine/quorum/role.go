@@ -52,7 +52,8 @@ func (m *Machine) epoch() wire.Epoch {
 }
 
 func (m *Machine) onHeartbeat(p *peer, s heartbeat) {
-	if p.heartbeat, p.heardAt = s, m.applied; s.primary && s.term > m.latest {
+	p.heartbeat, p.heardAt = s, m.applied
+	if s.primary && s.term > m.latest {
 		m.latest = s.term
 		m.Events.Push(report.Event{Kind: report.KindSwap, Member: p.name, Role: report.Primary, Epoch: s.term, Reason: s.reason.String()})
 	}
@@ -150,10 +151,12 @@ func (m *Machine) reviewRole() {
 		return
 	}
 	next := m.successor()
-	if m.cutOff++; m.beat.upstream || next == nil || !next.upstream {
+	m.cutOff++
+	if m.beat.upstream || next == nil || !next.upstream {
 		m.cutOff = 0
 	}
-	if m.deaf++; m.beat.sought || next == nil || !next.sought {
+	m.deaf++
+	if m.beat.sought || next == nil || !next.sought {
 		m.deaf = 0
 	}
 	// A handover stops new requests while it lasts, so one that failed is not retried at once.

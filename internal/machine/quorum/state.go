@@ -99,7 +99,8 @@ func (st *state) apply(o *op, index uint64, end int) (s *stream, ended bool) {
 		s.detached = true
 	case opOpen:
 	}
-	if ended = s.detached && s.done.Outcomes >= s.last; ended {
+	ended = s.detached && s.done.Outcomes >= s.last
+	if ended {
 		st.streams.Remove(s.id)
 	}
 	return s, ended

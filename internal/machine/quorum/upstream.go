@@ -78,7 +78,8 @@ func (o *leader) connect(d *leaderStream) bool {
 		d.link.Poll()
 		return true
 	case d.last > d.acked.Outcomes && m.beat.upstream:
-		if o.wait(d); m.now >= d.askAt {
+		o.wait(d)
+		if m.now >= d.askAt {
 			d.askAt = m.now.Add(o.path.Backoff(d.tries))
 			d.tries++
 			o.sendUpstreamNotice(wire.KindOpen, wire.StreamHeader{Stream: d.id, Acked: d.acked}, d.terminal)
@@ -215,7 +216,8 @@ func (d *leaderStream) release() {
 // dismiss closes a stream whose end is committed. Any sooner, and the next leader
 // would take the upstream to have forgotten it.
 func (o *leader) dismiss(d *leaderStream) {
-	if d.release(); d.bound() && o.closing.Get(d.id) == nil {
+	d.release()
+	if d.bound() && o.closing.Get(d.id) == nil {
 		c := &closing{header: wire.StreamHeader{Stream: d.id, Ticket: d.ticket, Acked: d.done}}
 		o.closing.Add(d.id, c)
 		o.sendUpstreamNotice(wire.KindClose, c.header, nil)
@@ -224,7 +226,8 @@ func (o *leader) dismiss(d *leaderStream) {
 
 func (o *leader) repeatCloses() {
 	for c := range o.closing.All() {
-		if c.tries++; c.tries > closeTries {
+		c.tries++
+		if c.tries > closeTries {
 			o.closing.Remove(c.header.Stream)
 		} else if c.tries > 1 {
 			o.sendUpstreamNotice(wire.KindClose, c.header, nil)
@@ -235,7 +238,8 @@ func (o *leader) repeatCloses() {
 // onUpstream spares the streams their backoff when the upstream is back.
 func (o *leader) onUpstream() {
 	for s := range o.m.state.streams.All() {
-		if o.notify(s.led); s.led.link != nil {
+		o.notify(s.led)
+		if s.led.link != nil {
 			s.led.link.Repoll()
 		}
 	}

@@ -35,7 +35,8 @@ func (m *Machine) schedule(s *Stream) {
 	if s.isReady || !m.deliverable(s) {
 		return
 	}
-	if s.isReady = true; s.claiming() {
+	s.isReady = true
+	if s.claiming() {
 		m.claims.Push(s)
 	} else {
 		m.ready.Push(s)
@@ -55,7 +56,8 @@ func (m *Machine) Next(d *Delivery) bool {
 			queue = &m.claims
 		}
 		s := queue.Pop()
-		if s.isReady = false; !m.deliverable(s) {
+		s.isReady = false
+		if !m.deliverable(s) {
 			continue
 		}
 		s.started++
@@ -149,7 +151,8 @@ func (m *Machine) settle(s *Stream, seq wire.Seq, kind wire.AnswerKind, body []b
 func (m *Machine) finish(s *Stream) {
 	s.running--
 	m.running--
-	if m.changed(s); s.ending != Live {
+	m.changed(s)
+	if s.ending != Live {
 		m.retire(s)
 	} else {
 		m.catchUp(s)

@@ -55,7 +55,8 @@ func (m *Machine) onSynced(g pendingSync) {
 		m.sendNotice(wire.KindOpened, wire.Notice{StreamHeader: s.header, Return: s.opener})
 		s.opener = wire.Everyone
 	}
-	if s.mayStart = g.start; g.answers > s.mayConfirm {
+	s.mayStart = g.start
+	if g.answers > s.mayConfirm {
 		s.mayConfirm = g.answers
 		s.link.Offer(g.answers)
 	}
@@ -144,7 +145,8 @@ func (m *Machine) Restore(e journal.Entry) error {
 	default:
 		r.Fail()
 	}
-	if m.logged += len(e.Data); !r.OK() {
+	m.logged += len(e.Data)
+	if !r.OK() {
 		return errEntry
 	}
 	return nil
@@ -176,7 +178,8 @@ func (m *Machine) restoreStream(r *wire.Reader) {
 			r.Fail()
 			return
 		}
-		if s.answers.Append(nil, item); wire.IsOutcome(item) {
+		s.answers.Append(nil, item)
+		if wire.IsOutcome(item) {
 			s.started++
 		}
 	}

@@ -143,7 +143,8 @@ func (m *Machine) onProbe(now mono.Time, from wire.Sender, p wire.Probe) {
 	m.nodes.onEcho(from, p.Echo)
 	if p.Epoch != 0 && p.Epoch >= m.hop.Epoch && m.current(from, p.Epoch) {
 		m.served += min(now.Sub(m.probedAt), m.env.Keepalive())
-		if m.probedAt = now; m.env.Config.IsQuorum() { // There nobody overhears.
+		m.probedAt = now
+		if m.env.Config.IsQuorum() { // There nobody overhears.
 			m.path.Redirect(from.Address())
 		}
 	}
@@ -171,7 +172,8 @@ func (m *Machine) onSegment(now mono.Time, seg *wire.Segment) {
 		return
 	}
 	have := s.requests.Have()
-	if s.link.Receive(now, seg); s.requests.Have() > have {
+	s.link.Receive(now, seg)
+	if s.requests.Have() > have {
 		m.changed(s)
 	}
 	if s.epoch != seg.Epoch && s.answers.Len() > 0 {

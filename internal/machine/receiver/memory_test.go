@@ -23,12 +23,14 @@ func TestBodiesThatStopHalfwayMakeRoomForOthers(t *testing.T) {
 		feed(s)
 	}
 	slow, waiting := streams[0], streams[len(streams)-1]
-	if m.sweep(); slow.requests.Bytes() == 0 || waiting.requests.Bytes() > 0 {
+	m.sweep()
+	if slow.requests.Bytes() == 0 || waiting.requests.Bytes() > 0 {
 		t.Fatalf("the memory is not full: %d bytes", m.requests.Used())
 	}
 	feed(slow)
 	m.sweep()
-	if feed(waiting); slow.requests.Bytes() == 0 || waiting.requests.Bytes() == 0 {
+	feed(waiting)
+	if slow.requests.Bytes() == 0 || waiting.requests.Bytes() == 0 {
 		t.Fatalf("a body that is still coming has %d bytes, and one that waited has %d", slow.requests.Bytes(), waiting.requests.Bytes())
 	}
 }
@@ -42,7 +44,8 @@ func TestTheJournalLearnsOfLargeAcknowledgements(t *testing.T) {
 		m.Next(d)
 		m.Answer(s, d.Seq, wire.Replied, make([]byte, size))
 		commit(m)
-		if m.acknowledge(0, s, wire.Acked{Outcomes: 1}); s.answers.Len() > 0 || m.Settled() == want {
+		m.acknowledge(0, s, wire.Acked{Outcomes: 1})
+		if s.answers.Len() > 0 || m.Settled() == want {
 			t.Errorf("a reply of %d bytes: %d held, and written: %v", size, s.answers.Len(), !m.Settled())
 		}
 	}

@@ -45,7 +45,8 @@ func (m *Machine) claim(s *Stream, name string) {
 			refuse(old.successor, wire.RefusedFenced.String())
 		}
 		// The answer waits for the handlers that the old stream has running.
-		if old.successor = s; old.ending == Live {
+		old.successor = s
+		if old.ending == Live {
 			m.sendNotice(wire.KindRefused, wire.Notice{StreamHeader: old.header, Refusal: wire.RefusedFenced})
 			m.end(old, Fenced)
 		} else if old.running == 0 {
@@ -70,7 +71,8 @@ func (m *Machine) inherit(s *Stream, name string, old *Stream) {
 			if wire.KindOf(item) == wire.Inherited {
 				item = item[1:]
 			}
-			if left = append(left, item); wire.IsOutcome(item) {
+			left = append(left, item)
+			if wire.IsOutcome(item) {
 				claimed.Unread++
 			}
 		}

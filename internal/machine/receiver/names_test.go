@@ -50,7 +50,8 @@ func resume(t *testing.T, m *Machine, name string) *Stream {
 	t.Helper()
 	s := opened(t, m)
 	send(m, s, wire.Claim, []byte(name))
-	if m.Next(new(Delivery)); s.name != name {
+	m.Next(new(Delivery))
+	if s.name != name {
 		t.Fatalf("the claim of %q was not answered, with %d bytes in use", name, m.answers.Used())
 	}
 	return s
@@ -70,7 +71,8 @@ func TestANameWithoutAHolderKeepsOnlyWhatIsUnread(t *testing.T) {
 		m.acknowledge(0, s, wire.Acked{Outcomes: 1, Events: wire.Seq(events - i)})
 		m.end(s, Closed)
 	}
-	if m.sweep(); m.answers.Used() > names*events {
+	m.sweep()
+	if m.answers.Used() > names*events {
 		t.Fatalf("a few empty events take %d bytes", m.answers.Used())
 	}
 }
@@ -123,7 +125,8 @@ func claimWithNoMemory(t *testing.T, expire bool) {
 			size /= 2
 		}
 	}
-	if m.sweep(); m.Ready() || m.requests.Fits(wire.MaxKey) {
+	m.sweep()
+	if m.Ready() || m.requests.Fits(wire.MaxKey) {
 		t.Fatalf("the memory is not full: %d and %d bytes", m.requests.Used(), m.answers.Used())
 	}
 	if s := resume(t, m, "0"); s.answers.Bytes() < len(reply) {

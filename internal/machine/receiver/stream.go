@@ -95,7 +95,8 @@ func (m *Machine) acknowledge(now mono.Time, s *Stream, acked wire.Acked) bool {
 		s.answers.Free(acked.Answers())
 		s.link.Freed(now)
 		// Or the next claim could be sent these again, or a restart fill the memory with them.
-		if s.freed += held - s.answers.Bytes(); s.name != "" || m.opts.Journal && s.freed > staleBytes {
+		s.freed += held - s.answers.Bytes()
+		if s.name != "" || m.opts.Journal && s.freed > staleBytes {
 			m.changed(s)
 		}
 	}

@@ -125,13 +125,15 @@ func (r *Relay) release(now mono.Time) mono.Time {
 		g := r.busy.Pop()
 		for g.waiting.Len() > 0 && g.due <= now {
 			s := g.waiting.Pop()
-			if s.waiting = false; !s.evicted {
+			s.waiting = false
+			if !s.evicted {
 				s.released = true
 				r.forward(now, s)
 				s.released = false
 			}
 		}
-		if g.busy = g.waiting.Len() > 0; g.busy {
+		g.busy = g.waiting.Len() > 0
+		if g.busy {
 			r.busy.Push(g)
 			next = min(next, max(g.due, now.Add(releaseEvery)))
 		}

@@ -176,7 +176,8 @@ func TestALimitIsSharedFairlyByOneName(t *testing.T) {
 		total := 0
 		for _, s := range limited {
 			got := len(s.read())
-			if total += got; got < 3*rate/4-1 || s.State() != sender.Open {
+			total += got
+			if got < 3*rate/4-1 || s.State() != sender.Open {
 				t.Errorf("at %d a second, a stream in state %d got %d outcomes", rate, s.State(), got)
 			}
 		}
@@ -284,7 +285,8 @@ func TestANewPrimaryDropsTheAnswersThatItOverheardInPart(t *testing.T) {
 		p.relay.Record(p.now, &wire.Header{Route: wire.Route{Audience: a}}, wire.KindSegment, append(seg.AppendHead(nil), 0))
 	}
 	before := p.relay.Counts().Bytes
-	if p.relay.SetEpoch(2); before < 2*wire.MaxBody || p.relay.Counts().Bytes/wire.MaxBody != 1 {
+	p.relay.SetEpoch(2)
+	if before < 2*wire.MaxBody || p.relay.Counts().Bytes/wire.MaxBody != 1 {
 		t.Errorf("it held %d bytes, and then %d; want only the request's", before, p.relay.Counts().Bytes)
 	}
 }
@@ -300,7 +302,8 @@ func TestRewritesCannotSwellAStream(t *testing.T) {
 	got := 0
 	for range 2000 {
 		p.run(tick)
-		if got += len(s.read()); p.relay.Counts().Bytes > 20<<20 {
+		got += len(s.read())
+		if p.relay.Counts().Bytes > 20<<20 {
 			t.Fatalf("the relay holds %d bytes", p.relay.Counts().Bytes)
 		}
 	}

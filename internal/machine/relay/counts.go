@@ -51,7 +51,8 @@ func (r *Relay) Depths() (d wire.Depths) {
 func (r *Relay) cursors(s *stream) queues.Cursors {
 	c := queues.Cursors{Acked: s.header.Acked.Outcomes, Confirmed: s.confirmed, Received: s.requests.Have()}
 	// To a backup, all that it has heard may have been sent.
-	if c.Sent = c.Received; r.primary() {
+	c.Sent = c.Received
+	if r.primary() {
 		c.Sent = min(s.sent(), c.Received)
 	}
 	return c

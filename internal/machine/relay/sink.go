@@ -50,7 +50,8 @@ func (p StreamHandle) Answer(head, body []byte) { p.s.answers.Append(head, body)
 
 // Confirm sends the answers, and frees their requests.
 func (p StreamHandle) Confirm(now mono.Time) {
-	if p.r.confirm(now, p.s); p.r.holding(p.s) {
+	p.r.confirm(now, p.s)
+	if p.r.holding(p.s) {
 		p.r.forward(now, p.s)
 	}
 }

@@ -44,7 +44,8 @@ func (r *Relay) settleAccounts(now mono.Time) {
 		if a == nil {
 			continue
 		}
-		if a.used = now; t.Streams == 0 {
+		a.used = now
+		if t.Streams == 0 {
 			t.addTo(&a.Terminal)
 		}
 	}
@@ -75,7 +76,8 @@ func (r *Relay) Traffic(now mono.Time) []report.Terminal {
 	}
 	for s := range r.streams.All() {
 		var d wire.Depths
-		if r.cursors(s).AddTo(&d); d == (wire.Depths{}) {
+		r.cursors(s).AddTo(&d)
+		if d == (wire.Depths{}) {
 			continue
 		}
 		t := entry(s.terminal.Name)

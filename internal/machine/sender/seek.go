@@ -22,7 +22,8 @@ func (m *Machine) seek(now mono.Time) mono.Time {
 		return mono.Never
 	}
 	if now >= m.seekAt {
-		if m.seekAt = now.Add(seekEvery); now >= m.heardUntil {
+		m.seekAt = now.Add(seekEvery)
+		if now >= m.heardUntil {
 			m.seekAt = now.Add(seekAgain)
 		}
 		m.env.Out.Add(toNodes, wire.KindDiscover, nil)

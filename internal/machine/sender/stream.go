@@ -143,14 +143,16 @@ func (s *Stream) Read() (kind wire.AnswerKind, seq wire.Seq, body []byte, ok boo
 	for s.read.Answers() < s.answers.Have() {
 		item := s.answers.Item(s.read.Answers() + 1)
 		if wire.IsOutcome(item) {
-			if s.read.Outcomes++; s.read.Outcomes <= s.requests.Have() {
+			s.read.Outcomes++
+			if s.read.Outcomes <= s.requests.Have() {
 				s.readBytes += len(s.requests.Item(s.read.Outcomes))
 			}
 			return wire.KindOf(item), s.number(s.read.Outcomes), item[1:], true
 		}
 		s.read.Events++
 		if wire.KindOf(item) == wire.Inherited && len(item) > 1 {
-			if item = item[1:]; wire.IsOutcome(item) {
+			item = item[1:]
+			if wire.IsOutcome(item) {
 				s.inherited++
 				return wire.KindOf(item), s.inherited, item[1:], true
 			}
@@ -262,7 +264,8 @@ func (s *Stream) sendHandshake(now mono.Time) {
 	if now >= s.handshakeAt {
 		kind := wire.KindOpen
 		if s.state == Closed {
-			if kind = wire.KindClose; s.tries >= closeTries {
+			kind = wire.KindClose
+			if s.tries >= closeTries {
 				s.forget()
 				return
 			}

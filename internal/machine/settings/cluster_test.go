@@ -191,7 +191,8 @@ func (c *cluster) runUntil(limit time.Duration, done func() bool) time.Duration 
 			c.now = start.Add(limit)
 			break
 		}
-		if c.now = max(c.now, next); due != nil {
+		c.now = max(c.now, next)
+		if due != nil {
 			due.store.Tick(c.now, &due.out)
 			c.flush(due)
 		} else {

@@ -32,7 +32,8 @@ func (s *Store) Restore(e journal.Entry) error {
 		ok = decode(r.Rest(), readClock, func(clock int64) { s.clock = max(s.clock, clock) })
 	case entryVersion:
 		ok = decode(r.Rest(), readVersion, func(v Version) {
-			if s.clock = max(s.clock, v.Stamp.Clock); s.table.isNew(v) {
+			s.clock = max(s.clock, v.Stamp.Clock)
+			if s.table.isNew(v) {
 				s.table.put(v)
 				s.table.show(v)
 			}

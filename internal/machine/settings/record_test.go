@@ -145,7 +145,8 @@ func FuzzReceive(f *testing.F) {
 			batches = append(batches, sync(s, out), sync(s, out))
 		}
 		const later = mono.Time(time.Minute)
-		if s.Tick(later, out); len(out.Results) != 1 || s.Deadline() <= later {
+		s.Tick(later, out)
+		if len(out.Results) != 1 || s.Deadline() <= later {
 			t.Fatalf("results %v, deadline %d", out.Results, s.Deadline())
 		}
 		if got := restore(t, batches).List(); !slices.Equal(got, s.List()) {
@@ -172,7 +173,8 @@ func FuzzCheck(f *testing.F) {
 	f.Add("rate", "5/s")
 	f.Fuzz(func(t *testing.T, key, value string) {
 		v, got := Version{Key: key, Value: value, Stamp: sample.Stamp}, Version{}
-		if decode(v.appendTo(nil), readVersion, func(read Version) { got = read }); Check(key, value) == nil && got != v {
+		decode(v.appendTo(nil), readVersion, func(read Version) { got = read })
+		if Check(key, value) == nil && got != v {
 			t.Fatalf("%+v was read as %+v", v, got)
 		}
 	})

@@ -52,7 +52,8 @@ func (s *Store) tickRepair(now mono.Time, out *Output) {
 	}
 	for _, m := range s.members {
 		if p := &m.pass; p.tries > 0 && p.due <= now {
-			if p.tries--; p.tries > 0 {
+			p.tries--
+			if p.tries > 0 {
 				s.sendPull(now, m, out)
 			}
 		}

@@ -70,7 +70,8 @@ func (s *Store) onEcho(from string, stamp Stamp, out *Output) {
 	if c == nil {
 		return
 	}
-	if c.echoes.add(from); s.majority(c.echoes.has) {
+	c.echoes.add(from)
+	if s.majority(c.echoes.has) {
 		s.adopt(c.Version, true, out)
 	}
 }

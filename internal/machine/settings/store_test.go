@@ -93,11 +93,13 @@ func TestConfirmedWriteOutlivesItsMember(t *testing.T) {
 	c.crash(b)
 	c.start(b)
 	c.start(x)
-	if c.run(20 * ms); !halted(b) || !halted(x) {
+	c.run(20 * ms)
+	if !halted(b) || !halted(x) {
 		t.Fatal("the halt was lost")
 	}
 	c.must(c.write(x, "halt", gone))
-	if c.settle(); halted(a) {
+	c.settle()
+	if halted(a) {
 		t.Fatal("the halt came back")
 	}
 }
@@ -112,7 +114,8 @@ func TestEchoedStampSurvivesRestart(t *testing.T) {
 	c.must(err)
 	c.run(2 * c.hop)
 	c.cut[[2]string{"a", "b"}] = true
-	if c.run(10 * ms); !halted(a) || halted(b) {
+	c.run(10 * ms)
+	if !halted(a) || halted(b) {
 		t.Fatalf("halted: %t %t", halted(a), halted(b))
 	}
 	c.crash(a)
@@ -120,7 +123,8 @@ func TestEchoedStampSurvivesRestart(t *testing.T) {
 	c.start(b)
 	c.start(x)
 	c.must(c.write(x, "halt", gone))
-	if c.settle(); halted(a) {
+	c.settle()
+	if halted(a) {
 		t.Fatal("the halt outranks the later delete")
 	}
 }
@@ -143,7 +147,8 @@ func TestWriteThatEndedUnconfirmedStaysBehind(t *testing.T) {
 	c.hop = hop
 	c.crash(a)
 	c.must(c.write(b, "halt", "false"))
-	if c.settle(); halted(b) {
+	c.settle()
+	if halted(b) {
 		t.Fatal("the confirmed write was replaced")
 	}
 }
@@ -172,7 +177,8 @@ func TestCatchingUpIsQuickAndIdlingCheap(t *testing.T) {
 	c.settle()
 	c.sentBytes = 0
 	syncs := a.disk.Syncs()
-	if c.run(10 * time.Second); c.sentBytes > 3*40*11 || a.disk.Syncs() != syncs {
+	c.run(10 * time.Second)
+	if c.sentBytes > 3*40*11 || a.disk.Syncs() != syncs {
 		t.Fatalf("idle: %d bytes, %d syncs", c.sentBytes, a.disk.Syncs()-syncs)
 	}
 }
@@ -183,7 +189,8 @@ func TestCatchingUpUnderLoss(t *testing.T) {
 	c.fill(a, "app.", 0, 1000)
 	c.loss = 0.3
 	c.start(x)
-	if c.run(5 * time.Second); len(x.store.List()) != 1000 {
+	c.run(5 * time.Second)
+	if len(x.store.List()) != 1000 {
 		t.Fatalf("%d keys", len(x.store.List()))
 	}
 }
@@ -265,10 +272,12 @@ func TestMemberIsReplaced(t *testing.T) {
 	c.must(c.write(a, "halt", "true"))
 	c.crash(x)
 	for _, names := range [][]string{{"a", "b", "x", "y"}, {"a", "b", "y"}} {
-		if setMembers(names...); b.store.Synced() {
+		setMembers(names...)
+		if b.store.Synced() {
 			t.Fatal("synced before any digest")
 		}
-		if c.run(50 * ms); !b.store.Synced() || !halted(y) {
+		c.run(50 * ms)
+		if !b.store.Synced() || !halted(y) {
 			t.Fatalf("%q: not synced", names)
 		}
 	}

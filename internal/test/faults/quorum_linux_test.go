@@ -198,7 +198,8 @@ func TestBacklogOutlivesItsSenderAndEveryNode(t *testing.T) {
 	if !slices.ContainsFunc(r.settles().Nodes, func(n report.Member) bool { return n.Counters["log_pages_read"] > 0 }) {
 		t.Error("the backlog was not read from the disk")
 	}
-	if killAll(); peak > memoryLimit {
+	killAll()
+	if peak > memoryLimit {
 		t.Errorf("a node used %d bytes of memory", peak)
 	}
 	r.figure("peak memory %d MB", peak/1_000_000)

@@ -62,8 +62,10 @@ func (c *connector) Advance(now mono.Time) mono.Time {
 	w := c.node.w
 	for d := new(receiver.Delivery); c.Next(d); d = new(receiver.Delivery) {
 		k := c.checkCall(d)
-		if k.late = w.chance(0.02); k.late {
-			if d.Deadline = 1; !c.Late(d, 2) {
+		k.late = w.chance(0.02)
+		if k.late {
+			d.Deadline = 1
+			if !c.Late(d, 2) {
 				w.fail("%s would have sent a request after its deadline", c.node.name)
 			}
 			continue

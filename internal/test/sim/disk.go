@@ -39,7 +39,8 @@ func (v *volume) submit(b *journal.Batch, durable func(journal.Number)) {
 	if b.Empty() {
 		return
 	}
-	if v.waiting = append(v.waiting, b.Cut()); len(v.waiting) > 1 {
+	v.waiting = append(v.waiting, b.Cut())
+	if len(v.waiting) > 1 {
 		return
 	}
 	w := v.owner.w
@@ -48,7 +49,8 @@ func (v *volume) submit(b *journal.Batch, durable func(journal.Number)) {
 			v.disk.Inject(0, 0)
 		}
 		batches := v.waiting
-		if v.waiting = nil; v.log.Append(batches...) == nil {
+		v.waiting = nil
+		if v.log.Append(batches...) == nil {
 			durable(batches[len(batches)-1].Number())
 			return
 		}

@@ -74,7 +74,8 @@ func (h *host) start() {
 	h.run++
 	h.self, h.out = machine.RandomID(w.rand), wire.NewOutbox(w.cfg.Network.MTU-wire.IPOverhead)
 	h.opener, h.sealer = seal.NewOpener(w.cfg.Cluster, h.self, w.keys), seal.NewSealer(w.cfg.Cluster, h.self, w.keys)
-	if h.roster = nil; w.cfg.IsQuorum() {
+	h.roster = nil
+	if w.cfg.IsQuorum() {
 		h.book, h.sealer.Unicast = route.NewBook(w.cfg, h.node), true
 	}
 	h.party.boot(machine.Env{Config: w.cfg, Self: h.self, Out: h.out, Roster: &h.roster, Rand: rand.New(rand.NewPCG(w.rand.Uint64(), 0))}, h.now())
@@ -135,7 +136,8 @@ func (h *host) arrive(d *datagram) {
 		h.w.mark("socket overflow")
 	default:
 		h.queued[d.audience]++
-		if h.inbox = append(h.inbox, d); len(h.inbox) == 1 {
+		h.inbox = append(h.inbox, d)
+		if len(h.inbox) == 1 {
 			h.kick()
 		}
 	}
@@ -143,7 +145,8 @@ func (h *host) arrive(d *datagram) {
 
 func (h *host) turn() {
 	w := h.w
-	if h.turnAt = mono.Never; h.paused {
+	h.turnAt = mono.Never
+	if h.paused {
 		return
 	}
 	now := h.now()
@@ -152,7 +155,8 @@ func (h *host) turn() {
 		h.buf = append(h.buf[:0], d.data...)
 		switch verdict := h.opener.Open(h.buf, &opened); verdict {
 		case seal.Opened, seal.Replayed:
-			if opened.Source = address(d.from.index); h.book != nil {
+			opened.Source = address(d.from.index)
+			if h.book != nil {
 				h.book.Note(now, &opened)
 			}
 			if w.garble != nil && verdict == seal.Opened {

@@ -35,7 +35,8 @@ func (u *upstreamParty) stopJournal(power bool) {
 		a.lastInRun = 0
 	}
 	if !power && w.chance(0.5) {
-		if u.machine.Stop(); u.close(&u.machine.Batch) {
+		u.machine.Stop()
+		if u.close(&u.machine.Batch) {
 			return
 		}
 	}
@@ -44,7 +45,8 @@ func (u *upstreamParty) stopJournal(power bool) {
 		a.doubtfulEvents = a.pushed
 	}
 	// A name's numbers would start again with a new journal, so rot spares those runs.
-	if u.crash(power); power && w.storm && !w.plan.named && w.chance(0.1) {
+	u.crash(power)
+	if power && w.storm && !w.plan.named && w.chance(0.1) {
 		u.disk.Rot()
 		w.mark("bit rot")
 	}

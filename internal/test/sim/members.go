@@ -93,7 +93,8 @@ func (w *world) observe(m *member.Member) {
 		if e.Kind != report.KindRole {
 			continue
 		}
-		if w.swaps++; e.Reason == "" {
+		w.swaps++
+		if e.Reason == "" {
 			w.fail("%s became %s for no reason", m.Name, e.Role)
 		}
 		w.mark(e.Reason)

@@ -26,7 +26,8 @@ func (n *pairNode) boot(env machine.Env, now mono.Time) {
 	opts := pair.Options{Name: n.name, Started: n.wall(), WatchPort: 1}
 	opts.Relay.Processor, opts.Relay.Delay, opts.Relay.Serial = n.processor(), n.w.plan.connector, n.w.plan.connector
 	n.half = pair.New(env, now, opts)
-	if n.start(n.half, n.half.Member, n.half.Relay); n.w.plan.connector {
+	n.start(n.half, n.half.Member, n.half.Relay)
+	if n.w.plan.connector {
 		n.driven = n.embed(env)
 	}
 	n.opener.Overhear[wire.Responses] = true

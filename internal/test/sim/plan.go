@@ -81,7 +81,8 @@ func (w *world) build() {
 	p.replacing = p.quorum > 0 && !operated && w.chance(0.4) // The checks of settings assume that disks last.
 	w.configure()
 	w.logf("%+v\n%+v", *p, *w.cfg)
-	if w.populate(); operated {
+	w.populate()
+	if operated {
 		w.operators = newOperators(w)
 	}
 }

@@ -89,10 +89,12 @@ func (n *quorumNode) halt(power bool) {
 		return
 	}
 	n.crash(power)
-	if n.crashed = true; !w.storm {
+	n.crashed = true
+	if !w.storm {
 		return
 	}
-	if w.noteCrash(); len(n.waiting) > 0 {
+	w.noteCrash()
+	if len(n.waiting) > 0 {
 		w.mark("unsynced writes lost under ack = " + string(w.cfg.Quorum.Ack))
 	}
 }
@@ -194,7 +196,8 @@ func (w *world) strand() {
 	}
 	w.after(w.upTo(holder.stall), func() {
 		holder.stall = 0
-		if mend(); w.storm && w.mayCrash() {
+		mend()
+		if w.storm && w.mayCrash() {
 			w.cutOff(leader.host, controlOnly, true)
 			holder.kill(true)
 			holder.host.start()

@@ -91,11 +91,13 @@ func (r *resumer) work() bool {
 	}
 	s.Acknowledge(r.t.now())
 	for kind, seq, body, ok := s.Read(); ok; kind, seq, body, ok = s.Read() {
-		if r.soon(); kind == wire.Event {
+		r.soon()
+		if kind == wire.Event {
 			r.checkEvent(body)
 			continue
 		}
-		if r.read++; seq != r.read || seq > r.sent {
+		r.read++
+		if seq != r.read || seq > r.sent {
 			w.fail("%s got outcome %d in place of %d, of %d", a.terminal, seq, r.read, r.sent)
 		}
 		w.checkOutcome(a, seq, kind, body)

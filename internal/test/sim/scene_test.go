@@ -68,7 +68,8 @@ func TestALeaderStaysWhileSomeTerminalReachesIt(t *testing.T) {
 		w.pass(3 * time.Second)
 		stray.kill(false)
 		w.terminals[0].kill(false)
-		if w.pass(3 * time.Second); w.swaps != swaps {
+		w.pass(3 * time.Second)
+		if w.swaps != swaps {
 			w.fail("the roles swapped")
 		}
 		w.terminals[0].start()

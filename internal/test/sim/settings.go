@@ -82,7 +82,8 @@ func (o *operators) restore(m *member.Member) {
 	o.must(err)
 	o.must(k.log.Replay(m.Settings.Restore))
 	o.must(o.check.Started(k.name, m.Settings.List()))
-	if k.member, k.syncing = m, false; len(m.Settings.List()) > 0 {
+	k.member, k.syncing = m, false
+	if len(m.Settings.List()) > 0 {
 		o.w.mark("settings restored")
 	}
 }
@@ -159,7 +160,8 @@ func (o *operators) write(k *settingsHost, key, value string) {
 	} else {
 		id, err = m.Set(k.now(), k.wall(), key, value)
 	}
-	if o.w.logf("%s: write %d is %s = %q: %v", k.name, id, key, value, err); err != nil {
+	o.w.logf("%s: write %d is %s = %q: %v", k.name, id, key, value, err)
+	if err != nil {
 		return
 	}
 	o.check.Began(o.w.now, id, settings.Version{Key: key, Value: value, Deleted: value == "", Via: k.name})

@@ -134,7 +134,8 @@ func (u *user) step() {
 	u.receive(now)
 	s, a := u.stream, u.account
 	for s.State() == sender.Open && len(u.backlog) > 0 && s.Fits(1, len(u.backlog[0])) {
-		if a.requests = append(a.requests, entry{body: u.backlog[0], stop: w.operators.stop(t.name)}); s.NextSeq() != wire.Seq(len(a.requests)) {
+		a.requests = append(a.requests, entry{body: u.backlog[0], stop: w.operators.stop(t.name)})
+		if s.NextSeq() != wire.Seq(len(a.requests)) {
 			w.fail("%s numbered its request %d as %d", t.name, len(a.requests), s.NextSeq())
 		}
 		s.Send(&wire.Request{Body: u.backlog[0]})
@@ -162,7 +163,8 @@ func (u *user) receive(now mono.Time) {
 			w.checkEvent(u.account, body)
 			continue
 		}
-		if u.read++; seq != u.read || int(seq) > len(u.account.requests) {
+		u.read++
+		if seq != u.read || int(seq) > len(u.account.requests) {
 			w.fail("%s got outcome %d in place of %d, of %d", u.t.name, seq, u.read, len(u.account.requests))
 		}
 		w.checkOutcome(u.account, seq, kind, body)

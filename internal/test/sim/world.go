@@ -121,7 +121,8 @@ func (*agenda) Push(any) {}
 func (*agenda) Pop() any { return nil }
 
 func (w *world) schedule(e event) {
-	if w.serial++; w.serial > maxEvents {
+	w.serial++
+	if w.serial > maxEvents {
 		w.fail("the traffic does not die down")
 	}
 	e.serial = w.serial
@@ -153,7 +154,8 @@ func (w *world) nextEvent() {
 	e := w.agenda[0]
 	heap.Pop(&w.agenda)
 	w.agenda = w.agenda[:len(w.agenda)-1]
-	if w.now = e.at; e.do != nil {
+	w.now = e.at
+	if e.do != nil {
 		e.do()
 	} else {
 		e.host.arrive(e.datagram)

@@ -170,7 +170,8 @@ func (d *Disk) Rot() (name string, offset int64) {
 			if slices.Max(stored[at:at+sector]) == 0 {
 				continue
 			}
-			if seen++; d.rand.IntN(seen) == 0 {
+			seen++
+			if d.rand.IntN(seen) == 0 {
 				name, offset = candidate, int64(at+d.rand.IntN(sector))
 			}
 		}
@@ -209,7 +210,8 @@ func (p *dir) look(op func() error) error {
 func (p *dir) alter(op func(Fault) error) error {
 	return p.look(func() error {
 		d := p.disk
-		if d.fuse--; d.fault == 0 || d.fuse >= 0 {
+		d.fuse--
+		if d.fault == 0 || d.fuse >= 0 {
 			return op(0)
 		}
 		fault := d.fault
@@ -248,7 +250,8 @@ func (p *dir) List() (names []string, err error) {
 func (p *dir) Open(name string) (journal.File, error) {
 	f := &file{dir: p}
 	if err := p.look(func() error {
-		if f.inode = p.disk.files[name]; f.inode == nil {
+		f.inode = p.disk.files[name]
+		if f.inode == nil {
 			return fs.ErrNotExist
 		}
 		return nil

@@ -50,7 +50,8 @@ type file struct {
 
 func (f *file) ReadAt(b []byte, offset int64) (n int, err error) {
 	err = f.dir.look(func() error {
-		if n = copy(b, f.cached[min(int(offset), len(f.cached)):]); n < len(b) {
+		n = copy(b, f.cached[min(int(offset), len(f.cached)):])
+		if n < len(b) {
 			return io.EOF
 		}
 		return nil
