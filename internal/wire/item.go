@@ -17,6 +17,8 @@ const (
 	flagKey         = 0x08
 	flagDeadline    = 0x10
 	flagRedelivered = 0x20
+	flagOnce        = 0x40
+	knownFlags      = flagOnce<<1 - 1
 )
 
 // A Request is an item on the way to the upstream.
@@ -25,18 +27,30 @@ type Request struct {
 	Redelivered bool   // It may have run before, under another ticket.
 	Key         []byte // The caller's own, if any.
 	Deadline    int64  // Unix nanoseconds; zero for none.
+	// Once makes Key an idempotency key: a later request with the same key gets this
+	// one's outcome, provided that it has the same Fingerprint.
+	Once        bool
+	Fingerprint Fingerprint
 	Body        []byte
 }
 
+// A Fingerprint stands for what a request asks. Its terminal computes it, so it
+// stays the same whatever a Processor makes of the body.
+type Fingerprint uint64
+
 // AppendHead encodes all but q.Body, which follows to the end of the item.
 func (q *Request) AppendHead(b []byte) []byte {
-	b = append(b, byte(q.Kind)|flag(len(q.Key) > 0, flagKey)|
-		flag(q.Deadline != 0, flagDeadline)|flag(q.Redelivered, flagRedelivered))
+	flags := byte(q.Kind) | flag(len(q.Key) > 0, flagKey) | flag(q.Deadline != 0, flagDeadline) |
+		flag(q.Redelivered, flagRedelivered) | flag(q.Once, flagOnce)
+	b = AppendUvarint(b, uint64(flags))
 	if len(q.Key) > 0 {
 		b = AppendBytes(b, q.Key)
 	}
 	if q.Deadline != 0 {
 		b = binary.BigEndian.AppendUint64(b, uint64(q.Deadline))
+	}
+	if q.Once {
+		b = binary.BigEndian.AppendUint64(b, uint64(q.Fingerprint))
 	}
 	return b
 }
@@ -48,17 +62,20 @@ func (q *Request) Decode(item []byte) bool {
 		return len(q.Body) <= MaxBody
 	}
 	r := Read(item)
-	flags := r.Byte()
-	*q = Request{Kind: RequestKind(flags & requestKindMask), Redelivered: flags&flagRedelivered != 0}
+	flags := r.Uvarint()
+	*q = Request{Kind: RequestKind(flags & requestKindMask), Redelivered: flags&flagRedelivered != 0, Once: flags&flagOnce != 0}
 	if flags&flagKey != 0 {
 		q.Key = r.Bytes(MaxKey)
 	}
 	if flags&flagDeadline != 0 {
 		q.Deadline = int64(r.Uint64())
 	}
+	if q.Once {
+		q.Fingerprint = Fingerprint(r.Uint64())
+	}
 	q.Body = r.Rest()
 	// A field that a later release added cannot be skipped, nor its meaning ignored.
-	return r.OK() && q.Kind <= Claim && flags < flagRedelivered<<1 && len(q.Body) <= MaxBody
+	return r.OK() && q.Kind <= Claim && flags <= knownFlags && len(q.Body) <= MaxBody
 }
 
 // AnswerKind is the first byte of an item on the way back; the body follows.
