@@ -39,6 +39,16 @@ func (k *checker) fail(key, format string, args ...any) {
 	k.faults = append(k.faults, fmt.Errorf("%s: %s", key, fmt.Sprintf(format, args...)))
 }
 
+func (k *checker) boolean(key string, v value, usual bool) bool {
+	if v == "true" || v == "false" {
+		return v == "true"
+	}
+	if v != "" {
+		k.fail(key, "%q is neither true nor false: write one of those", v)
+	}
+	return usual
+}
+
 func (k *checker) number(key string, v value, usual, least, most int64) int64 {
 	if v == "" {
 		return usual

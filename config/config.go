@@ -43,6 +43,7 @@ type Network struct {
 	Interface    string // A name, or a subnet in CIDR form.
 	MTU          int    // The interface's own applies where it is smaller.
 	SocketBuffer int    // Bytes asked of the kernel for each socket.
+	NoBusyPoll   bool   // Sleep at once after sending, instead of polling briefly for the answer.
 
 	RequestGroup  netip.AddrPort
 	ConfirmGroup  netip.AddrPort

@@ -49,7 +49,7 @@ func TestDefaultsHoweverTheFileIsSaved(t *testing.T) {
 	addr := netip.MustParseAddrPort
 	want := &Config{
 		Cluster: 7,
-		Network: Network{"10.0.0.0/24", 1500, 4 << 20,
+		Network: Network{"10.0.0.0/24", 1500, 4 << 20, false,
 			addr("239.192.0.1:7401"), addr("239.192.0.2:7402"), addr("239.192.0.3:7403"), addr("239.192.0.4:7404")},
 		Upstream: Upstream{Address: addr("10.0.0.9:7400"), StreamTimeout: 30 * time.Second},
 		Failover: Failover{10 * time.Millisecond, 5, 20, 50 * time.Millisecond},
@@ -77,6 +77,13 @@ func TestDefaultsHoweverTheFileIsSaved(t *testing.T) {
 	}
 }
 
+func TestBusyPollCanBeTurnedOff(t *testing.T) {
+	c, err := load(t, t.TempDir(), strings.Replace(sample, "[network]", "[network]\nbusy_poll = false", 1))
+	if err != nil || !c.Network.NoBusyPoll {
+		t.Errorf("got %+v, %v", c, err)
+	}
+}
+
 // A fault is a change to a good file, and what its error must mention.
 type fault struct{ old, text, key, cure string }
 
@@ -99,6 +106,7 @@ func TestEachFaultNamesItsKeyAndCure(t *testing.T) {
 		{"[limits]", "[limits]\nqueue_bytes = \"1MiB\"", "limits.queue_bytes", "16 MiB"},
 		{"[limits]", "[limits]\nqueue_bytes = \"1,5GiB\"", "limits.queue_bytes", "use a size"},
 		{"[network]", "[network]\nmtu = 65536", "network.mtu", "576 to 9000"},
+		{"[network]", "[network]\nbusy_poll = \"off\"", "network.busy_poll", "true nor false"},
 		{"[keys]", "[keys]\ndata = \"control.key\"", "keys.control", "its own"},
 		{"239.192.0.1:7401", "10.0.0.1:7401", "network.request_group", "239.0.0.0/8"},
 		{"239.192.0.1:7401", "239.192.0.1", "network.request_group", "port"},

@@ -26,6 +26,7 @@ type file struct {
 		Interface     string `toml:"interface"`
 		MTU           value  `toml:"mtu"`
 		SocketBuffer  value  `toml:"socket_buffer"`
+		BusyPoll      value  `toml:"busy_poll"`
 		RequestGroup  value  `toml:"request_group"`
 		ConfirmGroup  value  `toml:"confirm_group"`
 		ResponseGroup value  `toml:"response_group"`
@@ -124,6 +125,7 @@ func (f *file) network(k *checker) Network {
 		Interface:     k.networkInterface(f.Network.Interface),
 		MTU:           int(k.number("network.mtu", f.Network.MTU, 1500, 576, 9000)),
 		SocketBuffer:  k.size("network.socket_buffer", f.Network.SocketBuffer, 4*humanize.MiByte, 64*humanize.KiByte, 512*humanize.MiByte),
+		NoBusyPoll:    !k.boolean("network.busy_poll", f.Network.BusyPoll, true),
 		RequestGroup:  group("network.request_group", f.Network.RequestGroup),
 		ConfirmGroup:  group("network.confirm_group", f.Network.ConfirmGroup),
 		ResponseGroup: group("network.response_group", f.Network.ResponseGroup),

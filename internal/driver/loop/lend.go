@@ -41,7 +41,9 @@ func (l *Loop) Borrow(done func() bool) {
 	l.borrows.Add(1)
 	l.borrowed.Store(true)
 	for !l.wanted.Load() && !done() {
-		l.poller.Expect()
+		if !l.opts.Config.Network.NoBusyPoll {
+			l.poller.Expect()
+		}
 		l.turn()
 	}
 	l.borrowed.Store(false)

@@ -155,7 +155,7 @@ func (l *Loop) turn() {
 		l.receive(ready)
 	}
 	l.sending.Lock()
-	if l.advance() {
+	if l.advance() && !l.opts.Config.Network.NoBusyPoll {
 		l.poller.Expect()
 	}
 	l.sending.Unlock()
