@@ -4,8 +4,12 @@
 //
 // A [Ring] holds one direction's items. A [Link] fills one ring from its peer
 // and sends another ring to it. Links to the same peer share a [Path], which
-// paces them, and a [Hop] gives all its paths their turn. A node's pending, sent
-// and confirmed queues are [Cursors] on the ring between its two links.
+// paces them and gives each a turn to send, and a [Hop] drives all its paths. A
+// node's pending, sent and confirmed queues are [Cursors] on the ring between its
+// two links.
+//
+// Items are numbered by their stream. Segments, which carry them, have a serial
+// from their link, so an item that is sent again travels under a new serial.
 //
 // A receiver keeps no timers. Its receipt says what it holds and which segment
 // it saw last, and from that alone the sender works out what is left to send.
@@ -18,11 +22,14 @@
 //  2. reads new items from the ring, and frees them when it may;
 //  3. calls [Link.Offer] for items that may be sent;
 //  4. calls [Hop.Flush], and again no later than the time it returns.
+//
+// A comment that starts with "Always" states an invariant, which an [Audit] checks.
+// The stories in testdata show each kind of repair, segment by segment.
 package queues
 
 import "github.com/understudy-ha/understudy/internal/wire"
 
-// Limits of one direction of one stream.
+// These limits apply to one direction of one stream.
 const (
 	// MaxWindow bounds the requests in flight, and the unacknowledged events.
 	MaxWindow = 16384

@@ -20,6 +20,8 @@ const (
 )
 
 // A Hop is all of a party's links towards one audience.
+//
+// Always: timers is a heap, and each entry agrees with its link's wakeAt and index.
 type Hop struct {
 	// Epoch is stamped on every segment.
 	Epoch wire.Epoch
@@ -33,7 +35,7 @@ type Hop struct {
 	audience wire.Audience
 	rand     *rand.Rand
 	out      *wire.Outbox
-	active   container.FIFO[*Path]
+	active   container.FIFO[*Path] // These paths have something to send.
 	timers   timers
 	segment  wire.Segment
 	head     []byte

@@ -15,10 +15,17 @@ type flight struct {
 	wire.Span
 	sent   mono.Time
 	serial uint32
-	bytes  int // Zero once written off.
+	bytes  int // This is zero once the path has had its window back.
 }
 
 // A Link is one stream's end of one hop.
+//
+// Always:
+//   - offered <= out.Have, and unsent runs to wire.End.
+//   - The serials of flights rise within (settled, serial].
+//   - isReady and receiptQueued say whether the link is in its path's queues, and
+//     it is there if it has data or a receipt to send.
+//   - A link that waits for a receipt will poll for it, unless it has given up.
 type Link struct {
 	path     *Path
 	header   *wire.StreamHeader
@@ -26,21 +33,21 @@ type Link struct {
 	in, out  *Ring
 	closed   bool
 
-	// Receiving.
-	seen uint32 // The peer's newest serial.
+	// These fields are for receiving.
+	seen uint32 // This is the peer's newest serial.
 	full bool   // An item was refused since our last receipt.
 
-	// Sending.
+	// These fields are for sending.
 	offered  wire.Seq // Items up to here may go.
-	unsent   spans    // Neither held by the peer nor in flight. Runs to wire.End.
+	unsent   spans    // The peer does not hold these, and they are not in flight.
 	top      wire.Pos // Everything before this has been sent, or was held already.
 	flights  container.FIFO[flight]
-	serial   uint32 // Of our last segment.
-	settled  uint32 // The newest serial that a receipt has named.
-	unpolled int    // Bytes sent since the last poll.
+	serial   uint32 // Our last segment had this serial.
+	settled  uint32 // No receipt has named a newer serial.
+	unpolled int    // So many bytes have gone since the last poll.
 	lastSent mono.Time
 
-	receiptDue bool // A segment must go in the next turn.
+	receiptDue bool // A segment must go in the next flush.
 	mustPoll   bool // It must ask for a receipt.
 	polled     bool // pollSerial, sent at pollTime, awaits its receipt.
 	pollSerial uint32
@@ -51,7 +58,7 @@ type Link struct {
 	trial   bool // One segment may go although blocked.
 
 	timer
-	isReady, receiptQueued bool // In the path's queues.
+	isReady, receiptQueued bool // The link is in path.ready, or in path.receipts.
 }
 
 // NewLink returns a link that fills in and sends out. Each segment repeats
@@ -136,7 +143,8 @@ func (l *Link) onReceipt(now mono.Time, rc *wire.Receipt) {
 		l.path.answerTime.measure(min(now.Sub(l.flights.At(0).sent), quickRetry))
 	}
 	for l.flights.Len() > 0 && int32(rc.Seen-l.flights.At(0).serial) >= 0 {
-		if f := l.flights.Pop(); rc.Have.Less(f.To) && l.unsent.overlaps(f.Span) {
+		f := l.flights.Pop()
+		if rc.Have.Less(f.To) && l.unsent.overlaps(f.Span) {
 			lost += f.bytes
 		} else {
 			arrived += f.bytes
@@ -155,7 +163,9 @@ func (l *Link) onReceipt(now mono.Time, rc *wire.Receipt) {
 	due := l.retryAt
 	l.rearm(now)
 	if l.blocked && arrived+lost == 0 {
-		l.retryAt = min(l.retryAt, due) // Or a peer that keeps speaking would put the next trial off for ever.
+		// Keep the earlier deadline, so that a peer that keeps speaking cannot put
+		// the next trial off for ever.
+		l.retryAt = min(l.retryAt, due)
 	}
 	l.wake()
 }
@@ -202,7 +212,7 @@ func (l *Link) Freed(now mono.Time) {
 	}
 }
 
-// SendReceipt sends the header and a receipt in the next turn.
+// SendReceipt sends the header and a receipt in the next flush.
 func (l *Link) SendReceipt() {
 	if l.silent() {
 		return
@@ -215,7 +225,7 @@ func (l *Link) SendReceipt() {
 	}
 }
 
-// Poll is a Nudge that is repeated until the peer answers with a receipt.
+// Poll is like SendReceipt, but is repeated until the peer answers with a receipt.
 func (l *Link) Poll() {
 	l.mustPoll = true
 	l.SendReceipt()

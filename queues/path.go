@@ -7,7 +7,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-// The congestion window, in bytes. It loses twice what the network loses and
+// The congestion window is counted in bytes. It loses twice what the network loses and
 // gains a little each round trip. So it settles just above a full socket
 // buffer, yet stray loss, which sending less would not cure, hardly dents it.
 const (
@@ -24,11 +24,11 @@ const minTimeout = 4 * time.Millisecond
 
 // Stats counts the segments of a path or hop that needed repair.
 type Stats struct {
-	Resent   uint64 // Sent again.
-	Timeouts uint64 // Times that no receipt came.
-	Gaps     uint64 // Times that the peer's segments skipped some.
-	Repeated uint64 // Received again.
-	Refused  uint64 // Received, but found no room.
+	Resent   uint64 // So many segments were sent again.
+	Timeouts uint64 // So often no receipt came.
+	Gaps     uint64 // So often the peer's serials skipped some.
+	Repeated uint64 // So many segments were received again.
+	Refused  uint64 // So many segments arrived and found no room.
 }
 
 // Add adds other to s.
@@ -42,6 +42,11 @@ func (s *Stats) Add(other Stats) {
 
 // A Path is the way to one peer. Its links share a congestion window and take
 // turns, so a thousand streams burst no harder than one.
+//
+// Always:
+//   - inFlight is the sum of the bytes in its links' flights.
+//   - minWindow <= window <= maxWindow.
+//   - active says whether the path is in hop.active, and it is there if it can send.
 type Path struct {
 	Stats Stats
 
@@ -54,9 +59,9 @@ type Path struct {
 	// an answer to carry it, which under load takes much longer.
 	roundTrip, answerTime estimate
 
-	ready    container.FIFO[*Link] // With data to send.
-	receipts container.FIFO[*Link] // That must send a segment, with data or without.
-	active   bool                  // In hop.active.
+	ready    container.FIFO[*Link] // These links have data to send.
+	receipts container.FIFO[*Link] // These must send a segment, with data or without.
+	active   bool                  // The path is in hop.active.
 }
 
 // Idle reports whether nothing is on its way to the peer or waiting to go.
@@ -65,8 +70,12 @@ func (p *Path) Idle() bool { return p.inFlight == 0 && p.ready.Len() == 0 }
 // RoundTrip returns the smoothed round-trip time, or zero if none was measured.
 func (p *Path) RoundTrip() time.Duration { return p.roundTrip.mean }
 
+func (p *Path) canSend() bool {
+	return p.receipts.Len() > 0 || p.ready.Len() > 0 && p.inFlight < p.window
+}
+
 func (p *Path) activate() {
-	if !p.active && (p.receipts.Len() > 0 || p.ready.Len() > 0 && p.inFlight < p.window) {
+	if !p.active && p.canSend() {
 		p.active = true
 		p.hop.active.Push(p)
 	}
@@ -75,7 +84,7 @@ func (p *Path) activate() {
 // settle accounts for bytes that a receipt showed to have arrived or been lost.
 func (p *Path) settle(arrived, lost int) {
 	switch {
-	case p.inFlight < p.window/2: // The window was not what held us back.
+	case p.inFlight < p.window/2: // The window was not the limit, so it does not grow.
 	case p.lossSeen:
 		p.window += (windowGain*arrived + p.window - 1) / p.window
 	default:

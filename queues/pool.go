@@ -11,7 +11,7 @@ import (
 const (
 	minChunk    = 1 << 8
 	sharedChunk = 1 << 15
-	largeItem   = sharedChunk / 3 // Above a jumbo frame.
+	largeItem   = sharedChunk / 3 // This is more than a jumbo frame carries.
 	largeStep   = 1 << 14
 
 	sharedClasses = 8
@@ -20,13 +20,17 @@ const (
 	maxSpare = 12 << 20
 )
 
+// A chunk is memory for items of one ring.
 type chunk struct {
 	buf   []byte
 	class int
-	items int // That still live in it.
+	items int // So many slots point into it.
 }
 
 // A Pool supplies the memory of many rings, and counts it against a limit.
+//
+// Always: used is the size of the chunks and slots that its rings hold, and spare
+// is the size of the chunks in free.
 type Pool struct {
 	limit, used int
 	spare       int
@@ -71,7 +75,7 @@ func (p *Pool) get(n int) *chunk {
 func (p *Pool) put(c *chunk) {
 	p.used -= cap(c.buf)
 	if p.spare+cap(c.buf) > min(maxSpare, p.limit/2) {
-		// Start afresh, or sizes that are no longer wanted would stay for good.
+		// Start afresh, so that sizes that are no longer wanted do not stay for good.
 		p.free, p.spare = [classes][]*chunk{}, 0
 	}
 	c.buf = c.buf[:0]

@@ -5,9 +5,9 @@ import "github.com/understudy-ha/understudy/internal/wire"
 // maxGaps bounds the work that a ring riddled with holes can cause.
 const maxGaps = 1024
 
-// opening is the size up to which a stream's item 1 gets into a full pool: it may
+// maxOpening is the size up to which a stream's item 1 gets into a full pool: it may
 // be a claim, on which the freeing of that pool depends.
-const opening = 2 * wire.MaxKey
+const maxOpening = 2 * wire.MaxKey
 
 // Stored says what a ring did with a segment's data.
 type Stored struct {
@@ -20,7 +20,7 @@ func (r *Ring) Store(s *wire.Segment) (result Stored) {
 	if s.IsFragment {
 		return r.storeFragment(s.First, s.Fragment, s.Data)
 	}
-	// The usual case: in order, with room for all of it.
+	// Usually the data comes in order, and there is room for all of it.
 	if s.First == r.have+1 && len(r.ahead) == 0 && r.Len()+len(s.Data) < ringItems && r.admitsNext(len(s.Data)) {
 		r.appendRun(s.Data)
 		return result
@@ -86,7 +86,7 @@ func fragmentSpan(seq wire.Seq, f wire.Fragment, n int) wire.Span {
 func (r *Ring) admits(seq wire.Seq, n int) bool {
 	switch {
 	case seq == r.base+1:
-		return r.pool.Fits(n) || seq == 1 && n <= opening
+		return r.pool.Fits(n) || seq == 1 && n <= maxOpening
 	case seq-r.base > ringItems:
 		return false
 	case seq == r.have+1:
@@ -110,7 +110,7 @@ func (r *Ring) DropAhead() {
 }
 
 // describe fills in what the ring holds. If there are too many gaps to list,
-// it claims the later ones as held: a receipt frees nothing, and they show up
+// it reports the later ones as held: a receipt frees nothing, and they show up
 // once the earlier ones are filled.
 func (r *Ring) describe(rc *wire.Receipt) {
 	ahead := r.ahead

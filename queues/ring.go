@@ -9,12 +9,12 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-// Items are stored as a segment carries them, each behind its length. So a run of
-// them comes in, and goes out, with one copy.
+// A slot says where an item is. Items are stored as a segment carries them, each
+// behind its length, so a run of them comes in, and goes out, with one copy.
 type slot struct {
-	chunk        *chunk // Nil if the slot is empty.
+	chunk        *chunk // It is nil if the slot is empty.
 	offset, size uint32
-	digest       uint64 // Zero until the item travels in fragments.
+	digest       uint64 // It is zero until the item travels in fragments.
 }
 
 const (
@@ -26,14 +26,19 @@ func (s *slot) bytes() []byte { return s.chunk.buf[s.offset : s.offset+s.size : 
 
 // A Ring holds the items of one direction of a stream. An item's bytes do not
 // move until it is freed or replaced.
+//
+// Always:
+//   - base <= have, and item have+1 is not whole.
+//   - An item has a slot in use just if it is in (base, have] or touches ahead.
+//   - bytes is the sum of those slots' sizes, and each chunk counts its slots.
 type Ring struct {
 	pool  *Pool
-	slots []slot   // Indexed by number, modulo a power of two.
+	slots []slot   // The index is an item's number, modulo a power of two.
 	base  wire.Seq // Items up to here are freed.
 	have  wire.Seq // (base, have] is whole.
-	ahead spans    // What has arrived beyond have.
+	ahead spans    // These have arrived beyond have.
 	bytes int
-	tail  *chunk // Where the next small item goes.
+	tail  *chunk // The next small item goes here.
 }
 
 // NewRing returns a ring whose first item is base+1.
@@ -96,7 +101,7 @@ func (r *Ring) Set(seq wire.Seq, head, body []byte) {
 
 func (s *slot) fill(head, body []byte) {
 	item := s.bytes()
-	if len(head) == 1 { // Nearly always, and copy is slow for that.
+	if len(head) == 1 { // Nearly every head is one byte, for which copy is slow.
 		item[0] = head[0]
 	} else {
 		copy(item, head)

@@ -24,13 +24,16 @@ const (
 	ackDelay = 2 * time.Millisecond
 )
 
+// A timer is a link's deadlines.
+//
+// Always: an open link's wakeAt is no later than either deadline, rounded up to the grain.
 type timer struct {
-	wakeAt    mono.Time // The key in the hop's heap; Never if not in it.
+	wakeAt    mono.Time // This is the key in the hop's heap, or Never if the link is not in it.
 	index     int
 	retryAt   mono.Time
 	receiptAt mono.Time
-	tries     int // Timeouts since the last progress.
-	quiet     int // Checks since the last data.
+	tries     int // So many timeouts have passed since the last progress.
+	quiet     int // So many checks have passed since the last data.
 }
 
 // Backoff returns how long to wait for an answer after so many tries that got
