@@ -90,6 +90,9 @@ func (w *world) observe(m *member.Member) {
 	for m.Events.Len() > 0 {
 		e := m.Events.Pop()
 		w.logf("%s: %s %s %s %d %s", m.Name, e.Kind, e.Member, e.Role, e.Epoch, e.Reason)
+		if w.onEvent != nil {
+			w.onEvent(m.Name, e)
+		}
 		if e.Kind != report.KindRole {
 			continue
 		}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/report"
 	"github.com/understudy-ha/understudy/internal/seal"
 )
 
@@ -36,6 +37,8 @@ type world struct {
 	keys   seal.Keys
 	trace  io.Writer
 	garble func(records []byte) // For fuzzing.
+	// onEvent, if set, is told each member's events.
+	onEvent func(member string, e report.Event)
 
 	now    mono.Time
 	agenda agenda
