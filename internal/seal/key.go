@@ -29,9 +29,31 @@ func (k Key) derive(salt []byte, purpose string) []byte {
 	return must(hkdf.Key(sha256.New, k[:], salt, purpose, 32))
 }
 
-func (k Key) cipher(sender wire.Sender) cipher.AEAD {
-	return must(cipher.NewGCM(must(aes.NewCipher(k.derive(sender[:], "understudy 1 seal")))))
+// A phase is a run of one sender's counters that share a derived key.
+type phase uint64
+
+// phaseBits ends a phase after some 8 million datagrams. At the largest MTU those
+// are about 2^32 blocks, a fifth of what TLS 1.3 allows one AES-GCM key.
+const phaseBits = 23
+
+func phaseOf(counter uint64) phase { return phase(counter >> phaseBits) }
+
+// A senderKey seals and opens one sender's datagrams of one ring and phase.
+type senderKey struct {
+	cipher.AEAD
+	phase phase
 }
+
+// The rings count their datagrams separately, so they must derive different keys
+// even if both files hold the same one. Otherwise nonces would repeat.
+var purposes = [rings]string{dataRing: "understudy data seal", controlRing: "understudy control seal"}
+
+func (k Key) senderKey(sender wire.Sender, ring int, p phase) senderKey {
+	purpose := binary.BigEndian.AppendUint64([]byte(purposes[ring]), uint64(p))
+	return senderKey{must(cipher.NewGCM(must(aes.NewCipher(k.derive(sender[:], string(purpose)))))), p}
+}
+
+func (k *senderKey) covers(p phase) bool { return k.AEAD != nil && k.phase == p }
 
 // must is for constructors that fail only on sizes, which are constants here.
 func must[T any](v T, err error) T {

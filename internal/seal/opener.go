@@ -1,8 +1,6 @@
 package seal
 
 import (
-	"crypto/cipher"
-
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
@@ -36,9 +34,10 @@ type peerID struct {
 }
 
 type peer struct {
-	id   peerID
-	aead cipher.AEAD
-	seen window
+	id peerID
+	// Two phases are kept, an even and an odd one, since datagrams overtake each other.
+	derived [2]senderKey
+	seen    window
 }
 
 // An Opener checks and decrypts what one process receives.
@@ -92,11 +91,18 @@ func (o *Opener) Open(datagram []byte, d *wire.Datagram) Verdict {
 			return UnknownKey
 		}
 	}
+	phase := phaseOf(h.Counter)
+	key := p.derived[phase%2]
+	if !key.covers(phase) {
+		key = o.keys[p.id.ring][p.id.key].senderKey(h.Sender, p.id.ring, phase)
+	}
 	sealed := datagram[wire.HeaderSize:]
-	records, err := p.aead.Open(sealed[:0], o.nonce.of(h.Counter), sealed, datagram[:wire.HeaderSize])
+	records, err := key.Open(sealed[:0], o.nonce.of(h.Counter), sealed, datagram[:wire.HeaderSize])
 	if err != nil {
 		return Forged
 	}
+	// Only a genuine datagram may change what is remembered.
+	p.derived[phase%2] = key
 	if p != o.last {
 		o.remember(p)
 	}
@@ -110,8 +116,7 @@ func (o *Opener) Open(datagram []byte, d *wire.Datagram) Verdict {
 
 // find returns the sender's state, or new state that is not yet remembered.
 func (o *Opener) find(id peerID) *peer {
-	key, ok := o.keys[id.ring][id.key]
-	if !ok {
+	if _, ok := o.keys[id.ring][id.key]; !ok {
 		return nil
 	}
 	if p := o.young[id]; p != nil {
@@ -120,7 +125,7 @@ func (o *Opener) find(id peerID) *peer {
 	if p := o.old[id]; p != nil {
 		return p
 	}
-	return &peer{id: id, aead: key.cipher(id.sender)}
+	return &peer{id: id}
 }
 
 func (o *Opener) remember(p *peer) {

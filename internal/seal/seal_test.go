@@ -2,6 +2,11 @@ package seal
 
 import (
 	"bytes"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/hkdf"
+	"crypto/sha256"
+	"encoding/binary"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -75,6 +80,53 @@ func TestRotation(t *testing.T) {
 	expect(t, "back to the old key, with a fresh nonce", verdict(o, sealed(s, toNodes, "")), Opened)
 	o.SetKeys(Keys{Data: Keyring{Send: Key{3}}})
 	expect(t, "retired", verdict(o, sealed(s, toNodes, "")), UnknownKey)
+}
+
+// ciphertext returns what a fixed body becomes. Under one key and nonce it repeats.
+func ciphertext(datagram []byte) string {
+	return string(datagram[wire.HeaderSize : len(datagram)-wire.TagSize])
+}
+
+func TestOneKeyInBothFilesRepeatsNoKeystream(t *testing.T) {
+	same := Keys{Data: keys.Data, Control: keys.Data}
+	s, o := NewSealer(7, sender, same), NewOpener(7, opening, same)
+	data, control := sealed(s, toNodes, "the same body"), sealed(s, wire.Route{Audience: wire.Control}, "the same body")
+	if ciphertext(data) == ciphertext(control) {
+		t.Error("both rings sealed with one key and nonce")
+	}
+	expect(t, "data", verdict(o, data), Opened)
+	expect(t, "control", verdict(o, control), Opened)
+}
+
+// The derivation is written out here as docs/protocol.md gives it.
+func TestEachPhaseHasTheDocumentedKey(t *testing.T) {
+	s := NewSealer(7, sender, keys)
+	for _, counter := range []uint64{1, 1<<23 - 1, 1 << 23, 5<<23 + 9} {
+		s.rings[dataRing].counter = counter - 1
+		datagram := sealed(s, toNodes, "body")
+		info := binary.BigEndian.AppendUint64([]byte("understudy data seal"), counter>>23)
+		key := must(hkdf.Key(sha256.New, keys.Data.Send[:], sender[:], string(info), 32))
+		gcm := must(cipher.NewGCM(must(aes.NewCipher(key))))
+		nonce := binary.BigEndian.AppendUint64(make([]byte, 4), counter)
+		if _, err := gcm.Open(nil, nonce, datagram[wire.HeaderSize:], datagram[:wire.HeaderSize]); err != nil {
+			t.Errorf("counter %d: %v", counter, err)
+		}
+	}
+}
+
+func TestDatagramsOvertakeEachOtherAcrossAPhase(t *testing.T) {
+	s, o := NewSealer(7, sender, keys), NewOpener(7, opening, keys)
+	first := sealed(s, toNodes, "")
+	expect(t, "the first", verdict(o, first), Opened)
+	for p := uint64(1); p <= 3; p++ {
+		s.rings[dataRing].counter = p<<phaseBits - 2
+		before, after := sealed(s, toNodes, ""), sealed(s, toNodes, "")
+		expect(t, "after", verdict(o, after), Opened)
+		expect(t, "before", verdict(o, before), Opened)
+		expect(t, "after again", verdict(o, after), Replayed)
+		expect(t, "the first again", verdict(o, first), Replayed)
+	}
+	expect(t, "a receiver that starts late", verdict(NewOpener(7, opening, keys), sealed(s, toNodes, "")), Opened)
 }
 
 func TestWindowAdmitsEachCounterOnce(t *testing.T) {

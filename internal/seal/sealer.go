@@ -1,7 +1,6 @@
 package seal
 
 import (
-	"crypto/cipher"
 	"slices"
 
 	"github.com/understudy-ha/understudy/internal/wire"
@@ -29,8 +28,9 @@ type Sealer struct {
 	header wire.Header
 	rings  [rings]struct {
 		id      KeyID
-		aead    cipher.AEAD
-		counter uint64 // Carries on through a rotation, so returning to a key is safe.
+		key     Key
+		derived senderKey
+		counter uint64 // It carries on through a rotation, so returning to a key is safe.
 	}
 	nonce  nonce
 	buf    []byte
@@ -48,10 +48,7 @@ func NewSealer(cluster uint32, sender wire.Sender, keys Keys) *Sealer {
 // SetKeys replaces the keys.
 func (s *Sealer) SetKeys(keys Keys) {
 	for i, ring := range keys.rings() {
-		s.rings[i].aead = nil
-		if ring.Send != (Key{}) {
-			s.rings[i].id, s.rings[i].aead = ring.Send.ID(), ring.Send.cipher(s.header.Sender)
-		}
+		s.rings[i].id, s.rings[i].key, s.rings[i].derived = ring.Send.ID(), ring.Send, senderKey{}
 	}
 }
 
@@ -95,9 +92,16 @@ func (s *Sealer) measure(packets []wire.Packet) (n, size int) {
 }
 
 func (s *Sealer) seal(route wire.Route, records []byte) {
-	ring := &s.rings[ringOf(route.Audience)]
+	which := ringOf(route.Audience)
+	ring := &s.rings[which]
 	ring.counter++
+	if p := phaseOf(ring.counter); !ring.derived.covers(p) {
+		if ring.key == (Key{}) {
+			panic("seal: this process holds no key for the audience that it sends to")
+		}
+		ring.derived = ring.key.senderKey(s.header.Sender, which, p)
+	}
 	s.header.Route, s.header.Key, s.header.Counter = route, ring.id, ring.counter
 	s.buf = s.header.AppendTo(s.buf)
-	s.buf = ring.aead.Seal(s.buf, s.nonce.of(ring.counter), records, s.buf[len(s.buf)-wire.HeaderSize:])
+	s.buf = ring.derived.Seal(s.buf, s.nonce.of(ring.counter), records, s.buf[len(s.buf)-wire.HeaderSize:])
 }
