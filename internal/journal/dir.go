@@ -4,10 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"github.com/understudy-ha/understudy/internal/durable"
 )
 
 // A Dir is the directory of one journal. It is safe for concurrent use.
@@ -53,7 +54,8 @@ func OpenDir(state, name string) (Dir, error) {
 }
 
 func lockDir(path string) (*os.File, error) {
-	if err := makeDir(path); err != nil {
+	// A directory that vanished in a crash would look like a fresh start.
+	if err := durable.MkdirAll(path, dirMode); err != nil {
 		return nil, err
 	}
 	f, err := os.OpenFile(filepath.Clean(path), os.O_RDONLY|syscall.O_DIRECTORY, 0)
@@ -70,25 +72,6 @@ func lockDir(path string) (*os.File, error) {
 		return nil, errors.Join(err, f.Close())
 	}
 	return f, nil
-}
-
-// makeDir is os.MkdirAll, but syncs each parent: a directory that vanished in
-// a crash would look like a fresh start.
-func makeDir(path string) error {
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := makeDir(filepath.Dir(path)); err != nil {
-		return err
-	}
-	if err := os.Mkdir(path, dirMode); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	parent, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(parent.Sync(), parent.Close())
 }
 
 type osDir struct{ *os.File }

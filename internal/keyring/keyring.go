@@ -15,6 +15,7 @@ import (
 	"github.com/BurntSushi/toml"
 	"github.com/google/renameio/v2"
 
+	"github.com/understudy-ha/understudy/internal/durable"
 	"github.com/understudy-ha/understudy/internal/seal"
 	"github.com/understudy-ha/understudy/internal/textfile"
 )
@@ -34,7 +35,7 @@ type secret seal.Key
 
 func newSecret() *secret {
 	var s secret
-	_, _ = rand.Read(s[:]) // Documented never to fail.
+	_, _ = rand.Read(s[:]) // It never fails.
 	return &s
 }
 
@@ -84,36 +85,37 @@ func reloaded(path string) string {
 }
 
 func read(path string) (*file, error) {
-	in, err := os.Open(path)
+	text, err := textfile.ReadPrivate(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("%w: copy the key from the host where `understudy init` ran", err)
 	case errors.Is(err, fs.ErrPermission):
 		return nil, fmt.Errorf("%w: run as the key's owner, or give it mode 0640 and a group that this user is in", err)
+	case errors.Is(err, syscall.EISDIR):
+		return nil, fmt.Errorf("%s is a directory: name the key file", path)
 	case err != nil:
 		return nil, err
 	}
-	defer in.Close()
-	info, err := in.Stat()
-	if err != nil {
-		return nil, err
-	}
-	if info.IsDir() {
-		return nil, fmt.Errorf("%s is a directory: name the key file", path)
-	}
-	if err := textfile.CheckPrivate(path, info); err != nil {
-		return nil, err
-	}
 	var f file
-	_, err = toml.NewDecoder(textfile.NewReader(in)).Decode(&f)
+	meta, err := toml.Decode(string(text), &f)
 	if f.Version > formatVersion {
 		return nil, fmt.Errorf("%s has version %d and this release reads version %d: upgrade understudy on this host", path, f.Version, formatVersion)
 	}
 	// The parser's own message is withheld, as it may quote a key.
-	if err != nil || f.Version != formatVersion || f.Current == nil {
+	if err != nil || f.Version != formatVersion || f.Current == nil || hasStrayKeys(meta) {
 		return nil, fmt.Errorf("%s is damaged or is not a key file: copy it again from another host", path)
 	}
 	return &f, nil
+}
+
+// hasStrayKeys reports whether a line would be ignored: its key is unknown, or
+// differs only in case from another's.
+func hasStrayKeys(meta toml.MetaData) bool {
+	distinct := map[string]bool{}
+	for _, key := range meta.Keys() {
+		distinct[strings.ToLower(key.String())] = true
+	}
+	return len(meta.Undecoded()) > 0 || len(distinct) < len(meta.Keys())
 }
 
 // Create writes a file with one fresh key, mode 0600. It never overwrites.
@@ -151,7 +153,8 @@ func (f *file) replace(path string) error {
 	})
 }
 
-// write fills a private file beside path, for commit to put in place.
+// write fills a private file beside path, which commit must sync and put in place.
+// It returns once the change would outlast a power cut.
 func (f *file) write(path string, commit func(*renameio.PendingFile) error) error {
 	p, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o600))
 	if err != nil {
@@ -166,5 +169,9 @@ func (f *file) write(path string, commit func(*renameio.PendingFile) error) erro
 	if _, err := p.WriteString(text.String()); err != nil {
 		return err
 	}
-	return commit(p)
+	if err := commit(p); err != nil {
+		return err
+	}
+	// The temporary name goes first, so that a crash cannot bring back a copy of the key.
+	return errors.Join(p.Cleanup(), durable.SyncDir(filepath.Dir(path)))
 }

@@ -2,14 +2,33 @@
 package textfile
 
 import (
+	"bytes"
+	"fmt"
 	"io"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"os"
 )
 
-// NewReader drops a byte order mark and, if it marks UTF-16, converts to UTF-8.
-// Anything else passes unchanged.
-func NewReader(r io.Reader) io.Reader {
-	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+// maxMiB is many times a system's whole bundle of certificates, which is the
+// longest file that is read whole.
+const maxMiB = 4
+
+// Read returns a whole file as UTF-8, without a byte order mark. It refuses a file
+// that is too long or never ends, and one whose encoding would be misread.
+func Read(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	raw, err := io.ReadAll(io.LimitReader(f, maxMiB<<20+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(raw) > maxMiB<<20 {
+		return nil, fmt.Errorf("%s is longer than %d MiB: check that it is the right file", path, maxMiB)
+	}
+	if err := CheckEncoding(raw); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return io.ReadAll(NewReader(bytes.NewReader(raw)))
 }

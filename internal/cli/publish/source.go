@@ -73,6 +73,10 @@ func (l *lines) wait() ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
+		start, _ := l.in.Peek(l.in.Buffered())
+		if err := textfile.CheckEncoding(start); err != nil {
+			return nil, fmt.Errorf("nothing was sent, since %w", err)
+		}
 		// The decoder holds back the first three bytes, which would stall a short
 		// first line on a pipe, so it only gets input that may begin with a mark.
 		if first[0] >= 0xEF {

@@ -16,6 +16,7 @@ import (
 	"text/template"
 
 	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/durable"
 	"github.com/understudy-ha/understudy/internal/keyring"
 )
 
@@ -61,12 +62,13 @@ func ParseNodes(specs []string) (nodes []config.Node, err error) {
 func (o Options) HTTP() bool { return strings.Contains(o.Upstream, "://") }
 
 // Write creates dir/understudy.toml and its two keys, and returns the file's
-// path. It never overwrites, and if it fails it leaves no file behind.
+// path once all three are on disk. It never overwrites, and if it fails it leaves
+// no file behind.
 func Write(dir string, o Options) (_ string, err error) {
 	if o.Arbiters < 0 || o.Arbiters > len(arbiters) {
 		return "", fmt.Errorf("cannot name %d arbiters: ask for 1 to %d, and add any more to the file", o.Arbiters, len(arbiters))
 	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+	if err := durable.MkdirAll(dir, 0o755); err != nil {
 		return "", err
 	}
 	var written []string
@@ -94,7 +96,7 @@ func Write(dir string, o Options) (_ string, err error) {
 		Groups  [4]netip.AddrPort
 		Members []config.Arbiter
 	}{o, 1 + rand.Uint32N(math.MaxUint32), randomGroups(), arbiters[:cmp.Or(o.Arbiters, 1)]})
-	if err := errors.Join(err, f.Close()); err != nil {
+	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
 		return "", err
 	}
 	cfg, err := config.Load(path)
@@ -104,6 +106,7 @@ func Write(dir string, o Options) (_ string, err error) {
 	if o.HTTP() && !cfg.Upstream.IsHTTP() {
 		return "", fmt.Errorf("the upstream's URL starts with %s://: use http:// or https://", cfg.Upstream.URL.Scheme)
 	}
+	// Creating a key syncs the directory, and with it the name of the configuration.
 	for _, name := range []string{"data.key", "control.key"} {
 		key := filepath.Join(dir, name)
 		if err := keyring.Create(key); err != nil {
