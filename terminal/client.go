@@ -23,6 +23,7 @@ import (
 
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/driver/loop"
+	"github.com/understudy-ha/understudy/internal/driver/route"
 	"github.com/understudy-ha/understudy/internal/machine/sender"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/seal"
@@ -85,7 +86,7 @@ func Dial(ctx context.Context, cfg *config.Config, opts Options) (*Client, error
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{loop: l, name: name, window: cmp.Or(opts.Window, defaultWindow), machine: sender.New(l.Env, name), streams: map[*Stream]struct{}{}}
+	c := &Client{loop: l, name: name, window: cmp.Or(opts.Window, defaultWindow), machine: sender.New(l.Env, name, route.NewFinder(cfg)), streams: map[*Stream]struct{}{}}
 	var life context.Context
 	life, c.stop = context.WithCancel(context.WithoutCancel(ctx))
 	c.done.Go(func() { l.Run(life, l.Present(wire.PartyTerminal, name, c.machine)) })

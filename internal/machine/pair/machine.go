@@ -13,6 +13,7 @@ import (
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/machine"
 	"github.com/understudy-ha/understudy/internal/machine/member"
+	"github.com/understudy-ha/understudy/internal/machine/probe"
 	"github.com/understudy-ha/understudy/internal/machine/relay"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/report"
@@ -50,17 +51,8 @@ type Machine struct {
 	onRecord func(*member.Peer, wire.Kind, []byte)
 
 	role
-	upstream upstreamView
+	upstream *probe.Prober
 	beaconAt mono.Time
-}
-
-// upstreamView is what the upstream's reports have told us.
-type upstreamView struct {
-	sender    wire.Sender
-	counter   uint64
-	silence   int
-	heard     uint64
-	challenge wire.Challenge
 }
 
 // New returns a node that starts as a backup.
@@ -70,6 +62,7 @@ func New(env machine.Env, now mono.Time, opts Options) *Machine {
 	m.peer = m.Peer(env.Config.Nodes[1-m.index].Name)
 	m.beat.WatchPort = opts.WatchPort
 	m.onRecord = m.onControl
+	m.upstream = probe.New(m.Member, m.onUpstream)
 	return m
 }
 
@@ -115,45 +108,28 @@ func (m *Machine) onControl(from *member.Peer, kind wire.Kind, body []byte) {
 }
 
 func (m *Machine) onProbeReply(h *wire.Header, body []byte) {
-	var r wire.ProbeReply
-	if !r.Decode(body) {
+	r, ok := m.upstream.Receive(h, body)
+	if !ok {
 		return
 	}
-	u := &m.upstream
-	_, ours := m.Age(r.Echo)
-	known := h.Sender == u.sender
-	if known && h.Counter < u.counter || !known && !ours {
-		return // Overtaken, or a recording.
-	}
-	if known && r.Heard > u.heard {
+	if r.HeardPrimary {
 		// One that died may have restarted out of our hearing, and taken the same epoch again.
 		m.quiet = 0
 		if m.peer.Silence > m.Timeout() {
 			m.beat.DeadEpoch = 0
 		}
 	}
-	u.sender, u.counter, u.heard, u.challenge = h.Sender, h.Counter, r.Heard, r.Challenge
 	m.inUse(r.Highest)
-	if ours {
-		u.silence, m.sensed[wire.SenseProbeReplies] = 0, true
-		m.setUpstream(true)
+	if r.Ours {
+		m.sensed[wire.SenseProbeReplies] = true
 	}
 }
 
-// HearsUpstream reports whether the upstream's reports, and so its confirms, arrive.
+// HearsUpstream reports whether the upstream's probe replies, and so its confirms, arrive.
 func (m *Machine) HearsUpstream() bool { return m.beat.Upstream }
 
-func (m *Machine) setUpstream(up bool) {
-	if up == m.beat.Upstream {
-		return
-	}
-	m.beat.Upstream, m.beaconAt = up, 0
-	kind := report.KindUpstreamDown
-	if up {
-		kind = report.KindUpstreamUp
-	}
-	m.Events.Push(report.Event{Kind: kind, Member: m.Name})
-}
+// onUpstream has the next heartbeat and beacon say whether the upstream answers.
+func (m *Machine) onUpstream(up bool) { m.beat.Upstream, m.beaconAt = up, 0 }
 
 // Advance implements machine.Machine.
 func (m *Machine) Advance(now mono.Time) mono.Time {
@@ -179,10 +155,7 @@ func (m *Machine) onBeat() {
 		}
 	}
 	clear(m.sensed[:])
-	m.upstream.silence++
-	if m.upstream.silence > m.Config.Failover.BackupMisses {
-		m.setUpstream(false)
-	}
+	m.upstream.Beat()
 	if m.Beats()%depthsEvery == 0 {
 		m.beat.Depths = m.Relay.Depths()
 	}
@@ -195,7 +168,7 @@ func (m *Machine) announce(now mono.Time) {
 	m.beat.Challenge, m.beat.Uptime, m.beat.Ready = m.Challenge(), now.Sub(m.born), m.ready()
 	m.Hello()
 	m.Send(member.ToMembers, wire.KindHeartbeat, &m.beat)
-	m.Send(wire.Route{Audience: wire.Forwards}, wire.KindProbe, &wire.Probe{Challenge: m.Challenge(), Epoch: m.beat.Epoch, Echo: m.upstream.challenge})
+	m.upstream.Send(m.beat.Epoch)
 	if m.Primary() && (now >= m.beaconAt || m.tenure < eagerBeacons) {
 		m.beaconAt = now.Add(beaconEvery)
 		m.Send(wire.Route{Audience: wire.Responses}, wire.KindBeacon, &wire.Beacon{Epoch: m.beat.Epoch, Upstream: m.beat.Upstream})

@@ -16,13 +16,13 @@ const maxWanted = 4
 
 // The cache keeps the newest entries in memory, and the last pages read back.
 type cache struct {
-	limit   int    // Of each of the two.
+	limit   int    // It bounds the newest entries, and the pages, each by weight.
 	evicted uint64 // Entries up to here are in memory only as part of a page.
 
 	wanted  []uint64
 	reading bool
 	pages   container.FIFO[*Page]
-	paged   int // Their weight.
+	paged   int // The weight of the pages.
 }
 
 // A Page is a stretch of the log that the machine wants read back from disk.
@@ -81,7 +81,8 @@ func (l *log) nextPage() *Page {
 }
 
 func (l *log) takePage(p *Page) {
-	for l.reading = false; l.paged+p.weight > l.limit && l.pages.Len() > 0; {
+	l.reading = false
+	for l.paged+p.weight > l.limit && l.pages.Len() > 0 {
 		old := l.pages.Pop()
 		l.paged -= old.weight
 		l.fill(old, make([]*pb.Entry, len(old.positions)))

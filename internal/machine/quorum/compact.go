@@ -5,7 +5,7 @@ import (
 	"go.etcd.io/raft/v3/tracker"
 )
 
-// Multiples of Machine.span.
+// These are multiples of Machine.span.
 const (
 	// slackSpans of the log may be dead before the runs that pin it are moved.
 	slackSpans = 8
@@ -63,16 +63,16 @@ func (m *Machine) awaited(s snapshot) (awaited bool) {
 
 // moveRuns proposes the oldest runs again if the log is mostly dead. Otherwise
 // one stream that is stuck would keep all that the others have sent since.
-func (o *leader) moveRuns() {
-	m, l := o.m, &o.m.log
-	if m.movedAt > m.applied || l.weightAfter(m.unpinned) <= 2*m.state.backlog+slackSpans*m.span {
+func (l *leader) moveRuns() {
+	m, log := l.m, &l.m.log
+	if m.movedAt > m.applied || log.weightAfter(m.unpinned) <= 2*m.state.backlog+slackSpans*m.span {
 		return
 	}
-	for index := m.unpinned + 1; index <= m.applied && len(o.draft) < 4*entryBytes; index++ {
-		if l.slot(index).pins == 0 {
+	for index := m.unpinned + 1; index <= m.applied && len(l.draft) < 4*entryBytes; index++ {
+		if log.slot(index).pins == 0 {
 			continue
 		}
-		e := l.entry(index)
+		e := log.entry(index)
 		if e == nil {
 			break
 		}
@@ -82,8 +82,8 @@ func (o *leader) moveRuns() {
 				return
 			}
 			if i := s.find(old.last); i < len(s.runs) && s.runs[i].last == old.last && s.runs[i].index == index {
-				old.kind, m.movedAt = opMove, l.last()+1
-				o.add(old)
+				old.kind, m.movedAt = opMove, log.last()+1
+				l.add(old)
 				m.counts.Moved++
 			}
 		})

@@ -36,7 +36,7 @@ type consensus struct {
 	raft    *raft.RawNode
 	soft    raft.SoftState
 	applied uint64
-	// Apart, so that a slow sync of entries holds up no heartbeat.
+	// These are apart, so that a slow sync of entries holds up no heartbeat.
 	afterVote, afterEntries container.FIFO[held]
 }
 
@@ -107,7 +107,8 @@ func (m *Machine) onLeader(message *pb.Message) bool {
 
 // runRaft does all that Raft has to do, and all that the disk now allows.
 func (m *Machine) runRaft(now mono.Time) {
-	for m.release(); m.err == nil && m.raft.HasReady(); m.release() {
+	m.release()
+	for m.err == nil && m.raft.HasReady() {
 		ready := m.raft.Ready()
 		for _, message := range ready.Messages {
 			if message.GetType() == pb.MsgStorageAppend {
@@ -131,6 +132,7 @@ func (m *Machine) runRaft(now mono.Time) {
 				m.hold(response)
 			}
 		}
+		m.release()
 	}
 	m.log.evict(m.applied)
 }
@@ -180,9 +182,10 @@ func (m *Machine) hold(message *pb.Message) {
 func (m *Machine) release() {
 	for _, queue := range [...]*container.FIFO[held]{&m.afterVote, &m.afterEntries} {
 		for queue.Len() > 0 && queue.At(0).batch <= m.log.synced.batch {
-			switch message := queue.Pop().message; {
+			message := queue.Pop().message
+			switch {
 			case message.GetTo() != m.log.hard.id:
-				m.post(message)
+				m.sendMessage(message)
 			case message.GetType() == pb.MsgAppResp:
 				m.step(message)
 			default:
@@ -237,7 +240,7 @@ func (m *Machine) applyChange(data []byte) bool {
 	m.state.roster = next
 	if m.raft != nil {
 		m.raft.ApplyConfChange(&change)
-		m.log.saveVote() // With the commit index, so that a restart does not undo it.
+		m.log.saveVote() // This saves the commit index, so that a restart does not undo it.
 	}
 	m.onRoster()
 	return true

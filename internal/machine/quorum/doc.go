@@ -2,12 +2,12 @@
 // under internal/machine, it has no sockets, clocks, goroutines or logs.
 // docs/quorum.md has the promises and the formats.
 //
-// A request's journey: the leader's relay takes it in and screens it, as in a
-// pair. The office, which is the relay's keeper, proposes it in a run with others
-// (office.go, propose.go). Raft copies the entry to the other nodes (consensus.go,
+// A request's journey: the leader's relay takes it in and checks it, as in a pair
+// (terminals.go). The leader, which is the relay's sink, proposes it in a run with
+// others (propose.go). Raft copies the entry to the other nodes (consensus.go,
 // peer.go, log.go), and once it is committed each notes where the run lies
 // (state.go). The request is now accepted. The leader reads it back from the log
-// and carries it to the upstream, on a stream that the cluster owns (courier.go).
+// and sends it to the upstream, on a stream that the quorum owns (upstream.go).
 // The log is the backlog: an entry goes once all its runs are done (compact.go).
 //
 // What the driver does:

@@ -12,13 +12,13 @@ import (
 )
 
 // Raft's own election timer draws on a global source of randomness, so no seed
-// could replay it. Followers are never ticked; this one calls Campaign instead.
+// could replay it. Followers are never ticked; this timer calls Campaign instead.
 type election struct {
 	quiet    int // Beats since a leader was heard.
 	electAt  mono.Time
 	tries    int
 	ballot   ballot
-	awaiting []*pb.Message // The ballot's doubtful grants.
+	awaiting []*pb.Message // The ballot's grants from recovering nodes.
 	granted  []uint64
 }
 
@@ -27,15 +27,15 @@ type ballot struct {
 	term uint64
 }
 
-// doubtfulGrant marks the vote of a node that may have lost entries.
-const doubtfulGrant = "doubtful"
+// recoveringGrant marks the vote of a node that may have lost entries.
+const recoveringGrant = "recovering"
 
-// doubtful reports whether the log may lack entries that this node acknowledged.
+// recovering reports whether the log may lack entries that this node acknowledged.
 // It has them all again once it holds an entry of a later term: that term's leader
 // was elected without trusting it, and logs that share an entry share all before.
-func (m *Machine) doubtful() bool {
+func (m *Machine) recovering() bool {
 	l := &m.log
-	return l.hard.doubt > 0 && l.term(l.last()) <= l.hard.doubt
+	return l.hard.lossTerm > 0 && l.term(l.last()) <= l.hard.lossTerm
 }
 
 func (m *Machine) resetElection() { m.quiet, m.tries, m.electAt = 0, 0, mono.Never }
@@ -55,7 +55,7 @@ func (m *Machine) tickElection(now mono.Time) {
 	if m.quiet <= m.Timeout() {
 		return
 	}
-	_ = m.raft.ForgetLeader() // Or we would ignore every candidate. It cannot fail.
+	_ = m.raft.ForgetLeader() // Otherwise we would ignore every candidate. It cannot fail.
 	// A drained node leads only if no other will.
 	if m.electAt == mono.Never && (!m.drained || m.quiet > 2*m.Config.Failover.BackupMisses) {
 		m.electAt = now.Add(m.upTo(2))
@@ -93,15 +93,15 @@ func (m *Machine) onRole(now mono.Time, soft raft.SoftState) {
 }
 
 func (m *Machine) onGrant(vote *pb.Message) {
-	if m.doubtful() {
-		vote.Context = []byte(doubtfulGrant)
+	if m.recovering() {
+		vote.Context = []byte(recoveringGrant)
 	}
 	if vote.GetType() == pb.MsgVoteResp && vote.GetTo() != m.log.hard.id {
 		m.resetElection()
 	}
 }
 
-// onVote counts doubtful grants only if every voter grants. The winner's log is
+// onVote counts the grants of recovering nodes only if every voter grants. The winner's log is
 // then the best that is left anywhere, and no wait could improve on that.
 func (m *Machine) onVote(vote *pb.Message) {
 	if vote.GetReject() {
@@ -112,7 +112,7 @@ func (m *Machine) onVote(vote *pb.Message) {
 		m.ballot, m.granted, m.awaiting = b, nil, nil
 	}
 	m.granted = append(m.granted, vote.GetFrom())
-	if string(vote.Context) == doubtfulGrant {
+	if string(vote.Context) == recoveringGrant {
 		m.awaiting = append(m.awaiting, vote)
 	} else {
 		m.step(vote)
@@ -120,15 +120,15 @@ func (m *Machine) onVote(vote *pb.Message) {
 	if slices.ContainsFunc(m.state.roster, func(s rosterEntry) bool { return s.voter && !slices.Contains(m.granted, s.id) }) {
 		return
 	}
-	for _, doubtful := range m.awaiting {
-		m.step(doubtful)
+	for _, grant := range m.awaiting {
+		m.step(grant)
 	}
 	m.awaiting = nil
 }
 
-// outbid ends a term that the upstream would refuse, as after a second founding
+// raiseTerm ends a term that the upstream would refuse, as after a second founding
 // under one cluster id. To raise the term is always safe.
-func (m *Machine) outbid(term uint64) {
+func (m *Machine) raiseTerm(term uint64) {
 	if m.leading() && term > m.log.hard.term {
 		id := m.log.hard.id
 		m.step(&pb.Message{Type: pb.MsgAppResp.Enum(), From: &id, To: &id, Term: &term})
@@ -140,7 +140,7 @@ func (m *Machine) Standing() report.Standing {
 	switch s := m.state.roster.withID(m.log.hard.id); {
 	case s.id == 0:
 		return report.Outsider
-	case s.voter && m.doubtful():
+	case s.voter && m.recovering():
 		return report.Recovering
 	default:
 		return s.standing()

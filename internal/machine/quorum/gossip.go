@@ -8,9 +8,9 @@ import (
 
 // A node that is new, or has been away, may know the leader from neither its file
 // nor its log, and only the leader could bring that log up to date. So every node
-// names one member each beat. Hearsay decides whom a node talks to, and no more.
+// names one member each beat. Gossip decides whom a node talks to, and no more.
 
-// mention returns this beat's seat, if there are any.
+// mention returns the member to name in this beat, if there are any.
 func (m *Machine) mention() roster {
 	r := m.state.roster
 	if len(r) == 0 {

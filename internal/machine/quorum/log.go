@@ -39,7 +39,7 @@ type log struct {
 	added, synced progress
 	syncing       container.FIFO[progress]
 	stalled       int // Beats for which something has waited for the disk, and nothing was synced.
-	// The last batches with a term, a vote or a snapshot, and with those or a firm entry.
+	// The last batches with a term, a vote or a snapshot, and with those or an entrySync.
 	voted, mustSync journal.Number
 
 	cache

@@ -8,6 +8,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/journal"
 	"github.com/understudy-ha/understudy/internal/machine"
 	"github.com/understudy-ha/understudy/internal/machine/member"
+	"github.com/understudy-ha/understudy/internal/machine/probe"
 	"github.com/understudy-ha/understudy/internal/machine/relay"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/report"
@@ -19,7 +20,7 @@ const (
 	defaultSpan = 8 << 20
 	// A new primary tells every terminal so each beat at first, in case some are lost.
 	eagerBeacons = 10
-	// soughtFor is how long a terminal's seek counts. It outlasts the loss of one.
+	// soughtFor is how long a terminal's search for the primary counts. It outlasts the loss of one.
 	soughtFor = 500 * time.Millisecond
 )
 
@@ -59,8 +60,7 @@ type Machine struct {
 	now             mono.Time
 	beat            heartbeat
 	urgent          bool // The next announcement should not wait for a beat.
-	silence         int  // Beats since the upstream answered.
-	echo            wire.Challenge
+	upstream        *probe.Prober
 	soughtUntil     mono.Time
 	gossipedMembers roster // Members that others have named, and the log has not.
 	counts          Counts
@@ -80,6 +80,7 @@ func New(env machine.Env, opts Options) *Machine {
 	m.hop = queues.NewHop(wire.Control, env.Rand, env.Out)
 	m.hop.Keepalive = env.Keepalive()
 	m.onRecord = m.onControl
+	m.upstream = probe.New(m.Member, m.onUpstream)
 	m.resetElection()
 	return m
 }
@@ -115,7 +116,7 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 	for kind, body, ok := d.Records.Next(); ok; kind, body, ok = d.Records.Next() {
 		switch {
 		case kind == wire.KindProbeReply:
-			m.onProbeReply(body)
+			m.onProbeReply(&d.Header, body)
 		case kind == wire.KindDiscover:
 			m.soughtUntil = now.Add(soughtFor)
 			m.Send(toTerminal(d.Sender.Address()), wire.KindRoster, m.Roster)
@@ -128,39 +129,24 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 
 func toTerminal(a wire.Address) wire.Route { return wire.Route{Audience: wire.Responses, To: a} }
 
-var toUpstream = wire.Route{Audience: wire.Forwards}
-
 func (m *Machine) beacon(to wire.Address) {
 	if m.Primary() {
 		m.Send(toTerminal(to), wire.KindBeacon, &wire.Beacon{Epoch: m.epoch(), Upstream: m.beat.upstream})
 	}
 }
 
-func (m *Machine) onProbeReply(body []byte) {
-	var r wire.ProbeReply
-	if !r.Decode(body) {
-		return
-	}
-	if _, ours := m.Age(r.Echo); ours {
-		m.silence, m.echo = 0, r.Challenge
-		m.setUpstream(true)
-		m.outbid(r.Highest.Counter())
+func (m *Machine) onProbeReply(h *wire.Header, body []byte) {
+	r, ok := m.upstream.Receive(h, body)
+	if ok {
+		m.raiseTerm(r.Highest.Counter())
 	}
 }
 
-func (m *Machine) setUpstream(up bool) {
-	if up == m.beat.upstream {
-		return
-	}
-	kind := report.KindUpstreamDown
+func (m *Machine) onUpstream(up bool) {
 	m.beat.upstream = up
-	if up {
-		kind = report.KindUpstreamUp
-		if m.Primary() {
-			m.leader.onUpstream()
-		}
+	if up && m.Primary() {
+		m.leader.onUpstreamBack()
 	}
-	m.Events.Push(report.Event{Kind: kind, Member: m.Name})
 }
 
 // Advance implements machine.Machine.
@@ -195,10 +181,7 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 }
 
 func (m *Machine) onBeat() {
-	m.silence++
-	if m.silence > m.Config.Failover.BackupMisses {
-		m.setUpstream(false)
-	}
+	m.upstream.Beat()
 	if m.log.syncing.Len() > 0 {
 		m.log.stalled++
 	}
@@ -216,7 +199,7 @@ func (m *Machine) onBeat() {
 	m.tickElection(m.now)
 }
 
-// announce sends the standing, the probe and, if due, the beacon.
+// announce sends the heartbeat, the probe and, if due, the beacon.
 func (m *Machine) announce() {
 	m.urgent = false
 	b, l := &m.beat, &m.log
@@ -228,39 +211,8 @@ func (m *Machine) announce() {
 		b.id = l.hard.id
 		m.Send(member.ToMembers, wire.KindQuorumHeartbeat, b)
 	}
-	m.Send(toUpstream, wire.KindProbe, &wire.Probe{Challenge: m.Challenge(), Epoch: m.epoch(), Echo: m.echo})
+	m.upstream.Send(m.epoch())
 	if m.tenure < eagerBeacons {
 		m.beacon(wire.Everyone)
-	}
-}
-
-// Applied returns the last entry that the node has acted on.
-func (m *Machine) Applied() (index, term uint64) { return m.applied, m.log.term(m.applied) }
-
-// Counts returns the node's totals.
-func (m *Machine) Counts() Counts {
-	c := m.counts
-	if m.Primary() {
-		c.Upstream.Add(m.leader.path.Stats)
-	}
-	return c
-}
-
-// Status fills in what the machine knows of the node's status.
-func (m *Machine) Status(s *report.Member) {
-	l, st := &m.log, &m.state
-	q := &report.Quorum{ID: l.hard.id, Standing: m.Standing(), Applied: m.applied, Members: []report.RosterEntry{},
-		BacklogBytes: st.backlog, Full: st.backlog >= m.Config.Quorum.BacklogBytes, LogBytes: l.weightAfter(l.base.index)}
-	for _, seat := range st.roster {
-		q.Members = append(q.Members, report.RosterEntry{Name: seat.name, Address: seat.address, ID: seat.id, Standing: seat.standing()})
-	}
-	for stream := range st.streams.All() {
-		q.Backlog += int(stream.last - min(stream.done.Outcomes, stream.last))
-	}
-	s.Role, s.Epoch = m.Role(), l.hard.term
-	s.Node = &report.Node{Sent: q.Backlog, Drained: m.drained, Upstream: m.beat.upstream, Streams: st.streams.Len(),
-		QueuedBytes: m.Relay.Counts().Bytes, Quorum: q}
-	if m.Primary() {
-		m.leader.describe(s.Node)
 	}
 }

@@ -84,7 +84,7 @@ func (m *Machine) AddMember(n config.Node) error {
 	return m.change(pb.ConfChangeUpdateNode, 0, append(slices.Clone(r), rosterEntry{name: n.Name, address: n.Address}))
 }
 
-// RemoveMember takes a node's seat away, unless the rest could not go on.
+// RemoveMember takes a node off the roster, unless the rest could not go on.
 func (m *Machine) RemoveMember(name string) error {
 	if err := m.mayChange(); err != nil {
 		return err
@@ -152,7 +152,7 @@ func (m *Machine) advanceMembers() {
 	}
 }
 
-// isInvited reports whether p is the node that an empty seat is for. The name is not
+// isInvited reports whether p is the node that an invitation is for. The name is not
 // enough: its last holder may run on at another address, or have died a moment ago.
 func (m *Machine) isInvited(p *peer, s rosterEntry) bool {
 	return p.heardAt >= m.changedAt && m.Peer(p.name).Source == s.address.Addr() &&

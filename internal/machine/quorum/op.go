@@ -57,7 +57,7 @@ func (o *op) decode(r *wire.Reader) bool {
 // eachOp passes each op of an entry to do, with the offset at which its data
 // ends. It reports whether it could read them all.
 func eachOp(entry []byte, do func(o *op, end int)) bool {
-	if len(entry) == 0 { // Raft's own, from a new leader.
+	if len(entry) == 0 { // A new leader's first entry is empty.
 		return true
 	}
 	var o op

@@ -32,13 +32,13 @@ type peer struct {
 	heartbeat
 	name    string
 	sender  wire.Sender
-	heardAt uint64 // The last entry that we had applied when its standing came.
+	heardAt uint64 // The last entry that we had applied when its heartbeat came.
 
 	header   wire.StreamHeader
 	in, out  *queues.Ring
 	link     *queues.Link
 	message  []byte   // The chunks so far; empty if the first was dropped.
-	snapshot wire.Seq // The last item of one that is on its way.
+	snapshot wire.Seq // The last item of a snapshot that is on its way.
 	prompted bool     // It has answered a heartbeat since the last append.
 }
 
@@ -121,8 +121,10 @@ func (m *Machine) onChunks(p *peer, seg *wire.Segment) {
 		p.in.Free(gone)
 		p.message = p.message[:0]
 	}
-	for p.link.Receive(m.now, seg); p.in.Len() > 0; p.in.Free(p.in.Base() + 1) {
+	p.link.Receive(m.now, seg)
+	for p.in.Len() > 0 {
 		m.onChunk(p, p.in.Item(p.in.Base()+1))
+		p.in.Free(p.in.Base() + 1)
 	}
 	if p.header.Acked.Outcomes < p.in.Base() {
 		p.header.Acked.Outcomes = p.in.Base()
@@ -152,8 +154,8 @@ func (m *Machine) unmarshal(from *peer, data []byte) {
 	}
 }
 
-// post sends a message, or drops it if its node is away or far behind.
-func (m *Machine) post(message *pb.Message) {
+// sendMessage sends a message, or drops it if its node is away or far behind.
+func (m *Machine) sendMessage(message *pb.Message) {
 	p, kind := m.live(message.GetTo()), message.GetType()
 	linked := kind == pb.MsgApp || kind == pb.MsgAppResp || kind == pb.MsgSnap
 	if p == nil || linked && p.out.Bytes() > maxQueued {

@@ -15,105 +15,106 @@ const (
 var noNames = wire.Request{Kind: wire.Reject, Body: []byte("a quorum has no named streams")}
 
 // add puts an op in the next entry.
-func (o *leader) add(change *op) {
-	if len(o.draft) == 0 {
-		o.draft = append(o.draft, entryAsync)
+func (l *leader) add(change *op) {
+	if len(l.draft) == 0 {
+		l.draft = append(l.draft, entryAsync)
 	}
 	if change.kind.needsSync() {
-		o.draft[0] = entrySync
+		l.draft[0] = entrySync
 	}
-	o.draft = change.appendTo(o.draft)
+	l.draft = change.appendTo(l.draft)
 }
 
-// mark proposes what is done with, if that is news.
-func (o *leader) mark(d *leaderStream) {
-	if d.marked != d.acked {
-		d.marked = d.acked
-		o.add(&op{kind: opDone, stream: d.id, acked: d.acked})
-		if d.detaching && d.acked.Outcomes >= d.last {
-			o.draft[0] = entrySync // It may end the stream, which the upstream then forgets.
+// proposeDone proposes which answers are no longer needed, if that is news.
+func (l *leader) proposeDone(s *leaderStream) {
+	if s.proposedDone != s.acked {
+		s.proposedDone = s.acked
+		l.add(&op{kind: opDone, stream: s.id, acked: s.acked})
+		if s.detaching && s.acked.Outcomes >= s.last {
+			l.draft[0] = entrySync // It may end the stream, which the upstream then forgets.
 		}
 	}
 }
 
 // settle comes before a terminal hears of a rejection. If the upstream forgot the
 // stream, the next leader would otherwise deliver that request again, and it might run.
-func (o *leader) settle(d *leaderStream) {
-	if d.settling.Answers() <= d.settled.Answers() {
-		d.settling = d.answered
-		o.add(&op{kind: opSettle, stream: d.id, acked: d.answered})
+func (l *leader) settle(s *leaderStream) {
+	if s.settling.Answers() <= s.settled.Answers() {
+		s.settling = s.answered()
+		l.add(&op{kind: opSettle, stream: s.id, acked: s.answered()})
 	}
 }
 
 // propose makes an entry of what is due, and reports whether there was any.
-func (o *leader) propose() bool {
-	m, l := o.m, &o.m.log
-	if m.beat.transferring || l.last()-m.applied >= maxUnapplied || l.unsynced() >= maxUnsynced {
+func (l *leader) propose() bool {
+	m, log := l.m, &l.m.log
+	if m.beat.transferring || log.last()-m.applied >= maxUnapplied || log.unsynced() >= maxUnsynced {
 		return false
 	}
-	o.moveRuns()
+	l.moveRuns()
 	// At the cap requests stay in the relay, and the terminals' windows push back.
-	room := m.Config.Quorum.BacklogBytes - m.state.backlog - l.weightAfter(m.applied)
-	for o.proposing.Len() > 0 && len(o.draft) < min(entryBytes, room) {
-		d := o.proposing.Pop()
-		d.isProposing = false
-		if !d.detaching && !d.rejecting && !d.handle.Gone() && o.addRun(d) {
+	room := m.Config.Quorum.BacklogBytes - m.state.backlog - log.weightAfter(m.applied)
+	for l.proposing.Len() > 0 && len(l.draft) < min(entryBytes, room) {
+		s := l.proposing.Pop()
+		s.isProposing = false
+		if !s.detaching && !s.rejecting && !s.handle.Gone() && l.addRun(s) {
 			room -= overhead
 		}
 	}
-	if len(o.draft) == 0 {
+	if len(l.draft) == 0 {
 		return false
 	}
-	if err := m.raft.Propose(o.draft); err != nil {
+	if err := m.raft.Propose(l.draft); err != nil {
 		// What we took for proposed is not. Start again from what is committed.
 		m.stepDown()
-		m.servesAt = l.last()
+		m.servesAt = log.last()
 		return false
 	}
-	o.draft = o.draft[:0]
+	l.draft = l.draft[:0]
 	return true
 }
 
 // addRun takes what it can from the relay, and reports whether there was any.
-func (o *leader) addRun(d *leaderStream) bool {
-	after, passed := d.handle.Passed()
+func (l *leader) addRun(s *leaderStream) bool {
+	after, passed := s.handle.Passed()
 	// Where every node has lost entries, the upstream may have answered requests that
 	// the log lacks. They are skipped once the terminal is done with them.
-	if !d.handOver && d.acked.Outcomes > d.proposed {
-		d.proposed = d.acked.Outcomes
+	if !s.handOver && s.acked.Outcomes > s.proposed {
+		s.proposed = s.acked.Outcomes
 	}
-	if after > d.proposed {
+	if after > s.proposed {
 		return false
 	}
-	first := d.proposed + 1
+	first := s.proposed + 1
 	var reason []byte
-	for o.items = o.items[:0]; d.proposed < passed && len(o.items) < entryBytes; d.proposed++ {
-		item := d.handle.Request(d.proposed + 1)
-		if item[0] != byte(wire.Run) { // Few are.
-			item, reason = o.vet(d, item)
-			if d.rejecting {
+	l.items = l.items[:0]
+	for ; s.proposed < passed && len(l.items) < entryBytes; s.proposed++ {
+		item := s.handle.Request(s.proposed + 1)
+		if item[0] != byte(wire.Run) { // Nearly every request skips this.
+			item, reason = l.checkRequest(s, item)
+			if s.rejecting {
 				break
 			}
 		}
-		o.items = wire.AppendBytes(o.items, item)
+		l.items = wire.AppendBytes(l.items, item)
 	}
-	d.handle.Take(d.proposed)
-	if len(o.items) > 0 {
-		o.mark(d)
-		o.add(&op{kind: opRun, stream: d.id, seq: first, last: d.proposed, data: o.items})
+	s.handle.Take(s.proposed)
+	if len(l.items) > 0 {
+		l.proposeDone(s)
+		l.add(&op{kind: opRun, stream: s.id, seq: first, last: s.proposed, data: l.items})
 	}
-	if d.rejecting {
-		o.add(&op{kind: opReject, stream: d.id, data: reason})
-	} else if d.proposed < passed {
-		enqueue(&o.proposing, d, &d.isProposing)
+	if s.rejecting {
+		l.add(&op{kind: opReject, stream: s.id, data: reason})
+	} else if s.proposed < passed {
+		enqueue(&l.proposing, s, &s.isProposing)
 	}
-	return len(o.items) > 0
+	return len(l.items) > 0
 }
 
-// vet returns the item to propose. A hand-over ends at its first rejection instead:
+// checkRequest returns the item to propose. A hand-over ends at its first rejection instead:
 // its terminal must hear of that, and does not wait for the upstream.
-func (o *leader) vet(d *leaderStream, item []byte) (vetted, reason []byte) {
-	q := &o.request
+func (l *leader) checkRequest(s *leaderStream, item []byte) (checked, reason []byte) {
+	q := &l.request
 	if !q.Decode(item) || q.Kind == wire.Run {
 		return item, nil
 	}
@@ -121,7 +122,7 @@ func (o *leader) vet(d *leaderStream, item []byte) (vetted, reason []byte) {
 		*q = noNames
 		item = append(q.AppendHead(nil), q.Body...)
 	}
-	d.rejecting = d.handOver
+	s.rejecting = s.handOver
 	if len(q.Body) == 0 {
 		return item, []byte("rejected")
 	}

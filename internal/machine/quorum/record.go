@@ -22,22 +22,22 @@ const (
 // hardState is what a node must remember about itself.
 type hardState struct {
 	id, term, vote, commit uint64
-	// doubt is the last term in which it may have lost entries that it had
+	// lossTerm is the last term in which it may have lost entries that it had
 	// acknowledged; zero if none.
-	doubt  uint64
-	memory bool // This run acknowledges entries before they are synced.
+	lossTerm uint64
+	memory   bool // This run acknowledges entries before they are synced.
 }
 
 func (h *hardState) appendTo(b []byte) []byte {
 	b = append(b, recordHard)
-	for _, n := range [...]uint64{h.id, h.term, h.vote, h.commit, h.doubt} {
+	for _, n := range [...]uint64{h.id, h.term, h.vote, h.commit, h.lossTerm} {
 		b = wire.AppendUvarint(b, n)
 	}
 	return wire.AppendBool(b, h.memory)
 }
 
 func readHard(r *wire.Reader) hardState {
-	return hardState{id: r.Uvarint(), term: r.Uvarint(), vote: r.Uvarint(), commit: r.Uvarint(), doubt: r.Uvarint(), memory: r.Bool()}
+	return hardState{id: r.Uvarint(), term: r.Uvarint(), vote: r.Uvarint(), commit: r.Uvarint(), lossTerm: r.Uvarint(), memory: r.Bool()}
 }
 
 func appendEntry(b []byte, e *pb.Entry) []byte {
@@ -54,7 +54,7 @@ func readEntry(r *wire.Reader) *pb.Entry {
 type snapshot struct {
 	index, term uint64
 	data        []byte
-	end         int // As in a slot.
+	end         int // The weight of the log up to here, as in a slot.
 }
 
 func (s *snapshot) appendTo(b []byte) []byte {
@@ -63,31 +63,4 @@ func (s *snapshot) appendTo(b []byte) []byte {
 
 func readSnapshot(r *wire.Reader) snapshot {
 	return snapshot{index: r.Uvarint(), term: r.Uvarint(), data: slices.Clone(r.Rest())}
-}
-
-// heartbeat is what a node tells the others each beat.
-type heartbeat struct {
-	id, incarnation, term uint64
-	primary               bool
-	ready                 bool        // It would lead.
-	upstream              bool        // The upstream answers it.
-	reason                wire.Reason // Why it is primary, or why it hands over.
-	transferring          bool
-	sought                bool   // A terminal has reached it lately.
-	mentioned             roster // One member, or none.
-}
-
-// AppendTo encodes s.
-func (s *heartbeat) AppendTo(b []byte) []byte {
-	b = wire.AppendUvarint(wire.AppendUvarint(wire.AppendUvarint(b, s.id), s.incarnation), s.term)
-	b = wire.AppendBool(wire.AppendBool(wire.AppendBool(b, s.primary), s.ready), s.upstream)
-	return s.mentioned.appendTo(wire.AppendBool(wire.AppendBool(append(b, byte(s.reason)), s.transferring), s.sought))
-}
-
-func (s *heartbeat) decode(body []byte) bool {
-	r := wire.Read(body)
-	*s = heartbeat{id: r.Uvarint(), incarnation: r.Uvarint(), term: r.Uvarint(),
-		primary: r.Bool(), ready: r.Bool(), upstream: r.Bool(), reason: wire.Reason(r.Byte()), transferring: r.Bool(),
-		sought: r.Bool(), mentioned: readRoster(&r)}
-	return r.OK()
 }

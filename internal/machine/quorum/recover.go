@@ -46,7 +46,7 @@ func (m *Machine) Recover(from *journal.Log) (err error) {
 	if h.memory && h.term > 0 && from.LastStop() == journal.Crashed {
 		// The leader takes us to hold all that we acknowledged, and only a new term
 		// makes it look again.
-		h.doubt, h.term, h.vote = h.term, h.term+1, 0
+		h.lossTerm, h.term, h.vote = h.term, h.term+1, 0
 	}
 	h.memory = m.Config.Quorum.Ack == config.AckMemory
 	l.saveVote()

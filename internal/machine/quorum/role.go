@@ -12,16 +12,16 @@ import (
 )
 
 type role struct {
-	// The leader is nil unless the node leads and has applied the entry at officeAt,
+	// The leader is nil unless the node leads and has applied the entry at servesAt,
 	// and with it all that earlier leaders committed.
 	leader   *leader
 	servesAt uint64
-	tenure   int // Beats since the office was taken.
+	tenure   int // Beats since it became leader.
 
 	latest  uint64      // The highest term known to have had a primary.
-	reason  wire.Reason // That its primary gave for handing over.
+	reason  wire.Reason // Why that term's primary transferred its role.
 	cutOff  int         // Beats for which a follower has reached the upstream, and we have not.
-	deaf    int         // And for which terminals have reached a follower, and none has reached us.
+	deaf    int         // Beats for which terminals have reached a follower, and none has reached us.
 	behind  bool        // It may still lack some settings.
 	drained bool
 
@@ -43,13 +43,16 @@ func (m *Machine) Role() report.Role {
 	return report.Backup
 }
 
-// epoch ranks above any that a pair has had with the same counter.
+// epoch is zero unless the node is primary.
 func (m *Machine) epoch() wire.Epoch {
 	if !m.Primary() {
 		return 0
 	}
-	return wire.Epoch(m.log.hard.term<<8 | 0xff)
+	return m.termEpoch()
 }
+
+// termEpoch ranks above any epoch that a pair has had with the same counter.
+func (m *Machine) termEpoch() wire.Epoch { return wire.Epoch(m.log.hard.term<<8 | 0xff) }
 
 func (m *Machine) onHeartbeat(p *peer, s heartbeat) {
 	p.heartbeat, p.heardAt = s, m.applied
@@ -71,8 +74,7 @@ func (m *Machine) becomeLeader() {
 	if m.Primary() || !m.leading() || m.applied < m.servesAt {
 		return
 	}
-	m.leader = new(leader)
-	m.leader.open(m)
+	m.leader = newLeader(m)
 	m.latest, m.tenure, m.behind, m.changedAt, m.movedAt, m.deaf = m.log.hard.term, 0, true, m.applied, 0, 0
 	m.announceRole(cmp.Or(m.reason, wire.ReasonVacant))
 	m.reason = wire.ReasonVacant
@@ -142,7 +144,7 @@ func (m *Machine) transferRole(why wire.Reason) error {
 	return nil
 }
 
-// reviewRole hands over if another node would serve better.
+// reviewRole transfers the role if another node would serve better.
 func (m *Machine) reviewRole() {
 	m.tenure++
 	if m.beat.transferring {
@@ -159,7 +161,7 @@ func (m *Machine) reviewRole() {
 	if m.beat.sought || next == nil || !next.sought {
 		m.deaf = 0
 	}
-	// A handover stops new requests while it lasts, so one that failed is not retried at once.
+	// A transfer stops new requests while it lasts, so one that failed is not retried at once.
 	switch patience := m.Config.Failover.BackupMisses; {
 	case m.tenure <= patience:
 	case m.drained:
@@ -168,7 +170,7 @@ func (m *Machine) reviewRole() {
 		_ = m.transferRole(wire.ReasonUpstream)
 	case m.diskHangs():
 		_ = m.transferRole(wire.ReasonDisk)
-	case m.beats(m.deaf-m.Timeout()) > soughtFor: // Longer than one stray seek would count.
+	case m.beats(m.deaf-m.Timeout()) > soughtFor: // One stray search does not count for that long.
 		_ = m.transferRole(wire.ReasonDeafToRequests)
 	}
 }
@@ -176,13 +178,13 @@ func (m *Machine) reviewRole() {
 // Switchover hands the primary's role to another voter, if one is ready for it.
 func (m *Machine) Switchover() error { return m.transferRole(wire.ReasonSwitchover) }
 
-// Stop hands over if it can. The driver should carry on until Stopped.
+// Stop transfers the role if it can. The driver should carry on until Stopped.
 func (m *Machine) Stop() {
 	m.stopping, m.urgent = true, true
 	_ = m.transferRole(wire.ReasonShutdown)
 }
 
-// Stopped reports whether Stop's handover, if any, is complete or has lapsed.
+// Stopped reports whether Stop's transfer, if any, is complete or has lapsed.
 func (m *Machine) Stopped() bool {
 	return m.stopping && !m.beat.transferring && (m.beat.reason != wire.ReasonShutdown || m.soft.Lead != raft.None)
 }

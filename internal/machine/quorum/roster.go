@@ -36,7 +36,7 @@ func (r roster) named(name string) int {
 	return slices.IndexFunc(r, func(s rosterEntry) bool { return s.name == name })
 }
 
-// withID returns the seat that id holds, or the zero seat.
+// withID returns the entry that id holds, or the zero entry.
 func (r roster) withID(id uint64) rosterEntry {
 	for _, s := range r {
 		if s.id == id && id != 0 {

@@ -13,7 +13,7 @@ const stateVersion = 1
 // A stream is what every node knows about one stream.
 type stream struct {
 	id           wire.StreamID
-	ticketNumber uint64 // Of the ticket that its terminal holds.
+	ticketNumber uint64 // The number of the ticket that its terminal holds.
 	terminal     []byte
 	handOver     bool
 	// detached means that the terminal has no more part in it. It ends once its
@@ -23,15 +23,15 @@ type stream struct {
 
 	last    wire.Seq // The last request accepted.
 	done    wire.Acked
-	settled wire.Acked // Done as well, should the upstream forget the stream.
+	settled wire.Acked // These count as done too, should the upstream forget the stream.
 
 	ticket          wire.Ticket // The upstream's; zero if it has issued none that is good.
 	sendLimit       wire.Seq    // No later request has gone to the upstream.
 	maybeRanThrough wire.Seq    // Requests up to here may have run under an earlier ticket.
 
 	// The rest is this node's own, and in no snapshot.
-	runs []run         // In order. They hold the requests in (done, last].
-	led  *leaderStream // On the leader.
+	runs []run         // They hold the requests in (done, last], in order.
+	led  *leaderStream // Only the leader has this.
 }
 
 // A run is where some requests lie in the log.
@@ -58,7 +58,7 @@ func (s *stream) bound() bool { return s.ticket != wire.Ticket{} }
 // before it can lead.
 type state struct {
 	incarnation uint64 // Random for each founding.
-	opened      uint64 // The serial of the last ticket.
+	opened      uint64 // The number of the last ticket.
 	roster      roster
 	streams     container.Table[wire.StreamID, stream]
 
@@ -122,8 +122,9 @@ func (st *state) place(s *stream, r run) {
 
 func (st *state) finish(s *stream, acked wire.Acked) {
 	s.done = later(s.done, acked)
-	for ; len(s.runs) > 0 && s.runs[0].last <= s.done.Outcomes; s.runs = s.runs[1:] {
+	for len(s.runs) > 0 && s.runs[0].last <= s.done.Outcomes {
 		st.count(s.runs[0], -1)
+		s.runs = s.runs[1:]
 	}
 	if len(s.runs) == 0 {
 		s.runs = nil

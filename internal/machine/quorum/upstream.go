@@ -1,127 +1,126 @@
 package quorum
 
 import (
-	"github.com/understudy-ha/understudy/internal/container"
+	"github.com/understudy-ha/understudy/internal/machine/sender"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 	"github.com/understudy-ha/understudy/queues"
 )
 
-// closeTries bounds the repeats of a close. The stream expires anyway.
-const closeTries = 12
-
-// upstreamHop is the hop to the upstream. Its streams are the cluster's own, so it
-// keeps them going as a terminal would.
-type upstreamHop struct {
-	// Separate pools, because only an answer can free a request.
-	outgoing, incoming *queues.Pool
-	hop                *queues.Hop
-	path               *queues.Path
-	closing            container.Table[wire.StreamID, closing]
-}
-
-type closing struct {
-	header wire.StreamHeader
-	tries  int
-}
-
-// A upstreamLink carries one stream's accepted requests to the upstream.
+// An upstreamLink carries one stream's accepted requests to the upstream. There the
+// stream is the quorum's own, so the leader keeps it going as a terminal would. The
+// difference is that the ticket is committed before it is used, so that the next
+// leader can go on with it.
 type upstreamLink struct {
-	header            wire.StreamHeader
-	requests, answers *queues.Ring
-	link              *queues.Link // Nil without a ticket.
-	answered          wire.Acked   // The answers that have come.
-
-	binding bool // A bind or an unbind is proposed.
-	ours    bool // No other leader has had the ticket.
-	askAt   mono.Time
-	tries   int
+	end       *sender.End // It is nil until there is a ticket, or a need for one.
+	binding   bool        // A bind or an unbind is proposed.
+	ownTicket bool        // No other leader has had the ticket.
 }
 
-func (c *upstreamHop) open(m *Machine) {
-	half := m.Config.Limits.QueueBytes / 2
-	c.outgoing, c.incoming = queues.NewPool(half/2), queues.NewPool(half/2)
-	c.hop = queues.NewHop(wire.Forwards, m.Rand, m.Out)
-	c.hop.Epoch, c.hop.Keepalive = m.epoch(), m.Keepalive()
-	c.path = c.hop.NewPath(wire.Everyone)
+func (k *upstreamLink) linked() bool { return k.end != nil && k.end.Linked() }
+
+// answered counts the answers that have come under the current ticket.
+func (k *upstreamLink) answered() wire.Acked {
+	if !k.linked() {
+		return wire.Acked{}
+	}
+	return k.end.Read()
 }
 
-func (o *leader) deliver(d *leaderStream) {
-	if d.link == nil && !o.connect(d) {
+// deliver sends the upstream what it may have.
+func (l *leader) deliver(s *leaderStream) {
+	if s.end != nil {
+		s.end.Acknowledge(l.m.now, s.acked)
+	}
+	if !s.linked() && !l.connect(s) {
 		return
 	}
-	now := o.m.now
-	if d.header.Acked != d.acked {
-		d.header.Acked, d.answered = d.acked, later(d.answered, d.acked)
-		d.answers.Free(d.acked.Answers())
-		d.link.SendReceiptSoon(now)
-		o.scan(d)
-	}
+	l.readAnswers(s)
 	// How far requests may have gone is committed ahead of them, so that any leader
 	// can tell which to flag.
-	if !d.binding && d.sendLimit < d.acked.Outcomes+queues.MaxWindow {
-		o.bind(d, d.ticket)
+	if !s.binding && s.sendLimit < s.acked.Outcomes+queues.MaxWindow {
+		l.bind(s, s.ticket)
 	}
-	o.feed(d)
-	d.link.Offer(min(d.requests.Have(), d.sendLimit))
+	l.loadRequests(s)
+	s.end.Offer(min(s.end.Requests.Have(), s.sendLimit))
 }
 
-// connect starts the link if the stream has a ticket, and else asks for one.
-func (o *leader) connect(d *leaderStream) bool {
-	m := o.m
+// connect links the stream if it has a ticket, and otherwise asks for one.
+func (l *leader) connect(s *leaderStream) (linked bool) {
 	switch {
-	case d.binding:
-	case d.bound():
-		d.header, d.answered = wire.StreamHeader{Stream: d.id, Ticket: d.ticket, Acked: d.acked}, d.acked
-		d.requests, d.answers = queues.NewRing(o.outgoing, d.acked.Outcomes), queues.NewRing(o.incoming, d.acked.Answers())
-		d.link = o.path.NewLink(&d.header, d.terminal, d.answers, d.requests)
-		d.link.Poll()
+	case s.binding:
+	case s.bound():
+		l.endOf(s).Link(l.m.now, s.ticket)
+		s.end.Poll()
 		return true
-	case d.last > d.acked.Outcomes && m.beat.upstream:
-		o.wait(d)
-		if m.now >= d.askAt {
-			d.askAt = m.now.Add(o.path.Backoff(d.tries))
-			d.tries++
-			o.sendUpstreamNotice(wire.KindOpen, wire.StreamHeader{Stream: d.id, Acked: d.acked}, d.terminal)
-		}
+	case s.end == nil && s.last > s.acked.Outcomes && l.m.upstream.Up():
+		l.endOf(s).Open(l.m.now)
 	}
 	return false
 }
 
-func (o *leader) sendUpstreamNotice(kind wire.Kind, header wire.StreamHeader, terminal []byte) {
-	m := o.m
-	m.Send(toUpstream, kind, &wire.Notice{StreamHeader: header, Epoch: m.epoch(), Return: m.Self.Address(), Terminal: terminal})
+// endOf returns the stream's sending end, which it makes if there is none.
+func (l *leader) endOf(s *leaderStream) *sender.End {
+	if s.end == nil {
+		s.end = l.uplink.NewEnd(wire.StreamHeader{Stream: s.id, Acked: s.acked}, s.terminal, s)
+	}
+	return s.end
 }
 
-func (o *leader) bind(d *leaderStream, ticket wire.Ticket) {
-	d.binding = true
-	o.mark(d)
-	o.add(&op{kind: opBind, stream: d.id, ticket: ticket, seq: d.acked.Outcomes + 2*queues.MaxWindow})
+// OnTicket implements sender.Owner.
+func (s *leaderStream) OnTicket(_ mono.Time, ticket wire.Ticket) {
+	s.ownTicket = true
+	s.leader.bind(s, ticket)
 }
 
-// feed fills the ring from the log, a run at a time.
-func (o *leader) feed(d *leaderStream) {
-	ring := d.requests
-	for i := d.find(ring.Have() + 1); i < len(d.runs) && ring.Len() < queues.MaxWindow && ring.Bytes() < queues.WindowBytes; i++ {
-		r := d.runs[i]
-		if !o.outgoing.Fits(int(r.size)) || ring.Len() > 0 && o.outgoing.Crowded() {
-			o.wait(d)
+// OnSegment implements sender.Owner.
+func (s *leaderStream) OnSegment(now mono.Time, acked wire.Acked) {
+	// The last leader may have told the upstream more than it got committed.
+	s.acked = later(s.acked, acked)
+	s.end.Acknowledge(now, s.acked)
+	s.leader.readAnswers(s)
+	s.leader.notify(s)
+}
+
+// OnRefused implements sender.Owner. What it ignores is refused again at the next try.
+func (s *leaderStream) OnRefused(wire.Refusal) {
+	if s.linked() && !s.binding {
+		s.leader.unbind(s)
+	}
+}
+
+// OnClosed implements sender.Owner.
+func (s *leaderStream) OnClosed() {}
+
+func (l *leader) bind(s *leaderStream, ticket wire.Ticket) {
+	s.binding = true
+	l.proposeDone(s)
+	l.add(&op{kind: opBind, stream: s.id, ticket: ticket, seq: s.acked.Outcomes + 2*queues.MaxWindow})
+}
+
+// loadRequests fills the ring from the log, a run at a time.
+func (l *leader) loadRequests(s *leaderStream) {
+	ring := s.end.Requests
+	for i := s.find(ring.Have() + 1); i < len(s.runs) && ring.Len() < queues.MaxWindow && ring.Bytes() < queues.WindowBytes; i++ {
+		r := s.runs[i]
+		if !l.outgoing.Fits(int(r.size)) || ring.Len() > 0 && l.outgoing.Crowded() {
+			l.wait(s)
 			return
 		}
-		e := o.m.log.entry(r.index)
+		e := l.m.log.entry(r.index)
 		if e == nil {
-			o.wait(d)
+			l.wait(s)
 			return
 		}
 		items := wire.Read(e.Data[r.offset:][:r.size])
 		for seq := r.first; seq <= r.last; seq++ {
-			item, q := items.Bytes(wire.MaxItem), &o.request
+			item, q := items.Bytes(wire.MaxItem), &l.request
 			switch {
 			case seq != ring.Have()+1:
-			case seq <= d.maybeRanThrough && q.Decode(item):
+			case seq <= s.maybeRanThrough && q.Decode(item):
 				q.Redelivered = true
-				o.head = q.AppendHead(o.head[:0])
-				ring.Append(o.head, q.Body)
+				l.head = q.AppendHead(l.head[:0])
+				ring.Append(l.head, q.Body)
 			default:
 				ring.Append(nil, item)
 			}
@@ -129,118 +128,54 @@ func (o *leader) feed(d *leaderStream) {
 	}
 }
 
-func (o *leader) carried(header *wire.StreamHeader) *leaderStream {
-	if s := o.m.state.streams.Get(header.Stream); s != nil && s.led.link != nil && s.led.header.Ticket == header.Ticket {
-		return s.led
+// readAnswers counts the answers that are now whole, and frees their requests.
+func (l *leader) readAnswers(s *leaderStream) {
+	for s.end.Next() != nil {
 	}
-	return nil
-}
-
-func (o *leader) onAnswers(seg *wire.Segment) {
-	d := o.carried(&seg.StreamHeader)
-	if d == nil {
-		return
-	}
-	// The last leader may have told the upstream more than it got committed.
-	if acked := later(d.acked, seg.Acked); acked != d.acked {
-		d.acked = acked
-		o.deliver(d)
-	}
-	d.link.Receive(o.m.now, seg)
-	o.scan(d)
-	o.notify(d)
-}
-
-// scan counts the answers that are now whole, and frees their requests.
-func (o *leader) scan(d *leaderStream) {
-	for a := &d.answered; a.Answers() < d.answers.Have(); {
-		if wire.IsOutcome(d.answers.Item(a.Answers() + 1)) {
-			a.Outcomes++
-		} else {
-			a.Events++
-		}
-	}
-	if d.answered.Outcomes > d.requests.Base() {
-		d.requests.Free(d.answered.Outcomes)
-		d.link.Freed(o.m.now)
-	}
-}
-
-func (o *leader) onUpstreamNotice(kind wire.Kind, n *wire.Notice) {
-	if kind == wire.KindRefused {
-		if c := o.closing.Get(n.Stream); c != nil && c.header.Ticket == n.Ticket {
-			o.closing.Remove(n.Stream)
-		}
-		if d := o.carried(&n.StreamHeader); d != nil && !d.binding { // Or the next poll is refused too.
-			o.unbind(d)
-		}
-		return
-	}
-	switch s := o.m.state.streams.Get(n.Stream); {
-	case s == nil || s.bound() || s.led.binding:
-	case n.Acked != s.led.acked:
-		// An old open has reached it first, and the stream would wait for requests that are gone.
-		o.sendUpstreamNotice(wire.KindClose, n.StreamHeader, nil)
-	default:
-		s.led.ours, s.led.tries = true, 0
-		o.bind(s.led, n.Ticket)
+	if s.answered().Outcomes > s.end.Requests.Base() {
+		s.end.FreeAnswered(l.m.now)
 	}
 }
 
 // unbind gives up a ticket that the upstream has forgotten. What it answered is
 // not delivered again; whatever else may have reached it is, flagged.
-func (o *leader) unbind(d *leaderStream) {
-	doubtful := d.sendLimit
-	if d.ours {
-		doubtful = min(d.link.Sent()+1, d.requests.Have())
-	} else if !o.m.log.hard.memory {
-		doubtful = min(doubtful, d.last)
+func (l *leader) unbind(s *leaderStream) {
+	maybeRan := s.sendLimit
+	if s.ownTicket {
+		maybeRan = min(s.end.Sent()+1, s.end.Requests.Have())
+	} else if !l.m.log.hard.memory {
+		maybeRan = min(maybeRan, s.last)
 	}
-	d.acked, d.detaching = later(d.acked, d.answered), d.detaching || !d.handOver
-	d.release()
-	d.binding = true
-	o.mark(d)
-	o.add(&op{kind: opUnbind, stream: d.id, seq: doubtful})
-	o.m.counts.Reopened++
+	s.acked, s.detaching = later(s.acked, s.answered()), s.detaching || !s.handOver
+	s.dropLink()
+	s.binding = true
+	l.proposeDone(s)
+	l.add(&op{kind: opUnbind, stream: s.id, seq: maybeRan})
+	l.m.counts.Reopened++
 }
 
-func (d *leaderStream) release() {
-	if d.link != nil {
-		d.link.Close()
-		d.requests.Release()
-		d.answers.Release()
+func (s *leaderStream) dropLink() {
+	if s.end != nil {
+		s.end.Drop()
+		s.end.Requests.Release()
+		s.end.Answers.Release()
 	}
-	d.upstreamLink = upstreamLink{}
+	s.upstreamLink = upstreamLink{}
 }
 
-// dismiss closes a stream whose end is committed. Any sooner, and the next leader
-// would take the upstream to have forgotten it.
-func (o *leader) dismiss(d *leaderStream) {
-	d.release()
-	if d.bound() && o.closing.Get(d.id) == nil {
-		c := &closing{header: wire.StreamHeader{Stream: d.id, Ticket: d.ticket, Acked: d.done}}
-		o.closing.Add(d.id, c)
-		o.sendUpstreamNotice(wire.KindClose, c.header, nil)
+// closeUpstream closes a stream whose end is committed. If it did so any sooner, the
+// next leader would take the upstream to have forgotten the stream.
+func (l *leader) closeUpstream(s *leaderStream) {
+	s.dropLink()
+	if s.bound() {
+		l.endOf(s).Close(l.m.now, s.ticket, s.done)
 	}
 }
 
-func (o *leader) repeatCloses() {
-	for c := range o.closing.All() {
-		c.tries++
-		if c.tries > closeTries {
-			o.closing.Remove(c.header.Stream)
-		} else if c.tries > 1 {
-			o.sendUpstreamNotice(wire.KindClose, c.header, nil)
-		}
-	}
-}
-
-// onUpstream spares the streams their backoff when the upstream is back.
-func (o *leader) onUpstream() {
-	for s := range o.m.state.streams.All() {
-		o.notify(s.led)
-		if s.led.link != nil {
-			s.led.link.Repoll()
-		}
+// onUpstreamBack spares the streams their backoff.
+func (l *leader) onUpstreamBack() {
+	l.uplink.Repoll(l.m.now)
+	for s := range l.m.state.streams.All() {
+		l.notify(s.led)
 	}
 }

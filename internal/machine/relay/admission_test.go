@@ -116,7 +116,7 @@ type stream struct {
 
 // open starts a terminal process with so many streams.
 func (p *path) open(name string, streams int) (all []*stream) {
-	t := sender.New(p.env(), name)
+	t := sender.New(p.env(), name, sender.ByGroup())
 	p.terminals = append(p.terminals, t)
 	for range streams {
 		all = append(all, &stream{Stream: t.Open(p.now, 4096, func() {}), p: p})

@@ -13,15 +13,15 @@ func (m *Machine) onRollCall(now mono.Time, body []byte) {
 	if !call.Decode(body) {
 		return
 	}
-	s := m.streams.Get(call.Stream)
-	if s == nil || !s.linked() || s.header.Ticket != call.Ticket || m.stale(now, call.Epoch) {
+	e := m.uplink.linked(call.Stream, call.Ticket)
+	if e == nil || m.stale(now, call.Epoch) {
 		return
 	}
 	m.follow(now, call.Epoch)
-	if call.Challenge != s.rollCall {
-		s.rollCall = call.Challenge
-		s.header.Round++
+	if call.Challenge != e.rollCall {
+		e.rollCall = call.Challenge
+		e.header.Round++
 	}
-	call.Round, call.Held, call.Newest = s.header.Round, s.answers.Have()-s.read.Events, s.requests.Have()
+	call.Round, call.Held, call.Newest = e.header.Round, e.Answers.Have()-e.read.Events, e.Requests.Have()
 	m.env.Send(toNodes, wire.KindRollCallReply, &call)
 }

@@ -15,41 +15,24 @@ type State int
 // States.
 const (
 	Opening  State = iota
-	Claiming       // Its name.
+	Claiming       // It is claiming its name.
 	Open
-	Refused // At its open, or later. What has come can still be read.
+	Refused // It was refused at its open, or later. What has come can still be read.
 	Closed
-)
-
-// Acknowledgements of this much go at once and for sure, since the upstream may
-// be waiting for the room.
-const (
-	urgentBytes = queues.WindowBytes / 4
-	urgentItems = queues.MaxWindow / 4
 )
 
 // A Stream is an ordered sequence of requests, and their outcomes.
 type Stream struct {
 	m        *Machine
-	header   wire.StreamHeader
+	end      *End
 	state    State
 	refusal  Refusal
 	window   int
-	handOver bool
 	onChange func()
 
-	requests, answers *queues.Ring
-	link              *queues.Link
-
-	read             wire.Acked // Handed to the caller.
-	readBytes        int        // Of the requests whose outcomes are read, but not acknowledged.
-	swept            wire.Seq   // The last answer at the last sweep.
-	urgentlyAcked    wire.Seq   // The answers that the last urgent acknowledgement covered.
-	bytesSinceUrgent int        // Bytes acknowledged since.
-	handshakeAt      mono.Time
-	tries            int
-	isChanged        bool
-	rollCall         wire.Challenge // The last one answered.
+	readBytes int      // The size of the requests whose outcomes are read, but not acknowledged.
+	announced wire.Seq // The last answer that onChange was called for.
+	isChanged bool
 
 	name      string
 	claimed   wire.Claimed
@@ -65,13 +48,9 @@ type Refusal struct {
 // Open starts a stream with at most window requests in flight. Advance calls
 // onChange when the stream's state changes or it has results.
 func (m *Machine) Open(now mono.Time, window int, onChange func()) *Stream {
-	s := &Stream{
-		m: m, window: window, onChange: onChange,
-		header:   wire.StreamHeader{Stream: machine.RandomID(m.env.Rand)},
-		requests: queues.NewRing(m.requests, 0), answers: queues.NewRing(m.answers, 0),
-	}
-	m.streams.Add(s.header.Stream, s)
-	s.startHandshake(now)
+	s := &Stream{m: m, window: window, onChange: onChange}
+	s.end = m.uplink.NewEnd(wire.StreamHeader{Stream: machine.RandomID(m.env.Rand)}, m.name, (*streamOwner)(s))
+	s.end.Open(now)
 	return s
 }
 
@@ -87,7 +66,7 @@ func (m *Machine) Resume(now mono.Time, name string, window int, onChange func()
 // quorum has accepted them.
 func (m *Machine) HandOver(now mono.Time, window int, onChange func()) *Stream {
 	s := m.Open(now, window, onChange)
-	s.handOver = true
+	s.end.handOver = true
 	return s
 }
 
@@ -95,7 +74,7 @@ func (m *Machine) HandOver(now mono.Time, window int, onChange func()) *Stream {
 func (s *Stream) Claimed() wire.Claimed { return s.claimed }
 
 // ID returns the stream's id.
-func (s *Stream) ID() wire.StreamID { return s.header.Stream }
+func (s *Stream) ID() wire.StreamID { return s.end.header.Stream }
 
 // State returns the stream's state.
 func (s *Stream) State() State { return s.state }
@@ -104,7 +83,7 @@ func (s *Stream) State() State { return s.state }
 func (s *Stream) Refusal() Refusal { return s.refusal }
 
 // NextSeq returns the number that the next request will have.
-func (s *Stream) NextSeq() wire.Seq { return s.number(s.requests.Have() + 1) }
+func (s *Stream) NextSeq() wire.Seq { return s.number(s.end.Requests.Have() + 1) }
 
 func (s *Stream) number(seq wire.Seq) wire.Seq {
 	if s.name == "" {
@@ -113,15 +92,12 @@ func (s *Stream) number(seq wire.Seq) wire.Seq {
 	return wire.NamedNumber(s.claimed.Next, seq)
 }
 
-// linked reports whether the stream has a ticket that is still good.
-func (s *Stream) linked() bool { return s.state == Open || s.state == Claiming }
-
 // Fits reports whether the window has room for so many requests and bytes. An
 // empty window takes any that the caller has found to be within the limits.
 // A request leaves it when its outcome is read: a caller that sends and reads in
 // turn acknowledges only after its next send.
 func (s *Stream) Fits(count, bytes int) bool {
-	unread, held := int(s.requests.Have()-s.read.Outcomes), s.requests.Bytes()-s.readBytes
+	unread, held := int(s.end.Requests.Have()-s.end.read.Outcomes), s.end.Requests.Bytes()-s.readBytes
 	// The last item may run over, or two of the largest could not overlap.
 	return unread+count <= s.window && held < queues.WindowBytes && held+bytes <= queues.WindowBytes+wire.MaxItem
 }
@@ -130,8 +106,8 @@ func (s *Stream) Fits(count, bytes int) bool {
 // taken back, or it would leave a gap.
 func (s *Stream) Send(q *wire.Request) {
 	s.m.head = q.AppendHead(s.m.head[:0])
-	s.requests.Append(s.m.head, q.Body)
-	s.link.Offer(s.requests.Have())
+	s.end.Requests.Append(s.m.head, q.Body)
+	s.end.Offer(s.end.Requests.Have())
 }
 
 // Read returns the next outcome or event; seq is zero for an event. The body is
@@ -140,16 +116,14 @@ func (s *Stream) Read() (kind wire.AnswerKind, seq wire.Seq, body []byte, ok boo
 	if s.name != "" && s.claimed.Next == 0 {
 		return 0, 0, nil, false
 	}
-	for s.read.Answers() < s.answers.Have() {
-		item := s.answers.Item(s.read.Answers() + 1)
+	e := s.end
+	for item := e.Next(); item != nil; item = e.Next() {
 		if wire.IsOutcome(item) {
-			s.read.Outcomes++
-			if s.read.Outcomes <= s.requests.Have() {
-				s.readBytes += len(s.requests.Item(s.read.Outcomes))
+			if e.read.Outcomes <= e.Requests.Have() {
+				s.readBytes += len(e.Requests.Item(e.read.Outcomes))
 			}
-			return wire.KindOf(item), s.number(s.read.Outcomes), item[1:], true
+			return wire.KindOf(item), s.number(e.read.Outcomes), item[1:], true
 		}
-		s.read.Events++
 		if wire.KindOf(item) == wire.Inherited && len(item) > 1 {
 			item = item[1:]
 			if wire.IsOutcome(item) {
@@ -161,9 +135,9 @@ func (s *Stream) Read() (kind wire.AnswerKind, seq wire.Seq, body []byte, ok boo
 			return wire.Event, 0, item[1:], true
 		}
 	}
-	if s.state == Refused && s.read.Outcomes < s.requests.Have() {
-		s.read.Outcomes++
-		return wire.Unknown, s.number(s.read.Outcomes), []byte(s.refusal.Reason), true
+	if s.state == Refused && e.read.Outcomes < e.Requests.Have() {
+		e.read.Outcomes++
+		return wire.Unknown, s.number(e.read.Outcomes), []byte(s.refusal.Reason), true
 	}
 	return 0, 0, nil, false
 }
@@ -171,49 +145,40 @@ func (s *Stream) Read() (kind wire.AnswerKind, seq wire.Seq, body []byte, ok boo
 // Acknowledge lets everyone free what has been read. It returns when Advance must
 // next be called at the latest.
 func (s *Stream) Acknowledge(now mono.Time) mono.Time {
-	if s.state != Open || s.read == s.header.Acked {
+	e := s.end
+	if s.state != Open || e.read == e.header.Acked {
 		return mono.Never
 	}
-	s.header.Acked, s.readBytes = s.read, 0
-	s.bytesSinceUrgent += s.answers.Bytes()
-	s.answers.Free(s.read.Answers())
-	s.bytesSinceUrgent -= s.answers.Bytes()
-	s.requests.Free(s.read.Outcomes)
-	s.link.Freed(now)
-	if s.bytesSinceUrgent < urgentBytes && s.read.Answers()-s.urgentlyAcked < urgentItems {
-		s.link.SendReceiptSoon(now)
-	} else {
-		s.urgentlyAcked, s.bytesSinceUrgent = s.read.Answers(), 0
-		s.link.Poll()
-	}
-	return s.m.hop.Next(now)
+	s.readBytes = 0
+	e.Acknowledge(now, e.read)
+	return s.m.uplink.hop.Next(now)
 }
 
 // Close acknowledges what has been read and ends the stream. Requests in flight
 // may or may not run. What Read returned stays valid.
 func (s *Stream) Close(now mono.Time) {
+	e := s.end
 	switch s.state {
 	case Open, Claiming:
-		s.header.Acked = s.read
-		s.link.Close()
-		s.startHandshake(now)
+		e.Close(now, e.header.Ticket, e.read)
 	case Opening:
-		s.forget()
+		e.Drop()
+		s.notify()
 	default:
 	}
 	s.state = Closed
-	s.requests.Release()
-	s.answers.Abandon()
+	e.Requests.Release()
+	e.Answers.Abandon()
 }
 
-// onOpened keeps the first ticket for good. A later one could come from a
-// restarted upstream, which would run again what had already run.
-func (s *Stream) onOpened(now mono.Time, ticket wire.Ticket) {
-	s.m.handshakes.Remove(s.header.Stream)
-	s.state, s.header.Ticket = Open, ticket
-	s.link = s.m.path.NewLink(&s.header, s.m.name, s.answers, s.requests)
-	s.link.Freed(now) // Starts the keepalive.
+// A streamOwner is a Stream as its End sees it, so that callers do not see these methods.
+type streamOwner Stream
+
+func (o *streamOwner) OnTicket(now mono.Time, ticket wire.Ticket) {
+	s := (*Stream)(o)
+	s.end.Link(now, ticket)
 	if s.name == "" {
+		s.state = Open
 		s.notify()
 		return
 	}
@@ -221,70 +186,39 @@ func (s *Stream) onOpened(now mono.Time, ticket wire.Ticket) {
 	s.Send(&wire.Request{Kind: wire.Claim, Body: []byte(s.name)})
 }
 
-func (s *Stream) onAnswers(now mono.Time) {
-	s.notify()
-	if s.state != Claiming {
+func (o *streamOwner) OnSegment(now mono.Time, _ wire.Acked) {
+	s := (*Stream)(o)
+	if s.announced == s.end.Answers.Have() {
 		return
 	}
-	item := slices.Clone(s.answers.Item(1))
+	s.announced = s.end.Answers.Have()
+	s.notify()
+	if s.state == Claiming {
+		s.onClaimed(now)
+	}
+}
+
+func (o *streamOwner) OnRefused(why wire.Refusal) { (*Stream)(o).refuse(Refusal{why, why.String()}) }
+
+func (o *streamOwner) OnClosed() { (*Stream)(o).notify() }
+
+func (s *Stream) onClaimed(now mono.Time) {
+	e := s.end
+	item := slices.Clone(e.Answers.Item(1))
 	if wire.KindOf(item) != wire.Replied || !s.claimed.Decode(item[1:]) {
 		s.claimed = wire.Claimed{}
-		s.m.env.Send(toNodes, wire.KindClose, &wire.Notice{StreamHeader: s.header})
-		s.onRefused(Refusal{wire.RefusedFenced, string(item[1:])})
+		s.m.uplink.sendNotice(wire.KindClose, wire.Notice{StreamHeader: e.header})
+		s.refuse(Refusal{wire.RefusedFenced, string(item[1:])})
 		return
 	}
-	s.state, s.read.Outcomes, s.inherited = Open, 1, s.claimed.Next-1-s.claimed.Unread
+	s.state, e.read.Outcomes, s.inherited = Open, 1, s.claimed.Next-1-s.claimed.Unread
 	s.Acknowledge(now)
 }
 
-func (s *Stream) onRefused(why Refusal) {
-	if s.linked() {
-		s.link.Close()
-	}
-	if s.state != Closed {
-		s.state, s.refusal = Refused, why
-	}
-	s.forget()
-}
-
-func (s *Stream) forget() {
-	s.m.streams.Remove(s.header.Stream)
-	s.m.handshakes.Remove(s.header.Stream)
+func (s *Stream) refuse(why Refusal) {
+	s.end.Drop()
+	s.state, s.refusal = Refused, why
 	s.notify()
-}
-
-func (s *Stream) startHandshake(now mono.Time) {
-	s.handshakeAt, s.tries, s.m.handshakeAt = now, 0, now
-	s.m.handshakes.Add(s.header.Stream, s)
-}
-
-// sendHandshake sends the open or the close, if it is due.
-func (s *Stream) sendHandshake(now mono.Time) {
-	m := s.m
-	if now >= s.handshakeAt {
-		kind := wire.KindOpen
-		if s.state == Closed {
-			kind = wire.KindClose
-			if s.tries >= closeTries {
-				s.forget()
-				return
-			}
-		}
-		m.notice = wire.Notice{StreamHeader: s.header, Terminal: m.name, HandOver: s.handOver}
-		m.env.Send(toNodes, kind, &m.notice)
-		s.handshakeAt = now.Add(m.path.Backoff(s.tries))
-		s.tries++
-	}
-	m.handshakeAt = min(m.handshakeAt, s.handshakeAt)
-}
-
-// sweep gives back the memory of a stream that has fallen idle.
-func (s *Stream) sweep() {
-	if s.swept == s.answers.Have() {
-		s.requests.Trim()
-		s.answers.Trim()
-	}
-	s.swept = s.answers.Have()
 }
 
 func (s *Stream) notify() {

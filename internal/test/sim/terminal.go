@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/understudy-ha/understudy/internal/driver/route"
 	"github.com/understudy-ha/understudy/internal/machine"
 	"github.com/understudy-ha/understudy/internal/machine/sender"
 	"github.com/understudy-ha/understudy/internal/mono"
@@ -41,7 +42,7 @@ func newTerminal(w *world, name string) *terminalParty {
 }
 
 func (t *terminalParty) boot(env machine.Env, _ mono.Time) {
-	t.machine, t.users = sender.New(env, t.name), nil
+	t.machine, t.users = sender.New(env, t.name, route.NewFinder(env.Config)), nil
 	for range t.w.plan.streams {
 		t.users = append(t.users, &user{t: t})
 	}

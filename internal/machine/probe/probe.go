@@ -1,0 +1,92 @@
+// Package probe is how a node knows whether the upstream is there, and which
+// epoch it serves. The nodes of a pair and of a quorum both use it.
+//
+// The node calls [Prober.Beat] each beat, [Prober.Send] with each heartbeat, and
+// [Prober.Receive] for each probe reply.
+package probe
+
+import (
+	"github.com/understudy-ha/understudy/internal/machine/member"
+	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// A Prober is one node's view of the upstream.
+type Prober struct {
+	node     *member.Member
+	onChange func(up bool)
+
+	up      bool
+	silence int // Beats since one of our probes was answered.
+
+	// These are from the newest reply.
+	sender    wire.Sender
+	counter   uint64
+	heard     uint64
+	challenge wire.Challenge
+}
+
+// A Reply is a probe reply that is neither a recording nor overtaken by a newer one.
+type Reply struct {
+	wire.ProbeReply
+	// Ours means that it answers a recent probe of this node's.
+	Ours bool
+	// HeardPrimary means that the upstream has heard a primary since its last reply.
+	HeardPrimary bool
+}
+
+// New returns a prober that takes the upstream to be down. It calls onChange
+// when the upstream comes up or goes down.
+func New(node *member.Member, onChange func(up bool)) *Prober {
+	return &Prober{node: node, onChange: onChange}
+}
+
+// Up reports whether the upstream has answered lately.
+func (p *Prober) Up() bool { return p.up }
+
+// Send probes the upstream. The epoch is zero unless the node is primary.
+func (p *Prober) Send(epoch wire.Epoch) {
+	p.node.Send(wire.Route{Audience: wire.Forwards}, wire.KindProbe,
+		&wire.Probe{Challenge: p.node.Challenge(), Epoch: epoch, Echo: p.challenge})
+}
+
+// Beat counts one beat of silence.
+func (p *Prober) Beat() {
+	p.silence++
+	if p.silence > p.node.Config.Failover.BackupMisses {
+		p.set(false)
+	}
+}
+
+// Receive takes a probe reply, and reports whether the node may act on it.
+func (p *Prober) Receive(h *wire.Header, body []byte) (r Reply, ok bool) {
+	if !r.Decode(body) {
+		return r, false
+	}
+	_, r.Ours = p.node.Age(r.Echo)
+	known := h.Sender == p.sender
+	// A new process must first show that it is live, by echoing our challenge.
+	if known && h.Counter < p.counter || !known && !r.Ours {
+		return r, false
+	}
+	r.HeardPrimary = known && r.Heard > p.heard
+	p.sender, p.counter, p.heard, p.challenge = h.Sender, h.Counter, r.Heard, r.Challenge
+	if r.Ours {
+		p.silence = 0
+		p.set(true)
+	}
+	return r, true
+}
+
+func (p *Prober) set(up bool) {
+	if up == p.up {
+		return
+	}
+	p.up = up
+	kind := report.KindUpstreamDown
+	if up {
+		kind = report.KindUpstreamUp
+	}
+	p.node.Events.Push(report.Event{Kind: kind, Member: p.node.Name})
+	p.onChange(up)
+}

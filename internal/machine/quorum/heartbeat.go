@@ -1,0 +1,30 @@
+package quorum
+
+import "github.com/understudy-ha/understudy/internal/wire"
+
+// heartbeat is what a node tells the others each beat.
+type heartbeat struct {
+	id, incarnation, term uint64
+	primary               bool
+	ready                 bool        // It would lead.
+	upstream              bool        // The upstream answers it.
+	reason                wire.Reason // Why it is primary, or why it transfers the role.
+	transferring          bool
+	sought                bool   // A terminal has reached it lately.
+	mentioned             roster // One member, or none.
+}
+
+// AppendTo encodes h.
+func (h *heartbeat) AppendTo(b []byte) []byte {
+	b = wire.AppendUvarint(wire.AppendUvarint(wire.AppendUvarint(b, h.id), h.incarnation), h.term)
+	b = wire.AppendBool(wire.AppendBool(wire.AppendBool(b, h.primary), h.ready), h.upstream)
+	return h.mentioned.appendTo(wire.AppendBool(wire.AppendBool(append(b, byte(h.reason)), h.transferring), h.sought))
+}
+
+func (h *heartbeat) decode(body []byte) bool {
+	r := wire.Read(body)
+	*h = heartbeat{id: r.Uvarint(), incarnation: r.Uvarint(), term: r.Uvarint(),
+		primary: r.Bool(), ready: r.Bool(), upstream: r.Bool(), reason: wire.Reason(r.Byte()), transferring: r.Bool(),
+		sought: r.Bool(), mentioned: readRoster(&r)}
+	return r.OK()
+}
