@@ -9,19 +9,27 @@ import (
 	"time"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/understudy-ha/understudy/internal/httpgw/envelope"
 )
 
-// Connector is how the nodes call the HTTP server at upstream.url.
+// Connector is how the nodes call the server at upstream.url. All but Deduplicates
+// is for an HTTP server.
 type Connector struct {
-	Timeout     time.Duration // Of one attempt.
-	RetryFor    time.Duration // From the first attempt until the outcome is unknown.
-	Connections int
+	// Deduplicates declares that the server runs a key once, even while its first
+	// request is still in progress. Any request may then be repeated.
+	Deduplicates bool
 
-	// Absolute paths, or empty.
+	Timeout       time.Duration // It bounds the wait for a connection, and an attempt that can be repeated.
+	RetryFor      time.Duration // It bounds a call, from its first attempt.
+	RetryStatuses []int         // These are retried, where a repeat is harmless.
+	Connections   int
+
+	// These are absolute paths, or empty.
 	CA, Certificate, Key string
-	Authorization        string // Holds the value of that header.
+	Authorization        string // This file holds the value of that header.
 
-	// The headers that pass, in canonical form.
+	// These headers, in canonical form, pass even if the connector would hold them back.
 	RequestHeaders, ResponseHeaders []string
 }
 
@@ -41,17 +49,9 @@ func (u Upstream) IsHTTP() bool {
 	return u.URL != nil && (u.URL.Scheme == "http" || u.URL.Scheme == "https")
 }
 
-var (
-	requestHeaders = []string{"Accept", "Accept-Language", "Authorization", "Content-Encoding", "Content-Type",
-		"If-Match", "If-None-Match", "Traceparent", "X-Request-Id"}
-	responseHeaders = []string{"Allow", "Cache-Control", "Content-Disposition", "Content-Encoding", "Content-Language", "Content-Type",
-		"Etag", "Idempotent-Replayed", "Last-Modified", "Location", "Retry-After", "Www-Authenticate", "X-Request-Id"}
-	// ownHeaders belong to one connection, or to the gateway.
-	ownHeaders = []string{"Connection", "Content-Length", "Expect", "Host", "Idempotency-Key", "Keep-Alive", "Proxy-Authorization",
-		"Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Understudy-Outcome", "Upgrade"}
-)
-
 type connectorFile struct {
+	Deduplicates    value    `toml:"deduplicates"`
+	RetryStatuses   []value  `toml:"retry_statuses"`
 	Timeout         value    `toml:"timeout"`
 	RetryFor        value    `toml:"retry_for"`
 	Connections     value    `toml:"connections"`
@@ -97,12 +97,20 @@ func (k *checker) url(key string, v value) *url.URL {
 
 func (f *file) connector(k *checker, u Upstream) Connector {
 	from := &f.Connector
+	deduplicates := from.Deduplicates == "true"
+	if !deduplicates && from.Deduplicates != "" && from.Deduplicates != "false" {
+		k.fail("connector.deduplicates", "%q will not do: use true or false", from.Deduplicates)
+	}
 	if !u.IsHTTP() {
-		urlAtFault := u.URL == nil && f.Upstream.URL != ""
-		if !reflect.ValueOf(*from).IsZero() && !urlAtFault {
+		forHTTP := *from
+		forHTTP.Deduplicates = ""
+		switch {
+		case f.Upstream.URL == "" && !reflect.ValueOf(*from).IsZero():
 			k.fail("connector", "it has no effect here: remove the table, or set upstream.url to an http or https URL")
+		case u.URL != nil && !reflect.ValueOf(forHTTP).IsZero():
+			k.fail("connector", "only deduplicates has an effect here: remove the other keys, or set upstream.url to an http or https URL")
 		}
-		return Connector{}
+		return Connector{Deduplicates: deduplicates}
 	}
 	path := func(v value) string {
 		if v == "" {
@@ -111,12 +119,14 @@ func (f *file) connector(k *checker, u Upstream) Connector {
 		return credential(k.path(string(v)))
 	}
 	c := Connector{
-		Timeout:     k.duration("connector.timeout", from.Timeout, 10*time.Second),
-		RetryFor:    k.duration("connector.retry_for", from.RetryFor, time.Minute),
-		Connections: int(k.number("connector.connections", from.Connections, 1024, 1, 65535)),
-		CA:          path(from.CA), Certificate: path(from.Certificate), Key: path(from.Key), Authorization: path(from.Authorization),
-		RequestHeaders:  k.headers("connector.request_headers", requestHeaders, from.RequestHeaders),
-		ResponseHeaders: k.headers("connector.response_headers", responseHeaders, from.ResponseHeaders),
+		Deduplicates:  deduplicates,
+		RetryStatuses: k.statuses("connector.retry_statuses", from.RetryStatuses, deduplicates),
+		Timeout:       k.duration("connector.timeout", from.Timeout, 10*time.Second),
+		RetryFor:      k.duration("connector.retry_for", from.RetryFor, time.Minute),
+		Connections:   int(k.number("connector.connections", from.Connections, 1024, 1, 65535)),
+		CA:            path(from.CA), Certificate: path(from.Certificate), Key: path(from.Key), Authorization: path(from.Authorization),
+		RequestHeaders:  k.headers("connector.request_headers", from.RequestHeaders),
+		ResponseHeaders: k.headers("connector.response_headers", from.ResponseHeaders),
 	}
 	if c.Timeout <= 0 {
 		k.fail("connector.timeout", `%v leaves no time for an answer: use a duration such as "10s"`, c.Timeout)
@@ -133,13 +143,33 @@ func (f *file) connector(k *checker, u Upstream) Connector {
 	return c
 }
 
-func (k *checker) headers(key string, usual, more []string) []string {
-	names := slices.Clone(usual)
-	for _, name := range more {
+// statuses reads a list of error statuses, in which "5xx" stands for all from 500.
+func (k *checker) statuses(key string, listed []value, deduplicates bool) (statuses []int) {
+	switch {
+	case listed != nil:
+	case deduplicates: // Such a server answers 409 while a key is in progress.
+		listed = []value{"408", "409", "429", "5xx"}
+	default:
+		listed = []value{"408", "429", "502", "503", "504"}
+	}
+	for _, v := range listed {
+		if v != "5xx" {
+			statuses = append(statuses, int(k.number(key, v, 500, 400, 599)))
+			continue
+		}
+		for status := 500; status <= 599; status++ {
+			statuses = append(statuses, status)
+		}
+	}
+	return statuses
+}
+
+func (k *checker) headers(key string, listed []string) (names []string) {
+	for _, name := range listed {
 		switch canonical := http.CanonicalHeaderKey(name); {
 		case !httpguts.ValidHeaderFieldName(name) || strings.Contains(name, "*"):
 			k.fail(key, `%q is not a header's name: list whole names, such as "X-Merchant-Id"`, name)
-		case slices.Contains(ownHeaders, canonical):
+		case envelope.IsOwn(canonical):
 			k.fail(key, "the gateway sets %s itself: remove it", canonical)
 		case !slices.Contains(names, canonical):
 			names = append(names, canonical)

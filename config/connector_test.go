@@ -25,12 +25,24 @@ func TestAURLSelectsTheConnector(t *testing.T) {
 	}
 	c := cfg.Connector
 	if c.Timeout != 10*time.Second || c.RetryFor != time.Minute || c.CA != dir+"/ca.pem" ||
-		!slices.Equal(c.RequestHeaders, append(slices.Clone(requestHeaders), "X-Merchant")) {
+		!slices.Equal(c.RequestHeaders, []string{"X-Merchant", "Accept"}) || c.Deduplicates || slices.Contains(c.RetryStatuses, 409) {
 		t.Errorf("the connector is %+v", c)
 	}
-	cfg, err = load(t, dir, withUpstream(`url = "tcp://switch:5000"`))
-	if err != nil || cfg.Upstream.IsHTTP() {
+	cfg, err = load(t, dir, withUpstream("url = \"tcp://switch:5000\"\n[connector]\ndeduplicates = true"))
+	if err != nil || cfg.Upstream.IsHTTP() || !cfg.Connector.Deduplicates {
 		t.Errorf("a URL for a user's own connector gives %v, %v", cfg, err)
+	}
+}
+
+func TestTheFileChoosesTheStatusesToRetry(t *testing.T) {
+	for text, want := range map[string]int{"": 5, "deduplicates = true": 103, "retry_statuses = []": 0, `retry_statuses = [425, "5xx"]`: 101} {
+		cfg, err := load(t, t.TempDir(), withUpstream("url = \"https://h\"\n[connector]\n"+text))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := cfg.Connector.RetryStatuses; len(got) != want {
+			t.Errorf("with %q: got %v, want %d statuses", text, got, want)
+		}
 	}
 }
 
@@ -45,6 +57,9 @@ func TestEachConnectorFaultNamesItsKeyAndCure(t *testing.T) {
 		{`url = "https://me:secret@h"`, "upstream.url", "authorization_file"},
 		{"url = \"http://h\"\n[connector]\nca = \"ca.pem\"", "upstream.url", "use https"},
 		{"address = \"10.0.0.9:7400\"\n[connector]\ntimeout = \"1s\"", "connector", "remove the table"},
+		{"url = \"tcp://h:1\"\n[connector]\ntimeout = \"1s\"", "connector", "only deduplicates"},
+		{table + `deduplicates = "yes"`, "connector.deduplicates", "true or false"},
+		{table + `retry_statuses = [200]`, "connector.retry_statuses", "400 to 599"},
 		{table + "timeout = 5", "connector.timeout", "unit"},
 		{table + `timeout = "0s"`, "connector.timeout", `"10s"`},
 		{table + `retry_for = "1s"`, "connector.retry_for", "at least"},

@@ -37,7 +37,7 @@ func show(ctx context.Context) (err error) {
 	defer web.Close()
 	go func() { _ = web.Serve(listener) }() // It ends with Close.
 
-	c := demo.Cluster{Upstream: "http://" + listener.Addr().String() + "/v1"}
+	c := demo.Cluster{Upstream: "http://" + listener.Addr().String() + "/v1", Deduplicates: true}
 	defer func() { err = errors.Join(err, c.Close()) }()
 	if err := startGateway(ctx, &c); err != nil {
 		return err

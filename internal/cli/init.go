@@ -31,6 +31,9 @@ func initCommand() *cobra.Command {
 			if o.Arbiters == 0 {
 				return errors.New("--arbiters: a pair needs at least one")
 			}
+			if o.Deduplicates && !o.HTTP() {
+				return errors.New("--deduplicates: it describes an HTTP server, so give --upstream a URL")
+			}
 			path, err := setup.Write(args[0], o)
 			if err != nil {
 				return err
@@ -43,6 +46,7 @@ func initCommand() *cobra.Command {
 	cmd.Flags().StringVar(&o.Upstream, "upstream", "", "the `HOST:PORT` where the upstream listens, or the URL of an HTTP server (required)")
 	cmd.Flags().IntVar(&o.Arbiters, "arbiters", 1, "how many arbiters: x, then the lighter y and z")
 	cmd.Flags().StringSliceVar(&quorum, "quorum", nil, "write a quorum of these three or five `NAME=HOST[:PORT]`, which needs no multicast")
+	cmd.Flags().BoolVar(&o.Deduplicates, "deduplicates", false, "the HTTP server runs each Idempotency-Key once, so any request may be repeated")
 	cmd.MarkFlagsMutuallyExclusive("arbiters", "quorum")
 	must(cmd.MarkFlagRequired("network"))
 	must(cmd.MarkFlagRequired("upstream"))

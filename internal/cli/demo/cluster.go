@@ -27,6 +27,8 @@ import (
 type Cluster struct {
 	// Upstream may be set to a URL before Configure. By default it is a free UDP port.
 	Upstream string
+	// Deduplicates may be set too, if the server at that URL runs each key once.
+	Deduplicates bool
 	// Quorum may be set before Configure, for three nodes in place of a pair.
 	Quorum bool
 
@@ -61,7 +63,7 @@ func (c *Cluster) Configure() (err error) {
 	if err != nil {
 		return err
 	}
-	o := setup.Options{Network: "127.0.0.1/32", Upstream: cmp.Or(c.Upstream, free[0].String())}
+	o := setup.Options{Network: "127.0.0.1/32", Upstream: cmp.Or(c.Upstream, free[0].String()), Deduplicates: c.Deduplicates}
 	if c.Quorum {
 		o.Quorum = []config.Node{{Name: "a", Address: free[1]}, {Name: "b", Address: free[2]}, {Name: "c", Address: free[3]}}
 	}

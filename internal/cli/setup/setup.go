@@ -30,6 +30,8 @@ type Options struct {
 	Network  string // A subnet, or an interface's name.
 	Upstream string // HOST:PORT, or an http or https URL.
 	Arbiters int    // 1 to 3, named x, y and z; 0 means 1.
+	// Deduplicates declares that the HTTP server runs each key once.
+	Deduplicates bool
 	// Quorum, if set, are the nodes of a quorum, which has no arbiters.
 	Quorum []config.Node
 }

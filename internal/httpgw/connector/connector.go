@@ -1,5 +1,6 @@
 // Package connector is the handler with which a node calls an HTTP(S) server.
-// Every attempt at a request, from any node, carries the same Idempotency-Key.
+// It repeats a request only if that is known to be harmless, and every attempt,
+// from any node, carries the same Idempotency-Key.
 package connector
 
 import (
@@ -15,12 +16,21 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/driver/workers"
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
 	"github.com/understudy-ha/understudy/internal/textfile"
 	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+const (
+	// briefIdleLife is how long an unused connection is kept for a server that does
+	// not deduplicate. A request that crosses the server's close of its connection is
+	// unknown, so the connector closes first: servers wait a second or more.
+	briefIdleLife = 750 * time.Millisecond
+	idleLife      = time.Minute
 )
 
 var userAgent = []string{"understudy"}
@@ -30,9 +40,8 @@ type HTTP struct {
 	base          *url.URL
 	cfg           config.Connector
 	authorization []string
-	// Used without an http.Client, so no redirect is followed.
-	transport *http.Transport
-	log       zerolog.Logger
+	pool          *pool
+	log           zerolog.Logger
 
 	retries, givenUp atomic.Uint64
 }
@@ -51,24 +60,35 @@ func New(cfg *config.Config, log zerolog.Logger) (*HTTP, error) {
 		}
 		c.authorization = []string{value}
 	}
-	c.transport = &http.Transport{ // With no Proxy, the environment's is not used.
-		DialContext:            (&net.Dialer{Timeout: c.cfg.Timeout}).DialContext,
-		TLSClientConfig:        secure,
-		TLSHandshakeTimeout:    c.cfg.Timeout,
-		ForceAttemptHTTP2:      true,
-		DisableCompression:     true,
-		MaxConnsPerHost:        c.cfg.Connections,
-		MaxIdleConnsPerHost:    c.cfg.Connections,
-		IdleConnTimeout:        time.Minute,
-		MaxResponseHeaderBytes: 64 << 10,
-		// Or every retry would go down the same dead connection.
+	port := c.base.Port()
+	if port == "" {
+		port = map[string]string{"http": "80", "https": "443"}[c.base.Scheme]
+	}
+	address, err := httpguts.PunycodeHostPort(net.JoinHostPort(c.base.Hostname(), port))
+	if err != nil {
+		return nil, fmt.Errorf("upstream.url: %w", err)
+	}
+	c.pool = &pool{scheme: c.base.Scheme, address: address, limit: c.cfg.Connections, idleLife: briefIdleLife}
+	c.pool.room.L = &c.pool.mu
+	if c.cfg.Deduplicates {
+		c.pool.idleLife = idleLife
+	}
+	c.pool.transport = &http.Transport{ // With no Proxy, the environment's is not used.
+		DialContext:        dialSocket,
+		TLSClientConfig:    secure,
+		ForceAttemptHTTP2:  true,
+		DisableCompression: true,
+		// This is far more than an envelope takes, since HTTP/2 may end a shared
+		// connection over headers that exceed it.
+		MaxResponseHeaderBytes: wire.MaxBody,
+		// Pings find a dead connection before more requests are lost on it.
 		HTTP2: &http.HTTP2Config{SendPingTimeout: c.cfg.Timeout, PingTimeout: c.cfg.Timeout},
 	}
 	return c, nil
 }
 
 func loadTLS(cfg config.Connector) (*tls.Config, error) {
-	secure := &tls.Config{}
+	secure := &tls.Config{ClientSessionCache: tls.NewLRUClientSessionCache(1)}
 	if cfg.CA != "" {
 		pem, err := textfile.Read(cfg.CA)
 		if err != nil {
@@ -100,23 +120,11 @@ func (c *HTTP) Handler() workers.Handler {
 				if key == "" {
 					key = stream.ID().String() + "-" + strconv.FormatUint(uint64(seq), 10)
 				}
-				kind, body := c.run(ctx, key, &q)
-				s.Answer(stream, seq, kind, body)
+				result := c.Run(ctx, Call{Key: key, Request: q})
+				s.Answer(stream, seq, result.Kind, result.Body)
 			}()
 		}
 	})
-}
-
-func (c *HTTP) run(ctx context.Context, key string, q *wire.Request) (wire.AnswerKind, []byte) {
-	k, err := c.prepare(q.Body, key)
-	if err != nil {
-		return wire.Rejected, []byte(err.Error())
-	}
-	reply, err := c.persist(ctx, k, q.Deadline)
-	if err != nil {
-		return wire.Unknown, []byte(err.Error())
-	}
-	return wire.Replied, reply
 }
 
 // Count adds the connector's counters to a status.
@@ -125,4 +133,4 @@ func (c *HTTP) Count(counters map[string]uint64) {
 }
 
 // Close closes the connections that are idle.
-func (c *HTTP) Close() { c.transport.CloseIdleConnections() }
+func (c *HTTP) Close() { c.pool.closeIdle() }

@@ -38,9 +38,10 @@ type bench struct {
 }
 
 // newBench answers the attempts with the handlers in turn, and the rest with the last.
+// Its server is declared to deduplicate.
 func newBench(t *testing.T, handlers ...http.HandlerFunc) *bench {
 	b := &bench{t: t, cfg: config.Config{Connector: config.Connector{Timeout: 10 * time.Second, RetryFor: 20 * time.Second,
-		RequestHeaders: []string{"Authorization", "Content-Type"}, ResponseHeaders: []string{"Location"}}}}
+		Deduplicates: true, RetryStatuses: []int{408, 409, 429, 500, 502, 503}, Connections: 1024}}}
 	b.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		content, _ := io.ReadAll(r.Body)
 		r.Header.Del("Content-Length")
@@ -49,6 +50,7 @@ func newBench(t *testing.T, handlers ...http.HandlerFunc) *bench {
 		handler := handlers[min(len(b.seen), len(handlers)-1)]
 		b.seen = append(b.seen, fmt.Sprintf("%s %s %v %s", r.Method, r.RequestURI, r.Header, content))
 		b.mu.Unlock()
+		w.Header()["Date"], w.Header()["Content-Type"] = nil, nil
 		handler(w, r)
 	}))
 	b.Config.ErrorLog = log.New(io.Discard, "", 0)
@@ -64,16 +66,26 @@ func (b *bench) connect() (*HTTP, error) {
 	return New(&b.cfg, zerolog.New(&b.log))
 }
 
-// expect runs a request. The outcome's body must start with want.
-func (b *bench) expect(ctx context.Context, q wire.Request, kind wire.AnswerKind, want string) {
+func (b *bench) open() *HTTP {
 	b.t.Helper()
 	c, err := b.connect()
 	if err != nil {
 		b.t.Fatal(err)
 	}
-	defer c.Close()
-	if got, body := c.run(ctx, "sale-1", &q); got != kind || !strings.HasPrefix(string(body), want) {
-		b.t.Errorf("%.80q gave kind %d, %.200q; want kind %d, %q", q.Body, got, body, kind, want)
+	b.t.Cleanup(c.Close)
+	return c
+}
+
+func (b *bench) startTLS() {
+	b.StartTLS()
+	b.cfg.Connector.CA = b.file("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: b.Certificate().Raw})))
+}
+
+// expect runs a request. The outcome's body must start with want.
+func (b *bench) expect(ctx context.Context, q wire.Request, kind wire.AnswerKind, want string) {
+	b.t.Helper()
+	if got := b.open().Run(ctx, Call{Key: "sale-1", Request: q}); got.Kind != kind || !strings.HasPrefix(string(got.Body), want) {
+		b.t.Errorf("%.80q gave kind %d, %.200q; want kind %d, %q", q.Body, got.Kind, got.Body, kind, want)
 	}
 }
 
@@ -109,12 +121,27 @@ func answer(status int, content string, header ...string) http.HandlerFunc {
 func hang(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
 
 func TestWhatPassesEachWay(t *testing.T) {
-	b := newBench(t, answer(302, "moved", "Location", "/elsewhere", "Set-Cookie", "a=b"))
-	b.run("\x00http1 PUT /a%2Fb/c?x=%20\ncontent-type: text/csv\nCookie: c\nIdempotency-Key: other\n\n1,2", wire.Replied, "\x00http1 302\nLocation: /elsewhere\n\nmoved")
-	want := []string{"PUT /v1/a%2Fb/c?shop=7&x=%20 map[Content-Type:[text/csv] Idempotency-Key:[sale-1]] 1,2"}
+	b := newBench(t, answer(302, "moved", "Location", "/elsewhere", "Set-Cookie", "a=b", "Vary", "Accept", "Alt-Svc", "clear", "Understudy-Outcome", "rejected"))
+	const request = "\x00http1 PUT /a%2Fb/c?x=%20\nstripe-account: a\nCookie: c\nConnection: x-hop\nX-Hop: 1\nProxy-Authorization: p\nX-Forwarded-For: till\n\n1,2"
+	b.run(request, wire.Replied, "\x00http1 302\nLocation: /elsewhere\nSet-Cookie: a=b\nVary: Accept\n\nmoved")
+	c := &b.cfg.Connector
+	c.Authorization, c.RequestHeaders, c.ResponseHeaders = b.file("auth", "ours"), []string{"X-Forwarded-For"}, []string{"Alt-Svc"}
+	b.run(request, wire.Replied, "\x00http1 302\nAlt-Svc: clear\nLocation: /elsewhere\nVary: Accept\n\nmoved")
+	want := []string{
+		"PUT /v1/a%2Fb/c?shop=7&x=%20 map[Cookie:[c] Idempotency-Key:[sale-1] Stripe-Account:[a]] 1,2",
+		"PUT /v1/a%2Fb/c?shop=7&x=%20 map[Authorization:[ours] Cookie:[c] Idempotency-Key:[sale-1] Stripe-Account:[a] X-Forwarded-For:[till]] 1,2",
+	}
 	if got := b.attempts(); !slices.Equal(got, want) {
 		t.Errorf("the server saw %q", got)
 	}
+}
+
+func TestARefusalNamesItsHeader(t *testing.T) {
+	b := newBench(t, answer(200, ""))
+	b.run("\x00http1 GET /\nX-HTTP-Method-Override: POST\n\n", wire.Rejected, "the header X-Http-Method-Override")
+	b.run("\x00http1 GET /\nx_original_url: /admin\n\n", wire.Rejected, "the header X-Original-Url")
+	b.run("\x00http1 POST /\nIdempotency-Key: other\n\n", wire.Rejected, "the envelope's Idempotency-Key")
+	b.saw(0)
 }
 
 func TestAPlainBodyIsPosted(t *testing.T) {
@@ -143,7 +170,7 @@ func TestMalformedRequestsNeverLeave(t *testing.T) {
 	b.run("\x00http1 GET /\r\n\r\n", wire.Rejected, "the envelope has no empty line")
 	c, _ := b.connect()
 	for _, key := range []string{"a\r\nb", " a", "é"} {
-		if kind, _ := c.run(t.Context(), key, &wire.Request{}); kind != wire.Rejected {
+		if kind := c.Run(t.Context(), Call{Key: key}).Kind; kind != wire.Rejected {
 			t.Errorf("the key %q gave kind %d", key, kind)
 		}
 	}
@@ -236,8 +263,7 @@ func TestASlowConnectionSendsNothingLate(t *testing.T) {
 			time.Sleep(time.Until(deadline))
 			return nil, nil
 		}}
-		b.StartTLS()
-		b.cfg.Connector.CA = b.file("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: b.Certificate().Raw})))
+		b.startTLS()
 		b.expect(t.Context(), wire.Request{Deadline: deadline.UnixNano()}, wire.Unknown, "given up after attempt 1: its deadline passed")
 		b.Close()
 		if len(b.attempts()) > 0 {
@@ -246,7 +272,6 @@ func TestASlowConnectionSendsNothingLate(t *testing.T) {
 	}
 }
 
-// The transport repeats a request by itself if a kept connection breaks.
 func TestABrokenConnectionRepeatsNothingLate(t *testing.T) {
 	deadline := time.Now().Add(500 * time.Millisecond)
 	b := newBench(t, answer(200, ""), func(http.ResponseWriter, *http.Request) {
@@ -258,8 +283,8 @@ func TestABrokenConnectionRepeatsNothingLate(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer c.Close()
-	c.run(t.Context(), "sale-1", &wire.Request{})
-	if kind, _ := c.run(t.Context(), "sale-2", &wire.Request{Deadline: deadline.UnixNano()}); kind != wire.Unknown || len(b.attempts()) > 2 {
+	c.Run(t.Context(), Call{Key: "sale-1"})
+	if kind := c.Run(t.Context(), Call{Key: "sale-2", Request: wire.Request{Deadline: deadline.UnixNano()}}).Kind; kind != wire.Unknown || len(b.attempts()) > 2 {
 		t.Errorf("kind %d, after %q", kind, b.attempts())
 	}
 }
@@ -314,7 +339,7 @@ func TestCredentials(t *testing.T) {
 
 // Go never uses the environment's proxy for loopback, so no request could show this.
 func TestTheEnvironmentsProxyIsNotUsed(t *testing.T) {
-	if c, err := newBench(t).connect(); err != nil || c.transport.Proxy != nil {
+	if c, err := newBench(t).connect(); err != nil || c.pool.transport.Proxy != nil {
 		t.Errorf("the transport has a proxy, or %v", err)
 	}
 }

@@ -2,72 +2,100 @@ package connector
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/understudy-ha/understudy/internal/httpgw/envelope"
 	"github.com/understudy-ha/understudy/internal/textfile"
+	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-// A call is one request to the server, the same in every attempt.
-type call struct {
-	request   http.Request
+// A request is what goes to the server, the same in every attempt.
+type request struct {
+	method    string
+	url       *url.URL
+	header    http.Header
 	content   []byte
-	enveloped bool // So its reply is too.
+	enveloped bool  // It came in an envelope, so its reply goes in one.
+	harmless  bool  // Sending it twice has the effect of sending it once.
+	deadline  int64 // It is in Unix nanoseconds, or zero for none.
 }
 
-// prepare turns a body into a call. Its errors are rejections, so they depend on
-// nothing but the body, the key and the cluster's file.
-func (c *HTTP) prepare(body []byte, key string) (*call, error) {
+// idempotent are the methods that RFC 9110 lets a client repeat.
+var idempotent = []string{http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodPut, http.MethodDelete}
+
+// prepare turns q into a request to the server. Its errors are rejections, so they
+// depend on nothing but q, the key and the cluster's file.
+func (c *HTTP) prepare(key string, q *wire.Request) (*request, error) {
 	if !textfile.Printable(key) || strings.TrimSpace(key) != key {
 		return nil, errors.New("the key is not printable ASCII, or has a space at an end")
 	}
-	k := &call{enveloped: envelope.Is(body)}
-	r := &k.request
-	r.Method, r.URL, r.Header = http.MethodPost, c.base, http.Header{}
-	if k.enveloped {
-		line, content, err := envelope.Open(body, r.Header, c.cfg.RequestHeaders)
-		if err != nil {
+	r := &request{method: http.MethodPost, url: c.base, header: http.Header{}, content: q.Body,
+		enveloped: envelope.Is(q.Body), harmless: c.cfg.Deduplicates, deadline: q.Deadline}
+	switch {
+	case r.enveloped:
+		if err := c.open(r, key); err != nil {
 			return nil, err
 		}
-		method, target, _ := strings.Cut(line, " ")
-		if !httpguts.ValidHeaderFieldName(method) || strings.EqualFold(method, http.MethodConnect) || strings.EqualFold(method, http.MethodTrace) {
-			return nil, errors.New("the method is not one that the connector sends") // TRACE would echo its credentials.
-		}
-		r.URL, err = resolve(c.base, target)
-		if err != nil {
-			return nil, err
-		}
-		r.Method, body = method, content
-	} else if json.Valid(body) {
-		r.Header.Set("Content-Type", "application/json")
-	} else {
-		r.Header.Set("Content-Type", "application/octet-stream")
+	case json.Valid(q.Body):
+		r.header.Set("Content-Type", "application/json")
+	default:
+		r.header.Set("Content-Type", "application/octet-stream")
 	}
-	r.Header["Idempotency-Key"] = []string{key}
+	r.header["Idempotency-Key"] = []string{key}
 	if c.authorization != nil {
-		r.Header["Authorization"] = c.authorization
+		r.header["Authorization"] = c.authorization
 	}
-	if r.Header["User-Agent"] == nil {
-		r.Header["User-Agent"] = userAgent
+	if r.header["User-Agent"] == nil {
+		r.header["User-Agent"] = userAgent
 	}
-	// The transport may go on reading after the response, when body has been reused.
-	k.content = bytes.Clone(body)
-	r.ContentLength, r.GetBody = int64(len(body)), k.body
-	return k, nil
+	// net/http may go on reading after the response, when the body has been reused.
+	r.content = bytes.Clone(r.content)
+	return r, nil
 }
 
-func (k *call) body() (io.ReadCloser, error) {
-	if len(k.content) == 0 {
-		return http.NoBody, nil
+// open fills r from the envelope that is its content.
+func (c *HTTP) open(r *request, key string) error {
+	line, content, err := envelope.Open(r.content, r.header)
+	if err != nil {
+		return err
 	}
-	return io.NopCloser(bytes.NewReader(k.content)), nil
+	method, target, _ := strings.Cut(line, " ")
+	// TRACE would echo the connector's credentials.
+	if !httpguts.ValidHeaderFieldName(method) || strings.EqualFold(method, http.MethodConnect) || strings.EqualFold(method, http.MethodTrace) {
+		return errors.New("the method is not one that the connector sends")
+	}
+	r.url, err = resolve(c.base, target)
+	if err != nil {
+		return err
+	}
+	overridden, err := c.filterRequest(r.header, key)
+	r.method, r.content = method, content
+	r.harmless = r.harmless || slices.Contains(idempotent, method) && !overridden
+	return err
+}
+
+// late reports whether an attempt at the given time would start past the deadline.
+func (r *request) late(at time.Time) bool {
+	return r.deadline != 0 && at.After(time.Unix(0, r.deadline))
+}
+
+// outgoing returns the request as net/http takes it, for one attempt.
+func (r *request) outgoing(ctx context.Context) *http.Request {
+	out := http.Request{Method: r.method, URL: r.url, Header: r.header, Body: http.NoBody, ContentLength: int64(len(r.content))}
+	if len(r.content) > 0 {
+		out.Body = io.NopCloser(bytes.NewReader(r.content))
+	}
+	return out.WithContext(ctx)
 }
 
 // resolve puts a target below the base URL, whose scheme, host and query stay.

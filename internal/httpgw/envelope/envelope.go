@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -32,11 +33,10 @@ var ErrTooLarge = errors.New("it exceeds the limit of 1 MiB, of which the header
 func Is(body []byte) bool { return bytes.HasPrefix(body, []byte(family)) }
 
 // AppendHead appends all but the content. The first line is "METHOD TARGET" or a
-// status; of the header, only the given names go. Neither may hold a newline,
-// which net/http sees to.
-func AppendHead(b []byte, line string, h http.Header, names []string) []byte {
+// status. Neither it nor a header may hold a newline, which net/http sees to.
+func AppendHead(b []byte, line string, h http.Header) []byte {
 	b = append(append(append(b, mark...), line...), '\n')
-	for _, name := range names {
+	for _, name := range slices.Sorted(maps.Keys(h)) {
 		for _, v := range h[name] {
 			b = append(append(append(append(b, name...), ": "...), v...), '\n')
 		}
@@ -61,8 +61,8 @@ func AppendContent(head []byte, r io.Reader, length int64) ([]byte, error) {
 }
 
 // Open returns an envelope's first line and its content, which points into body.
-// It adds the headers that have one of the given names to h. Its errors quote nothing.
-func Open(body []byte, h http.Header, names []string) (line string, content []byte, err error) {
+// It adds the headers to h. Its errors quote nothing.
+func Open(body []byte, h http.Header) (line string, content []byte, err error) {
 	if !bytes.HasPrefix(body, []byte(mark)) {
 		return "", nil, errors.New("it is not an envelope of version 1")
 	}
@@ -77,9 +77,7 @@ func Open(body []byte, h http.Header, names []string) (line string, content []by
 			return "", nil, errors.New("the envelope has a line that is not a header")
 		}
 		name = http.CanonicalHeaderKey(name)
-		if slices.Contains(names, name) {
-			h[name] = append(h[name], strings.Trim(value, " \t"))
-		}
+		h[name] = append(h[name], strings.Trim(value, " \t"))
 	}
 	return line, body[end+2:], nil
 }

@@ -116,8 +116,9 @@ func keyOf(r *http.Request) (string, *problem) {
 
 func (h *handler) read(r *http.Request) ([]byte, *problem) {
 	body := make([]byte, 0, 1024)
+	envelope.KeepEndToEnd(r.Header)
 	if h.http != nil {
-		body = envelope.AppendHead(body, r.Method+" "+r.URL.RequestURI(), r.Header, h.http.RequestHeaders)
+		body = envelope.AppendHead(body, r.Method+" "+r.URL.RequestURI(), r.Header)
 	}
 	body, err := envelope.AppendContent(body, r.Body, r.ContentLength)
 	switch {
@@ -133,12 +134,14 @@ func (h *handler) reply(w http.ResponseWriter, r *http.Request, reply []byte) *p
 	header, status := w.Header(), http.StatusOK
 	// A Processor may have made the request a plain one, whose reply is plain too.
 	if h.http != nil && envelope.Is(reply) {
-		line, content, err := envelope.Open(reply, header, h.http.ResponseHeaders)
+		line, content, err := envelope.Open(reply, header)
 		status, _ = strconv.Atoi(line)
 		if err != nil || status < 200 || status > 599 {
 			return &problem{outcomeUnknown, http.StatusBadGateway, "the request ran, but its reply is not an HTTP response"}
 		}
 		reply = content
+		envelope.KeepEndToEnd(header)
+		header["X-Content-Type-Options"] = noSniff
 	}
 	if header["Content-Type"] == nil {
 		header["Content-Type"] = octets

@@ -31,7 +31,7 @@ func (g *fakeGateway) Do(_ context.Context, r terminal.Request, _ []byte) ([]byt
 
 func newTestHandler(g gateway) *handler {
 	return &handler{gateway: g, timeout: time.Minute, slots: make(chan struct{}, 1),
-		http: &config.Connector{RequestHeaders: []string{"Authorization", "Content-Type"}, ResponseHeaders: []string{"Location"}}}
+		http: &config.Connector{}}
 }
 
 func ask(h *handler, method, url, content string, header ...string) *httptest.ResponseRecorder {
@@ -54,8 +54,8 @@ const (
 
 func TestARequestAndItsResponsePass(t *testing.T) {
 	g := &fakeGateway{reply: "\x00http1 422\nLocation: /c/1\nUnderstudy-Outcome: rejected\n\n<b>"}
-	w := ask(newTestHandler(g), "PATCH", here+"a%2Fb?c=d", "content", keyHeader, "k", "Content-Type", "text/csv", "Cookie", "c")
-	if want := []string{"k|\x00http1 PATCH /a%2Fb?c=d\nContent-Type: text/csv\n\ncontent"}; !slices.Equal(g.sent, want) {
+	w := ask(newTestHandler(g), "PATCH", here+"a%2Fb?c=d", "content", keyHeader, "k", "Content-Type", "text/csv", "Stripe-Account", "a", "Proxy-Authorization", "p")
+	if want := []string{"k|\x00http1 PATCH /a%2Fb?c=d\nContent-Type: text/csv\nStripe-Account: a\n\ncontent"}; !slices.Equal(g.sent, want) {
 		t.Errorf("it sent %q", g.sent)
 	}
 	if h := w.Header(); verdict(w) != "422 [replied]" || h.Get("Location") != "/c/1" || h.Get("Content-Type") != octets[0] || w.Body.String() != "<b>" {

@@ -92,11 +92,11 @@ func NewCluster(l *LAN, o ClusterOptions) *Cluster {
 	}
 	c.Desk = l.Host("desk")
 
-	upstream := c.UpstreamAddress().String()
+	upstream := []string{"--upstream", c.UpstreamAddress().String()}
 	if o.HTTP {
-		upstream = "http://" + upstream
+		upstream = []string{"--upstream", "http://" + c.UpstreamAddress().String(), "--deduplicates"}
 	}
-	c.succeed(c.Desk.Start(Binary(t), "init", dir, "--network", Subnet, "--upstream", upstream, mode))
+	c.succeed(c.Desk.Start(Binary(t), append([]string{"init", dir, "--network", Subnet, mode}, upstream...)...))
 	c.configure(o.Settings)
 	return c
 }

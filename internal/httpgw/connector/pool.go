@@ -1,0 +1,216 @@
+package connector
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A pool keeps the connections to the server. It stands in for the pool of
+// http.Transport, which sends a request again by itself when a connection fails.
+// An http.ClientConn never does.
+type pool struct {
+	transport       *http.Transport // It only dials, so no redirect is followed.
+	scheme, address string
+	limit           int
+	idleLife        time.Duration
+
+	mu      sync.Mutex
+	room    sync.Cond // A connection may be free, or another may be dialled.
+	free    []*conn   // These may take a request. The one used last is at the end.
+	open    int       // It includes those being dialled.
+	dialing int
+	shared  bool // The last dial gave HTTP/2, so one more dial will serve many requests.
+}
+
+// A conn is one connection to the server.
+type conn struct {
+	*http.ClientConn
+	socket *socket
+	shared bool // It speaks HTTP/2.
+
+	// Guarded by the pool's lock.
+	users     int
+	listed    bool // It is among the pool's free ones.
+	retired   bool // It takes no more requests.
+	idleSince time.Time
+	expiry    *time.Timer
+}
+
+// A socket counts the bytes that the kernel has taken, below any TLS.
+type socket struct {
+	net.Conn
+	written atomic.Int64
+}
+
+func (s *socket) Write(b []byte) (int, error) {
+	n, err := s.Conn.Write(b)
+	s.written.Add(int64(n))
+	return n, err
+}
+
+// dialedKey finds, in a dial's context, the conn that the socket is for.
+type dialedKey struct{}
+
+func dialSocket(ctx context.Context, network, address string) (net.Conn, error) {
+	raw, err := new(net.Dialer).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	c := ctx.Value(dialedKey{}).(*conn)
+	c.socket = &socket{Conn: raw}
+	return c.socket, nil
+}
+
+// take returns a connection with room for one request. The caller must put it back.
+func (p *pool) take(ctx context.Context) (*conn, error) {
+	for {
+		c, err := p.await(ctx)
+		switch {
+		case err != nil:
+			return nil, err
+		case c == nil:
+			return p.dial(ctx)
+		case !closedByPeer(c.socket.Conn): // The kernel knows it before net/http does.
+			return c, nil
+		}
+		c.Release()
+		p.put(c, false)
+	}
+}
+
+// await returns a kept connection, or else nil once the caller may dial.
+func (p *pool) await(ctx context.Context) (*conn, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for {
+		if c := p.reserve(); c != nil {
+			return c, nil
+		}
+		if p.open < p.limit && (!p.shared || p.dialing == 0) {
+			p.open++
+			p.dialing++
+			return nil, nil
+		}
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		stop := context.AfterFunc(ctx, func() {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.room.Broadcast()
+		})
+		p.room.Wait()
+		stop()
+	}
+}
+
+func (p *pool) reserve() *conn {
+	for len(p.free) > 0 {
+		c := p.free[len(p.free)-1]
+		reserved := !p.expired(c) && c.Reserve() == nil
+		if !reserved || !c.shared {
+			p.free, c.listed = p.free[:len(p.free)-1], false
+		}
+		if reserved {
+			c.users++
+			return c
+		}
+		if c.users == 0 {
+			p.retire(c)
+		}
+	}
+	return nil
+}
+
+func (p *pool) dial(ctx context.Context) (*conn, error) {
+	c := &conn{users: 1}
+	ctx = httptrace.WithClientTrace(context.WithValue(ctx, dialedKey{}, c), &httptrace.ClientTrace{
+		TLSHandshakeDone: func(state tls.ConnectionState, _ error) { c.shared = state.NegotiatedProtocol == "h2" },
+	})
+	var err error
+	c.ClientConn, err = p.transport.NewClientConn(ctx, p.scheme, p.address)
+	if err == nil {
+		err = c.Reserve()
+		if err != nil {
+			_ = c.Close()
+		}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.dialing--
+	p.shared = err == nil && c.shared
+	p.room.Broadcast()
+	if err != nil {
+		p.open--
+		return nil, err
+	}
+	if c.shared {
+		p.list(c)
+	}
+	return c, nil
+}
+
+// put takes a connection back. One that is not sound gets no more requests.
+func (p *pool) put(c *conn, sound bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c.users--
+	if !sound || c.retired {
+		p.retire(c)
+		return
+	}
+	p.list(c)
+	p.room.Signal()
+	c.idleSince = time.Now()
+	if c.expiry != nil {
+		c.expiry.Reset(p.idleLife)
+		return
+	}
+	c.expiry = time.AfterFunc(p.idleLife, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if c.listed && p.expired(c) {
+			p.retire(c)
+		}
+	})
+}
+
+func (p *pool) expired(c *conn) bool { return c.users == 0 && time.Since(c.idleSince) >= p.idleLife }
+
+func (p *pool) list(c *conn) {
+	if !c.listed {
+		p.free, c.listed = append(p.free, c), true
+	}
+}
+
+// retire gives a connection no more requests, and closes it if it has none.
+func (p *pool) retire(c *conn) {
+	if c.listed {
+		p.free = slices.DeleteFunc(p.free, func(other *conn) bool { return other == c })
+	}
+	c.listed, c.retired = false, true
+	if c.users > 0 {
+		return
+	}
+	p.open--
+	p.room.Broadcast()
+	go c.Close() // Closing TLS writes, which may block.
+}
+
+// closeIdle closes the connections that carry no request.
+func (p *pool) closeIdle() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, c := range slices.Clone(p.free) {
+		if c.users == 0 {
+			p.retire(c)
+		}
+	}
+}
