@@ -20,7 +20,7 @@ var (
 	pathOverrides   = []string{"X-Original-Url", "X-Rewrite-Url"}
 	methodOverrides = []string{"X-Http-Method", "X-Http-Method-Override", "X-Method-Override"}
 	// These tell of the server's host, and a caller would apply them to the proxy's.
-	hostPolicies = []string{"Alt-Svc", "Proxy-Authenticate", "Strict-Transport-Security"}
+	hostPolicies = []string{"Alt-Svc", "Date", "Proxy-Authenticate", "Strict-Transport-Security"}
 )
 
 // filterRequest leaves the headers that the server is to get. It reports whether
