@@ -71,6 +71,12 @@ func (b *Batch) Datagram(i int) ([]byte, netip.AddrPort) {
 	return b.buffer(i)[:b.headers[i].n], netip.AddrPortFrom(netip.AddrFrom4(from.Addr), networkOrder(from.Port))
 }
 
+// Put makes a copy of data the i-th datagram, for a reader that is not a socket.
+func (b *Batch) Put(i int, data []byte, source netip.AddrPort) {
+	b.headers[i].n = uint32(copy(b.buffer(i), data))
+	b.messages[i].addr = unix.RawSockaddrInet4{Port: networkOrder(source.Port()), Addr: source.Addr().As4()}
+}
+
 // Read fills b with datagrams that have already arrived, and returns how many.
 func (s *Socket) Read(b *Batch) int {
 	n, errno := mmsg(unix.SYS_RECVMMSG, s.fd, b.headers)
@@ -132,7 +138,8 @@ func (s *Socket) load(bursts []Burst) {
 			s.messages, s.burstOf = append(s.messages, m), append(s.burstOf, i)
 		}
 	}
-	for i := range s.messages { // They have stopped moving.
+	// Headers point into the messages, so they are made once those have stopped moving.
+	for i := range s.messages {
 		m := &s.messages[i]
 		h := m.header()
 		if m.control.segment != 0 {

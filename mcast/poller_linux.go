@@ -164,5 +164,7 @@ func (p *Poller) poll() Ready {
 func (p *Poller) Close() {
 	p.setting.Lock()
 	defer p.setting.Unlock()
-	_, _, p.timer = p.file.Close(), unix.Close(p.timer), -1
+	_ = p.file.Close()
+	_ = unix.Close(p.timer)
+	p.timer = -1
 }

@@ -41,7 +41,7 @@ func (p *Poller) Ignore(s *Socket) { p.remove(s) }
 // Mute is a hint that only Linux has a use for.
 func (*Poller) Mute(int) {}
 
-// Expect is another.
+// Expect is a hint that only Linux has a use for.
 func (*Poller) Expect() {}
 
 // SetDeadline ends the present or next Wait at t. Any goroutine may call it.

@@ -14,7 +14,7 @@ func (s *Socket) setOptions(group bool, opts Options) error {
 		// The kernel clamps these without a word; Buffer reads the size back.
 		unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_RCVBUF, opts.Buffer),
 		unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_SNDBUF, opts.Buffer),
-		// Or we would hear the group on any interface where anyone has joined it.
+		// Without this, we would hear the group on any interface where anyone has joined it.
 		unix.SetsockoptInt(s.fd, unix.IPPROTO_IP, unix.IP_MULTICAST_ALL, 0),
 		unix.SetsockoptInt(s.fd, unix.IPPROTO_IP, unix.IP_MTU_DISCOVER, unix.IP_PMTUDISC_DO))
 	if group {

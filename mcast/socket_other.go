@@ -50,6 +50,11 @@ func (b *Batch) Datagram(i int) ([]byte, netip.AddrPort) {
 	return b.buffer(i)[:b.sizes[i]], b.sources[i]
 }
 
+// Put makes a copy of data the i-th datagram, for a reader that is not a socket.
+func (b *Batch) Put(i int, data []byte, source netip.AddrPort) {
+	b.sizes[i], b.sources[i] = copy(b.buffer(i), data), source
+}
+
 // Read fills b with datagrams that have already arrived, and returns how many.
 func (s *Socket) Read(b *Batch) int {
 	for i := range b.sizes {

@@ -66,7 +66,6 @@ type Client struct {
 	machine *sender.Machine
 	streams map[*Stream]struct{}
 	idle    []*caller // The longest idle first.
-	waiting int       // Goroutines, on all streams.
 	closed  bool
 }
 

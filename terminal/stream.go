@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/understudy-ha/understudy/internal/driver/loop"
 	"github.com/understudy-ha/understudy/internal/machine/sender"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
@@ -39,14 +40,12 @@ type Result struct {
 type Stream struct {
 	client   *Client
 	handOver bool
-	// Each holds a token when its side may be able to go on.
-	readable, writable chan struct{}
+	// Each is notified when its side may be able to go on.
+	readable, writable *loop.Cond
 
 	// Guarded by the loop's lock.
-	state   *sender.Stream
-	lent    bool // The caller may hold bodies from Recv.
-	waiting int  // Goroutines, the senders among them.
-	senders int  // Waiting for room.
+	state *sender.Stream
+	lent  bool // The caller may hold bodies from Recv.
 }
 
 // Open starts a stream. It waits for the upstream's answer, through a failover
@@ -101,7 +100,7 @@ func (c *Client) Resume(ctx context.Context, name string) (*Stream, Progress, er
 }
 
 func (c *Client) open(ctx context.Context, name string, handOver bool) (*Stream, error) {
-	s := &Stream{client: c, handOver: handOver, readable: make(chan struct{}, 1), writable: make(chan struct{}, 1)}
+	s := &Stream{client: c, handOver: handOver, readable: c.loop.NewCond(c.machine.Idle), writable: c.loop.NewCond(nil)}
 	c.loop.Lock()
 	defer c.loop.Unlock()
 	if c.closed {
@@ -115,7 +114,7 @@ func (c *Client) open(ctx context.Context, name string, handOver bool) (*Stream,
 	c.streams[s] = struct{}{}
 	c.loop.Kick()
 	for s.state.State() < sender.Open {
-		if err := s.wait(ctx, s.readable); err != nil {
+		if err := s.readable.Wait(ctx); err != nil {
 			s.close()
 			c.loop.Unlock()
 			defer c.loop.Lock()
@@ -161,13 +160,9 @@ func (s *Stream) send(ctx context.Context, b *batch) (first uint64, err error) {
 		if err = s.failure(); err != nil || s.state.Fits(b.count(), bytes) {
 			break
 		}
-		s.senders++
-		err = s.wait(ctx, s.writable)
-		s.senders--
+		err = s.writable.Wait(ctx)
 	}
-	if s.senders > 0 {
-		signal(s.writable)
-	}
+	s.writable.Notify() // Another sender may fit too.
 	if err != nil {
 		c.loop.Unlock()
 		return 0, fmt.Errorf("%w: %w", ErrNotSent, err)
@@ -202,14 +197,12 @@ func (s *Stream) Recv(ctx context.Context, results []Result) (int, error) {
 	s.acknowledge()
 	for {
 		if n := s.read(results); n > 0 {
-			if s.senders > 0 {
-				signal(s.writable)
-			}
+			s.writable.Notify()
 			return n, nil
 		}
 		err := s.failure()
 		if err == nil {
-			err = s.wait(ctx, s.readable)
+			err = s.readable.Wait(ctx)
 		}
 		if err != nil {
 			return 0, err
@@ -277,36 +270,8 @@ func (s *Stream) failure() error {
 }
 
 func (s *Stream) wake() {
-	signal(s.readable)
-	if s.waiting == 1 && s.client.waiting == 1 && s.senders == 0 && s.client.machine.Idle() {
-		s.client.loop.Lend()
-	}
-	if s.senders > 0 && s.state.State() != sender.Open {
-		signal(s.writable)
-	}
-}
-
-// wait lets go of the lock until there is a token.
-func (s *Stream) wait(ctx context.Context, token <-chan struct{}) (err error) {
-	c := s.client
-	c.waiting++
-	s.waiting++
-	c.loop.Unlock()
-	c.loop.Borrow(func() bool { return len(token) > 0 })
-	select {
-	case <-token:
-	case <-ctx.Done():
-		err = ctx.Err()
-	}
-	c.loop.Lock()
-	s.waiting--
-	c.waiting--
-	return err
-}
-
-func signal(token chan<- struct{}) {
-	select {
-	case token <- struct{}{}:
-	default:
+	s.readable.Notify()
+	if s.state.State() != sender.Open {
+		s.writable.Notify()
 	}
 }

@@ -59,7 +59,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	if err != nil {
 		return err
 	}
-	serverOpts := workers.Options{Handler: handler, Flush: opts.Flush, Lender: l, Logger: opts.Logger}
+	serverOpts := workers.Options{Handler: handler, Flush: opts.Flush, Logger: opts.Logger}
 	if opts.OnClose != nil {
 		serverOpts.OnEnd = func(s *workers.Server, stream *receiver.Stream) {
 			opts.OnClose(Stream{s, stream}, stream.Ending() == receiver.Expired)

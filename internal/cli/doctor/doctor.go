@@ -154,7 +154,7 @@ func (d *doctor) checkInterface() {
 	case iface.Flags&net.FlagMulticast == 0 && !loopback && !d.cfg.IsQuorum():
 		d.say(Fault, "interface", iface.Name+" has multicast off", "run `ip link set "+iface.Name+" multicast on`")
 	default:
-		d.say(OK, "interface", fmt.Sprintf("%s, %s", iface.Name, d.tap.Address), "")
+		d.say(OK, "interface", fmt.Sprintf("%s, %s", iface.Name, d.tap.Addr), "")
 	}
 	switch least := wire.MinDatagram + wire.IPOverhead; {
 	case iface.MTU < least:

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/understudy-ha/understudy/internal/driver/loop"
+	"github.com/understudy-ha/understudy/internal/driver/route"
 	"github.com/understudy-ha/understudy/internal/seal"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -152,7 +152,7 @@ func (d *doctor) reportUnanswered(p *peer, a wire.Audience) {
 }
 
 func (d *doctor) cure(a wire.Audience, whose string) string {
-	to := loop.Destination(d.cfg, a)
+	to := route.Group(d.cfg, a)
 	cure := fmt.Sprintf("let %s firewall pass UDP to %s", whose, to)
 	if to.Addr().IsMulticast() {
 		cure += " and IGMP, and check the switch's filters and IGMP snooping"
@@ -166,9 +166,9 @@ func (d *doctor) describe(audiences ...wire.Audience) string {
 	}
 	a := audiences[0]
 	if a == wire.Forwards {
-		return fmt.Sprintf("upstream.address (%s)", loop.Destination(d.cfg, a))
+		return fmt.Sprintf("upstream.address (%s)", route.Group(d.cfg, a))
 	}
-	return fmt.Sprintf("the %s group (%s)", a, loop.Destination(d.cfg, a))
+	return fmt.Sprintf("the %s group (%s)", a, route.Group(d.cfg, a))
 }
 
 func names(audiences []wire.Audience) string {

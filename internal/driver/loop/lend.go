@@ -2,83 +2,158 @@ package loop
 
 import (
 	"context"
-	"sync"
+	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-// loanTerm is how long Run stays away without a new borrow. So a loop that is
-// lent may go unturned for up to twice this.
+// Passing a reply from Run's goroutine to the one that waits for it wakes a second
+// thread, which costs as much as a hop. So where one goroutine does all the waiting,
+// Run stands by and lends it the loop, to turn while it waits.
+//
+// A loan begins when a turn wakes the only waiter of an idle process. It ends when a
+// second goroutine waits, when a Kick finds nobody turning the loop, or when a whole
+// loanTerm passes without a turn.
+
+// loanTerm is how long Run stays away from a loop that does not turn. So a loop that
+// is lent may go unturned for up to twice this.
 const loanTerm = 2 * time.Millisecond
 
-// Passing a reply from the loop's goroutine to the one that waits for it wakes a
-// second thread, which costs as much as a hop. So where one goroutine does all the
-// waiting, Run stands by and lets it turn the loop itself.
-type lending struct {
-	turning  sync.Mutex // Held by whoever turns the loop.
-	lent     atomic.Bool
-	wanted   atomic.Bool // Back, by Run. Clearing lent would not do, as a turn may set that again.
-	borrowed atomic.Bool // Just now.
-	borrows  atomic.Uint64
-	recalled chan struct{}
+// The states of a loan. Only one goroutine may turn the loop, and the state says which.
+const (
+	kept     int32 = iota // Run turns the loop.
+	offered               // Run turns it, and will stand by after this turn.
+	lent                  // Nobody turns it, and a waiter may.
+	borrowed              // A waiter turns it.
+	recalled              // A waiter turns it, and must give it back after this turn.
+)
+
+type loan struct {
+	allowed  bool
+	waiters  int // On all of the loop's Conds. Guarded by the loop's lock.
+	state    atomic.Int32
+	returned chan struct{} // Whoever ends a loan sends Run one token.
 	term     *time.Timer
 }
 
-// Lend is for a machine's Advance that wakes the only goroutine that waits for the
-// loop, and expects it back soon. Run then stands by after this turn.
-func (l *Loop) Lend() { l.lent.Store(true) }
+func newLoan(opts Options) *loan {
+	// A member never lends, since its heartbeats must not wait for a borrower's work.
+	member := slices.Contains(opts.Hear, wire.Control)
+	return &loan{allowed: !member, returned: make(chan struct{}, 1), term: time.NewTimer(loanTerm)}
+}
 
-// Borrow turns a lent loop until done, or until Run takes it back. The caller
-// must not hold the lock, and must be ready to wait in its usual way afterwards.
-func (l *Loop) Borrow(done func() bool) {
-	if !l.lent.Load() {
+// A Cond is how a goroutine waits for the machine. It is like a sync.Cond on the
+// loop's lock, which its methods need.
+type Cond struct {
+	loop    *Loop
+	idle    func() bool
+	token   chan struct{}
+	waiters int
+}
+
+// NewCond returns a Cond. Idle, which runs with the lock, reports whether the process
+// has nothing under way but what a waiter is being woken for. Nil means never.
+func (l *Loop) NewCond(idle func() bool) *Cond {
+	return &Cond{loop: l, idle: idle, token: make(chan struct{}, 1)}
+}
+
+// Notify wakes a waiter, if there is any. Two calls may wake only one, so a waiter
+// that leaves something for another must call it again.
+func (c *Cond) Notify() {
+	if c.waiters == 0 {
 		return
 	}
-	if !l.turning.TryLock() { // Whoever has it may leave while we wait.
-		l.recall()
+	signal(c.token)
+	if loan := c.loop.loan; loan.allowed && loan.waiters == 1 && c.idle != nil && c.idle() {
+		loan.state.CompareAndSwap(kept, offered)
+	}
+}
+
+// Wait lets go of the lock until Notify is called or ctx ends. It may return nil
+// early, so the caller must check again for what it awaits. The machine may run on
+// the caller's goroutine meanwhile.
+func (c *Cond) Wait(ctx context.Context) (err error) {
+	l := c.loop
+	c.waiters++
+	l.loan.waiters++
+	l.Unlock()
+	l.borrow(ctx, c.token)
+	select {
+	case <-c.token:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	l.Lock()
+	c.waiters--
+	l.loan.waiters--
+	return err
+}
+
+// borrow turns a lent loop until there is a token, ctx ends or the loop is recalled.
+func (l *Loop) borrow(ctx context.Context, token <-chan struct{}) {
+	state := &l.loan.state
+	if !state.CompareAndSwap(lent, borrowed) {
+		l.recall() // Whoever turns the loop must not leave it while we sleep.
 		return
 	}
-	l.borrows.Add(1)
-	l.borrowed.Store(true)
-	for !l.wanted.Load() && !done() {
-		if !l.opts.Config.Network.NoBusyPoll {
-			l.poller.Expect()
-		}
+	for state.Load() == borrowed && len(token) == 0 && ctx.Err() == nil {
+		l.transport.Expect()
 		l.turn()
 	}
-	l.borrowed.Store(false)
-	l.turning.Unlock()
-	if l.armed.Load() == 0 { // A Kick came too late for us.
-		l.recall()
+	if !state.CompareAndSwap(borrowed, lent) {
+		state.Store(kept)
+		l.loan.returned <- struct{}{}
+	} else if l.armed.Load() == 0 {
+		l.loan.cancel() // A Kick came too late for our last turn.
 	}
 }
 
-// recall makes Run take a lent loop back.
+// cancel ends a loan that nobody is using. It reports whether the loop is borrowed instead.
+func (n *loan) cancel() (inUse bool) {
+	for {
+		switch state := n.state.Load(); {
+		case state != offered && state != lent:
+			return state == borrowed
+		case n.state.CompareAndSwap(state, kept):
+			if state == lent {
+				n.returned <- struct{}{}
+			}
+			return false
+		}
+	}
+}
+
+// recall ends any loan: at once, or after the borrower's turn.
 func (l *Loop) recall() {
-	if l.lent.Load() {
-		signal(l.recalled)
+	for l.loan.cancel() {
+		if l.loan.state.CompareAndSwap(borrowed, recalled) {
+			l.WakeAt(0)
+			return
+		}
 	}
 }
 
-// standBy lets go of the loop for as long as it is borrowed again and again.
-func (l *Loop) standBy(ctx context.Context) {
-	l.turning.Unlock()
+// lend makes good an offer, and returns once Run has the loop again.
+func (l *Loop) lend(ctx context.Context) {
+	loan := l.loan
+	if !loan.state.CompareAndSwap(offered, lent) {
+		return
+	}
+	defer loan.term.Stop()
 	for inUse := true; inUse; {
-		borrows := l.borrows.Load()
-		l.term.Reset(loanTerm)
+		turns := l.turns.Load()
+		loan.term.Reset(loanTerm)
 		select {
-		case <-l.term.C:
-			inUse = l.borrows.Load() != borrows
-		case <-l.recalled:
-			inUse = false
+		case <-loan.returned:
+			return
+		case <-loan.term.C:
+			inUse = l.turns.Load() != turns
 		case <-ctx.Done():
 			inUse = false
 		}
 	}
-	l.term.Stop()
-	l.wanted.Store(true)
-	l.WakeAt(0)
-	l.turning.Lock()
-	l.lent.Store(false)
-	l.wanted.Store(false)
+	l.recall()
+	<-loan.returned
 }

@@ -1,5 +1,5 @@
-// Package loop runs a state machine on real sockets and a real clock. Every
-// party uses it.
+// Package loop runs a state machine on a transport's sockets and a real clock.
+// Every party uses it.
 //
 // A datagram's journey: one goroutine waits for all sockets, reads a batch and
 // opens it, then takes the lock and gives it to the machine. After Advance it
@@ -21,6 +21,7 @@ import (
 
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/driver/route"
+	"github.com/understudy-ha/understudy/internal/driver/transport"
 	"github.com/understudy-ha/understudy/internal/machine"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/seal"
@@ -55,15 +56,16 @@ type Loop struct {
 	// Env is what to build the machine with.
 	Env machine.Env
 
-	opts    Options
-	machine machine.Machine
-	poller  *mcast.Poller
-	routing *routing // Nil for a pair.
-	turns   atomic.Uint64
-	drops   [seal.Verdicts]atomic.Uint64
+	opts      Options
+	machine   machine.Machine
+	transport transport.Transport
+	router    route.Router
+	turns     atomic.Uint64
+	drops     [seal.Verdicts]atomic.Uint64
 	monitor
 
-	lending
+	loan *loan
+
 	// Only the goroutine that turns the loop uses these.
 	opener    *seal.Opener
 	batch     *mcast.Batch
@@ -74,11 +76,11 @@ type Loop struct {
 	sealer     *seal.Sealer
 	sealing    *wire.Outbox
 	bursts     []mcast.Burst
-	sockets    *sockets // Nil while offline. Changed by the loop, under both locks.
+	sockets    *transport.Sockets // Nil while offline. Changed by the loop, under both locks.
 	sendErrors atomic.Uint64
 
 	arming sync.Mutex
-	armed  atomic.Int64 // The poller's deadline, as a mono.Time.
+	armed  atomic.Int64 // The transport's deadline, as a mono.Time.
 }
 
 // New loads the keys and opens the sockets. The caller must go on to Run or Close.
@@ -88,7 +90,7 @@ func New(opts Options) (*Loop, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.poller, err = mcast.NewPoller()
+	l.transport, err = transport.New(opts.Config)
 	if err != nil {
 		return nil, err
 	}
@@ -100,14 +102,13 @@ func New(opts Options) (*Loop, error) {
 	l.Env = machine.Env{Config: cfg, Self: machine.RandomID(rnd), Rand: rnd, Out: wire.NewOutbox(size), Roster: new(wire.Roster)}
 	l.opener, l.sealer = seal.NewOpener(cfg.Cluster, l.Env.Self, keys), seal.NewSealer(cfg.Cluster, l.Env.Self, keys)
 	l.batch, l.sealing = mcast.NewBatch(batchSize, size), wire.NewOutbox(size)
-	if cfg.IsQuorum() {
-		l.routing, l.sealer.Unicast = &routing{Book: route.NewBook(cfg, opts.Node)}, true
-	}
+	l.router = route.New(cfg, opts.Node)
+	l.sealer.Unicast = l.router.Unicast()
 	l.armed.Store(int64(mono.Never))
-	l.recalled, l.term = make(chan struct{}, 1), time.NewTimer(loanTerm)
+	l.loan = newLoan(opts)
 	l.init(keys)
 
-	l.network = findNetwork(cfg)
+	l.network = l.findNetwork()
 	if l.network.err != nil && !opts.Patient {
 		l.Close()
 		return nil, l.network.err
@@ -121,7 +122,6 @@ func New(opts Options) (*Loop, error) {
 
 // Run drives m until ctx ends, and then closes the loop.
 func (l *Loop) Run(ctx context.Context, m machine.Machine) {
-	l.turning.Lock() // For good, but for loans.
 	l.sending.Lock()
 	l.machine = m
 	l.sending.Unlock()
@@ -130,18 +130,17 @@ func (l *Loop) Run(ctx context.Context, m machine.Machine) {
 	stop := context.AfterFunc(ctx, l.Kick)
 	defer stop()
 
-	for l.Kick(); ctx.Err() == nil; {
+	l.Kick()
+	for ctx.Err() == nil {
 		l.turn()
-		if l.lent.Load() {
-			l.standBy(ctx)
-		}
+		l.lend(ctx)
 	}
 	wg.Wait()
 	l.Close()
 }
 
 func (l *Loop) turn() {
-	ready, expired := l.poller.Wait()
+	ready, expired := l.transport.Wait()
 	if expired {
 		if l.armed.Load() == 0 {
 			runtime.Gosched() // Whoever kicked us may have company, whose sends can share datagrams.
@@ -155,8 +154,8 @@ func (l *Loop) turn() {
 		l.receive(ready)
 	}
 	l.sending.Lock()
-	if l.advance() && !l.opts.Config.Network.NoBusyPoll {
-		l.poller.Expect()
+	if l.advance() {
+		l.transport.Expect()
 	}
 	l.sending.Unlock()
 	l.overhear()
@@ -166,16 +165,14 @@ func (l *Loop) turn() {
 // Close releases the sockets of a loop that is not running.
 func (l *Loop) Close() {
 	l.replace(nil)
-	l.poller.Close()
+	l.transport.Close()
 }
 
 // Kick makes the loop advance the machine soon. Any goroutine may call it,
 // with the lock or without.
 func (l *Loop) Kick() {
 	l.WakeAt(0)
-	if !l.borrowed.Load() {
-		l.recall()
-	}
+	l.loan.cancel()
 }
 
 // Flush advances the machine and sends on the caller's goroutine, which saves
@@ -201,18 +198,20 @@ func (l *Loop) WakeAt(t mono.Time) {
 	l.arming.Lock()
 	if int64(t) < l.armed.Load() {
 		l.armed.Store(int64(t))
-		l.poller.SetDeadline(t.Clock())
+		l.transport.SetDeadline(t.Clock())
 	}
 	l.arming.Unlock()
 }
 
 func (l *Loop) receive(ready mcast.Ready) {
-	for a := range wire.Audience(wire.Audiences) {
-		if ready.Has(int(a)) {
-			l.drain(a)
+	requests := false
+	for id := range l.sockets.In {
+		if in := &l.sockets.In[id]; ready.Has(id) {
+			l.drain(in)
+			requests = requests || in.Audience == wire.Requests
 		}
 	}
-	l.catchUp(ready)
+	l.catchUp(requests)
 }
 
 // drain gives the machine what one socket holds, and reports whether there was any
@@ -222,29 +221,27 @@ func (l *Loop) receive(ready mcast.Ready) {
 // machine's queues, whereas a full socket favours whoever sends most. Data may take
 // a quarter of a beat. Control has no such limit: a peer's silence is judged only
 // after all that it sent has been read.
-func (l *Loop) drain(a wire.Audience) (some, more bool) {
+func (l *Loop) drain(in *transport.Listener) (some, more bool) {
 	until := mono.Never
 	for range drainBatches {
-		n := l.sockets.in[a].Read(l.batch)
+		n := in.Read(l.batch)
 		if n == 0 {
 			return some, false
 		}
 		some = true
 		if n >= flood && !l.napping {
-			l.poller.Mute(int(a))
+			l.transport.Mute(in.ID)
 		}
 		opened := l.unseal(n)
-		if l.routing != nil {
-			l.routing.note(opened)
-		}
 		l.Lock()
 		now := mono.Now()
+		l.router.Note(now, opened)
 		for i := range opened {
 			l.machine.Receive(now, &opened[i])
 		}
 		l.Unlock()
 		until = min(until, now.Add(l.Env.Config.Failover.Beat/4))
-		if n < batchSize || a != wire.Control && mono.Now() > until {
+		if n < batchSize || in.Audience != wire.Control && mono.Now() > until {
 			return true, n == batchSize
 		}
 	}
@@ -284,24 +281,22 @@ func (l *Loop) advance() (sentData bool) {
 	roster := *l.Env.Roster
 	l.Unlock()
 	if l.sealing.Len() > 0 {
-		sentData = l.send(l.sealer.Seal(l.sealing), roster)
+		sentData = l.send(now, l.sealer.Seal(l.sealing), roster)
 	}
 	l.WakeAt(min(next, now.Add(longestWait)))
 	return sentData
 }
 
-func (l *Loop) send(bursts []seal.Burst, roster wire.Roster) (data bool) {
+func (l *Loop) send(now mono.Time, bursts []seal.Burst, roster wire.Roster) (data bool) {
 	for i, b := range bursts {
 		data = data || b.Audience != wire.Control
-		if l.routing != nil {
-			l.bursts = l.routing.address(l.bursts, b, roster)
-		} else {
-			l.bursts = append(l.bursts, mcast.Burst{To: destination(l.Env.Config, b.Audience), Data: b.Data, Size: b.Size})
+		for _, to := range l.router.Find(now, b.Route, roster) {
+			l.bursts = append(l.bursts, mcast.Burst{To: to, Data: b.Data, Size: b.Size})
 		}
 		if i+1 < len(bursts) && bursts[i+1].Audience == b.Audience {
 			continue
 		}
-		if err := l.sockets.out[b.Audience].Write(l.bursts); err != nil {
+		if err := l.sockets.Out[b.Audience].Write(l.bursts); err != nil {
 			l.onSendError(err)
 		}
 		l.bursts = l.bursts[:0]

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -38,7 +39,8 @@ type party struct {
 	wake     mono.Time // What Advance asks for, until it has come.
 	woken    bool
 	overhear bool
-	lend     bool
+	news     *loop.Cond // If set, it is notified of each datagram.
+	byWaiter bool       // The last datagram was received inside a Wait.
 
 	logging sync.Mutex
 	log     bytes.Buffer
@@ -48,14 +50,15 @@ func (p *party) Receive(_ mono.Time, d *wire.Datagram) {
 	for _, body, ok := d.Records.Next(); ok; _, body, ok = d.Records.Next() {
 		p.heard = append(p.heard, string(body))
 	}
+	if p.news != nil {
+		p.news.Notify()
+		p.byWaiter = bytes.Contains(debug.Stack(), []byte("loop.(*Cond).Wait"))
+	}
 }
 
 func (p *party) Advance(now mono.Time) mono.Time {
 	if p.overhear {
 		p.Overhear(true, true)
-	}
-	if p.lend {
-		p.Lend()
 	}
 	p.woken = now >= p.wake
 	if p.woken {
@@ -242,22 +245,82 @@ func TestOfflineLoopTurnsButItsMachineStandsStill(t *testing.T) {
 	}
 }
 
-func TestALentLoopIsTurnedByItsBorrowerAndThenTakenBack(t *testing.T) {
+// rally has p wait for one datagram after another, and reports whether it came to
+// receive one on its own goroutine within so many.
+func (p *party) rally(rounds int, send func()) (borrowed bool) {
+	ctx, cancel := context.WithTimeout(p.t.Context(), patience)
+	defer cancel()
+	p.Lock()
+	defer p.Unlock()
+	for ; rounds > 0 && !borrowed; rounds-- {
+		p.heard = nil
+		send()
+		for len(p.heard) == 0 {
+			if err := p.news.Wait(ctx); err != nil {
+				p.t.Fatal(err)
+			}
+		}
+		borrowed = p.byWaiter
+	}
+	return borrowed
+}
+
+func (p *party) expectNews(idle bool) {
+	p.Lock()
+	defer p.Unlock()
+	p.news = p.NewCond(func() bool { return idle })
+}
+
+func TestALoneWaiterTurnsAnIdleLoopAndRunTakesItBack(t *testing.T) {
 	cfg := inproc.Config(t)
 	n, desk := node(t, cfg), terminal(t, cfg)
-	n.await("it is told to lend", func() bool { n.lend = true; return true })
-	lan.Eventually(t, patience, "a borrower turns the loop", func() bool {
-		desk.send(toNodes, "lend")
-		time.Sleep(200 * time.Microsecond) // A loan is short, so this may miss it.
-		// Borrow asks before each turn. It is never done, yet Run must get the loop back.
-		var turns []uint64
-		n.Borrow(func() bool {
-			desk.send(toNodes, "turn")
-			turns = append(turns, n.Turns())
-			return false
-		})
-		return len(turns) > 1 && turns[1] == turns[0]+1
-	})
+	n.expectNews(true)
+	borrow := func() {
+		t.Helper()
+		if !n.rally(100_000, func() { desk.send(toNodes, "ball") }) {
+			t.Fatal("the waiter never turned the loop")
+		}
+	}
+	borrow()
 	desk.send(toNodes, "afterwards")
-	n.await("Run turns it while nobody borrows", func() bool { return slices.Contains(n.heard, "afterwards") })
+	n.await("Run turns it while nobody waits", func() bool { return slices.Contains(n.heard, "afterwards") })
+
+	borrow()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+	defer cancel()
+	n.Lock()
+	defer n.Unlock()
+	for n.news.Wait(ctx) == nil { // Nothing more comes, so a borrower that missed its context would hang here.
+	}
+}
+
+func TestTheLoopIsLentToNobodyElse(t *testing.T) {
+	never := func(t *testing.T, p *party, send func()) {
+		if p.rally(300, send) {
+			t.Error("the waiter turned the loop")
+		}
+	}
+	t.Run("with work under way", func(t *testing.T) {
+		cfg := inproc.Config(t)
+		n, desk := node(t, cfg), terminal(t, cfg)
+		n.expectNews(false)
+		never(t, n, func() { desk.send(toNodes, "ball") })
+	})
+	t.Run("beside another waiter", func(t *testing.T) {
+		cfg := inproc.Config(t)
+		n, desk := node(t, cfg), terminal(t, cfg)
+		n.expectNews(true)
+		n.Lock()
+		go func() { // It inherits the lock, so it waits before the rally begins.
+			defer n.Unlock()
+			_ = n.NewCond(nil).Wait(t.Context())
+		}()
+		never(t, n, func() { desk.send(toNodes, "ball") })
+	})
+	t.Run("in a member", func(t *testing.T) {
+		opts := loop.Options{Config: inproc.Config(t), Hear: only(wire.Control), Send: only(wire.Control)}
+		member, peer := run(t, opts), run(t, opts)
+		member.expectNews(true)
+		never(t, member, func() { peer.send(wire.Route{Audience: wire.Control}, "ball") })
+	})
 }

@@ -63,7 +63,7 @@ func (l *Loop) setOffline(err error) {
 	l.offline.Store(&err)
 	switch {
 	case err == nil && was != nil:
-		l.opts.Logger.Info().Stringer("address", l.sockets.addr).Str("interface", l.sockets.iface.Name).Msg("joined the network")
+		l.opts.Logger.Info().Stringer("address", l.sockets.Addr).Str("interface", l.sockets.Interface.Name).Msg("joined the network")
 	case err != nil && l.turns.Load() == 0 && l.network.err == nil: // New returns it.
 	case err != nil && (was == nil || was.Error() != err.Error()):
 		l.opts.Logger.Warn().Err(err).Msg("waiting for the network")
@@ -99,7 +99,7 @@ func (l *Loop) watch(ctx context.Context) {
 			time.Sleep(retryEvery)
 		}
 		// An interface may also be there but refuse our sockets; then try again.
-		if n := findNetwork(l.opts.Config); !n.same(l.network) || n.err == nil && l.Offline() != nil {
+		if n := l.findNetwork(); !n.same(l.network) || n.err == nil && l.Offline() != nil {
 			l.network = n
 			l.newNetwork.Store(&n)
 			l.Kick()

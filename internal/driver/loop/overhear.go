@@ -5,18 +5,15 @@ import (
 
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
-	"github.com/understudy-ha/understudy/mcast"
 )
 
 // Nobody waits for a backup, so under traffic it reads its data sockets on a
 // timer, in large batches, instead of waking for each datagram.
 const nap = time.Millisecond
 
-// overheard is in the order of a request's journey.
-var overheard = [...]wire.Audience{wire.Requests, wire.Confirms, wire.Responses}
-
 type overhearing struct {
-	backup, responses bool
+	backup, responses bool // As the machine wants it.
+	joined            bool // The response group.
 	napping           bool
 	napEnd            mono.Time
 	retryAt           mono.Time
@@ -30,10 +27,10 @@ func (l *Loop) Overhear(backup, responses bool) { l.backup, l.responses = backup
 // that a new primary's first datagrams do not wait for it.
 func (l *Loop) overhear() {
 	s := l.sockets
-	if s == nil || s.out[wire.Responses] == nil {
+	if s == nil {
 		return
 	}
-	settled := l.responses == (s.in[wire.Responses] != nil) || mono.Now() < l.retryAt
+	settled := l.responses == l.joined || mono.Now() < l.retryAt
 	if !l.backup || !settled {
 		l.setNapping(false)
 	}
@@ -44,33 +41,36 @@ func (l *Loop) overhear() {
 	l.Lock()
 	defer l.Unlock()
 	if !l.responses {
-		l.poller.Ignore(s.in[wire.Responses])
-		s.in[wire.Responses].Close()
-		s.in[wire.Responses] = nil
-	} else if err := l.hear(s, wire.Responses, nil); err != nil {
+		s.Leave(wire.Responses)
+	} else if err := s.Open(l.router.Endpoints(s.Addr, []wire.Audience{wire.Responses}, nil), wire.Everyone); err != nil {
 		l.retryAt = mono.Now().Add(logEvery)
 		l.opts.Logger.Warn().Err(err).Msg("the backup cannot hear responses")
+		return
 	}
+	l.joined = l.responses
 }
 
-func (l *Loop) catchUp(ready mcast.Ready) {
+// catchUp reads a napping backup's data sockets when it is time, in the order in
+// which they were opened. That of a request's journey suits the machine best.
+func (l *Loop) catchUp(heardRequests bool) {
 	if !l.backup {
 		return
 	}
 	now := mono.Now()
-	if !l.napping && ready.Has(int(wire.Requests)) {
+	if !l.napping && heardRequests {
 		l.setNapping(true)
 		l.napEnd = now.Add(nap)
 	}
 	if l.napping && now >= l.napEnd {
 		l.napEnd = now.Add(nap)
 		busy := false
-		for _, a := range overheard {
-			if l.sockets.in[a] == nil {
+		for id := range l.sockets.In {
+			in := &l.sockets.In[id]
+			if in.Audience == wire.Control {
 				continue
 			}
-			some, more := l.drain(a)
-			busy = busy || some && a == wire.Requests
+			some, more := l.drain(in)
+			busy = busy || some && in.Audience == wire.Requests
 			if more {
 				l.napEnd = now
 			}
@@ -87,13 +87,13 @@ func (l *Loop) setNapping(on bool) {
 		return
 	}
 	l.napping = on
-	for _, a := range overheard {
-		switch socket := l.sockets.in[a]; {
-		case socket == nil:
+	for _, in := range l.sockets.In {
+		switch {
+		case in.Audience == wire.Control:
 		case on:
-			l.poller.Ignore(socket)
+			l.transport.Ignore(in.Socket)
 		default:
-			if err := l.poller.Watch(socket, int(a)); err != nil {
+			if err := l.transport.Watch(in.Socket, in.ID); err != nil {
 				l.opts.Logger.Error().Err(err).Msg("cannot watch a socket")
 			}
 		}

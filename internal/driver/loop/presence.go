@@ -2,9 +2,7 @@ package loop
 
 import (
 	"context"
-	"net/netip"
 
-	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/machine"
 	"github.com/understudy-ha/understudy/internal/machine/presence"
 	"github.com/understudy-ha/understudy/internal/report"
@@ -31,10 +29,11 @@ func (l *Loop) ControlKeys() wire.Keyring { return l.inUse.Load().control }
 
 // Joined returns a bit for each audience that the loop hears. It needs the lock.
 func (l *Loop) Joined() (bits uint8) {
-	for a := range wire.Audiences {
-		if l.sockets != nil && l.sockets.in[a] != nil {
-			bits |= 1 << a
-		}
+	if l.sockets == nil {
+		return 0
+	}
+	for _, in := range l.sockets.In {
+		bits |= 1 << in.Audience
 	}
 	return bits
 }
@@ -49,6 +48,3 @@ func (l *Loop) Reload(ctx context.Context) {
 	case <-ctx.Done():
 	}
 }
-
-// Destination returns where datagrams for an audience go.
-func Destination(cfg *config.Config, a wire.Audience) netip.AddrPort { return destination(cfg, a) }

@@ -23,13 +23,8 @@ func (l *Loop) Stats() Stats {
 		stats.Drops[v] = l.drops[v].Load()
 	}
 	if s := l.sockets; s != nil {
-		stats.Address, stats.Interface = s.addr, s.iface.Name
-		for _, socket := range s.in {
-			if socket != nil {
-				stats.Buffer = socket.Buffer()
-				stats.Overflows += socket.Drops()
-			}
-		}
+		stats.Address, stats.Interface = s.Addr, s.Interface.Name
+		stats.Buffer, stats.Overflows = s.Buffer(), s.Drops()
 	}
 	return stats
 }

@@ -1,14 +1,10 @@
-// Package route finds the hosts behind a route where there is no multicast.
-// The real loop and the simulator share it.
-//
-// A party answers from the socket that it was addressed on, so the way to a
-// process is wherever its newest authentic datagram came from.
 package route
 
 import (
 	"maps"
 	"net/netip"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/understudy-ha/understudy/config"
@@ -49,30 +45,59 @@ type sighting struct {
 	counter uint64
 }
 
-// A Book is one process's knowledge of where the others are.
-type Book struct {
-	cfg     *config.Config
-	self    netip.AddrPort
-	file    []netip.AddrPort
+// A book is a quorum's router: one process's knowledge of where the others are.
+//
+// A party answers from the socket that it was addressed on, so the way to a
+// process is wherever its newest authentic datagram came from.
+type book struct {
+	cfg   *config.Config
+	self  netip.AddrPort // Zero but for a node.
+	file  []netip.AddrPort
+	found []netip.AddrPort
+
+	mu      sync.Mutex
 	heard   [wire.Audiences]map[wire.Address]sighting // By the audience that reaches them.
 	sweepAt mono.Time
-	found   []netip.AddrPort
 }
 
-// NewBook returns an empty book. Self is zero but for a node.
-func NewBook(cfg *config.Config, self netip.AddrPort) *Book {
-	b := &Book{cfg: cfg, self: self, file: cfg.NodeAddresses()}
+func newBook(cfg *config.Config, self netip.AddrPort) *book {
+	b := &book{cfg: cfg, self: self, file: cfg.NodeAddresses()}
 	for a := range b.heard {
 		b.heard[a] = map[wire.Address]sighting{}
 	}
 	return b
 }
 
-// Note remembers where an authentic datagram came from, unless it is an old one:
-// anybody can send a recording, from anywhere.
-func (b *Book) Note(now mono.Time, d *wire.Datagram) {
-	if heard, from := b.heard[Reverse(d.Audience)], d.Sender.Address(); d.Counter > heard[from].counter {
-		heard[from] = sighting{d.Source, now, d.Counter}
+// Endpoints returns one socket for each audience heard, which also sends to its reverse.
+func (b *book) Endpoints(local netip.Addr, hear, _ []wire.Audience) (list []Endpoint) {
+	for _, a := range hear {
+		e := anyPort(local)
+		if a == wire.Forwards {
+			e.At, e.Setting = b.cfg.Upstream.Address, "upstream.address"
+		} else if b.self.IsValid() {
+			e.At, e.Setting = Listening(b.self, a), "node.address"
+		}
+		e.Listens, e.Hears, e.Sends = true, a, []wire.Audience{Reverse(a)}
+		list = append(list, e)
+	}
+	return list
+}
+
+func (*book) Unicast() bool { return true }
+
+// Note ignores a datagram that is older than one seen before, since anybody can
+// send a recording, from anywhere.
+func (b *book) Note(now mono.Time, datagrams []wire.Datagram) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for i := range datagrams {
+		d := &datagrams[i]
+		if i+1 < len(datagrams) && supersedes(&datagrams[i+1], d) {
+			continue
+		}
+		if heard, from := b.heard[Reverse(d.Audience)], d.Sender.Address(); d.Counter > heard[from].counter {
+			heard[from] = sighting{d.Source, now, d.Counter}
+		}
 	}
 	if now >= b.sweepAt {
 		b.sweepAt = now.Add(forget)
@@ -82,9 +107,14 @@ func (b *Book) Note(now mono.Time, d *wire.Datagram) {
 	}
 }
 
-// Find returns where to send a datagram, valid until the next call. The roster
-// names nodes besides those in the file.
-func (b *Book) Find(now mono.Time, route wire.Route, roster wire.Roster) []netip.AddrPort {
+// supersedes reports whether next says all that d does about where its sender is.
+func supersedes(next, d *wire.Datagram) bool {
+	return next.Sender == d.Sender && next.Source == d.Source && next.Counter >= d.Counter
+}
+
+func (b *book) Find(now mono.Time, route wire.Route, roster wire.Roster) []netip.AddrPort {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	b.found = b.found[:0]
 	a := route.Audience
 	switch s, known := b.heard[a][route.To]; {
@@ -107,7 +137,7 @@ func (b *Book) Find(now mono.Time, route wire.Route, roster wire.Roster) []netip
 	return b.found
 }
 
-func (b *Book) addNodes(a wire.Audience, nodes []netip.AddrPort) {
+func (b *book) addNodes(a wire.Audience, nodes []netip.AddrPort) {
 	for _, node := range nodes {
 		if to := Listening(node, a); node != b.self && !slices.Contains(b.found, to) {
 			b.found = append(b.found, to)

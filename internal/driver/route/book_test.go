@@ -11,7 +11,7 @@ import (
 
 func TestOnlyANewerDatagramMovesARoute(t *testing.T) {
 	home, elsewhere := netip.MustParseAddrPort("10.0.0.1:7000"), netip.MustParseAddrPort("10.0.0.2:7000")
-	book := NewBook(&config.Config{}, netip.AddrPort{})
+	book := newBook(&config.Config{}, netip.AddrPort{})
 	var d wire.Datagram
 	d.Sender[0], d.Audience = 1, wire.Requests
 	for _, step := range []struct {
@@ -19,7 +19,7 @@ func TestOnlyANewerDatagramMovesARoute(t *testing.T) {
 		from, want netip.AddrPort
 	}{{5, home, home}, {5, elsewhere, home}, {4, elsewhere, home}, {6, elsewhere, elsewhere}} {
 		d.Counter, d.Source = step.counter, step.from
-		book.Note(1, &d)
+		book.Note(1, []wire.Datagram{d})
 		got := book.Find(1, wire.Route{Audience: wire.Responses, To: d.Sender.Address()}, nil)
 		if !slices.Equal(got, []netip.AddrPort{step.want}) {
 			t.Errorf("after datagram %d from %v, answers go to %v, not %v", step.counter, step.from, got, step.want)

@@ -8,13 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/understudy-ha/understudy/config"
-	"github.com/understudy-ha/understudy/internal/driver/loop"
 	"github.com/understudy-ha/understudy/internal/driver/route"
+	"github.com/understudy-ha/understudy/internal/driver/transport"
 	"github.com/understudy-ha/understudy/internal/keyring"
 	"github.com/understudy-ha/understudy/internal/seal"
 	"github.com/understudy-ha/understudy/internal/wire"
@@ -57,95 +57,67 @@ func Groups(keys seal.Keys) (groups []wire.Audience) {
 
 // A Tap belongs to one goroutine.
 type Tap struct {
-	Interface *net.Interface
-	Address   netip.Addr
-	Self      wire.Address
+	transport.Link
+	Self wire.Address
 	// Out holds what the next Flush sends.
 	Out *wire.Outbox
 
-	cfg    *config.Config
-	in     [wire.Audiences]*mcast.Socket
-	out    *mcast.Socket
-	poller *mcast.Poller
-	batch  *mcast.Batch
-	opener *seal.Opener
-	sealer *seal.Sealer
-	book   *route.Book // Nil for a pair.
+	transport transport.Transport
+	router    route.Router
+	sockets   *transport.Sockets
+	batch     *mcast.Batch
+	opener    *seal.Opener
+	sealer    *seal.Sealer
 }
 
 // Open joins the groups. A quorum has none, so there a tap hears only the answers
 // to what it sends.
 func Open(cfg *config.Config, keys seal.Keys, groups []wire.Audience) (_ *Tap, err error) {
-	t := &Tap{cfg: cfg, batch: mcast.NewBatch(batchSize, maxDatagram)}
-	t.Interface, t.Address, err = cfg.Interface()
+	t := &Tap{router: route.New(cfg, netip.AddrPort{}), batch: mcast.NewBatch(batchSize, maxDatagram)}
+	if len(groups) == 0 {
+		groups = []wire.Audience{wire.Control} // It opens nothing, but shows what the kernel grants a socket.
+	}
+	t.transport, err = transport.New(cfg)
 	if err != nil {
 		return nil, err
 	}
-	t.poller, err = mcast.NewPoller()
+	t.Link, err = t.transport.Link()
+	if err == nil {
+		t.NoOffload = true // A path must be seen to carry each datagram as it is.
+		t.sockets = transport.NewSockets(t.transport, t.Link)
+		err = t.sockets.Open(t.router.Endpoints(t.Addr, groups, append(slices.Clip(groups), wire.Forwards)), wire.Everyone)
+	}
 	if err != nil {
+		t.transport.Close()
 		return nil, err
 	}
 	var self wire.Sender
 	_, _ = rand.Read(self[:]) // It cannot fail.
 	t.Self, t.opener, t.sealer = self.Address(), seal.NewOpener(cfg.Cluster, self, keys), seal.NewSealer(cfg.Cluster, self, keys)
 	t.Out = wire.NewOutbox(max(min(cfg.Network.MTU, t.Interface.MTU)-wire.IPOverhead, wire.MinDatagram))
-	options := mcast.Options{Interface: t.Interface, Buffer: cfg.Network.SocketBuffer, NoOffload: true}
-	t.out, err = mcast.Bind(netip.AddrPortFrom(t.Address, 0), options)
-	if cfg.IsQuorum() && err == nil {
-		t.book, t.in[0], groups = route.NewBook(cfg, netip.AddrPort{}), t.out, nil
-		err = t.poller.Watch(t.out, 0)
-	}
 	for _, a := range groups {
-		if err == nil {
-			t.in[a], err = mcast.Join(loop.Destination(cfg, a), nil, options)
-		}
 		t.opener.Overhear[a] = true
-		if err == nil {
-			err = t.poller.Watch(t.in[a], int(a))
-		}
-	}
-	if err != nil {
-		t.Close()
-		return nil, err
 	}
 	return t, nil
 }
 
 // Close leaves the groups.
 func (t *Tap) Close() {
-	for _, s := range t.in {
-		if s != nil && s != t.out {
-			s.Close()
-		}
-	}
-	if t.out != nil {
-		t.out.Close()
-	}
-	t.poller.Close()
+	t.sockets.Close()
+	t.transport.Close()
 }
 
 // Buffer returns the receive buffer that the kernel grants.
-func (t *Tap) Buffer() int { return t.out.Buffer() }
+func (t *Tap) Buffer() int { return t.sockets.Buffer() }
 
 // Missed returns how many datagrams came while the tap had no room for them.
-func (t *Tap) Missed() (n uint64) {
-	for _, s := range t.in {
-		if s != nil {
-			n += s.Drops()
-		}
-	}
-	return n
-}
+func (t *Tap) Missed() uint64 { return t.sockets.Drops() }
 
 // Flush sends what is in Out.
 func (t *Tap) Flush() (err error) {
 	for _, b := range t.sealer.Seal(t.Out) {
-		hosts := []netip.AddrPort{loop.Destination(t.cfg, b.Audience)}
-		if t.book != nil {
-			hosts = t.book.Find(0, b.Route, nil)
-		}
-		for _, to := range hosts {
-			if failure := t.out.Write([]mcast.Burst{{To: to, Data: b.Data, Size: b.Size}}); failure != nil {
+		for _, to := range t.router.Find(0, b.Route, nil) {
+			if failure := t.sockets.Out[b.Audience].Write([]mcast.Burst{{To: to, Data: b.Data, Size: b.Size}}); failure != nil {
 				err = fmt.Errorf("send to %s: %w", to, failure)
 			}
 		}
@@ -165,20 +137,17 @@ type Heard struct {
 func (t *Tap) Listen(ctx context.Context, period time.Duration, each func(*Heard)) {
 	var h Heard
 	for end := time.Now().Add(period); ctx.Err() == nil && time.Now().Before(end); {
-		t.poller.SetDeadline(time.Now().Add(min(time.Until(end), lookEvery)))
-		ready, _ := t.poller.Wait()
-		for a, s := range t.in {
-			if s == nil || !ready.Has(a) {
+		t.transport.SetDeadline(time.Now().Add(min(time.Until(end), lookEvery)))
+		ready, _ := t.transport.Wait()
+		for _, in := range t.sockets.In {
+			if !ready.Has(in.ID) {
 				continue
 			}
-			for i := range s.Read(t.batch) {
+			for i := range in.Read(t.batch) {
 				var data []byte
-				h = Heard{Group: wire.Audience(a)}
+				h = Heard{Group: in.Audience}
 				data, h.Source = t.batch.Datagram(i)
 				h.Verdict = t.opener.Open(data, &h.Datagram)
-				if t.book != nil && h.Verdict != seal.Junk {
-					h.Group = h.Audience
-				}
 				if h.Verdict != seal.ForAnother {
 					each(&h)
 				}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/understudy-ha/understudy/internal/driver/loop"
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
@@ -53,12 +54,7 @@ type Loop interface {
 	sync.Locker
 	Kick()
 	Flush()
-}
-
-// A Lender is a loop that a lone worker can turn itself.
-type Lender interface {
-	Lend()
-	Borrow(done func() bool)
+	NewCond(idle func() bool) *loop.Cond
 }
 
 // Options are the user's side of a server.
@@ -68,7 +64,6 @@ type Options struct {
 	OnEnd   func(*Server, *receiver.Stream)
 	// Abrupt makes a stop cancel the handlers without waiting for their answers.
 	Abrupt bool
-	Lender Lender // May be nil.
 	Logger zerolog.Logger
 }
 
@@ -79,13 +74,12 @@ type Server struct {
 
 	// Guarded by the loop's lock.
 	machine  *receiver.Machine
-	work     sync.Cond // There may be a delivery.
-	ended    sync.Cond // A stream may have ended.
-	awake    int       // Workers that are not waiting for work.
+	work     *loop.Cond // There may be a delivery.
+	ended    sync.Cond  // A stream may have ended.
+	awake    int        // Workers that are not waiting for work.
 	stopping bool
 	stopped  bool // Nothing more is sent or stored.
 
-	hasWork func() bool
 	panics  zerolog.Logger
 	journal *journalWriter // Nil without one.
 }
@@ -93,15 +87,9 @@ type Server struct {
 // New returns a server for m, which l drives.
 func New(l Loop, m *receiver.Machine, opts Options) *Server {
 	s := &Server{opts: opts, loop: l, machine: m, awake: opts.Handler.workers}
-	s.hasWork = func() bool {
-		l.Lock()
-		defer l.Unlock()
-		return s.stopping || m.Ready()
-	}
-	if opts.Handler.workers > 1 {
-		s.opts.Lender = nil // While one ran a handler, the others would get nothing.
-	}
-	s.work.L, s.ended.L = l, l
+	// Where there are several workers, others may be at work while one waits.
+	s.work = l.NewCond(func() bool { return opts.Handler.workers == 1 })
+	s.ended.L = l
 	s.panics = opts.Logger.Sample(&zerolog.BurstSampler{Burst: 3, Period: time.Minute})
 	return s
 }
@@ -119,10 +107,7 @@ func (s *Server) Advance(now mono.Time) mono.Time {
 	}
 	ready := s.machine.Ready() && !s.stopping
 	if ready {
-		s.work.Signal()
-		if s.opts.Lender != nil && s.awake == 0 {
-			s.opts.Lender.Lend()
-		}
+		s.work.Notify()
 	}
 	if ready || s.awake > 0 {
 		next = min(next, now.Add(answerDelay))
@@ -145,7 +130,7 @@ func (s *Server) Run(ctx context.Context) {
 	}
 	s.loop.Lock()
 	s.stopping = true
-	s.work.Broadcast()
+	s.work.Notify()
 	s.ended.Broadcast()
 	s.loop.Unlock()
 	if !s.opts.Abrupt {
@@ -196,7 +181,7 @@ func (s *Server) next(d *receiver.Delivery) bool {
 			continue
 		}
 		if s.awake < s.opts.Handler.workers && s.machine.Ready() {
-			s.work.Signal() // This call may be slow.
+			s.work.Notify() // This call may be slow.
 		}
 		return true
 	}
@@ -218,16 +203,14 @@ func (s *Server) rest(more bool) bool {
 	} else {
 		s.loop.Kick() // Others may be about to answer too.
 	}
-	if s.opts.Lender != nil {
-		s.opts.Lender.Borrow(s.hasWork)
-	}
 
 	s.loop.Lock()
 	defer s.loop.Unlock()
 	for !s.stopping && !s.machine.Ready() {
-		s.work.Wait()
+		_ = s.work.Wait(context.Background()) // It fails only when its context ends.
 	}
 	if s.stopping {
+		s.work.Notify() // Each worker that stops wakes the next.
 		return false
 	}
 	s.awake++

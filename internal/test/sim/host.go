@@ -36,7 +36,7 @@ type host struct {
 	opener     *seal.Opener
 	sealer     *seal.Sealer
 	out        *wire.Outbox
-	book       *route.Book // Nil where there is multicast.
+	router     route.Router
 	roster     wire.Roster
 	inbox      []*datagram
 	queued     [wire.Audiences]int
@@ -75,9 +75,8 @@ func (h *host) start() {
 	h.self, h.out = machine.RandomID(w.rand), wire.NewOutbox(w.cfg.Network.MTU-wire.IPOverhead)
 	h.opener, h.sealer = seal.NewOpener(w.cfg.Cluster, h.self, w.keys), seal.NewSealer(w.cfg.Cluster, h.self, w.keys)
 	h.roster = nil
-	if w.cfg.IsQuorum() {
-		h.book, h.sealer.Unicast = route.NewBook(w.cfg, h.node), true
-	}
+	h.router = route.New(w.cfg, h.node)
+	h.sealer.Unicast = h.router.Unicast()
 	h.party.boot(machine.Env{Config: w.cfg, Self: h.self, Out: h.out, Roster: &h.roster, Rand: rand.New(rand.NewPCG(w.rand.Uint64(), 0))}, h.now())
 	h.kick()
 }
@@ -150,19 +149,18 @@ func (h *host) turn() {
 		return
 	}
 	now := h.now()
-	var opened wire.Datagram
+	batch := make([]wire.Datagram, 1)
+	opened := &batch[0]
 	for _, d := range h.inbox {
 		h.buf = append(h.buf[:0], d.data...)
-		switch verdict := h.opener.Open(h.buf, &opened); verdict {
+		switch verdict := h.opener.Open(h.buf, opened); verdict {
 		case seal.Opened, seal.Replayed:
 			opened.Source = address(d.from.index)
-			if h.book != nil {
-				h.book.Note(now, &opened)
-			}
+			h.router.Note(now, batch)
 			if w.garble != nil && verdict == seal.Opened {
 				w.garble(opened.Records)
 			}
-			h.party.Receive(now, &opened)
+			h.party.Receive(now, opened)
 		case seal.ForAnother:
 		default:
 			w.fail("%s found a datagram from %s %v", h.name, d.from.name, verdict)

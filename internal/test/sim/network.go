@@ -78,10 +78,10 @@ func (n *network) send(from *host, b seal.Burst) {
 
 // route returns a bit for each host that a datagram is sent to.
 func (h *host) route(r wire.Route) (hosts uint32) {
-	if h.book == nil {
-		return ^hosts
-	}
-	for _, to := range h.book.Find(h.now(), r, h.roster) {
+	for _, to := range h.router.Find(h.now(), r, h.roster) {
+		if !to.IsValid() {
+			return ^uint32(0) // A simulated pair needs no addresses: all who hear the audience get it.
+		}
 		hosts |= 1 << (to.Addr().As4()[3] - 1)
 	}
 	return hosts

@@ -1,0 +1,65 @@
+package transport
+
+import (
+	"net/netip"
+
+	"golang.org/x/net/bpf"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/wire"
+	"github.com/understudy-ha/understudy/mcast"
+)
+
+// udp is the kernel's transport.
+type udp struct {
+	*mcast.Poller
+	cfg *config.Config
+}
+
+// New returns the transport for a process of the cluster. The caller must close it.
+func New(cfg *config.Config) (Transport, error) {
+	poller, err := mcast.NewPoller()
+	if err != nil {
+		return nil, err
+	}
+	return &udp{poller, cfg}, nil
+}
+
+func (u *udp) Link() (link Link, err error) {
+	link.Interface, link.Addr, err = u.cfg.Interface()
+	return link, err
+}
+
+func (u *udp) Open(link Link, at netip.AddrPort, only wire.Address) (Socket, error) {
+	opts := mcast.Options{Interface: link.Interface, Buffer: u.cfg.Network.SocketBuffer, NoOffload: link.NoOffload}
+	if at.Addr().IsMulticast() {
+		return mcast.Join(at, onlyFor(only), opts)
+	}
+	return mcast.Bind(at, opts)
+}
+
+func (u *udp) Watch(s Socket, id int) error { return u.Poller.Watch(s.(*mcast.Socket), id) }
+
+func (u *udp) Ignore(s Socket) { u.Poller.Ignore(s.(*mcast.Socket)) }
+
+func (u *udp) Expect() {
+	if !u.cfg.Network.NoBusyPoll {
+		u.Poller.Expect()
+	}
+}
+
+// onlyFor makes the kernel drop datagrams for other processes, so that they do
+// not wake this one. Half the address is enough to spare us nearly all.
+func onlyFor(self wire.Address) []bpf.Instruction {
+	if self == wire.Everyone {
+		return nil
+	}
+	const udpHeader = 8
+	return []bpf.Instruction{
+		bpf.LoadAbsolute{Off: udpHeader + wire.ToOffset + 4, Size: 4},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(self), SkipTrue: 2},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(wire.Everyone), SkipTrue: 1},
+		bpf.RetConstant{Val: 0},
+		bpf.RetConstant{Val: 1 << 16},
+	}
+}
