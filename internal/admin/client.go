@@ -31,6 +31,7 @@ type Client struct {
 	stop context.CancelFunc
 	done sync.WaitGroup
 	desk desk
+	mode mode
 }
 
 // Dial joins the control group.
@@ -41,6 +42,7 @@ func Dial(cfg *config.Config) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{loop: l, desk: desk{loop: l, echoes: map[string]wire.Challenge{}}}
+	c.mode = c.chooseMode(cfg)
 	var ctx context.Context
 	ctx, c.stop = context.WithCancel(context.Background())
 	c.done.Go(func() { l.Run(ctx, &c.desk) })
@@ -99,10 +101,7 @@ func (c *Client) noAnswer(who string) error {
 	if stats.Drops[seal.UnknownKey] > 0 {
 		return fmt.Errorf("%w from %s: the cluster's datagrams are sealed with another key than keys.control (%s)", ErrNoAnswer, who, cfg.Keys.Control)
 	}
-	if cfg.IsQuorum() {
-		return fmt.Errorf("%w from %s through %s: asked the nodes at %v, each on the port after that", ErrNoAnswer, who, stats.Interface, cfg.NodeAddresses())
-	}
-	return fmt.Errorf("%w from %s on %s through %s", ErrNoAnswer, who, cfg.Network.ControlGroup, stats.Interface)
+	return fmt.Errorf("%w from %s %s", ErrNoAnswer, who, c.mode.asked(stats.Interface))
 }
 
 type question struct {

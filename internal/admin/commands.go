@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -17,10 +16,8 @@ func (c *Client) Switchover(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
-	case before.Primary == nil && cfg.IsQuorum():
-		return errors.New("no node is primary; an election needs a majority of the voters")
 	case before.Primary == nil:
-		return errors.New("no node is primary; use promote")
+		return c.mode.noPrimary
 	}
 	if _, err := c.askOnce(ctx, *before.Primary, Request{Op: OpSwitchover}); err != nil {
 		return err
@@ -41,8 +38,8 @@ func (c *Client) Switchover(ctx context.Context) error {
 
 // Promote makes a node primary without an arbiter, unless it hears one that is.
 func (c *Client) Promote(ctx context.Context, node string) error {
-	if c.loop.Env.Config.IsQuorum() {
-		return errors.New("only a majority can make a quorum's node primary: use switchover, or drain the others")
+	if c.mode.noPromote != nil {
+		return c.mode.noPromote
 	}
 	if err := c.checkNode(ctx, node); err != nil {
 		return err
@@ -71,9 +68,5 @@ func (c *Client) checkNode(ctx context.Context, node string) error {
 }
 
 func (c *Client) noSuch(kind, name string, names []string) error {
-	list := "file"
-	if c.loop.Env.Config.IsQuorum() {
-		list = "quorum"
-	}
-	return fmt.Errorf("no %s is named %q: the %s has %q", kind, name, list, names)
+	return fmt.Errorf("no %s is named %q: the %s has %q", kind, name, c.mode.nameSource, names)
 }

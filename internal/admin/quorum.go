@@ -15,8 +15,6 @@ import (
 // ErrBusy is a refusal that passes by itself.
 var ErrBusy = errors.New("another change of members, or of the primary, is under way")
 
-var errPair = errors.New("a pair's members are those in its file; only a quorum's can be changed while it runs")
-
 // changeTimeout allows for an election, and for an earlier change to end.
 const changeTimeout = 5 * time.Second
 
@@ -56,8 +54,8 @@ func primaryOf(answers map[string]report.Member) (primary *report.Member) {
 
 // Members returns a quorum's members.
 func (c *Client) Members(ctx context.Context) ([]report.RosterEntry, error) {
-	if !c.loop.Env.Config.IsQuorum() {
-		return nil, errPair
+	if c.mode.noChange != nil {
+		return nil, c.mode.noChange
 	}
 	answers, err := c.survey(ctx, nil)
 	members := seats(answers)
@@ -83,8 +81,8 @@ func (c *Client) RemoveMember(ctx context.Context, name string) error {
 }
 
 func (c *Client) change(ctx context.Context, request Request) error {
-	if !c.loop.Env.Config.IsQuorum() {
-		return errPair
+	if c.mode.noChange != nil {
+		return c.mode.noChange
 	}
 	taken, why := false, ErrBusy
 	for end := time.Now().Add(changeTimeout); time.Now().Before(end) && ctx.Err() == nil; time.Sleep(askEvery) {

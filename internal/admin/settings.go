@@ -116,7 +116,7 @@ type answer struct {
 // or the rest are too late. It returns at least one, or an error.
 func (c *Client) gather(ctx context.Context, via string, ask func(context.Context, string) (Reply, error),
 	enough func(answers []answer, asked int) bool) (answers []answer, err error) {
-	names, err := c.names(ctx)
+	names, err := c.mode.names(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -68,18 +68,8 @@ func (c *Client) survey(ctx context.Context, enough func(map[string]report.Membe
 	}
 }
 
-// names returns the names of the nodes, and then those of the arbiters.
-func (c *Client) names(ctx context.Context) ([]string, error) {
-	cfg := c.loop.Env.Config
-	if !cfg.IsQuorum() {
-		return memberNames(cfg, nil), nil
-	}
-	answers, err := c.survey(ctx, hasPrimary)
-	return memberNames(cfg, seats(answers)), err
-}
-
 func (c *Client) nodeNames(ctx context.Context) ([]string, error) {
-	names, err := c.names(ctx)
+	names, err := c.mode.names(ctx)
 	return names[:len(names)-len(c.loop.Env.Config.Arbiters)], err
 }
 

@@ -53,6 +53,23 @@ type doctor struct {
 	cfg  *config.Config
 	keys seal.Keys
 	tap  *wiretap.Tap
+	mode mode
+}
+
+// A mode is the checks that differ between a pair and a quorum.
+type mode interface {
+	// learnMembers makes the later checks go by the members that the cluster really has.
+	learnMembers(context.Context)
+	// checkFlags reports whether the interface can carry the cluster's datagrams, and says why not.
+	checkFlags(*net.Interface) bool
+	// nodePaths returns where a node hears this host and where it answers, of the groups that our keys open.
+	nodePaths(groups []wire.Audience) (hears, sends []wire.Audience)
+	// reportSilence is for when no peer has been heard at all.
+	reportSilence(peers []*peer, explained map[bool]bool)
+	// reportBlocked says which paths to and from a peer do not pass.
+	reportBlocked(p *peer, testable func(wire.Audience) bool)
+	// checkSwitch checks what the cluster needs of the LAN's switch.
+	checkSwitch(context.Context)
 }
 
 // Run makes each check that the earlier ones leave possible.
@@ -61,11 +78,13 @@ func Run(ctx context.Context, o Options) {
 	if !d.checkFile() {
 		return
 	}
+	d.mode = pairChecks{&d}
+	if d.cfg.IsQuorum() {
+		d.mode = quorumChecks{&d}
+	}
 	hasKey := d.checkKeys()
 	d.checkHook()
-	if d.cfg.IsQuorum() {
-		d.adoptMembers(ctx)
-	}
+	d.mode.learnMembers(ctx)
 	var err error
 	d.tap, err = wiretap.Open(d.cfg, d.keys, wiretap.Groups(d.keys))
 	if err != nil {
@@ -77,9 +96,7 @@ func Run(ctx context.Context, o Options) {
 	d.checkBuffers()
 	passes := hasKey && d.checkPaths(ctx)
 	d.checkReversePath(passes)
-	if !d.cfg.IsQuorum() {
-		d.checkQuerier(ctx)
-	}
+	d.mode.checkSwitch(ctx)
 }
 
 func (d *doctor) say(level Level, check, text, cure string) {
@@ -148,12 +165,10 @@ func (d *doctor) checkHook() {
 
 func (d *doctor) checkInterface() {
 	iface, want := d.tap.Interface, d.cfg.Network.MTU
-	switch loopback := iface.Flags&net.FlagLoopback != 0; {
+	switch {
 	case iface.Flags&net.FlagRunning == 0:
 		d.say(Fault, "interface", iface.Name+" has no carrier", "check its cable and the switch's port")
-	case iface.Flags&net.FlagMulticast == 0 && !loopback && !d.cfg.IsQuorum():
-		d.say(Fault, "interface", iface.Name+" has multicast off", "run `ip link set "+iface.Name+" multicast on`")
-	default:
+	case d.mode.checkFlags(iface):
 		d.say(OK, "interface", fmt.Sprintf("%s, %s", iface.Name, d.tap.Addr), "")
 	}
 	switch least := wire.MinDatagram + wire.IPOverhead; {
@@ -216,25 +231,4 @@ func sysctl(name string) (int, bool) {
 	text, err := os.ReadFile("/proc/sys/" + name)
 	n, notNumber := strconv.Atoi(strings.TrimSpace(string(text)))
 	return n, err == nil && notNumber == nil
-}
-
-func (d *doctor) checkQuerier(ctx context.Context) {
-	const check = "querier"
-	if d.tap.Interface.Flags&net.FlagLoopback != 0 {
-		d.say(Skipped, check, "the loopback interface needs none", "")
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, d.QuerierWait)
-	defer cancel()
-	switch from, err := findQuerier(ctx, d.tap.Interface); {
-	case errors.Is(err, os.ErrPermission):
-		d.say(Skipped, check, "listening for IGMP queries needs CAP_NET_RAW", "run doctor as root")
-	case err != nil:
-		d.say(Skipped, check, err.Error(), "")
-	case from.IsValid():
-		d.say(OK, check, "IGMP queries come from "+from.String(), "")
-	default:
-		d.say(Warning, check, fmt.Sprintf("no IGMP query came in %v; without a querier, a snooping switch stops the groups some minutes after they start", d.QuerierWait),
-			"make sure with --querier-wait 130s; if none comes, turn on the switch's IGMP querier, or turn its snooping off")
-	}
 }

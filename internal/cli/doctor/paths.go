@@ -6,14 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/understudy-ha/understudy/internal/driver/route"
 	"github.com/understudy-ha/understudy/internal/seal"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
 // checkPaths reports whether every path passes.
 func (d *doctor) checkPaths(ctx context.Context) bool {
-	s := newSurvey(d.cfg, d.keys, d.tap)
+	s := d.newSurvey()
 	s.run(ctx)
 	explained := d.checkStrangers(s)
 	silent := !slices.ContainsFunc(s.peers, func(p *peer) bool { return p.address.IsValid() })
@@ -24,10 +23,8 @@ func (d *doctor) checkPaths(ctx context.Context) bool {
 	if s.sendErr != nil {
 		d.say(Fault, "network", s.sendErr.Error(), "let this host's firewall and routes pass UDP to that address")
 	}
-	if silent && !d.cfg.IsQuorum() { // There each peer's own finding names its address.
-		if len(explained) == 0 {
-			d.reportSilence()
-		}
+	if silent {
+		d.mode.reportSilence(s.peers, explained)
 		return false
 	}
 	passes := true
@@ -83,44 +80,16 @@ func (d *doctor) reportWrongInterface() bool {
 	return true
 }
 
-func (d *doctor) reportSilence() {
-	d.say(Fault, "network", "nothing of this cluster is heard on "+d.tap.Interface.Name,
-		"start its members; if they run, check that network.interface selects their LAN, that the groups are those in their file, and that the switch and this host's firewall pass multicast and IGMP")
-}
-
 func (d *doctor) checkPeer(p *peer, explained map[bool]bool) {
 	testable := func(a wire.Audience) bool { return !explained[a == wire.Control] }
 	switch {
 	case !slices.ContainsFunc(p.sends, testable):
 		d.say(Skipped, p.title, "it cannot be checked with the wrong key", "")
-		return
 	case p.passes(full):
 		d.say(OK, p.title, fmt.Sprintf("%s, %s; full datagrams pass to it (%s) and from it (%s)", p.address, p.presence.Version,
 			names(slices.DeleteFunc(slices.Clone(p.hears), func(a wire.Audience) bool { return !p.listens(a) })), names(p.sends)), "")
-		return
-	case d.cfg.IsQuorum():
-		d.checkHost(p)
-		return
-	case !p.address.IsValid():
-		d.say(Fault, p.title, "no answer, and nothing from it on "+d.describe(p.sends...),
-			"start it; if it runs, check that the switch and this host's firewall pass that, and run doctor on its host")
-		return
-	}
-	for _, a := range p.sends {
-		if testable(a) && p.from[a] == nothing && (a == wire.Control || p.answers(a)) {
-			d.say(Fault, p.title, "blocked: "+d.describe(a)+" does not pass from it to this host", d.cure(a, "this host's"))
-		}
-	}
-	for _, a := range p.hears {
-		if testable(a) && p.to[a] == nothing && p.listens(a) {
-			d.reportUnanswered(p, a)
-		}
-	}
-	for _, a := range p.hears {
-		if p.to[a] == small {
-			d.reportSmall(p)
-			break
-		}
+	default:
+		d.mode.reportBlocked(p, testable)
 	}
 }
 
@@ -128,47 +97,6 @@ func (d *doctor) reportSmall(p *peer) {
 	mtu := min(d.cfg.Network.MTU, d.tap.Interface.MTU)
 	d.say(Fault, p.title, fmt.Sprintf("small datagrams pass between it and this host, but not those of %d bytes", mtu),
 		"lower network.mtu on every host, or raise the MTU of both hosts and of the switch")
-}
-
-// answers reports whether any ping under a's key came back.
-func (p *peer) answers(a wire.Audience) bool {
-	return slices.ContainsFunc(p.hears, func(b wire.Audience) bool { return (a == wire.Control) == (b == wire.Control) && p.to[b] > nothing })
-}
-
-func (d *doctor) reportUnanswered(p *peer, a wire.Audience) {
-	ours, back := d.keys.Data, wire.Confirms
-	if a == wire.Control {
-		ours, back = d.keys.Control, wire.Control
-	}
-	switch {
-	case !p.answers(a) && p.from[back] > nothing && p.sendsKey[back] != ours.Send.ID():
-		d.say(Fault, p.title, fmt.Sprintf("wrong key: it sends with %08x, and does not answer this host's %08x", p.sendsKey[back], ours.Send.ID()),
-			"copy this host's key file to it and reload it: a step of the rotation has not reached it")
-	case p.answers(a) || p.from[back] > nothing:
-		d.say(Fault, p.title, "blocked: "+d.describe(a)+" does not pass from this host to it", d.cure(a, "its"))
-	case a != wire.Control: // Otherwise the way back is blocked, and has been reported.
-		d.say(Fault, p.title, "no answer on "+d.describe(a), "compare `understudy keys list` on both hosts; if they agree, "+d.cure(a, "each host's"))
-	}
-}
-
-func (d *doctor) cure(a wire.Audience, whose string) string {
-	to := route.Group(d.cfg, a)
-	cure := fmt.Sprintf("let %s firewall pass UDP to %s", whose, to)
-	if to.Addr().IsMulticast() {
-		cure += " and IGMP, and check the switch's filters and IGMP snooping"
-	}
-	return cure
-}
-
-func (d *doctor) describe(audiences ...wire.Audience) string {
-	if len(audiences) > 1 {
-		return "any group"
-	}
-	a := audiences[0]
-	if a == wire.Forwards {
-		return fmt.Sprintf("upstream.address (%s)", route.Group(d.cfg, a))
-	}
-	return fmt.Sprintf("the %s group (%s)", a, route.Group(d.cfg, a))
 }
 
 func names(audiences []wire.Audience) string {

@@ -3,6 +3,7 @@ package doctor
 import (
 	"context"
 	"fmt"
+	"net"
 	"slices"
 
 	"github.com/understudy-ha/understudy/config"
@@ -12,8 +13,10 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-// adoptMembers makes the later checks go by a quorum's members, if it can learn them.
-func (d *doctor) adoptMembers(ctx context.Context) {
+// quorumChecks are for a cluster without multicast, where a peer is heard only when it answers.
+type quorumChecks struct{ *doctor }
+
+func (d quorumChecks) learnMembers(ctx context.Context) {
 	if d.keys.Control.Send == (seal.Key{}) {
 		d.say(Skipped, "members", "asking for them needs the control key, so the file's nodes are checked", "")
 		return
@@ -44,8 +47,27 @@ func (d *doctor) adoptMembers(ctx context.Context) {
 		"bring the [[node]] tables up to date: this host finds the quorum only while one of them is right")
 }
 
-// checkHost is checkPeer for a quorum, where a peer is heard only when it answers.
-func (d *doctor) checkHost(p *peer) {
+func (quorumChecks) checkFlags(*net.Interface) bool { return true }
+
+func (quorumChecks) checkSwitch(context.Context) {}
+
+func (quorumChecks) nodePaths(groups []wire.Audience) (hears, sends []wire.Audience) {
+	for _, a := range groups {
+		if a == wire.Control || a == wire.Requests {
+			hears, sends = append(hears, a), append(sends, route.Reverse(a))
+		}
+	}
+	return hears, sends
+}
+
+// reportSilence gives each peer a finding of its own, which names its address.
+func (d quorumChecks) reportSilence(peers []*peer, explained map[bool]bool) {
+	for _, p := range peers {
+		d.checkPeer(p, explained)
+	}
+}
+
+func (d quorumChecks) reportBlocked(p *peer, _ func(wire.Audience) bool) {
 	for _, a := range p.hears {
 		to := d.cfg.Upstream.Address
 		if a != wire.Forwards {

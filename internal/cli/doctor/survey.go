@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/understudy-ha/understudy/config"
-	"github.com/understudy-ha/understudy/internal/driver/route"
 	"github.com/understudy-ha/understudy/internal/driver/wiretap"
 	"github.com/understudy-ha/understudy/internal/seal"
 	"github.com/understudy-ha/understudy/internal/wire"
@@ -60,17 +58,10 @@ type survey struct {
 	sendErr   error
 }
 
-func newSurvey(cfg *config.Config, keys seal.Keys, tap *wiretap.Tap) *survey {
-	s := &survey{tap: tap}
-	groups := wiretap.Groups(keys)
-	hears, sends := groups, groups
-	if cfg.IsQuorum() {
-		hears = slices.DeleteFunc(slices.Clone(groups), func(a wire.Audience) bool { return a != wire.Control && a != wire.Requests })
-		sends = nil
-		for _, a := range hears {
-			sends = append(sends, route.Reverse(a))
-		}
-	}
+func (d *doctor) newSurvey() *survey {
+	s, cfg := &survey{tap: d.tap}, d.cfg
+	groups := wiretap.Groups(d.keys)
+	hears, sends := d.mode.nodePaths(groups)
 	for _, n := range cfg.Nodes {
 		s.peers = append(s.peers, &peer{title: "node " + n.Name, name: n.Name, node: n.Address, hears: hears, sends: sends})
 	}
