@@ -61,7 +61,8 @@ func (k *checker) number(key string, v value, usual, least, most int64) int64 {
 	return n
 }
 
-var sizeForm = regexp.MustCompile(`^\d+(\.\d+)? ?[A-Za-z]*$`) // No commas: "1,5MiB" would read as 15.
+// A size has no commas, since "1,5MiB" would read as 15 MiB.
+var sizeForm = regexp.MustCompile(`^\d+(\.\d+)? ?[A-Za-z]*$`)
 
 func (k *checker) size(key string, v value, usual, least, most uint64) int {
 	if v == "" {
@@ -112,11 +113,15 @@ func (k *checker) group(key string, v value) netip.AddrPort {
 }
 
 func (k *checker) host(key string, v value) netip.AddrPort {
-	const cure = `use the host's IPv4 address or name and a port, such as "10.0.0.9:7400"`
+	const cure = `write HOST:PORT, with the host's IPv4 address or name, such as "10.0.0.9:7400"`
+	if v == "" {
+		k.fail(key, "missing: %s", cure)
+		return netip.AddrPort{}
+	}
 	host, portText, err := net.SplitHostPort(string(v))
 	port, portErr := strconv.ParseUint(portText, 10, 16)
 	if err != nil || portErr != nil || port == 0 || host == "" {
-		k.fail(key, "%q is not HOST:PORT: %s", v, cure)
+		k.fail(key, "%q is not a host and a port: %s", v, cure)
 		return netip.AddrPort{}
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)

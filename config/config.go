@@ -21,7 +21,8 @@ import (
 
 const defaultPath = "/etc/understudy/understudy.toml"
 
-// Config describes a cluster, with every default filled in.
+// Config describes a cluster. [Load] fills in every default. In one that is built
+// by hand, a zero field stands for its default; see [Config.Complete].
 type Config struct {
 	Cluster   uint32 // Tells this cluster's datagrams from another's.
 	Network   Network
@@ -100,15 +101,14 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("find the configuration: %w", err)
 	}
-	f, err := os.Open(path)
+	text, err := textfile.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w: name the file with --config or $UNDERSTUDY_CONFIG, or write one with `understudy init`", err)
 	}
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close()
-	c, err := parse(textfile.NewReader(f), filepath.Dir(path))
+	c, err := parse(text, filepath.Dir(path))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

@@ -41,7 +41,15 @@ func load(t *testing.T, dir, text string) (*Config, error) {
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return Load(path)
+	c, err := Load(path)
+	if err != nil {
+		return nil, err
+	}
+	// Every service completes what Load gave it, so that must change nothing.
+	if again, err := c.Complete(); err != nil || !reflect.DeepEqual(again, c) {
+		t.Errorf("Complete gives %+v, %v\nfor %+v", again, err, c)
+	}
+	return c, nil
 }
 
 func TestDefaultsHoweverTheFileIsSaved(t *testing.T) {
@@ -69,6 +77,8 @@ func TestDefaultsHoweverTheFileIsSaved(t *testing.T) {
 		"CRLF":             strings.ReplaceAll(sample, "\n", "\r\n"),
 		"BOM":              "\uFEFF" + sample,
 		"UTF-16":           utf16,
+		"other case":       strings.NewReplacer("[network]", "[Network]", "name = \"a\"", "NAME = \"a\"").Replace(sample),
+		"dotted keys":      "upstream.address = \"10.0.0.9:7400\"\n" + strings.Replace(sample, "[upstream]\naddress", "#", 1),
 		"no final newline": strings.TrimSpace(sample),
 	} {
 		if got, err := load(t, dir, text); err != nil || !reflect.DeepEqual(got, want) {
@@ -91,6 +101,15 @@ func TestEachFaultNamesItsKeyAndCure(t *testing.T) {
 	checkFaults(t, sample, []fault{
 		{"[failover]", "[failover]\nbaet = \"5ms\"", "failover.baet: unknown key", "beat, primary_misses"},
 		{"[failover]", "[fallover]\nbeat = \"5ms\"", "fallover: unknown key", "failover"},
+		{"version = 1", `failovr.beat = "5ms"`, "failovr: unknown key", "failover"},
+		{"[limits]", "[conector.tls]", "conector: unknown key", "connector"},
+		{"[limits]", "[limits.of.mine]", "limits.of: unknown key", "streams"},
+		{`name = "x"`, "name = \"x\"\nfailover.beat = \"5ms\"", "arbiter.failover: unknown key", "the table above"},
+		{"[failover]", "[failover]\nbeat.ms = 5", "failover.beat", "type"},
+		{"[failover]", "[failover]\nbeat = \"5ms\"\nBeat = \"6ms\"", "failover.beat", "also written as Beat"},
+		{"[failover]", "[failover]\n[FAILOVER]", "failover", "also written as FAILOVER"},
+		{`name = "a"`, "name = \"a\"\nName = \"c\"", "node.name", "also written as Name"},
+		{sample, strings.Join(strings.Split(sample, ""), "\x00"), "UTF-16", "save it as UTF-8"},
 		{`name = "a"`, "name = \"a\"\nport = 1", "node.port: unknown key", "watch_port"},
 		{"[failover]", "[hooks]\nrole_change = \"notify a\"\n[failover]", "hooks.role_change", "list the program"},
 		{"[failover]", "[hooks]\nrole_change = [\"notify\", 1]\n[failover]", "hooks.role_change", "list the program"},

@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"net/netip"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/BurntSushi/toml"
@@ -18,7 +16,8 @@ import (
 
 const formatVersion = 1
 
-// file is the TOML as written, before defaults and checks.
+// file is the TOML as written, before defaults and checks. Its fields have the
+// names of those in [Config], which is how [Config.Complete] pairs them.
 type file struct {
 	Version value `toml:"version"`
 	Cluster value `toml:"cluster"`
@@ -68,25 +67,34 @@ type file struct {
 }
 
 // parse reports every fault of the file at once.
-func parse(r io.Reader, dir string) (*Config, error) {
+func parse(text []byte, dir string) (*Config, error) {
+	var written map[string]any
+	if err := toml.Unmarshal(text, &written); err != nil {
+		return nil, err
+	}
 	var f file
-	meta, err := toml.NewDecoder(r).Decode(&f)
+	err := toml.Unmarshal(text, &f)
 	if f.Version != "" && f.Version != value(fmt.Sprint(formatVersion)) {
 		return nil, fmt.Errorf("version: this release reads version %d, not %q: upgrade understudy on this host", formatVersion, f.Version)
 	}
+	k := &checker{dir: dir}
+	k.spelling(nil, written, reflect.TypeFor[file]())
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(append(k.faults, err)...)
 	}
-	k := checker{dir: dir}
-	k.unknownKeys(meta.Undecoded())
+	return f.config(k)
+}
+
+// config fills in the defaults and checks the values. Its error has all of k's faults.
+func (f *file) config(k *checker) (*Config, error) {
 	if f.Cluster == "" {
 		k.fail("cluster", "missing: copy the number from the other hosts' file")
 	}
 	c := &Config{
 		Cluster:  uint32(k.number("cluster", f.Cluster, 1, 1, math.MaxUint32)),
-		Network:  f.network(&k),
-		Failover: f.failover(&k),
-		Quorum:   f.quorum(&k),
+		Network:  f.network(k),
+		Failover: f.failover(k),
+		Quorum:   f.quorum(k),
 		Limits: Limits{
 			Streams:    int(k.number("limits.streams", f.Limits.Streams, 16384, 1, 1<<20)),
 			QueueBytes: k.size("limits.queue_bytes", f.Limits.QueueBytes, 256*humanize.MiByte, 16*humanize.MiByte, humanize.TiByte),
@@ -95,16 +103,16 @@ func parse(r io.Reader, dir string) (*Config, error) {
 			Data:    k.path(cmp.Or(f.Keys.Data, "data.key")),
 			Control: k.path(cmp.Or(f.Keys.Control, "control.key")),
 		},
-		Hooks: f.Hooks.check(&k),
-		dir:   dir,
+		Hooks: f.Hooks.check(k),
+		dir:   k.dir,
 	}
-	c.Upstream = f.upstream(&k)
+	c.Upstream = f.upstream(k)
 	c.Upstream.StreamTimeout = k.timeout("upstream.stream_timeout", f.Upstream.StreamTimeout, 30*time.Second, c.Failover.Beat)
-	c.Connector = f.connector(&k, c.Upstream)
+	c.Connector = f.connector(k, c.Upstream)
 	if c.Keys.Data == c.Keys.Control {
 		k.fail("keys.control", "the same file as keys.data, so any terminal could command the cluster: give each its own")
 	}
-	c.Nodes, c.Arbiters = f.members(&k)
+	c.Nodes, c.Arbiters = f.members(k)
 	return c, errors.Join(k.faults...)
 }
 
@@ -177,36 +185,4 @@ func (f *file) members(k *checker) (nodes []Node, arbiters []Arbiter) {
 		arbiters = append(arbiters, Arbiter{Name: k.name("arbiter.name", a.Name), Weight: weight, State: k.path(a.State)})
 	}
 	return nodes, arbiters
-}
-
-func (k *checker) unknownKeys(keys []toml.Key) {
-	for _, key := range keys {
-		// The keys inside an unknown table are not faults of their own.
-		if known := keysOf(key[:len(key)-1]); known != nil {
-			k.fail(key.String(), "unknown key: remove it, or use one of %s", strings.Join(known, ", "))
-		}
-	}
-}
-
-// keysOf lists the keys that a table may hold, or nil for an unknown table.
-func keysOf(table toml.Key) []string {
-	t := reflect.TypeFor[file]()
-	for depth := 0; t.Kind() == reflect.Struct; depth++ {
-		var keys []string
-		for field := range t.Fields() {
-			keys = append(keys, field.Tag.Get("toml"))
-		}
-		if depth == len(table) {
-			return keys
-		}
-		i := slices.IndexFunc(keys, func(key string) bool { return strings.EqualFold(key, table[depth]) })
-		if i < 0 {
-			break
-		}
-		t = t.Field(i).Type
-		if t.Kind() == reflect.Slice {
-			t = t.Elem()
-		}
-	}
-	return nil
 }
