@@ -22,7 +22,7 @@ type Connector struct {
 
 	Timeout       time.Duration // It bounds the wait for a connection, and an attempt that can be repeated.
 	RetryFor      time.Duration // It bounds a call, from its first attempt.
-	RetryStatuses []int         // These are retried, where a repeat is harmless.
+	RetryStatuses []int         // These are retried, where a repeat is harmless. Nil is the default, and empty is none.
 	Connections   int
 
 	// These are absolute paths, or empty.
@@ -152,6 +152,7 @@ func (k *checker) statuses(key string, listed []value, deduplicates bool) (statu
 	default:
 		listed = []value{"408", "429", "502", "503", "504"}
 	}
+	statuses = []int{} // An empty list must stay apart from nil, which means the default.
 	for _, v := range listed {
 		if v != "5xx" {
 			statuses = append(statuses, int(k.number(key, v, 500, 400, 599)))
