@@ -12,8 +12,8 @@ const MaxEchoes = 16
 // proves to the others that it is no recording.
 type Hello struct {
 	Name      []byte
-	Started   int64 // Unix nanoseconds. It only breaks ties.
-	Listening bool  // It has just started, and claims nothing yet.
+	Started   int64 // It is in Unix nanoseconds, and only breaks ties.
+	Listening bool  // It has just started, and takes no role yet.
 	Challenge Challenge
 	Echoes    []Challenge
 }
@@ -45,9 +45,9 @@ type Depths struct{ Pending, Sent, Confirmed int }
 // Sense is something that a working node hears.
 type Sense int
 
-// Senses.
+// These are the senses.
 const (
-	SenseProbeReplies Sense = iota // Answers to its own probes.
+	SenseProbeReplies Sense = iota // Only replies to its own probes count.
 	SenseRequests
 	SenseConfirms
 
@@ -56,18 +56,18 @@ const (
 
 // A Heartbeat is what a node tells the other members each beat.
 type Heartbeat struct {
-	Challenge Challenge // For grants to echo.
-	Epoch     Epoch     // Zero from a backup.
-	Highest   Epoch     // The highest it has seen anywhere.
+	Challenge Challenge // Grants echo it.
+	Epoch     Epoch     // It is zero from a backup.
+	Highest   Epoch     // The node has seen no higher epoch anywhere.
 	Ready     bool      // It would take the primary's role.
 	Warm      bool      // It has overheard a primary, or been one, so it holds the queues.
 	Upstream  bool      // The upstream answers it.
-	Transfer  Reason    // Why it has just left Highest for its peer to follow; zero otherwise.
+	Transfer  Reason    // If set, it has just given up the role for this reason, and its peer should take it.
 	DeadEpoch Epoch     // It has proof that the primary of this epoch is dead.
-	Reason    Reason    // Why it is primary.
-	WatchPort uint16    // Where its kernel will report its death.
+	Reason    Reason    // This is why it is primary.
+	WatchPort uint16    // Its kernel will report its death on this port.
 	Uptime    time.Duration
-	Heard     [Senses]uint64 // For each, the beats in which it was heard.
+	Heard     [Senses]uint64 // Each counts the beats in which that sense was heard.
 	Depths    Depths
 }
 
@@ -99,11 +99,11 @@ func (h *Heartbeat) Decode(body []byte) bool {
 // A Grant is an arbiter's answer to one heartbeat.
 type Grant struct {
 	Echo     Challenge
-	Primary  bool // The role granted. To a backup, this is an offer.
+	Primary  bool // The node may be primary. To a backup, this is an offer.
 	Weight   uint16
 	Validity time.Duration
-	Highest  Epoch // The highest the arbiter has seen.
-	Replaces Epoch // Not zero if the primary of this epoch beats but cannot work.
+	Highest  Epoch // The arbiter has seen no higher epoch.
+	Replaces Epoch // If set, the primary of this epoch is alive but cannot work.
 	Reason   Reason
 }
 
@@ -126,7 +126,7 @@ func (g *Grant) Decode(body []byte) bool {
 // Reason is why a role changed.
 type Reason uint8
 
-// Reasons. The three from ReasonUpstream on follow the order of the senses.
+// These are the reasons. The three from ReasonUpstream on follow the order of the senses.
 const (
 	ReasonNone Reason = iota
 	ReasonVacant

@@ -26,7 +26,7 @@ type Header struct {
 	Cluster uint32
 	Key     KeyID
 	Sender  Sender
-	Counter uint64 // Never repeats for one sender and key.
+	Counter uint64 // It never repeats for one sender and key.
 }
 
 // AppendTo encodes h.

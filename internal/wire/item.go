@@ -5,11 +5,11 @@ import "encoding/binary"
 // RequestKind says what the upstream does with a request.
 type RequestKind uint8
 
-// Request kinds.
+// These are the kinds of request.
 const (
-	Run    RequestKind = iota // Hand the body to the handler.
+	Run    RequestKind = iota // The handler gets the body.
 	Reject                    // A node rejected it; the body is the reason.
-	Claim                     // The first item of a named stream; the body is the name.
+	Claim                     // It is the first item of a named stream; the body is the name.
 )
 
 const (
@@ -25,8 +25,8 @@ const (
 type Request struct {
 	Kind        RequestKind
 	Redelivered bool   // It may have run before, under another ticket.
-	Key         []byte // The caller's own, if any.
-	Deadline    int64  // Unix nanoseconds; zero for none.
+	Key         []byte // This is the caller's own key, if it gave one.
+	Deadline    int64  // It is in Unix nanoseconds, or zero for none.
 	// Once makes Key an idempotency key: a later request with the same key gets this
 	// one's outcome, provided that it has the same Fingerprint.
 	Once        bool
@@ -57,7 +57,7 @@ func (q *Request) AppendHead(b []byte) []byte {
 
 // Decode reads a request.
 func (q *Request) Decode(item []byte) bool {
-	if len(item) > 0 && item[0] == byte(Run) { // Nearly every request.
+	if len(item) > 0 && item[0] == byte(Run) { // Nearly every request has no flags.
 		*q = Request{Body: item[1:]}
 		return len(q.Body) <= MaxBody
 	}
@@ -82,12 +82,12 @@ func (q *Request) Decode(item []byte) bool {
 // Outcomes come in the order of their requests, so they carry no number.
 type AnswerKind uint8
 
-// Answer kinds.
+// These are the kinds of answer.
 const (
 	Replied  AnswerKind = iota // The body is the reply.
 	Rejected                   // The request did not run; the body is the reason.
 	Unknown                    // It may have run; the body is the reason.
-	Event                      // Not an outcome: the upstream sent it unasked.
+	Event                      // It is no outcome: the upstream sent it unasked.
 	// Inherited is no outcome of this stream either. The body is a whole answer
 	// that an earlier stream of the same name had not acknowledged.
 	Inherited
@@ -101,9 +101,9 @@ func IsOutcome(answer []byte) bool { return KindOf(answer) < Event }
 
 // Claimed is the reply to a claim.
 type Claimed struct {
-	Next    Seq    // The number, in the name's own count, of the next request.
-	Unread  Seq    // How many outcomes before that follow as Inherited.
-	LastKey []byte // Of the request before Next.
+	Next    Seq    // The next request has this number in the name's own count.
+	Unread  Seq    // So many outcomes before that follow as Inherited.
+	LastKey []byte // The request before Next had this key.
 }
 
 // AppendTo encodes c.

@@ -5,7 +5,7 @@ import "encoding/binary"
 // Refusal is why the upstream does not, or no longer, serve a stream.
 type Refusal uint8
 
-// Refusals.
+// These are the refusals.
 const (
 	RefusedUnknown Refusal = iota // It does not know the ticket: closed, expired, or lost in a restart.
 	RefusedStreams                // It is at its limit of streams.
@@ -31,11 +31,11 @@ func (r Refusal) String() string {
 // on without keeping state for them.
 type Notice struct {
 	StreamHeader         // Open has no ticket yet. Close has the final Acked.
-	Epoch        Epoch   // Of the node that passed it on.
-	Return       Address // The terminal, or Everyone if the upstream does not know it.
+	Epoch        Epoch   // The node that passed it on has this epoch.
+	Return       Address // This is the terminal, or Everyone if the upstream does not know it.
 	Refusal      Refusal
-	Terminal     []byte // Its name, in Open.
-	HandOver     bool   // In Open: a quorum answers each request itself, once it holds it.
+	Terminal     []byte // Open gives the terminal's name.
+	HandOver     bool   // Open asks a quorum to answer each request itself, once it holds it.
 }
 
 // AppendTo encodes n.

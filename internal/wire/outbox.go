@@ -17,7 +17,7 @@ type Outbox struct {
 	size    int
 	packets [Audiences][]Packet
 	count   int
-	open    *Packet // Between Begin and End.
+	open    *Packet // It is set between Begin and End.
 	scratch []byte
 }
 

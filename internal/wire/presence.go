@@ -5,12 +5,12 @@ import (
 	"encoding/hex"
 )
 
-// Kinds that serve diagnosis alone. They travel under either key.
+// These kinds serve diagnosis alone. They travel under either key.
 const (
 	KindPing     Kind = 28
 	KindPresence Kind = 29
-	KindTrace    Kind = 30 // Asks the upstream where a request is, in JSON.
-	KindTraced   Kind = 31 // Its answer, in JSON.
+	KindTrace    Kind = 30 // It asks the upstream where a request is, in JSON.
+	KindTraced   Kind = 31 // The upstream answers with it, in JSON.
 )
 
 // A Ping asks the members and the upstream for a Presence.
@@ -34,7 +34,7 @@ func (o *Outbox) Fill(body []byte) []byte { return append(body, make([]byte, o.R
 // Party is the sort of a process.
 type Party uint8
 
-// Parties.
+// These are the parties.
 const (
 	PartyMember Party = iota
 	PartyUpstream
@@ -51,9 +51,9 @@ type Presence struct {
 	Name    string
 	Version string
 	Data    Keyring
-	Joined  uint8    // A bit for each audience that it listens to.
-	Heard   Audience // Where the ping came.
-	Full    bool     // As in the ping.
+	Joined  uint8    // It has a bit for each audience that it listens to.
+	Heard   Audience // The ping came to this audience.
+	Full    bool     // It repeats the ping's Full.
 }
 
 // AppendTo encodes p.

@@ -11,8 +11,8 @@ func (c Challenge) AppendTo(b []byte) []byte { return binary.BigEndian.AppendUin
 // A Probe goes from each node to the upstream, every beat.
 type Probe struct {
 	Challenge Challenge
-	Epoch     Epoch     // Zero from a backup.
-	Echo      Challenge // From the upstream's last report; zero before the first.
+	Epoch     Epoch     // It is zero from a backup.
+	Echo      Challenge // It comes from the last probe reply, and is zero before the first.
 }
 
 // AppendTo encodes p.
@@ -29,10 +29,10 @@ func (p *Probe) Decode(body []byte) bool {
 
 // A ProbeReply is the upstream's answer to a probe, or to a forward from a stale epoch.
 type ProbeReply struct {
-	Echo      Challenge // Zero in answer to a forward.
+	Echo      Challenge // It is zero in answer to a forward.
 	Highest   Epoch     // It refuses forwards below this.
-	Heard     uint64    // Rises whenever it hears the primary of that epoch.
-	Challenge Challenge // For probes to echo. It is new each time the upstream starts.
+	Heard     uint64    // This rises whenever it hears the primary of that epoch.
+	Challenge Challenge // Probes echo it. It is new each time the upstream starts.
 }
 
 // AppendTo encodes p.
@@ -40,7 +40,7 @@ func (p *ProbeReply) AppendTo(b []byte) []byte {
 	return p.Challenge.AppendTo(AppendUvarint(AppendUvarint(p.Echo.AppendTo(b), p.Highest), p.Heard))
 }
 
-// Decode reads a report.
+// Decode reads a probe reply.
 func (p *ProbeReply) Decode(body []byte) bool {
 	r := Read(body)
 	*p = ProbeReply{Echo: Challenge(r.Uint64()), Highest: Epoch(r.Uvarint()), Heard: r.Uvarint(), Challenge: Challenge(r.Uint64())}
@@ -50,7 +50,7 @@ func (p *ProbeReply) Decode(body []byte) bool {
 // A Beacon tells terminals that there is a primary.
 type Beacon struct {
 	Epoch    Epoch
-	Upstream bool // Whether the upstream answers it.
+	Upstream bool // The upstream answers the primary.
 }
 
 // AppendTo encodes p.

@@ -67,7 +67,7 @@ func (r *Reader) Uint64() uint64 {
 
 // Uvarint reads an unsigned LEB128 number.
 func (r *Reader) Uvarint() uint64 {
-	if len(r.rest) > 0 && r.rest[0] < 0x80 { // Most are one byte.
+	if len(r.rest) > 0 && r.rest[0] < 0x80 { // Most numbers take one byte.
 		v := r.rest[0]
 		r.rest = r.rest[1:]
 		return uint64(v)

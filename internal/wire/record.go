@@ -8,11 +8,11 @@ import (
 // Kind is the type of a record. Receivers skip kinds they do not know.
 type Kind uint8
 
-// Record kinds.
+// These are the kinds of record.
 const (
-	KindPadding Kind = 0 // Ends the datagram.
+	KindPadding Kind = 0 // It ends the datagram.
 
-	// Under the data key.
+	// These travel under the data key.
 	KindSegment    Kind = 1
 	KindOpen       Kind = 2
 	KindOpened     Kind = 3
@@ -22,15 +22,15 @@ const (
 	KindProbeReply Kind = 7
 	KindBeacon     Kind = 8
 
-	// Under the data key, with a connector.
+	// These travel under the data key, where there is a connector.
 	KindRollCall      Kind = 24
 	KindRollCallReply Kind = 25
 
-	// Under the data key, in a quorum.
+	// These travel under the data key, in a quorum.
 	KindDiscover Kind = 16
 	KindRoster   Kind = 17
 
-	// Under the control key.
+	// These travel under the control key.
 	KindHello        Kind = 32
 	KindHeartbeat    Kind = 33
 	KindGrant        Kind = 34
@@ -38,7 +38,7 @@ const (
 	KindChallenge    Kind = 36
 	KindCommandReply Kind = 37
 
-	// Under the control key, in a quorum. Segments carry the log there too.
+	// These travel under the control key, in a quorum. Segments carry the log there too.
 	KindQuorumHeartbeat Kind = 44
 	KindRaft            Kind = 45
 
@@ -48,7 +48,7 @@ const (
 )
 
 const (
-	recordHeader = 3 // Kind and length.
+	recordHeader = 3 // A record starts with its kind and its length.
 
 	// MaxRecord is the longest record body that fits a datagram at any MTU.
 	MaxRecord = MinDatagram - Overhead - recordHeader
@@ -58,7 +58,7 @@ const (
 // has been seen before. It and its records are valid only during the call.
 type Datagram struct {
 	Header
-	Source  netip.AddrPort // Not authenticated: never an identity.
+	Source  netip.AddrPort // It is not authenticated, so it is never an identity.
 	Records Records
 }
 

@@ -1,18 +1,18 @@
 package wire
 
 // A RollCall is the body of KindRollCall, with which a connector asks a terminal
-// whether a stream is live, and of KindPresent, the answer. A node does not run
+// whether a stream is live, and of KindRollCallReply, the answer. A node does not run
 // a stream's requests on the word of segments alone, which may be recordings.
 type RollCall struct {
 	Stream    StreamID
 	Ticket    Ticket
-	Epoch     Epoch // Of the node that asks.
+	Epoch     Epoch // The node that asks has this epoch.
 	Challenge Challenge
 
-	// In the answer.
-	Round  Round // That the stream's segments carry from now on.
+	// Only the answer has these.
+	Round  Round // The stream's segments carry it from now on.
 	Held   Seq   // The terminal holds the outcomes up to here.
-	Newest Seq   // The last request numbered before this answer.
+	Newest Seq   // No later request was numbered before this answer.
 }
 
 // A Round counts the roll calls that a stream has answered. It tells a node that

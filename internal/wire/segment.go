@@ -26,7 +26,7 @@ type Span struct{ From, To Pos }
 
 // Acked says how much of the way back the terminal is done with.
 type Acked struct {
-	Outcomes Seq // Also the last request that it is done with.
+	Outcomes Seq // This is also the last request that it is done with.
 	Events   Seq
 }
 
@@ -39,7 +39,7 @@ type StreamHeader struct {
 	Stream StreamID
 	Ticket Ticket
 	Acked  Acked
-	Round  Round // Towards a connector; zero until the first roll call.
+	Round  Round // It is for a connector, and zero until the first roll call.
 }
 
 // MaxSpans bounds the spans in a receipt.
@@ -48,20 +48,20 @@ const MaxSpans = 12
 // A Receipt tells a sender what its peer holds. The gaps between the spans are
 // the NAK.
 type Receipt struct {
-	Seen uint32 // The serial of the newest segment that arrived.
+	Seen uint32 // The newest segment that arrived had this serial.
 	Full bool   // An item was turned away for lack of room.
 	Have Pos    // Everything before this is held, or no longer needed.
-	Held []Span // What is held beyond Have, in order.
+	Held []Span // These are held beyond Have, and are in order.
 }
 
 // A Fragment is part of an item too large for one datagram.
 type Fragment struct {
-	Length uint32 // Of the whole item.
-	Digest uint64 // XXH64 of the whole item.
+	Length uint32 // This is the length of the whole item.
+	Digest uint64 // This is the XXH64 of the whole item.
 	Offset uint32
 }
 
-// Segment flags.
+// A segment starts with these flags.
 const (
 	flagPoll = 1 << iota
 	flagReceipt
@@ -75,17 +75,17 @@ const (
 type Segment struct {
 	StreamHeader
 	Epoch    Epoch
-	Terminal []byte // Its name; empty on the way back.
-	Serial   uint32 // Counts this sender's segments of this stream.
-	Poll     bool   // Asks for a receipt at once.
+	Terminal []byte // This is its name, and is empty on the way back.
+	Serial   uint32 // It counts this sender's segments of this stream.
+	Poll     bool   // It asks for a receipt at once.
 
 	HasReceipt bool
 	Receipt    Receipt
 
-	First      Seq // The number of the first item.
+	First      Seq // The first item has this number.
 	IsFragment bool
 	Fragment   Fragment
-	Data       []byte // Items, each behind its length, or a fragment's bytes.
+	Data       []byte // It holds items, each behind its length, or a fragment's bytes.
 }
 
 // AppendHead encodes all but s.Data, which follows to the end of the record.

@@ -11,11 +11,11 @@ import (
 	"encoding/hex"
 )
 
-// Limits that every party shares.
+// Every party shares these limits.
 const (
-	MaxBody = 1 << 20 // Of a request, reply or event.
-	MaxName = 64      // Of a terminal or member.
-	MaxKey  = 255     // Of the caller's own key.
+	MaxBody = 1 << 20 // MaxBody bounds a request, reply or event.
+	MaxName = 64      // MaxName bounds the name of a terminal or member.
+	MaxKey  = 255     // MaxKey bounds the caller's own key.
 
 	// MaxItem bounds a body together with its key, deadline and flags.
 	MaxItem = MaxBody + 512
@@ -37,11 +37,11 @@ func (id StreamID) String() string { return hex.EncodeToString(id[:]) }
 // A Ticket is the upstream's proof that it knows a stream's whole history.
 // None is ever issued twice.
 type Ticket struct {
-	Incarnation uint64 // Random for each journal, or each run without one.
-	Number      uint64 // Rises within an era.
+	Incarnation uint64 // It is random for each journal, or each run without one.
+	Number      uint64 // It rises within an incarnation.
 }
 
-// An Epoch names one primary's time in office; a higher one wins. Zero is none.
+// An Epoch names one node's time as primary, and a higher one wins. Zero is none.
 type Epoch uint64
 
 // Next returns the epoch that the node with the given index takes after e.
@@ -66,13 +66,13 @@ func (s Sender) Address() Address { return Address(binary.BigEndian.Uint64(s[:])
 // Audience is the logical destination of a datagram.
 type Audience uint8
 
-// Audiences, in the order in which a turn sends to them.
+// A party sends to the audiences in this order.
 const (
-	Control   Audience = iota // Members and operators; the only one under the control key.
-	Requests                  // From terminals to the nodes.
-	Forwards                  // From a node to the upstream.
-	Responses                 // From the primary to terminals.
-	Confirms                  // From the upstream to the nodes.
+	Control   Audience = iota // Members and operators use it. It alone is under the control key.
+	Requests                  // These go from terminals to the nodes.
+	Forwards                  // These go from a node to the upstream.
+	Responses                 // These go from the primary to terminals.
+	Confirms                  // These go from the upstream to the nodes.
 
 	Audiences = iota
 )

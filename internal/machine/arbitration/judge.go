@@ -17,14 +17,14 @@ const (
 // evidenceLife outlasts the slowest that a terminal repeats itself.
 const evidenceLife = 400 * time.Millisecond
 
-// A judge looks for evidence that a primary beats but cannot work. Evidence is
-// always comparative: that the backup hears what the primary does not. What
+// A judge looks for evidence that a primary is alive but cannot work. Evidence is
+// always a comparison: the backup hears what the primary does not. What
 // neither hears is no fault of the primary's.
 type judge struct {
 	epoch  wire.Epoch
 	backup wire.Sender
-	// For each sense, by how many beats of hearing it one node has outdone the
-	// other since that last heard it.
+	// For each sense, a lead counts the beats in which one node has heard it since
+	// the other last did.
 	backupLead, primaryLead   [wire.Senses]lead
 	primaryHeard, backupHeard [wire.Senses]uint64
 
@@ -35,15 +35,15 @@ type judge struct {
 // compare is called for the primary's heartbeats, so that its silence, which
 // has its own rule, is never mistaken for deafness.
 func (j *judge) compare(now mono.Time, primary, backup *node, backupLive bool) {
-	same := backupLive && j.epoch == primary.beat.Epoch && j.backup == backup.from
+	same := backupLive && j.epoch == primary.heartbeat.Epoch && j.backup == backup.from
 	for sense := range wire.Senses {
-		byPrimary := primary.beat.Heard[sense] != j.primaryHeard[sense]
-		byBackup := backup.beat.Heard[sense] != j.backupHeard[sense]
+		byPrimary := primary.heartbeat.Heard[sense] != j.primaryHeard[sense]
+		byBackup := backup.heartbeat.Heard[sense] != j.backupHeard[sense]
 		j.backupLead[sense].update(now, byBackup, byPrimary || !same)
 		j.primaryLead[sense].update(now, byPrimary, byBackup || !same)
 	}
-	j.epoch, j.backup = primary.beat.Epoch, backup.from
-	j.primaryHeard, j.backupHeard = primary.beat.Heard, backup.beat.Heard
+	j.epoch, j.backup = primary.heartbeat.Epoch, backup.from
+	j.primaryHeard, j.backupHeard = primary.heartbeat.Heard, backup.heartbeat.Heard
 }
 
 type lead struct {
@@ -63,7 +63,7 @@ func (l *lead) update(now mono.Time, gains, reset bool) {
 
 // verdict returns why the primary should be replaced, if it should.
 func (j *judge) verdict(now mono.Time, primary *node, enough int) (reason wire.Reason) {
-	if j.epoch != primary.beat.Epoch || now < j.holdUntil {
+	if j.epoch != primary.heartbeat.Epoch || now < j.holdUntil {
 		return wire.ReasonNone
 	}
 	for sense := range wire.Senses {

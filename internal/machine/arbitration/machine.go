@@ -16,13 +16,14 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
+// A node is what the arbiter knows of one half of the pair.
 type node struct {
 	*member.Peer
-	other *node
-	beat  wire.Heartbeat
-	from  wire.Sender // Whose heartbeat that is.
-	born  mono.Time
-	owed  bool // A grant.
+	other     *node
+	heartbeat wire.Heartbeat
+	from      wire.Sender // This process sent the heartbeat.
+	born      mono.Time
+	owed      bool // Its heartbeat awaits a grant.
 }
 
 // A Machine is one arbiter.
@@ -33,15 +34,16 @@ type Machine struct {
 	nodes    [2]node
 	now      mono.Time
 	onRecord func(*member.Peer, wire.Kind, []byte)
-	greeted  bool // Since the last beat.
+	greeted  bool // A hello has gone since the last beat.
 
-	highest  wire.Epoch
-	latest   wire.Epoch // The highest that a node has claimed.
+	highest  wire.Epoch // No node has seen a higher epoch.
+	latest   wire.Epoch // No node has been primary of a higher one.
 	offer    offer
-	offerAge int // Beats.
+	offerAge int // The offer has stood for so many beats.
 	judge    judge
 }
 
+// An offer invites a node to become primary. The zero value invites none.
 type offer struct {
 	to       *node
 	replaces wire.Epoch
@@ -84,7 +86,7 @@ func (m *Machine) onHeartbeat(n *node, hb wire.Heartbeat) {
 	if n.from != n.Sender {
 		n.from, n.born = n.Sender, m.now.Add(-hb.Uptime)
 	}
-	n.beat, n.owed = hb, true
+	n.heartbeat, n.owed = hb, true
 	m.highest = max(m.highest, hb.Highest)
 	if hb.Epoch > m.latest {
 		m.latest = hb.Epoch
@@ -101,14 +103,14 @@ func (m *Machine) live(n *node) bool { return m.Live(n.Peer) && n.from == n.Send
 
 // died reports whether n was primary and its peer has seen its process die.
 func (m *Machine) died(n *node) bool {
-	return n.beat.Epoch != 0 && m.live(n.other) && n.other.beat.DeadEpoch == n.beat.Epoch
+	return n.heartbeat.Epoch != 0 && m.live(n.other) && n.other.heartbeat.DeadEpoch == n.heartbeat.Epoch
 }
 
-// primary returns the live node with the best claim to the role, or nil.
+// primary returns the live primary with the highest epoch, or nil.
 func (m *Machine) primary() (best *node) {
 	for i := range m.nodes {
 		n := &m.nodes[i]
-		if m.live(n) && n.beat.Epoch != 0 && !m.died(n) && (best == nil || n.beat.Epoch > best.beat.Epoch) {
+		if m.live(n) && n.heartbeat.Epoch != 0 && !m.died(n) && (best == nil || n.heartbeat.Epoch > best.heartbeat.Epoch) {
 			best = n
 		}
 	}
@@ -137,7 +139,7 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 			continue
 		}
 		n.owed = false
-		g := wire.Grant{Echo: n.beat.Challenge, Primary: n == primary, Weight: m.weight,
+		g := wire.Grant{Echo: n.heartbeat.Challenge, Primary: n == primary, Weight: m.weight,
 			Validity: m.Config.Failover.GrantValidity, Highest: m.highest}
 		if n == m.offer.to {
 			g.Primary, g.Replaces, g.Reason = true, m.offer.replaces, m.offer.reason
@@ -164,22 +166,23 @@ func (m *Machine) decide(now mono.Time, primary *node) offer {
 			return offer{}
 		}
 		reason := wire.ReasonVacant
-		if to.beat.DeadEpoch != 0 {
+		if to.heartbeat.DeadEpoch != 0 {
 			reason = wire.ReasonDied
-		} else if to.other.beat.Epoch != 0 {
+		} else if to.other.heartbeat.Epoch != 0 {
 			reason = wire.ReasonSilent
 		}
 		return offer{to: to, reason: reason}
 	}
 	// The backup must outdo the primary for two timeouts, which stray loss does not explain.
 	if reason := m.judge.verdict(now, primary, 2*m.Timeout()); reason != wire.ReasonNone && m.eligible(primary.other) {
-		return offer{to: primary.other, replaces: primary.beat.Epoch, reason: reason}
+		return offer{to: primary.other, replaces: primary.heartbeat.Epoch, reason: reason}
 	}
 	return offer{}
 }
 
-func (m *Machine) eligible(n *node) bool { return m.live(n) && n.beat.Ready && !m.died(n) }
+func (m *Machine) eligible(n *node) bool { return m.live(n) && n.heartbeat.Ready && !m.died(n) }
 
+// candidate picks the node for a vacant role, or nil if neither is eligible.
 func (m *Machine) candidate() *node {
 	a, b := &m.nodes[0], &m.nodes[1]
 	switch to := m.offer.to; {
@@ -193,10 +196,10 @@ func (m *Machine) candidate() *node {
 		return to.other // It may not hear us, or may follow another arbiter.
 	case to != nil:
 		return to
-	case a.beat.Upstream != b.beat.Upstream && !a.Listening && !b.Listening:
-		return either(a.beat.Upstream, a, b)
-	case a.beat.Warm != b.beat.Warm:
-		return either(a.beat.Warm, a, b)
+	case a.heartbeat.Upstream != b.heartbeat.Upstream && !a.Listening && !b.Listening:
+		return either(a.heartbeat.Upstream, a, b)
+	case a.heartbeat.Warm != b.heartbeat.Warm:
+		return either(a.heartbeat.Warm, a, b)
 	}
 	return either(a.born <= b.born, a, b)
 }

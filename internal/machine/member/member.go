@@ -1,8 +1,10 @@
 // Package member is what nodes and arbiters have in common: they count beats,
 // know which other members are alive, keep the settings, and take operators' commands.
 //
-// Nothing recorded has any effect here. A sender counts only once it has echoed
-// one of our recent challenges, and from then on only its newer datagrams do.
+// A recording that is played back has no effect here. A sender counts only once it
+// has echoed one of our recent challenges, and from then on only its newer datagrams do.
+//
+// A beat is one tick of the member's own clock, and the unit of all its timeouts.
 package member
 
 import (
@@ -29,17 +31,17 @@ var ToMembers = wire.Route{Audience: wire.Control}
 // A Peer is another member, as last heard.
 type Peer struct {
 	Name   string
-	Sender wire.Sender // Zero until first heard.
+	Sender wire.Sender // It is zero until the peer is first heard.
 	Source netip.Addr
 	Key    wire.KeyID
-	// Silence counts our own beats since, so that our own stall adds just one.
+	// Silence counts our own beats since it was heard, so that our own stall adds just one.
 	Silence   int
 	Listening bool
-	Up        bool // Heard, and not yet marked down.
+	Up        bool // It has been heard, and is not yet marked down.
 
 	started  int64
 	counter  uint64
-	admitted uint64 // Our beat.
+	admitted uint64 // This process was admitted in this beat of ours.
 }
 
 // A Member is one node's or arbiter's view of the others.
@@ -51,16 +53,16 @@ type Member struct {
 	// Unproven counts datagrams from senders that have not shown they are live.
 	Unproven uint64
 
-	peers   []Peer // Nodes first, in the file's order; ours stays unused.
-	voters  int    // How many of the first peers make up a majority.
+	peers   []Peer // Nodes come first, in the file's order. Our own entry stays unused.
+	voters  int    // A majority is counted among so many of the first peers.
 	started int64
-	base    wire.Challenge
+	base    wire.Challenge // Each beat's challenge is this plus the count of beats.
 	beats   uint64
 	beatAt  mono.Time
-	rival   wire.Sender
-	yielded netip.Addr
+	rival   wire.Sender // We last reported this process for using our name.
+	yielded netip.Addr  // A process there has a better claim to our name.
 
-	heard []echo // Since our last hello.
+	heard []echo // Our next hello echoes these.
 	hello wire.Hello
 	commands
 	store
@@ -126,7 +128,7 @@ func (m *Member) Timeout() int { return m.Config.Failover.PrimaryMisses }
 // Live reports whether p has been heard within the timeout.
 func (m *Member) Live(p *Peer) bool { return p.Up && p.Silence <= m.Timeout() }
 
-// Listening reports whether the member is too new to claim or grant anything.
+// Listening reports whether the member is too new to take or grant a role.
 func (m *Member) Listening() bool { return m.beats <= uint64(m.Timeout()) }
 
 // Beats returns the number of beats so far.
@@ -189,7 +191,7 @@ func (m *Member) Hello() {
 }
 
 // Receive takes a control datagram. It deals with hellos, settings and operators'
-// asks, and passes each other record on if it comes from a live member.
+// commands, and passes each other record on if it comes from a live member.
 func (m *Member) Receive(now mono.Time, d *wire.Datagram, record func(from *Peer, kind wire.Kind, body []byte)) {
 	var from *Peer
 	for i := range m.peers {
@@ -271,7 +273,8 @@ func (m *Member) echoesOurs(h *wire.Hello, since uint64) bool {
 	return false
 }
 
-// A nameClaim is one process's title to a name. Everyone ranks two claims alike.
+// A nameClaim is what decides between two processes with one name. Everyone ranks
+// two claims alike.
 type nameClaim struct {
 	listening bool
 	started   int64

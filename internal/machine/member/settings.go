@@ -20,7 +20,7 @@ type store struct {
 	Settings *settings.Store
 	Stored   settings.Output
 
-	caughtUp bool // At some time in this run.
+	caughtUp bool // At some time in this run, a majority had the same settings as we.
 }
 
 func (m *Member) openStore() {
@@ -76,8 +76,8 @@ func (m *Member) HearsMajority() bool {
 	return 2*n > m.voters
 }
 
-// compare counts the live members that have the settings we have, ourselves
-// included, and those that have others or have not said.
+// compare reports whether a majority, ourselves included, is live and has the
+// settings that we have, and whether any live member has others or has not said.
 func (m *Member) compare() (majoritySame, anyOther bool) {
 	same := 1
 	for i := range m.voters {

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// Even a terminal with no stream announces itself, or a rotation could
-	// retire the key that it still holds.
+	// Even a terminal with no stream announces itself, so that a rotation does not
+	// retire the key that it still uses.
 	announceEvery = 2 * time.Second
 	forgetAfter   = 3*announceEvery + time.Second
 	maxParties    = 1 << 16
@@ -80,7 +80,7 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 	}
 }
 
-// onPing answers on every group of the ping's key, so that the asker can tell
+// onPing answers on every group of the ping's key, so that its sender can tell
 // which way a group is blocked.
 func (m *Machine) onPing(d *wire.Datagram, body []byte) {
 	var ping wire.Ping

@@ -28,7 +28,7 @@ const (
 // Stage is a point on a request's way.
 type Stage uint8
 
-// Stages. The three outcomes follow the order of wire.AnswerKind.
+// These are the stages. The three outcomes follow the order of wire.AnswerKind.
 const (
 	Received Stage = iota
 	Forwarded
@@ -52,9 +52,10 @@ func Outcome(kind wire.AnswerKind) Stage { return Replied + Stage(min(kind, wire
 type Trail struct {
 	Stream   wire.StreamID
 	Terminal string
-	latest   [stages]uint64 // For each stage, one more than the serial of its last mark.
+	latest   [stages]uint64 // For each stage, this is Log.marked just after its last mark.
 }
 
+// A mark says that the requests in [from, to] reached a stage between two times.
 type mark struct {
 	stream      wire.StreamID
 	terminal    string
@@ -73,7 +74,7 @@ type keyed struct {
 type Log struct {
 	marks         [capacity]mark
 	keys          [capacity]keyed
-	marked, keyed uint64 // Ever.
+	marked, keyed uint64 // So many marks and keys have ever been recorded.
 }
 
 // Mark records that the requests in (after, to] have reached a stage.

@@ -48,7 +48,7 @@ var sabotages = []struct{ rule, file, old, new string }{
 	{"a heavier grant wins", "internal/machine/pair/role.go",
 		" && g.Weight <= m.grant.Weight", ""},
 	{"a grant answers a heartbeat", "internal/machine/arbitration/machine.go",
-		"if !n.owed {", "if n.beat.Challenge++; false {"},
+		"if !n.owed {", "if n.heartbeat.Challenge++; false {"},
 	{"an offer that is not taken moves on", "internal/machine/arbitration/machine.go",
 		"to != nil && m.offerAge > 2*m.Timeout()+2", "false"},
 	{"a backup that hears a primary refuses an offer", "internal/machine/pair/role.go",
