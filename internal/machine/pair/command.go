@@ -6,22 +6,22 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-// backupFault says why the peer should not be handed the role, or nil.
+// backupFault says why the peer should not be given the role, or nil.
 func (m *Machine) backupFault() error {
-	switch hb := &m.peerBeat; {
+	switch hb := &m.peerHeartbeat; {
 	case !m.Live(m.peer):
 		return fmt.Errorf("the backup, %s, is not heard", m.peer.Name)
 	case m.peer.Listening:
 		return fmt.Errorf("the backup, %s, is still starting", m.peer.Name)
 	case !hb.Ready:
 		return fmt.Errorf("the backup, %s, is drained or stopping", m.peer.Name)
-	case !hb.Upstream && m.beat.Upstream:
+	case !hb.Upstream && m.heartbeat.Upstream:
 		return fmt.Errorf("the backup, %s, cannot reach the upstream", m.peer.Name)
 	}
 	return nil
 }
 
-// Switchover hands the primary's role to the backup, if that is ready for it.
+// Switchover transfers the primary's role to the backup, if that is ready for it.
 func (m *Machine) Switchover() error {
 	if !m.Primary() {
 		return fmt.Errorf("%s is not the primary", m.Name)
@@ -49,14 +49,14 @@ func (m *Machine) Promote() error {
 	return nil
 }
 
-// setDrained keeps the node from becoming primary. If it is primary, it hands
-// over as soon as the backup is ready, and serves until then.
+// setDrained keeps the node from becoming primary. If it is primary, it transfers
+// the role as soon as the backup is ready, and serves until then.
 func (m *Machine) setDrained(drained bool) {
 	m.urgent = m.urgent || drained != m.drained
 	m.drained = drained
 }
 
-// Stop hands over if it can. The driver should carry on until Stopped.
+// Stop transfers the role if it can. The driver should carry on until Stopped.
 func (m *Machine) Stop() {
 	m.stopping, m.urgent = true, true
 	if m.Primary() && m.backupFault() == nil {
@@ -64,7 +64,7 @@ func (m *Machine) Stop() {
 	}
 }
 
-// Stopped reports whether Stop's handover, if any, was taken up or has lapsed.
+// Stopped reports whether Stop's transfer, if any, was taken up or has lapsed.
 func (m *Machine) Stopped() bool {
-	return m.stopping && !m.urgent && m.beat.Transfer == wire.ReasonNone
+	return m.stopping && !m.urgent && m.heartbeat.Transfer == wire.ReasonNone
 }

@@ -41,14 +41,14 @@ type Machine struct {
 	*member.Member
 	Relay *relay.Relay
 
-	index    int
-	born     mono.Time
-	peer     *member.Peer
-	peerBeat wire.Heartbeat
-	beat     wire.Heartbeat // Ours, kept up to date.
-	urgent   bool           // It should not wait for the next beat.
-	sensed   [wire.Senses]bool
-	onRecord func(*member.Peer, wire.Kind, []byte)
+	index         int
+	born          mono.Time
+	peer          *member.Peer
+	peerHeartbeat wire.Heartbeat
+	heartbeat     wire.Heartbeat // This is our own, and is kept up to date.
+	urgent        bool           // The heartbeat should not wait for the next beat.
+	sensed        [wire.Senses]bool
+	onRecord      func(*member.Peer, wire.Kind, []byte)
 
 	role
 	upstream *probe.Prober
@@ -60,7 +60,7 @@ func New(env machine.Env, now mono.Time, opts Options) *Machine {
 	m := &Machine{Member: member.New(env, opts.Name, opts.Started), Relay: relay.New(env, opts.Relay), born: now}
 	m.index = slices.IndexFunc(env.Config.Nodes, func(n config.Node) bool { return n.Name == opts.Name })
 	m.peer = m.Peer(env.Config.Nodes[1-m.index].Name)
-	m.beat.WatchPort = opts.WatchPort
+	m.heartbeat.WatchPort = opts.WatchPort
 	m.onRecord = m.onControl
 	m.upstream = probe.New(m.Member, m.onUpstream)
 	return m
@@ -116,7 +116,7 @@ func (m *Machine) onProbeReply(h *wire.Header, body []byte) {
 		// One that died may have restarted out of our hearing, and taken the same epoch again.
 		m.quiet = 0
 		if m.peer.Silence > m.Timeout() {
-			m.beat.DeadEpoch = 0
+			m.heartbeat.DeadEpoch = 0
 		}
 	}
 	m.inUse(r.Highest)
@@ -126,10 +126,10 @@ func (m *Machine) onProbeReply(h *wire.Header, body []byte) {
 }
 
 // HearsUpstream reports whether the upstream's probe replies, and so its confirms, arrive.
-func (m *Machine) HearsUpstream() bool { return m.beat.Upstream }
+func (m *Machine) HearsUpstream() bool { return m.heartbeat.Upstream }
 
 // onUpstream has the next heartbeat and beacon say whether the upstream answers.
-func (m *Machine) onUpstream(up bool) { m.beat.Upstream, m.beaconAt = up, 0 }
+func (m *Machine) onUpstream(up bool) { m.heartbeat.Upstream, m.beaconAt = up, 0 }
 
 // Advance implements machine.Machine.
 func (m *Machine) Advance(now mono.Time) mono.Time {
@@ -151,13 +151,13 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 func (m *Machine) onBeat() {
 	for sense, sensed := range m.sensed {
 		if sensed {
-			m.beat.Heard[sense]++
+			m.heartbeat.Heard[sense]++
 		}
 	}
 	clear(m.sensed[:])
 	m.upstream.Beat()
 	if m.Beats()%depthsEvery == 0 {
-		m.beat.Depths = m.Relay.Depths()
+		m.heartbeat.Depths = m.Relay.Depths()
 	}
 	m.ageRole()
 }
@@ -165,13 +165,13 @@ func (m *Machine) onBeat() {
 // announce sends the heartbeat, the probe and, if due, the beacon.
 func (m *Machine) announce(now mono.Time) {
 	m.urgent = false
-	m.beat.Challenge, m.beat.Uptime, m.beat.Ready = m.Challenge(), now.Sub(m.born), m.ready()
+	m.heartbeat.Challenge, m.heartbeat.Uptime, m.heartbeat.Ready = m.Challenge(), now.Sub(m.born), m.ready()
 	m.Hello()
-	m.Send(member.ToMembers, wire.KindHeartbeat, &m.beat)
-	m.upstream.Send(m.beat.Epoch)
+	m.Send(member.ToMembers, wire.KindHeartbeat, &m.heartbeat)
+	m.upstream.Send(m.heartbeat.Epoch)
 	if m.Primary() && (now >= m.beaconAt || m.tenure < eagerBeacons) {
 		m.beaconAt = now.Add(beaconEvery)
-		m.Send(wire.Route{Audience: wire.Responses}, wire.KindBeacon, &wire.Beacon{Epoch: m.beat.Epoch, Upstream: m.beat.Upstream})
+		m.Send(wire.Route{Audience: wire.Responses}, wire.KindBeacon, &wire.Beacon{Epoch: m.heartbeat.Epoch, Upstream: m.heartbeat.Upstream})
 	}
 }
 
@@ -183,18 +183,18 @@ type Watch struct {
 
 // Watch returns what the driver should watch, or zero for nothing.
 func (m *Machine) Watch() Watch {
-	if !m.peer.Up || m.peerBeat.WatchPort == 0 {
+	if !m.peer.Up || m.peerHeartbeat.WatchPort == 0 {
 		return Watch{}
 	}
-	return Watch{m.peer.Sender, netip.AddrPortFrom(m.peer.Source, m.peerBeat.WatchPort)}
+	return Watch{m.peer.Sender, netip.AddrPortFrom(m.peer.Source, m.peerHeartbeat.WatchPort)}
 }
 
 // Status fills in what the machine knows of the node's status.
 func (m *Machine) Status(s *report.Member) {
 	d, c := m.Relay.Depths(), m.Relay.Counts()
-	s.Role, s.Epoch = m.Role(), m.beat.Highest.Counter()
+	s.Role, s.Epoch = m.Role(), m.heartbeat.Highest.Counter()
 	s.Node = &report.Node{Pending: d.Pending, Sent: d.Sent, Confirmed: d.Confirmed,
-		Drained: m.drained, Upstream: m.beat.Upstream, Streams: c.Streams, QueuedBytes: c.Bytes}
+		Drained: m.drained, Upstream: m.heartbeat.Upstream, Streams: c.Streams, QueuedBytes: c.Bytes}
 	if m.arbiter != nil {
 		s.Following = &m.arbiter.Name
 	}

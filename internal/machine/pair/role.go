@@ -8,24 +8,25 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
+// role is the state from which a node decides whether to be primary.
 type role struct {
-	quiet  int        // Beats since any sign of a primary, ourselves included.
-	tenure int        // Beats since our role last changed.
-	latest wire.Epoch // The highest that the peer has claimed.
+	quiet     int        // So many beats have passed with no sign of a primary.
+	tenure    int        // So many beats have passed since our role changed.
+	peerEpoch wire.Epoch // The peer has been primary of no higher epoch.
 
-	arbiter   *member.Peer // Whose grant we hold; nil if none.
+	arbiter   *member.Peer // The grant is from this arbiter. It is nil if we follow none.
 	grant     wire.Grant
-	grantLeft int // Beats.
+	grantLeft int // The grant is valid for so many more beats.
 
 	drained, stopping bool
 	behind            bool // It has taken over, but may still lack some settings.
 }
 
 // Primary reports whether the node is primary.
-func (m *Machine) Primary() bool { return m.beat.Epoch != 0 }
+func (m *Machine) Primary() bool { return m.heartbeat.Epoch != 0 }
 
 // Epoch returns the epoch of which the node is primary, or zero.
-func (m *Machine) Epoch() wire.Epoch { return m.beat.Epoch }
+func (m *Machine) Epoch() wire.Epoch { return m.heartbeat.Epoch }
 
 // Role returns the node's role as operators see it.
 func (m *Machine) Role() report.Role {
@@ -41,14 +42,14 @@ func (m *Machine) Role() report.Role {
 func (m *Machine) ready() bool { return !m.drained && !m.stopping }
 
 func (m *Machine) onHeartbeat(hb wire.Heartbeat) {
-	m.peerBeat = hb
-	m.beat.Highest = max(m.beat.Highest, hb.Highest)
+	m.peerHeartbeat = hb
+	m.heartbeat.Highest = max(m.heartbeat.Highest, hb.Highest)
 	if hb.Epoch == 0 {
 		return
 	}
-	m.quiet, m.beat.Warm, m.beat.Transfer = 0, true, wire.ReasonNone
-	if hb.Epoch > m.latest {
-		m.latest = hb.Epoch
+	m.quiet, m.heartbeat.Warm, m.heartbeat.Transfer = 0, true, wire.ReasonNone
+	if hb.Epoch > m.peerEpoch {
+		m.peerEpoch = hb.Epoch
 		m.Events.Push(report.Event{Kind: report.KindSwap, Member: m.peer.Name, Role: report.Primary,
 			Epoch: hb.Epoch.Counter(), Reason: hb.Reason.String()})
 	}
@@ -58,8 +59,8 @@ func (m *Machine) onHeartbeat(hb wire.Heartbeat) {
 // inUse takes note of an epoch that a primary or the upstream acts on. Only this
 // deposes a primary against its will; a grant never does.
 func (m *Machine) inUse(e wire.Epoch) {
-	m.beat.Highest = max(m.beat.Highest, e)
-	if m.Primary() && e > m.beat.Epoch {
+	m.heartbeat.Highest = max(m.heartbeat.Highest, e)
+	if m.Primary() && e > m.heartbeat.Epoch {
 		m.become(0, wire.ReasonSuperseded)
 	}
 }
@@ -72,7 +73,7 @@ func (m *Machine) onGrant(from *member.Peer, g wire.Grant) {
 	if !ours || left < 0 {
 		return
 	}
-	m.beat.Highest = max(m.beat.Highest, g.Highest)
+	m.heartbeat.Highest = max(m.heartbeat.Highest, g.Highest)
 	if m.arbiter != nil && from != m.arbiter && g.Weight <= m.grant.Weight {
 		return
 	}
@@ -82,11 +83,12 @@ func (m *Machine) onGrant(from *member.Peer, g wire.Grant) {
 	m.arbiter, m.grant, m.grantLeft = from, g, left
 }
 
+// ageRole is called every beat.
 func (m *Machine) ageRole() {
 	m.quiet++
 	m.tenure++
 	if m.tenure > m.Timeout() {
-		m.beat.Transfer = wire.ReasonNone // The arbiter takes it from here.
+		m.heartbeat.Transfer = wire.ReasonNone // The arbiter takes it from here.
 	}
 	m.grantLeft--
 	if m.grantLeft < 0 && m.arbiter != nil {
@@ -106,11 +108,11 @@ func (m *Machine) decide() {
 	if !m.ready() || m.Listening() {
 		return
 	}
-	switch hb, g := &m.peerBeat, &m.grant; {
-	case hb.Transfer != wire.ReasonNone && hb.Highest >= m.beat.Highest && m.Live(m.peer):
+	switch hb, g := &m.peerHeartbeat, &m.grant; {
+	case hb.Transfer != wire.ReasonNone && hb.Highest >= m.heartbeat.Highest && m.Live(m.peer):
 		m.takeOver(hb.Transfer)
 	case !g.Primary:
-	case g.Replaces != 0 && g.Replaces >= m.latest:
+	case g.Replaces != 0 && g.Replaces >= m.peerEpoch:
 		m.takeOver(g.Reason)
 	case m.primaryDied():
 		m.takeOver(wire.ReasonDied)
@@ -119,7 +121,9 @@ func (m *Machine) decide() {
 	}
 }
 
-func (m *Machine) primaryDied() bool { return m.beat.DeadEpoch != 0 && m.beat.DeadEpoch >= m.latest }
+func (m *Machine) primaryDied() bool {
+	return m.heartbeat.DeadEpoch != 0 && m.heartbeat.DeadEpoch >= m.peerEpoch
+}
 
 // PeerDied tells the node that the kernel has reported the process's death.
 func (m *Machine) PeerDied(sender wire.Sender) {
@@ -127,24 +131,24 @@ func (m *Machine) PeerDied(sender wire.Sender) {
 		return
 	}
 	m.MarkDown(m.peer)
-	if !m.Primary() && m.peerBeat.Epoch != 0 {
-		m.beat.DeadEpoch, m.urgent = m.peerBeat.Epoch, true
+	if !m.Primary() && m.peerHeartbeat.Epoch != 0 {
+		m.heartbeat.DeadEpoch, m.urgent = m.peerHeartbeat.Epoch, true
 	}
 }
 
 func (m *Machine) takeOver(why wire.Reason) {
-	m.beat.Highest = m.beat.Highest.Next(m.index)
-	m.become(m.beat.Highest, why)
+	m.heartbeat.Highest = m.heartbeat.Highest.Next(m.index)
+	m.become(m.heartbeat.Highest, why)
 }
 
 func (m *Machine) transferRole(why wire.Reason) {
 	m.become(0, why)
-	m.beat.Transfer = why
+	m.heartbeat.Transfer = why
 }
 
 // become is the one place where the role changes. Epoch zero is backup.
 func (m *Machine) become(e wire.Epoch, why wire.Reason) {
-	b := &m.beat
+	b := &m.heartbeat
 	b.Epoch, b.Reason, b.Transfer, b.DeadEpoch, b.Warm = e, why, wire.ReasonNone, 0, true
 	m.quiet, m.tenure, m.urgent = 0, 0, true
 	m.behind = e != 0
