@@ -35,9 +35,13 @@ func runPairNode(ctx context.Context, cfg *config.Config, self config.Node, opts
 	}
 	defer watch.close()
 
+	var policy relay.Policy = relay.ForUpstream{}
+	if connection != nil {
+		policy = relay.ForConnector{}
+	}
 	n := &pairPart{peerWatch: watch, connection: connection}
 	n.Machine = pair.New(l.Env, mono.Now(), pair.Options{Name: opts.Name, Started: time.Now(), WatchPort: watch.port,
-		Relay: relay.Options{Processor: opts.Processor, Delay: connection != nil, Serial: connection != nil}})
+		Relay: relay.Options{Processor: opts.Processor, Policy: policy}})
 	n.driven = connection.embed(l, n.Machine, true)
 	n.nodeBase = newNodeBase(l, n.Relay)
 	s := newService(l, n.Member, n, log)

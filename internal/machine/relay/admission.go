@@ -6,6 +6,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/container"
 	"github.com/understudy-ha/understudy/internal/machine/settings"
 	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/wire"
 )
 
 const (
@@ -15,7 +16,7 @@ const (
 	releaseEvery = time.Millisecond
 )
 
-// A admission is what the settings say about one terminal name, looked up when they
+// An admission is what the settings say about one terminal name, looked up when they
 // change. All processes and streams of that name share it.
 type admission struct {
 	name      string
@@ -24,11 +25,11 @@ type admission struct {
 	open     bool          // None of the next three applies.
 	held     bool          // Requests wait.
 	reason   []byte        // If not nil, requests are rejected.
-	interval time.Duration // Between requests; zero without a limit.
-	due      mono.Time     // When the limit lets the next one go.
+	interval time.Duration // The time between requests is zero without a limit.
+	due      mono.Time     // The limit lets the next request go then.
 
 	waiting container.FIFO[*stream] // They take turns. Evicted ones are skipped.
-	busy    bool                    // In Relay.busy.
+	busy    bool                    // It is in Relay.busy.
 }
 
 // ApplySettings makes the relay follow the settings. While hold is set it forwards no
@@ -39,11 +40,11 @@ func (r *Relay) ApplySettings(now mono.Time, s *settings.Snapshot, hold bool) {
 	}
 	r.settings, r.hold = s, hold
 	changed := false
-	for g := range r.admissions.All() {
-		was := *g
-		r.lookUp(g)
-		g.due = min(g.due, now.Add(g.interval))
-		changed = changed || g.held != was.held || g.interval != was.interval || (g.reason == nil) != (was.reason == nil)
+	for a := range r.admissions.All() {
+		was := *a
+		r.lookUp(a)
+		a.due = min(a.due, now.Add(a.interval))
+		changed = changed || a.held != was.held || a.interval != was.interval || (a.reason == nil) != (was.reason == nil)
 	}
 	if changed {
 		r.reconsider(now)
@@ -59,61 +60,75 @@ func (r *Relay) reconsider(now mono.Time) {
 	}
 }
 
-func (r *Relay) lookUp(g *admission) {
-	g.reason, g.interval, g.held = nil, 0, r.hold
+func (r *Relay) lookUp(a *admission) {
+	a.reason, a.interval, a.held = nil, 0, r.hold
+	// Settings that may be out of date are no ground for a rejection.
+	if reason := r.stopReason(a.name); reason != "" && !r.hold {
+		r.opts.Policy.stop(a, []byte(reason))
+	}
+	if rate, limited := r.settings.Rate(a.name); limited {
+		a.interval = (time.Second + time.Duration(rate) - 1) / time.Duration(rate)
+	}
+	a.open = !a.held && a.reason == nil && a.interval == 0
+}
+
+// stopReason returns the text of the halt or block that applies to a terminal, if any.
+func (r *Relay) stopReason(terminal string) string {
 	if why, halted := r.settings.Halted(); halted {
-		g.reason = []byte(settings.Explain(settings.HaltText, why))
-	} else if why, blocked := r.settings.Blocked(g.name); blocked {
-		g.reason = []byte(settings.Explain(settings.BlockText, why))
+		return settings.Explain(settings.HaltText, why)
 	}
-	if g.reason != nil && (r.opts.Delay || r.hold) {
-		g.reason, g.held = nil, true
+	if why, blocked := r.settings.Blocked(terminal); blocked {
+		return settings.Explain(settings.BlockText, why)
 	}
-	if rate, limited := r.settings.Rate(g.name); limited {
-		g.interval = (time.Second + time.Duration(rate) - 1) / time.Duration(rate)
-	}
-	g.open = !g.held && g.reason == nil && g.interval == 0
+	return ""
+}
+
+// Stops reports whether a halt or a block applies to a request that has been
+// forwarded, so that a connector does not send it again meanwhile.
+func (r *Relay) Stops(terminal string, id wire.StreamID, seq wire.Seq) bool {
+	s := r.streams.Get(id)
+	return r.stopReason(terminal) != "" && (s == nil || !s.isExempt(seq))
 }
 
 func (r *Relay) admissionFor(name string) *admission {
-	g := r.admissions.Get(name)
-	if g == nil {
-		g = &admission{name: name}
-		r.lookUp(g)
-		r.admissions.Add(name, g)
+	a := r.admissions.Get(name)
+	if a == nil {
+		a = &admission{name: name}
+		r.lookUp(a)
+		r.admissions.Add(name, a)
 	}
-	g.terminals++
-	return g
+	a.terminals++
+	return a
 }
 
-// sweepAdmissions keeps a gate while it is in debt, so that reconnecting gains nothing.
+// sweepAdmissions keeps an admission while it is in debt, so that reconnecting gains nothing.
 func (r *Relay) sweepAdmissions(now mono.Time) {
-	for g := range r.admissions.All() {
-		if g.terminals == 0 && g.due <= now.Add(-burstAllowance) {
-			r.admissions.Remove(g.name)
+	for a := range r.admissions.All() {
+		if a.terminals == 0 && a.due <= now.Add(-burstAllowance) {
+			r.admissions.Remove(a.name)
 		}
 	}
 }
 
 // take uses up the allowance for one request, if there is any.
-func (g *admission) take(now mono.Time) bool {
-	if g.due > now {
+func (a *admission) take(now mono.Time) bool {
+	if a.due > now {
 		return false
 	}
-	g.due = max(g.due, now.Add(-burstAllowance)).Add(g.interval)
+	a.due = max(a.due, now.Add(-burstAllowance)).Add(a.interval)
 	return true
 }
 
 // wait queues a stream for its turn under the limit.
 func (r *Relay) wait(s *stream) {
-	g := s.terminal.admission
+	a := s.terminal.admission
 	if !s.waiting {
 		s.waiting = true
-		g.waiting.Push(s)
+		a.waiting.Push(s)
 	}
-	if !g.busy {
-		g.busy = true
-		r.busy.Push(g)
+	if !a.busy {
+		a.busy = true
+		r.busy.Push(a)
 	}
 }
 
@@ -122,9 +137,9 @@ func (r *Relay) wait(s *stream) {
 func (r *Relay) release(now mono.Time) mono.Time {
 	next := mono.Never
 	for range r.busy.Len() {
-		g := r.busy.Pop()
-		for g.waiting.Len() > 0 && g.due <= now {
-			s := g.waiting.Pop()
+		a := r.busy.Pop()
+		for a.waiting.Len() > 0 && a.due <= now {
+			s := a.waiting.Pop()
 			s.waiting = false
 			if !s.evicted {
 				s.released = true
@@ -132,10 +147,10 @@ func (r *Relay) release(now mono.Time) mono.Time {
 				s.released = false
 			}
 		}
-		g.busy = g.waiting.Len() > 0
-		if g.busy {
-			r.busy.Push(g)
-			next = min(next, max(g.due, now.Add(releaseEvery)))
+		a.busy = a.waiting.Len() > 0
+		if a.busy {
+			r.busy.Push(a)
+			next = min(next, max(a.due, now.Add(releaseEvery)))
 		}
 	}
 	return next

@@ -240,9 +240,9 @@ func TestAHaltReachesWhatWaitsForTheUpstream(t *testing.T) {
 }
 
 func TestWithAConnectorAHaltDelays(t *testing.T) {
-	p := newPath(t, relay.Options{Delay: true, Processor: func(_ string, s *settings.Snapshot, _ *wire.Request) relay.Verdict {
+	p := newPath(t, relay.Options{Policy: relay.ForConnector{}, Processor: func(_ string, s *settings.Snapshot, _ *wire.Request) relay.Verdict {
 		if _, ok := s.App("limit"); ok {
-			t.Error("the screen saw a setting")
+			t.Error("the processor saw a setting")
 		}
 		return relay.Verdict{}
 	}})
@@ -255,13 +255,14 @@ func TestWithAConnectorAHaltDelays(t *testing.T) {
 	}
 	s.want()
 	p.set("halt", "false")
+	p.run(10 * time.Second) // They go one at a time.
 	s.want(slices.Repeat([]string{"order"}, 3000)...)
 	p.wantNoResends()
 }
 
 // A node that was frozen reads requests and a halt in one turn.
 func TestWithAConnectorAHaltHoldsWhatHasNotLeft(t *testing.T) {
-	p := newPath(t, relay.Options{Delay: true, Serial: true})
+	p := newPath(t, relay.Options{Policy: relay.ForConnector{}})
 	s := p.open("desk", 1)[0]
 	s.send(1, "order")
 	p.terminals[0].Advance(p.now)

@@ -11,14 +11,14 @@ import (
 type Counts struct {
 	Requests    uint64
 	Confirmed   uint64
-	Rejected    uint64 // By the screen, a halt or a block.
+	Rejected    uint64 // The processor, a halt or a block rejected them.
 	Malformed   uint64
 	Evicted     uint64 // Streams dropped to make room for others.
 	Front, Back queues.Stats
 
 	Streams   int
 	Bytes     int
-	RoundTrip time.Duration // To the upstream.
+	RoundTrip time.Duration // It is measured to the upstream.
 }
 
 // Counts returns the relay's totals.

@@ -1,23 +1,26 @@
 package relay
 
 import (
+	"cmp"
+	"sort"
+
 	"github.com/understudy-ha/understudy/internal/machine/settings"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 	"github.com/understudy-ha/understudy/queues"
 )
 
-// A Processor looks at each request when its turn comes to be forwarded. It may
+// A Processor looks at each request just before it is forwarded. It may
 // replace q's body, or make q a rejection.
 type Processor func(terminal string, s *settings.Snapshot, q *wire.Request) Verdict
 
-// A Verdict is what a Screen made of a request.
+// A Verdict is what a Processor made of a request.
 type Verdict struct {
 	Changed bool
-	Exempt  bool // From a halt, a block and a limit.
+	Exempt  bool // The request passes a halt, a block and a limit.
 }
 
-// maxRewrittenBytes is where the screen pauses until outcomes free some of a stream's
+// maxRewrittenBytes is where the processor pauses until outcomes free some of a stream's
 // requests. Only rewrites can make them so large.
 const maxRewrittenBytes = 4 * queues.WindowBytes
 
@@ -26,18 +29,17 @@ var (
 	notUnderstood = []byte("the node does not understand this request")
 )
 
-// forward lets the pending queue go, as far as the screen and the gate allow.
+// forward lets the pending queue go, as far as the processor and admission allow.
 func (r *Relay) forward(now mono.Time, s *stream) {
 	if !r.primary() {
 		return
 	}
-	if r.opts.Processor == nil && s.terminal.admission.open && !r.opts.Serial {
-		s.passed = s.requests.Have()
+	limit := r.opts.Policy.limit(s.requests.Base(), s.requests.Have())
+	s.passed = max(s.passed, s.requests.Base())
+	if r.opts.Processor == nil && s.terminal.admission.open {
+		s.passed = limit
 	}
-	for s.passed = max(s.passed, s.requests.Base()); s.passed < s.requests.Have(); s.passed++ {
-		if r.opts.Serial && s.passed > s.requests.Base() {
-			break
-		}
+	for s.passed < limit {
 		seq := s.passed + 1
 		if s.processed < seq {
 			if s.passed > s.requests.Base() && (s.requests.Bytes() > maxRewrittenBytes || !r.requests.Fits(0)) {
@@ -48,6 +50,7 @@ func (r *Relay) forward(now mono.Time, s *stream) {
 		if !r.admit(now, s, seq) {
 			break
 		}
+		s.passed = seq
 	}
 	s.back.Offer(s.passed)
 	r.notifySink(s)
@@ -55,7 +58,7 @@ func (r *Relay) forward(now mono.Time, s *stream) {
 
 func (r *Relay) process(s *stream, seq wire.Seq) {
 	s.processed = seq
-	q, shown := &r.request, r.settings
+	q := &r.request
 	if !q.Decode(s.requests.Item(seq)) {
 		r.reject(s, seq, notUnderstood) // A newer upstream might run it unchecked.
 		return
@@ -63,10 +66,7 @@ func (r *Relay) process(s *stream, seq wire.Seq) {
 	if q.Kind != wire.Run || r.opts.Processor == nil {
 		return
 	}
-	if r.opts.Delay {
-		shown = noSettings
-	}
-	switch v := r.opts.Processor(s.terminal.Name, shown, q); {
+	switch v := r.opts.Processor(s.terminal.Name, r.opts.Policy.show(r.settings), q); {
 	case q.Kind == wire.Reject:
 		r.reject(s, seq, q.Body)
 	case v.Changed:
@@ -79,18 +79,18 @@ func (r *Relay) process(s *stream, seq wire.Seq) {
 	}
 }
 
-// admit reports whether a screened request may go, perhaps as a rejection.
+// admit reports whether a processed request may go, perhaps as a rejection.
 func (r *Relay) admit(now mono.Time, s *stream, seq wire.Seq) bool {
-	g, q := s.terminal.admission, &r.request
+	a, q := s.terminal.admission, &r.request
 	switch {
-	case g.open, s.lastExempt() == seq, !q.Decode(s.requests.Item(seq)), q.Kind != wire.Run:
+	case a.open, s.isExempt(seq), !q.Decode(s.requests.Item(seq)), q.Kind != wire.Run:
 		return true
-	case g.held, g.reason != nil && q.Redelivered: // What may have run cannot be rejected.
+	case a.held, a.reason != nil && q.Redelivered: // What may have run cannot be rejected.
 		return false
-	case g.reason != nil:
-		r.reject(s, seq, g.reason)
+	case a.reason != nil:
+		r.reject(s, seq, a.reason)
 		return true
-	case (s.released || g.waiting.Len() == 0) && g.take(now):
+	case (s.released || a.waiting.Len() == 0) && a.take(now):
 		s.released = false
 		return true
 	}
@@ -98,25 +98,20 @@ func (r *Relay) admit(now mono.Time, s *stream, seq wire.Seq) bool {
 	return false
 }
 
-// recall applies a new halt or block to the requests that have passed the gate
-// but not left, as when the upstream is away.
+// recall applies a new halt or block to the requests that have been admitted but
+// have not left, as when the upstream is away.
 func (r *Relay) recall(s *stream) {
-	reason, q := s.terminal.admission.reason, &r.request
+	a, q := s.terminal.admission, &r.request
 	left := max(s.back.Begun(), s.taken, s.requests.Base())
-	if r.opts.Serial && s.terminal.admission.held {
-		s.passed = min(s.passed, left) // It is one at most, and comes to the gate again.
+	if a.held {
+		s.passed = min(s.passed, left)
 	}
-	if reason == nil {
+	if a.reason == nil {
 		return
 	}
-	next := 0 // In s.exempted.
 	for seq := left + 1; seq <= s.passed; seq++ {
-		for next < s.exempted.Len() && *s.exempted.At(next) < seq {
-			next++
-		}
-		exempt := next < s.exempted.Len() && *s.exempted.At(next) == seq
-		if !exempt && q.Decode(s.requests.Item(seq)) && q.Kind == wire.Run && !q.Redelivered {
-			r.reject(s, seq, reason)
+		if !s.isExempt(seq) && q.Decode(s.requests.Item(seq)) && q.Kind == wire.Run && !q.Redelivered {
+			r.reject(s, seq, a.reason)
 		}
 	}
 }
@@ -139,11 +134,9 @@ func (s *stream) exempt(seq wire.Seq) {
 	s.exempted.Push(seq)
 }
 
-func (s *stream) lastExempt() wire.Seq {
-	if n := s.exempted.Len(); n > 0 {
-		return *s.exempted.At(n - 1)
-	}
-	return 0
+func (s *stream) isExempt(seq wire.Seq) bool {
+	_, found := sort.Find(s.exempted.Len(), func(i int) int { return cmp.Compare(seq, *s.exempted.At(i)) })
+	return found
 }
 
 // holding reports whether the primary keeps some of the stream's requests back.

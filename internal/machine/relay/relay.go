@@ -6,6 +6,8 @@
 package relay
 
 import (
+	"cmp"
+
 	"github.com/understudy-ha/understudy/internal/container"
 	"github.com/understudy-ha/understudy/internal/machine"
 	"github.com/understudy-ha/understudy/internal/machine/settings"
@@ -16,15 +18,9 @@ import (
 
 // Options say how a relay checks requests.
 type Options struct {
-	Processor Processor // May be nil.
+	Policy    Policy    // Nil means ForUpstream.
+	Processor Processor // Nil passes every request.
 	Sink      Sink      // Nil if the relay itself forwards to the upstream.
-	// Delay is for a connector, where no single party settles whether a request
-	// ran, so two primaries must never differ on a rejection. A halt or a block
-	// then holds requests back, and the screen sees no settings.
-	Delay bool
-	// Serial forwards a stream's requests one at a time, as a connector runs them,
-	// so that the rest stay within reach of a halt.
-	Serial bool
 }
 
 // A Relay is the state of every stream that a node knows.
@@ -32,9 +28,9 @@ type Relay struct {
 	env  machine.Env
 	opts Options
 
-	// Separate pools, because only an answer can free a request.
+	// The pools are separate, because only an answer can free a request.
 	requests, answers *queues.Pool
-	front, back       *queues.Hop // Towards the terminals, and the upstream.
+	front, back       *queues.Hop // They lead to the terminals, and to the upstream.
 	upstream          *queues.Path
 
 	streams   container.Table[wire.StreamID, stream]
@@ -45,9 +41,9 @@ type Relay struct {
 
 	settings   *settings.Snapshot
 	hold       bool
-	promoted   bool // Since the last Advance.
+	promoted   bool // It became primary since the last Advance.
 	admissions container.Table[string, admission]
-	busy       container.FIFO[*admission] // Those at which streams wait.
+	busy       container.FIFO[*admission] // The admissions at which streams wait.
 
 	segment wire.Segment
 	notice  wire.Notice
@@ -57,6 +53,7 @@ type Relay struct {
 
 // New returns a backup's relay.
 func New(env machine.Env, opts Options) *Relay {
+	opts.Policy = cmp.Or[Policy](opts.Policy, ForUpstream{})
 	half := env.Config.Limits.QueueBytes / 2
 	r := &Relay{
 		env: env, opts: opts, settings: noSettings,

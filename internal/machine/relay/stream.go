@@ -15,17 +15,17 @@ type stream struct {
 	terminal          *terminal
 	requests, answers *queues.Ring
 	front, back       *queues.Link
-	heard             mono.Time // From the terminal.
+	heard             mono.Time // The terminal was last heard then.
 
 	passed    wire.Seq // The last request that may be forwarded.
-	taken     wire.Seq // The last that a keeper has taken.
-	processed wire.Seq // The last that the screen has seen: at most one more.
+	taken     wire.Seq // The last that a sink has taken.
+	processed wire.Seq // The last that the processor has seen: at most one more.
 	confirmed wire.Seq // The last request whose outcome is among the scanned answers.
 	scanned   wire.Seq
 	observed  observed
 
-	exempted container.FIFO[wire.Seq] // In order; the first may be freed already.
-	waiting  bool                     // In its gate's queue.
+	exempted container.FIFO[wire.Seq] // They are in order, and the first may be freed already.
+	waiting  bool                     // It is in its admission's queue.
 	released bool                     // It has just left that queue.
 	evicted  bool
 }

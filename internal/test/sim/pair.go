@@ -6,6 +6,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/machine"
 	"github.com/understudy-ha/understudy/internal/machine/arbitration"
 	"github.com/understudy-ha/understudy/internal/machine/pair"
+	"github.com/understudy-ha/understudy/internal/machine/relay"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -24,7 +25,10 @@ func (w *world) addPairNode(name string) {
 
 func (n *pairNode) boot(env machine.Env, now mono.Time) {
 	opts := pair.Options{Name: n.name, Started: n.wall(), WatchPort: 1}
-	opts.Relay.Processor, opts.Relay.Delay, opts.Relay.Serial = n.processor(), n.w.plan.connector, n.w.plan.connector
+	opts.Relay.Processor = n.processor()
+	if n.w.plan.connector {
+		opts.Relay.Policy = relay.ForConnector{}
+	}
 	n.half = pair.New(env, now, opts)
 	n.start(n.half, n.half.Member, n.half.Relay)
 	if n.w.plan.connector {
