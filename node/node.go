@@ -1,18 +1,21 @@
 // Package node runs one node of a gateway. The primary forwards requests to the
-// upstream and returns their outcomes. The backup overhears both, and so can take
-// over without ever having been sent a copy.
+// upstream and returns their outcomes. A pair's backup overhears both, and so can
+// take over without ever having been sent a copy. A quorum's nodes share a log.
+//
+// A program that is a node and nothing else calls [Main]. A larger one calls [Run].
 package node
 
 import (
 	"context"
-	"os"
+	"slices"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 
 	"github.com/understudy-ha/understudy/config"
-	"github.com/understudy-ha/understudy/internal/cli"
+	"github.com/understudy-ha/understudy/internal/cli/flags"
 	"github.com/understudy-ha/understudy/internal/driver/daemon"
-	"github.com/understudy-ha/understudy/internal/driver/workers"
+	"github.com/understudy-ha/understudy/internal/driver/host"
 	"github.com/understudy-ha/understudy/upstream"
 )
 
@@ -28,18 +31,42 @@ type Options struct {
 	// the terminal learns of a rejection as an unknown outcome; reject in the Processor.
 	Connector upstream.Handler
 	Logger    zerolog.Logger
+
+	// Ready is called once, on Run's goroutine, when the keys and the state are loaded
+	// and the sockets are open or awaited. It does not wait for a role.
+	Ready func()
+	// OnRole is told [Backup] at the start, then each change of role, and [Stopped]
+	// before Run returns. The calls come one at a time and in order, and a slow one does
+	// not hold up the node; if 64 are waiting, the oldest is skipped. So it learns of
+	// a change after the fact, and two nodes may briefly both think they are primary.
+	OnRole func(RoleChange)
+	// Metrics is given the node's metrics for as long as it runs. They are those of
+	// "understudy node", without the ones for Go and the process.
+	Metrics prometheus.Registerer
 }
 
-func (o Options) service(name string, log zerolog.Logger) daemon.NodeOptions {
-	return daemon.NodeOptions{Name: name, Processor: o.Processor.adapt(log), Connector: workers.Handler(o.Connector), Logger: log}
+// Main is the whole of a node program, and exits. Like "understudy node", it takes
+// flags and signals, serves the dashboard and reports to systemd. The flags set
+// Name and Logger.
+func Main(opts Options) {
+	flags.Main(flags.NodeCommand(func(ctx context.Context, cfg *config.Config, name string, log zerolog.Logger) error {
+		opts.Name, opts.Logger = name, log
+		return Run(ctx, cfg, opts)
+	}))
 }
 
-// Main is the whole of a node program: it takes the flags and signals of
-// "understudy node", and exits. The flags set Name and Logger.
-func Main(opts Options) { os.Exit(cli.NodeMain(os.Args[1:], opts.service)) }
-
-// Run runs a node until ctx ends. A primary then hands its role to the backup,
-// if that is ready, and Run returns nil.
+// Run runs a node until ctx ends. A primary then hands its role to another node,
+// if one is ready, and Run returns nil. Signals, HTTP and systemd are left to the
+// caller. The node notices changed key files by itself.
 func Run(ctx context.Context, cfg *config.Config, opts Options) error {
-	return daemon.RunNode(ctx, cfg, opts.service(opts.Name, opts.Logger))
+	names := flags.Nodes.Names(cfg)
+	if err := daemon.CheckName("node", opts.Name, names); err != nil {
+		return err
+	}
+	opts.Logger = opts.Logger.With().Str("node", opts.Name).Logger()
+	s := &shell{cfg: cfg, self: cfg.Nodes[slices.Index(names, opts.Name)], opts: opts, host: host.From(ctx)}
+	if cfg.IsQuorum() {
+		return runQuorum(ctx, s)
+	}
+	return runPair(ctx, s)
 }

@@ -10,7 +10,7 @@ import (
 )
 
 func TestAProcessorCostsNoAllocation(t *testing.T) {
-	screen := Processor(func(r *Request) Verdict {
+	process := Processor(func(r *Request) Verdict {
 		r.Setting("limit")
 		switch len(r.Body) {
 		case 0:
@@ -24,7 +24,7 @@ func TestAProcessorCostsNoAllocation(t *testing.T) {
 	allocs := testing.AllocsPerRun(100, func() {
 		for _, size := range []int{0, 1, len(body)} {
 			*q = wire.Request{Body: body[:size]}
-			screen("desk", live, q)
+			process("desk", live, q)
 		}
 	})
 	if allocs > 0 || len(q.Body) != len("desk")+len(body) {

@@ -11,6 +11,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/driver/host"
 	"github.com/understudy-ha/understudy/internal/driver/loop"
 	"github.com/understudy-ha/understudy/internal/driver/workers"
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
@@ -54,7 +55,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	if cfg.Upstream.URL != nil {
 		return errors.New("the file has upstream.url, so the nodes call that server themselves: to run an upstream, replace it with upstream.address")
 	}
-	l, err := loop.New(loop.Options{Config: cfg, Logger: opts.Logger, Patient: true,
+	l, err := host.From(ctx).NewLoop(loop.Options{Config: cfg, Logger: opts.Logger, Patient: true,
 		Hear: []wire.Audience{wire.Forwards}, Send: []wire.Audience{wire.Confirms}})
 	if err != nil {
 		return err
@@ -67,7 +68,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	}
 	log := new(trace.Log)
 	s := workers.New(l, receiver.New(l.Env, receiver.Options{OneAtATime: handler.OneAtATime(), Journal: opts.State != "", Trace: log}), serverOpts)
-	restored, err := s.OpenJournal(opts.State)
+	restored, err := openJournal(ctx, s, opts.State)
 	if err != nil {
 		l.Close()
 		return err
@@ -92,4 +93,16 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	wg.Wait()
 	s.ReportEnds()
 	return s.CloseJournal()
+}
+
+// openJournal returns the streams that were in use. With no directory there is no journal.
+func openJournal(ctx context.Context, s *workers.Server, state string) ([]*receiver.Stream, error) {
+	if state == "" {
+		return nil, nil
+	}
+	dir, err := host.From(ctx).OpenDir(state, "streams")
+	if err != nil {
+		return nil, err
+	}
+	return s.OpenJournal(dir)
 }

@@ -6,20 +6,13 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
+	"github.com/understudy-ha/understudy/arbiter"
 	"github.com/understudy-ha/understudy/config"
-	"github.com/understudy-ha/understudy/internal/driver/daemon"
+	"github.com/understudy-ha/understudy/internal/cli/flags"
 )
 
 func arbiterCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "arbiter --name NAME",
-		Short:   "Run an arbiter",
-		Long:    "Run an arbiter, which decides which node is primary. SIGHUP reloads its key.",
-		Example: "  understudy arbiter --name x",
-	}
-	name, level := arbiters.addName(cmd), addLogLevel(cmd, zerolog.InfoLevel)
-	http := addHTTP(cmd)
-	return withConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error {
-		return daemon.RunArbiter(ctx, cfg, daemon.ArbiterOptions{Name: *name, Logger: level.logger(), HTTP: *http})
+	return flags.ArbiterCommand(func(ctx context.Context, cfg *config.Config, name string, log zerolog.Logger) error {
+		return arbiter.Run(ctx, cfg, arbiter.Options{Name: name, Logger: log})
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/understudy-ha/understudy/internal/cli/demo"
+	"github.com/understudy-ha/understudy/internal/cli/flags"
 )
 
 func demoCommand() *cobra.Command {
@@ -18,7 +19,7 @@ func demoCommand() *cobra.Command {
 		Long: "Start an arbiter, two nodes and an upstream as real processes on the loopback\n" +
 			"interface, publish through them, kill the primary midway, and audit what the\n" +
 			"upstream got. It needs no root and no file, and leaves nothing behind.",
-		Args:              takes(0, 0),
+		Args:              flags.Takes(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// A closed terminal or pipe must leave time to clean up, too.

@@ -9,10 +9,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/understudy-ha/understudy/internal/cli/doctor"
+	"github.com/understudy-ha/understudy/internal/cli/flags"
 )
 
 func doctorCommand() *cobra.Command {
-	cmd := withConfig(&cobra.Command{
+	cmd := flags.WithConfig(&cobra.Command{
 		Use:   "doctor",
 		Short: "Check this host and its paths to the cluster",
 		Long: "Check the file, the keys, the interface and the kernel's settings, and that each\n" +

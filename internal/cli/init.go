@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/understudy-ha/understudy/internal/cli/flags"
 	"github.com/understudy-ha/understudy/internal/cli/setup"
 )
 
@@ -19,7 +20,7 @@ func initCommand() *cobra.Command {
 		Long:  "Write DIR/understudy.toml and two fresh keys. Nothing is ever overwritten.\nThe nodes are named a and b, and the arbiter x, unless --quorum names others.",
 		Example: "  understudy init /etc/understudy --network 10.0.0.0/24 --upstream 10.0.0.9:7400\n" +
 			"  understudy init . --network 10.0.0.0/16 --upstream 10.0.0.9:7400 --quorum a=10.0.1.1,b=10.0.2.1,c=10.0.3.1",
-		Args: takes(1, 1),
+		Args: flags.Takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if n := len(quorum); cmd.Flags().Changed("quorum") && n != 3 && n != 5 {
 				return fmt.Errorf("--quorum: name three or five nodes, not %d", n)
@@ -48,8 +49,8 @@ func initCommand() *cobra.Command {
 	cmd.Flags().StringSliceVar(&quorum, "quorum", nil, "write a quorum of these three or five `NAME=HOST[:PORT]`, which needs no multicast")
 	cmd.Flags().BoolVar(&o.Deduplicates, "deduplicates", false, "the HTTP server runs each Idempotency-Key once, so any request may be repeated")
 	cmd.MarkFlagsMutuallyExclusive("arbiters", "quorum")
-	must(cmd.MarkFlagRequired("network"))
-	must(cmd.MarkFlagRequired("upstream"))
+	flags.Must(cmd.MarkFlagRequired("network"))
+	flags.Must(cmd.MarkFlagRequired("upstream"))
 	return cmd
 }
 

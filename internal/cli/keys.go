@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/cli/flags"
 	"github.com/understudy-ha/understudy/internal/keyring"
 	"github.com/understudy-ha/understudy/internal/seal"
 )
@@ -25,7 +26,7 @@ func keysCommand() *cobra.Command {
 		Short: "Rotate the keys with no outage",
 		Long: "Rotate the keys in three steps: add, use, retire. Each changes the files on this\n" +
 			"host, and must reach every process of the cluster before the next.",
-		Args: takes(0, 0),
+		Args: flags.Takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(
@@ -35,7 +36,7 @@ func keysCommand() *cobra.Command {
 			"Once every process sends with the new key, run `understudy keys retire` here."),
 		keyStepCommand(keyring.Retire, "retire", "Step 3: stop accepting the old key",
 			"That completes the rotation."),
-		withConfig(&cobra.Command{Use: "list", Short: "Show the fingerprints of this host's keys"}, listKeys),
+		flags.WithConfig(&cobra.Command{Use: "list", Short: "Show the fingerprints of this host's keys"}, listKeys),
 	)
 	return cmd
 }
@@ -46,9 +47,9 @@ func keyStepCommand(step keyring.Step, name, short, next string) *cobra.Command 
 		Short:     short,
 		Long:      short + ".\nWith no argument, it takes the step for each key that this host holds.",
 		ValidArgs: []string{"data", "control"},
-		Args:      cobra.MatchAll(takes(0, 1), cobra.OnlyValidArgs),
+		Args:      cobra.MatchAll(flags.Takes(0, 1), cobra.OnlyValidArgs),
 	}
-	return withConfig(cmd, func(_ context.Context, cfg *config.Config, args []string) error {
+	return flags.WithConfig(cmd, func(_ context.Context, cfg *config.Config, args []string) error {
 		_, paths, err := keyFiles(cfg, args)
 		if err != nil {
 			return err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/admin"
+	"github.com/understudy-ha/understudy/internal/cli/flags"
 	"github.com/understudy-ha/understudy/internal/cli/setup"
 )
 
@@ -21,7 +22,7 @@ func memberCommand() *cobra.Command {
 		Short: "List, add and remove the nodes of a quorum",
 		Long: "List, add and remove the nodes of a quorum while it runs. To replace a dead host,\n" +
 			"remove its node, add the new one, and start that with an empty state directory.",
-		Args: takes(0, 0),
+		Args: flags.Takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(memberListCommand(), memberAddCommand(), withNodeOrder(&cobra.Command{
@@ -35,7 +36,7 @@ func memberCommand() *cobra.Command {
 func memberListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "Show the members, and which of them vote"}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
-	return withConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error {
+	return flags.WithConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error {
 		return order(ctx, cfg, func(ctx context.Context, client *admin.Client) error {
 			members, err := client.Members(ctx)
 			if err != nil {
@@ -55,13 +56,13 @@ func memberListCommand() *cobra.Command {
 }
 
 func memberAddCommand() *cobra.Command {
-	return withConfig(&cobra.Command{
+	return flags.WithConfig(&cobra.Command{
 		Use:               "add NAME=HOST[:PORT]",
 		Short:             "Invite a node to the quorum",
 		Long:              "Invite a node to the quorum. Once it runs it copies the log, and votes when it has\ncaught up. NAME alone will do if the file has the node.",
 		Example:           "  understudy member add d=10.0.0.4",
-		Args:              takes(1, 2),
-		ValidArgsFunction: nodes.complete,
+		Args:              flags.Takes(1, 2),
+		ValidArgsFunction: flags.Nodes.Complete,
 	}, func(ctx context.Context, cfg *config.Config, args []string) error {
 		spec := strings.Join(args, "=")
 		for _, n := range cfg.Nodes {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/cli/flags"
 	"github.com/understudy-ha/understudy/internal/httpgw/proxy"
 )
 
@@ -31,11 +32,11 @@ func proxyCommand() *cobra.Command {
 	f.StringVar(&o.Name, "name", "", "the terminal's `NAME` (default the host's name)")
 	f.IntVar(&o.MaxRequests, "max-requests", 1024, "how many requests may be under way; more are refused")
 	f.DurationVar(&o.Timeout, "timeout", 0, "how long to wait for an outcome (default connector.retry_for plus 5s, or else 30s)")
-	must(cmd.MarkFlagRequired("listen"))
-	level := addLogLevel(cmd, zerolog.InfoLevel)
-	return withConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error {
+	flags.Must(cmd.MarkFlagRequired("listen"))
+	level := flags.AddLogLevel(cmd, zerolog.InfoLevel)
+	return flags.WithConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error {
 		signal.Ignore(syscall.SIGHUP) // A reload must not end it; it notices new keys by itself.
-		o.Logger = level.logger()
+		o.Logger = level.Logger()
 		return proxy.Run(ctx, cfg, o)
 	})
 }

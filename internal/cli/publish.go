@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/cli/flags"
 	"github.com/understudy-ha/understudy/internal/cli/publish"
 	"github.com/understudy-ha/understudy/terminal"
 )
@@ -37,27 +38,27 @@ func publishCommand() *cobra.Command {
 			"line, in order. A request that is rejected or unknown prints an empty line, and\n" +
 			"its reason goes to standard error. The exit code is 0 only if all were replied.",
 		Example: "  echo hello | understudy publish\n  understudy publish --count 1000000 --size 128 --json",
-		Args:    takes(0, 1),
+		Args:    flags.Takes(0, 1),
 	}
-	flags := cmd.Flags()
-	p := publishFlags{given: flags.Changed}
-	flags.Uint64Var(&p.count, "count", 0, "send `N` numbered bodies in place of lines")
-	flags.IntVar(&p.size, "size", 128, "the size of those bodies in `BYTES`")
-	flags.Float64Var(&p.Rate, "rate", 0, "send `R` requests a second, and count latency from when each was due (default no limit)")
-	flags.IntVar(&p.Terminal.Window, "window", 4096, "keep at most `W` requests in flight on each stream")
-	flags.IntVar(&p.Streams, "streams", 1, "spread the requests over `S` streams; order holds only within each")
-	flags.StringVar(&p.Terminal.Name, "name", "", "the terminal's `NAME` (default the host's)")
-	flags.DurationVar(&p.Timeout, "timeout", 30*time.Second, "give up after so long without an outcome; 0 waits for ever")
-	flags.BoolVar(&p.Resume, "resume", false, "carry on where a run with the same --name and input stopped; the upstream needs --state")
-	flags.StringVar(&p.until, "until", "replied", "wait until each request is in this `STATE`: replied, or only accepted by a quorum, which then delivers it")
-	flags.BoolVar(&p.json, "json", false, "print only a summary, as JSON")
-	level := addLogLevel(cmd, zerolog.WarnLevel)
-	return withConfig(cmd, func(ctx context.Context, cfg *config.Config, args []string) error {
+	set := cmd.Flags()
+	p := publishFlags{given: set.Changed}
+	set.Uint64Var(&p.count, "count", 0, "send `N` numbered bodies in place of lines")
+	set.IntVar(&p.size, "size", 128, "the size of those bodies in `BYTES`")
+	set.Float64Var(&p.Rate, "rate", 0, "send `R` requests a second, and count latency from when each was due (default no limit)")
+	set.IntVar(&p.Terminal.Window, "window", 4096, "keep at most `W` requests in flight on each stream")
+	set.IntVar(&p.Streams, "streams", 1, "spread the requests over `S` streams; order holds only within each")
+	set.StringVar(&p.Terminal.Name, "name", "", "the terminal's `NAME` (default the host's)")
+	set.DurationVar(&p.Timeout, "timeout", 30*time.Second, "give up after so long without an outcome; 0 waits for ever")
+	set.BoolVar(&p.Resume, "resume", false, "carry on where a run with the same --name and input stopped; the upstream needs --state")
+	set.StringVar(&p.until, "until", "replied", "wait until each request is in this `STATE`: replied, or only accepted by a quorum, which then delivers it")
+	set.BoolVar(&p.json, "json", false, "print only a summary, as JSON")
+	level := flags.AddLogLevel(cmd, zerolog.WarnLevel)
+	return flags.WithConfig(cmd, func(ctx context.Context, cfg *config.Config, args []string) error {
 		p.HandOver = p.until == "accepted"
 		if err := p.check(cfg, args); err != nil {
 			return err
 		}
-		p.Terminal.Logger = level.logger()
+		p.Terminal.Logger = level.Logger()
 		if p.given("count") {
 			return p.run(ctx, cfg, publish.Numbers(p.count, p.size))
 		}
@@ -122,7 +123,7 @@ func (p *publishFlags) run(ctx context.Context, cfg *config.Config, source publi
 	}
 	// Replies that scroll by are progress enough.
 	var line *progressLine
-	if isTerminal(os.Stderr) && !isTerminal(p.Replies) {
+	if flags.IsTerminal(os.Stderr) && !flags.IsTerminal(p.Replies) {
 		line = &progressLine{out: os.Stderr}
 		p.Notes, p.Progress = line, func(s publish.Summary, share float64) { line.show(p.describeProgress(s, share)) }
 	}

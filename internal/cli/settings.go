@@ -11,6 +11,7 @@ import (
 
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/admin"
+	"github.com/understudy-ha/understudy/internal/cli/flags"
 	"github.com/understudy-ha/understudy/internal/machine/settings"
 	"github.com/understudy-ha/understudy/internal/report"
 )
@@ -27,7 +28,7 @@ func settingsCommand() *cobra.Command {
   drain.NODE       true: keep the node from being primary
   app.NAME         a line of text, for Processors`,
 		Example: "  understudy settings set halt 'true: market closed'\n  understudy settings delete halt\n  understudy settings set rate.desk-7 500",
-		Args:    takes(0, 0),
+		Args:    flags.Takes(0, 0),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	list := &cobra.Command{Use: "list", Short: "List the live, staged and deleted settings"}
@@ -59,8 +60,8 @@ func settingsCommand() *cobra.Command {
 // withVia makes cmd take so many arguments and the --via flag, and run as an operator.
 func withVia(cmd *cobra.Command, arguments int, run func(ctx context.Context, client *admin.Client, via string, args []string) error) *cobra.Command {
 	via := cmd.Flags().String("via", "", "the `NAME` of the node or arbiter to ask (default: those that answer)")
-	cmd.Args, cmd.ValidArgsFunction = takes(arguments, arguments), cobra.NoFileCompletions
-	return withConfig(cmd, func(ctx context.Context, cfg *config.Config, args []string) error {
+	cmd.Args, cmd.ValidArgsFunction = flags.Takes(arguments, arguments), cobra.NoFileCompletions
+	return flags.WithConfig(cmd, func(ctx context.Context, cfg *config.Config, args []string) error {
 		return order(ctx, cfg, func(ctx context.Context, client *admin.Client) error { return run(ctx, client, *via, args) })
 	})
 }

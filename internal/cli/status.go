@@ -18,13 +18,14 @@ import (
 
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/admin"
+	"github.com/understudy-ha/understudy/internal/cli/flags"
 	"github.com/understudy-ha/understudy/internal/report"
 )
 
 const (
-	exitDegraded exitCode = 1
-	exitDown     exitCode = 2
-	exitNoAnswer exitCode = 3
+	exitDegraded flags.ExitCode = 1
+	exitDown     flags.ExitCode = 2
+	exitNoAnswer flags.ExitCode = 3
 )
 
 const tableTime = time.DateTime + ".000"
@@ -38,7 +39,7 @@ func statusCommand() *cobra.Command {
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON, one line for each answer")
 	watch := cmd.Flags().Bool("watch", false, "ask again every second, until interrupted")
-	return withConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error {
+	return flags.WithConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error {
 		client, err := admin.Dial(cfg)
 		if err != nil {
 			return err
@@ -51,7 +52,7 @@ func statusCommand() *cobra.Command {
 	})
 }
 
-// printStatus returns an exitCode if the cluster answers and is not ok.
+// printStatus returns an exit code if the cluster answers and is not ok.
 func printStatus(ctx context.Context, w io.Writer, client *admin.Client, asJSON bool) error {
 	status, err := client.Status(ctx)
 	if err != nil {
@@ -79,7 +80,7 @@ func watchStatus(ctx context.Context, client *admin.Client, asJSON bool) error {
 		var page bytes.Buffer // Drawn at once, so that the screen does not flicker.
 		if !asJSON {
 			before := "\n"
-			if isTerminal(os.Stdout) {
+			if flags.IsTerminal(os.Stdout) {
 				before = clearScreen
 			}
 			fmt.Fprintf(&page, "%s%s\n", before, time.Now().Format(time.DateTime))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/admin"
+	"github.com/understudy-ha/understudy/internal/cli/flags"
 )
 
 func switchoverCommand() *cobra.Command {
@@ -16,7 +17,7 @@ func switchoverCommand() *cobra.Command {
 		Short: "Hand the primary's role to a backup",
 		Long:  "Hand the primary's role to a backup. It is refused if none is ready.",
 	}
-	return withConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error {
+	return flags.WithConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error {
 		return order(ctx, cfg, func(ctx context.Context, client *admin.Client) error {
 			if err := client.Switchover(ctx); err != nil {
 				return err

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/cli/flags"
 	"github.com/understudy-ha/understudy/internal/driver/wiretap"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -33,14 +34,14 @@ func tapCommand() *cobra.Command {
 		Example: "  understudy tap --terminal desk-7\n  understudy tap --group control --count 20",
 	}
 	var t tapFlags
-	flags := cmd.Flags()
-	flags.BoolVar(&t.Bodies, "bodies", false, "show the bodies of requests, replies and events")
-	flags.BoolVar(&t.All, "all", false, "show heartbeats, receipts and the like too")
-	flags.StringVar(&t.Terminal, "terminal", "", "show only the streams of the terminal of this `NAME`")
-	flags.StringSliceVar(&t.groups, "group", nil, "hear only this `GROUP`: request, confirm, response or control")
-	flags.BoolVar(&t.json, "json", false, "print each line as JSON")
-	flags.Uint64Var(&t.count, "count", 0, "stop after `N` lines")
-	return withConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error { return t.run(ctx, cfg) })
+	set := cmd.Flags()
+	set.BoolVar(&t.Bodies, "bodies", false, "show the bodies of requests, replies and events")
+	set.BoolVar(&t.All, "all", false, "show heartbeats, receipts and the like too")
+	set.StringVar(&t.Terminal, "terminal", "", "show only the streams of the terminal of this `NAME`")
+	set.StringSliceVar(&t.groups, "group", nil, "hear only this `GROUP`: request, confirm, response or control")
+	set.BoolVar(&t.json, "json", false, "print each line as JSON")
+	set.Uint64Var(&t.count, "count", 0, "stop after `N` lines")
+	return flags.WithConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error { return t.run(ctx, cfg) })
 }
 
 func (t *tapFlags) run(ctx context.Context, cfg *config.Config) error {

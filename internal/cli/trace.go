@@ -18,6 +18,7 @@ import (
 
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/admin"
+	"github.com/understudy-ha/understudy/internal/cli/flags"
 	"github.com/understudy-ha/understudy/internal/machine/trace"
 	"github.com/understudy-ha/understudy/internal/report"
 	"github.com/understudy-ha/understudy/internal/wire"
@@ -30,12 +31,12 @@ func traceCommand() *cobra.Command {
 		Long: "Ask the nodes and the upstream what they remember of one request. Name it by the\n" +
 			"caller's key, or by its stream's id and its number, as `tap` prints them.",
 		Example:           "  understudy trace order-4711\n  understudy trace 5f0c19a2d47be3a8c1906d2e7741b0aa:12",
-		Args:              takes(1, 1),
+		Args:              flags.Takes(1, 1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print each process's answer as JSON")
 	asKey := cmd.Flags().Bool("key", false, "take the argument as a key, even if it looks like STREAM:SEQ")
-	return withConfig(cmd, func(ctx context.Context, cfg *config.Config, args []string) error {
+	return flags.WithConfig(cmd, func(ctx context.Context, cfg *config.Config, args []string) error {
 		if args[0] == "" || len(args[0]) > wire.MaxKey {
 			return fmt.Errorf("a key is 1 to %d bytes", wire.MaxKey)
 		}

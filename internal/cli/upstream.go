@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/cli/flags"
 	"github.com/understudy-ha/understudy/upstream"
 )
 
@@ -23,10 +24,10 @@ func upstreamCommand() *cobra.Command {
 	}
 	out := cmd.Flags().String("out", "", "append each body and a newline to `FILE` before replying; - is standard output")
 	state := cmd.Flags().String("state", "", "keep a journal in `DIR`, so that streams survive a restart and can be resumed")
-	level := addLogLevel(cmd, zerolog.InfoLevel)
-	return withConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) (err error) {
+	level := flags.AddLogLevel(cmd, zerolog.InfoLevel)
+	return flags.WithConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) (err error) {
 		signal.Ignore(syscall.SIGHUP) // A reload must not end it; it notices new keys by itself.
-		log := level.logger()
+		log := level.Logger()
 		o := upstream.Options{Logger: log, State: *state, Handler: upstream.Async(echo)}
 		if *out == "" {
 			return upstream.Run(ctx, cfg, o)

@@ -1,23 +1,21 @@
-// Package daemon is the shell around a node's or an arbiter's machine: it runs
-// the loop, answers operators, and turns events into logs and history.
+// Package daemon is what the shells of a node and of an arbiter share. It runs the
+// loop, stores the settings, answers operators, and turns events into logs and
+// history. A shell calls [Open], [Service.Run] and [Service.Close].
 package daemon
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"os"
-	"os/signal"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
 
-	"github.com/coreos/go-systemd/v22/daemon"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 
 	"github.com/understudy-ha/understudy/internal/admin"
 	"github.com/understudy-ha/understudy/internal/driver/loop"
+	"github.com/understudy-ha/understudy/internal/driver/web"
 	"github.com/understudy-ha/understudy/internal/machine"
 	"github.com/understudy-ha/understudy/internal/machine/member"
 	"github.com/understudy-ha/understudy/internal/mono"
@@ -25,91 +23,141 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-const (
-	historyLength = 32
-	eventBacklog  = 1024
-)
-
-// A part is what makes a service a node or an arbiter. Its methods run with the
-// loop's lock.
-type part interface {
+// A Part is what makes a service a node or an arbiter. Its methods run with the
+// loop's lock, and must not block.
+type Part interface {
 	machine.Machine
-	status(*report.Member)
-	command(*admin.Request) error
+	// Status adds to what the service has filled in.
+	Status(*report.Member)
+	// Command carries out an operator's command that the service does not know.
+	Command(*admin.Request) (admin.Reply, error)
+	// Observe is told each of the member's events.
+	Observe(report.Event)
+	// Err returns why the member cannot go on, or nil.
+	Err() error
 }
 
-// A service is itself a machine.Machine, around its part.
-type service struct {
-	loop   *loop.Loop
-	member *member.Member
-	part   part
-	log    zerolog.Logger
-	fail   context.CancelCauseFunc
+// Options configure [Open].
+type Options struct {
+	Loop    *loop.Loop
+	Member  *member.Member
+	Part    Part
+	Logger  zerolog.Logger
+	Ready   func()                // It may be nil.
+	Metrics prometheus.Registerer // It may be nil.
+}
 
-	// A log that blocks must not stop the heartbeats, so events leave the loop here.
-	events     chan report.Event
-	lostEvents uint64
-	history    []report.Swap
-
-	operations
+// A Service is a running member. It is itself a machine.Machine, around its part.
+type Service struct {
+	loop    *loop.Loop
+	member  *member.Member
+	part    Part
+	log     zerolog.Logger
+	ready   func()
+	started time.Time
+	fail    context.CancelCauseFunc
 
 	store store
+	events
+	health
+
+	program     *Program    // Nil if the member is embedded in another program.
+	server      *web.Server // Nil unless it serves HTTP.
+	stopMetrics func()
+	ran         bool // The loop has run, and so has closed itself.
 }
 
-func newService(l *loop.Loop, m *member.Member, p part, log zerolog.Logger) *service {
-	return &service{loop: l, member: m, part: p, log: log, events: make(chan report.Event, eventBacklog)}
+// Open does all that can fail before the member joins the cluster. The service owns
+// the loop from then on; if Open fails, the loop is closed.
+func Open(ctx context.Context, opts Options) (*Service, error) {
+	s := &Service{loop: opts.Loop, member: opts.Member, part: opts.Part, log: opts.Logger, ready: opts.Ready,
+		started: time.Now(), program: programOf(ctx), stopMetrics: func() {}}
+	s.events.init()
+	s.health.init()
+	if err := s.open(ctx, opts.Metrics); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
 }
 
-// run serves until ctx ends and then until farewell, if any, returns.
-func (s *service) run(ctx context.Context, farewell func()) error {
-	if err := s.openStore(); err != nil {
+func (s *Service) open(ctx context.Context, metrics prometheus.Registerer) error {
+	cfg := s.member.Config
+	if err := s.openStore(ctx); err != nil {
 		return err
 	}
-	defer s.closeStore()
-	life, fail := context.WithCancelCause(context.WithoutCancel(ctx))
-	s.fail = fail
-	hangup := make(chan os.Signal, 1)
-	signal.Notify(hangup, syscall.SIGHUP)
-	defer signal.Stop(hangup)
+	// A process that is about to give way to its rival must not double the rival's metrics.
+	if metrics != nil && s.store.locked == nil {
+		stop, err := web.Register(metrics, s, cfg, s.member.Name)
+		if err != nil {
+			return err
+		}
+		s.stopMetrics = stop
+	}
+	if s.program == nil {
+		return nil
+	}
+	server, err := web.Listen(s.program.HTTP, cfg, s.member.Name, s.log)
+	s.server = server
+	return err
+}
 
+// Close releases what Open took. Run must have returned, if it was called.
+func (s *Service) Close() {
+	s.stopMetrics()
+	s.server.Close()
+	s.closeStore()
+	if !s.ran {
+		s.loop.Close()
+	}
+}
+
+// Run serves until ctx ends and then until farewell, if there is one, returns. It
+// stops sooner, with an error, if the member cannot go on.
+func (s *Service) Run(ctx context.Context, farewell func()) error {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	if err := s.operate(life, &wg); err != nil {
-		s.loop.Close()
-		return err
+	life, fail := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer fail(nil)
+	s.fail, s.ran = fail, true
+
+	manager := s.newSystemd()
+	wg.Go(func() { s.takeSnapshots(life) })
+	wg.Go(func() { s.watchLoop(life, manager) })
+	wg.Go(s.logEvents)
+	wg.Go(func() {
+		s.loop.Run(life, s)
+		close(s.unlogged)
+	})
+	if s.server != nil {
+		wg.Go(func() { s.server.Serve(life, s) })
 	}
-	wg.Go(func() {
-		s.loop.Run(life, s.presence)
-		close(s.events)
-		s.retire()
-	})
-	wg.Go(func() {
-		for e := range s.events {
-			logEvent(s.log, e)
-		}
-	})
 	s.log.Info().Str("version", report.Version()).Msg("started")
-	s.notify(daemon.SdNotifyReady) // Not waiting for a network or a role, which may take for ever.
-	for {
-		select {
-		case <-hangup:
-			s.reload(life)
-		case <-life.Done():
-			return context.Cause(life)
-		case <-ctx.Done():
-			s.notify(daemon.SdNotifyStopping)
-			if farewell != nil {
-				farewell()
-			}
-			fail(nil)
-			return nil
-		}
+	// Being ready does not wait for a network or a role, which may take for ever.
+	manager.ready()
+	wg.Go(func() { manager.tellStatus(life) })
+	wg.Go(func() { manager.reloadOnHangup(life) })
+	if s.ready != nil && s.store.locked == nil {
+		s.ready()
 	}
+
+	select {
+	case <-life.Done():
+		return context.Cause(life)
+	case <-ctx.Done():
+	}
+	manager.stopping()
+	if farewell != nil {
+		farewell()
+	}
+	return nil
 }
 
-func (s *service) Receive(now mono.Time, d *wire.Datagram) { s.part.Receive(now, d) }
+// Receive implements machine.Machine.
+func (s *Service) Receive(now mono.Time, d *wire.Datagram) { s.part.Receive(now, d) }
 
-func (s *service) Advance(now mono.Time) mono.Time {
+// Advance implements machine.Machine.
+func (s *Service) Advance(now mono.Time) mono.Time {
 	m := s.member
 	if other, ok := m.Yielded(); ok {
 		s.fail(fmt.Errorf("the name %q is in use by a live process at %s; this one, at %s, stops: give it another --name, or stop the other",
@@ -120,12 +168,13 @@ func (s *service) Advance(now mono.Time) mono.Time {
 		return s.awaitRival(now)
 	}
 	s.noteSyncs(now)
-	// Asks come after the turn's sends, or a status would show all that has just arrived as pending.
 	next := s.part.Advance(now)
+	if err := s.part.Err(); err != nil {
+		s.fail(err)
+	}
+	// Commands come after the turn's sends, or a status would show all that has just arrived as pending.
 	for m.Commands.Len() > 0 {
-		if ask := m.Commands.Pop(); !s.handleSettings(now, ask) {
-			s.answer(ask, s.handle(ask))
-		}
+		s.onCommand(now, m.Commands.Pop())
 		next = now
 	}
 	s.flushStore()
@@ -135,61 +184,10 @@ func (s *service) Advance(now mono.Time) mono.Time {
 	return next
 }
 
-func (s *service) handle(ask *member.Command) (reply admin.Reply) {
-	var request admin.Request
-	err := request.Decode(ask.Body)
-	switch {
-	case err != nil:
-	case request.Op == admin.OpStatus:
-		reply.Status = s.status()
-	case request.Op == admin.OpTrace:
-		reply.Sightings, err = s.trace(request.Query)
-	default:
-		err = s.part.command(&request)
+// CheckName returns an error unless name is one of the file's names for that kind of member.
+func CheckName(kind, name string, names []string) error {
+	if !slices.Contains(names, name) {
+		return fmt.Errorf("no %s is named %q: the file has %q", kind, name, names)
 	}
-	if err != nil {
-		reply.Error = err.Error()
-	}
-	return reply
-}
-
-func (s *service) answer(ask *member.Command, reply admin.Reply) {
-	answer, err := json.Marshal(reply)
-	if err != nil || len(answer) > member.MaxReply {
-		answer = []byte(`{"error":"the answer is too long to send"}`)
-	}
-	s.member.Reply(ask, answer)
-}
-
-func (s *service) status() *report.Member {
-	stats := s.loop.Stats()
-	status := &report.Member{Name: s.member.Name, Up: true, Address: stats.Address.String(), Version: report.Version(),
-		History:  slices.Clone(s.history),
-		Counters: map[string]uint64{"dropped_unproven": s.member.Unproven, "events_lost": s.lostEvents}}
-	stats.Count(status.Counters)
-	for _, p := range s.member.Peers() {
-		status.Hears = append(status.Hears, p.Name)
-	}
-	status.Settings = s.settingsStatus()
-	s.part.status(status)
-	s.describe(status)
-	return status
-}
-
-func (s *service) record(e report.Event) {
-	e.Time = time.Now()
-	s.onEvent(e)
-	if e.Role == report.Primary {
-		s.history = append(s.history[max(len(s.history)+1-historyLength, 0):],
-			report.Swap{Time: e.Time, Epoch: e.Epoch, Primary: e.Member, Reason: e.Reason})
-	}
-	select {
-	case s.events <- e:
-	default:
-		s.lostEvents++
-	}
-}
-
-func unknownCommand(op admin.Op) error {
-	return fmt.Errorf("this member does not take the command %q", op)
+	return nil
 }

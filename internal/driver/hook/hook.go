@@ -1,5 +1,5 @@
-// Package hook runs the operator's command for each change of a node's role: one
-// at a time, in order, and never on the caller's goroutine.
+// Package hook tells the operator's command, or a program's callback, of each change
+// of role: one at a time, in order, and never on the caller's goroutine.
 package hook
 
 import (
@@ -20,7 +20,6 @@ import (
 )
 
 const (
-	backlog   = 64
 	maxOutput = 2048
 	// pipeDelay bounds the wait for a daemon that the hook left holding its output.
 	pipeDelay = 100 * time.Millisecond
@@ -31,14 +30,12 @@ const Stopped report.Role = "stopped"
 
 // A Runner runs one node's hook. A nil one does nothing.
 type Runner struct {
-	cfg     *config.Config
-	log     zerolog.Logger
-	changes chan report.Event
-	abandon context.CancelFunc
-	done    chan struct{}
+	cfg   *config.Config
+	log   zerolog.Logger
+	queue *Queue
 
-	failed, skipped atomic.Uint64
-	lastFailure     atomic.Value // A string, empty after a success.
+	failed      atomic.Uint64
+	lastFailure atomic.Value // It holds a string, which is empty after a success.
 }
 
 // Start returns a runner, or nil if the file names no hook.
@@ -46,37 +43,19 @@ func Start(cfg *config.Config, log zerolog.Logger) *Runner {
 	if len(cfg.Hooks.RoleChange) == 0 {
 		return nil
 	}
-	ctx, abandon := context.WithCancel(context.Background())
-	r := &Runner{cfg: cfg, log: log, changes: make(chan report.Event, backlog), abandon: abandon, done: make(chan struct{})}
-	go func() {
-		defer close(r.done)
-		previous := report.Starting
-		for e := range r.changes {
-			if ctx.Err() != nil && len(r.changes) > 0 {
-				r.skipped.Add(1)
-				continue
-			}
-			r.run(e, previous)
-			previous = e.Role
-		}
-	}()
+	r := &Runner{cfg: cfg, log: log}
+	previous := report.Starting
+	r.queue = NewQueue(func(e report.Event) {
+		r.run(e, previous)
+		previous = e.Role
+	})
 	return r
 }
 
-// Tell queues a change, and never blocks. If the hook is far behind, the oldest
-// change gives way, so that it always ends on the present role.
+// Tell queues a change, as [Queue.Tell] does.
 func (r *Runner) Tell(e report.Event) {
-	for r != nil {
-		select {
-		case r.changes <- e:
-			return
-		default:
-		}
-		select {
-		case <-r.changes:
-			r.skipped.Add(1)
-		default:
-		}
+	if r != nil {
+		r.queue.Tell(e)
 	}
 }
 
@@ -87,16 +66,13 @@ func (r *Runner) Stop(e report.Event) {
 		return
 	}
 	r.Tell(e)
-	close(r.changes)
-	defer r.abandon()
-	defer time.AfterFunc(r.cfg.Hooks.Timeout/2, r.abandon).Stop()
-	<-r.done
+	r.queue.Close(r.cfg.Hooks.Timeout / 2)
 }
 
 // Describe adds how the hook fares to a status.
 func (r *Runner) Describe(status *report.Member) {
 	if r != nil {
-		status.Counters["hook_failures"], status.Counters["hook_skips"] = r.failed.Load(), r.skipped.Load()
+		status.Counters["hook_failures"], status.Counters["hook_skips"] = r.failed.Load(), r.queue.skipped.Load()
 		status.HookError, _ = r.lastFailure.Load().(string)
 	}
 }

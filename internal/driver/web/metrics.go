@@ -35,9 +35,21 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), err)
 		return
 	}
-	e := emitter{out, prometheus.Labels{"cluster_id": c.cluster, "member": m.Name}}
+	e := emitter{out, memberLabels(c.cluster, m.Name)}
+	e.healthy(c.source.Health() == nil)
+	e.member(m)
+}
+
+func memberLabels(cluster, member string) prometheus.Labels {
+	return prometheus.Labels{"cluster_id": cluster, "member": member}
+}
+
+func (e emitter) healthy(ok bool) {
+	e.gauge("healthy", "Whether the loop turns and the member has its network.", number(ok))
+}
+
+func (e emitter) member(m *report.Member) {
 	e.gauge("info", "The release.", 1, "version", m.Version)
-	e.gauge("healthy", "Whether the loop turns and the member has its network.", number(c.source.Health() == nil))
 	for _, role := range []report.Role{report.Primary, report.Backup, report.Starting, report.Arbiter} {
 		e.gauge("role", "1 for the member's role.", number(m.Role == role), "role", string(role))
 	}

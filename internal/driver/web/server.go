@@ -77,6 +77,14 @@ func place(cfg *config.Config, member string) int {
 	return len(cfg.Nodes) + slices.IndexFunc(cfg.Arbiters, func(a config.Arbiter) bool { return a.Name == member })
 }
 
+// Close releases the address. Serve must have returned, if it was called. A nil
+// server has nothing to release.
+func (s *Server) Close() {
+	if s != nil && s.listener != nil {
+		_ = s.listener.Close() // Serve has closed it already, if it ran.
+	}
+}
+
 // URL returns where the dashboard is.
 func (s *Server) URL() string {
 	if s.listener == nil {

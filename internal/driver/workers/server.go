@@ -12,6 +12,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/understudy-ha/understudy/internal/driver/disk"
 	"github.com/understudy-ha/understudy/internal/driver/loop"
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
 	"github.com/understudy-ha/understudy/internal/mono"
@@ -81,7 +82,7 @@ type Server struct {
 	stopped  bool // Nothing more is sent or stored.
 
 	panics  zerolog.Logger
-	journal *journalWriter // Nil without one.
+	journal *disk.Journal // Nil without one.
 }
 
 // New returns a server for m, which l drives.
@@ -99,9 +100,7 @@ func (s *Server) Receive(now mono.Time, d *wire.Datagram) { s.machine.Receive(no
 
 // Advance implements machine.Machine.
 func (s *Server) Advance(now mono.Time) mono.Time {
-	s.journal.before(s.machine)
-	next := s.machine.Advance(now)
-	s.journal.after(s.machine)
+	next := s.advance(now)
 	if s.machine.Ended.Len() > 0 {
 		s.ended.Signal()
 	}
@@ -126,7 +125,7 @@ func (s *Server) Run(ctx context.Context) {
 	wg.Go(s.ReportEnds)
 	select {
 	case <-ctx.Done():
-	case <-s.journal.failed():
+	case <-s.journal.Failed():
 	}
 	s.loop.Lock()
 	s.stopping = true
@@ -150,7 +149,7 @@ func (s *Server) awaitAnswers() {
 			return
 		}
 		select {
-		case <-s.journal.failed():
+		case <-s.journal.Failed():
 			return
 		case <-time.After(time.Millisecond):
 		}

@@ -12,10 +12,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/understudy-ha/understudy/arbiter"
 	"github.com/understudy-ha/understudy/config"
-	"github.com/understudy-ha/understudy/internal/driver/daemon"
 	"github.com/understudy-ha/understudy/internal/keyring"
 	"github.com/understudy-ha/understudy/internal/test/lan"
+	"github.com/understudy-ha/understudy/node"
 )
 
 var clusters atomic.Uint32
@@ -81,11 +82,11 @@ func Go(t testing.TB, run func(context.Context) error) (stop func()) {
 func Members(t testing.TB, cfg *config.Config) map[string]func() {
 	stop := map[string]func(){}
 	for _, n := range cfg.Nodes {
-		stop[n.Name] = Go(t, func(ctx context.Context) error { return daemon.RunNode(ctx, cfg, daemon.NodeOptions{Name: n.Name}) })
+		stop[n.Name] = Go(t, func(ctx context.Context) error { return node.Run(ctx, cfg, node.Options{Name: n.Name}) })
 	}
 	for _, a := range cfg.Arbiters {
 		stop[a.Name] = Go(t, func(ctx context.Context) error {
-			return daemon.RunArbiter(ctx, cfg, daemon.ArbiterOptions{Name: a.Name})
+			return arbiter.Run(ctx, cfg, arbiter.Options{Name: a.Name})
 		})
 	}
 	return stop

@@ -1,4 +1,4 @@
-package cli
+package flags
 
 import (
 	"cmp"
@@ -10,7 +10,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/driver/web"
 )
 
-// addHTTP gives a service its HTTP flags. The variables let a unit's drop-in set
+// addHTTP gives a member its HTTP flags. The variables let a unit's drop-in set
 // them without repeating the command.
 func addHTTP(cmd *cobra.Command) *web.Options {
 	var o web.Options

@@ -1,4 +1,4 @@
-package daemon
+package node
 
 import (
 	"context"
@@ -10,27 +10,27 @@ import (
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/driver/loop"
 	"github.com/understudy-ha/understudy/internal/driver/workers"
-	"github.com/understudy-ha/understudy/internal/httpgw/connector"
+	httpconnector "github.com/understudy-ha/understudy/internal/httpgw/connector"
 	"github.com/understudy-ha/understudy/internal/machine"
-	"github.com/understudy-ha/understudy/internal/machine/embedded"
+	"github.com/understudy-ha/understudy/internal/machine/assembly"
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
 )
 
-// A connection runs a node's connector, with a server for each tenure. A nil one
-// is that of a node whose upstream speaks the protocol.
-type connection struct {
+// A connector calls the outside server, with fresh workers for each tenure as
+// primary. A node whose upstream speaks the protocol has a nil one.
+type connector struct {
 	handler workers.Handler
-	http    *connector.HTTP // Nil if the handler is the user's.
+	http    *httpconnector.HTTP // Nil if the handler is the user's.
 	log     zerolog.Logger
 
-	// Guarded by the loop's lock.
+	// The loop's lock guards these.
 	cancel context.CancelFunc
-	ended  chan struct{} // Closed once the latest server's calls have returned.
+	ended  chan struct{} // It is closed once the latest server's calls have returned.
 }
 
-// connect chooses the connector: the user's, if it is valid, or the one for HTTP.
-func connect(cfg *config.Config, handler workers.Handler, log zerolog.Logger) (c *connection, err error) {
-	c = &connection{handler: handler, log: log, cancel: func() {}, ended: make(chan struct{})}
+// newConnector chooses the connector: the user's, if it is valid, or the one for HTTP.
+func newConnector(cfg *config.Config, handler workers.Handler, log zerolog.Logger) (c *connector, err error) {
+	c = &connector{handler: handler, log: log, cancel: func() {}, ended: make(chan struct{})}
 	close(c.ended)
 	switch u := cfg.Upstream; {
 	case u.URL == nil && handler.Valid():
@@ -42,7 +42,7 @@ func connect(cfg *config.Config, handler workers.Handler, log zerolog.Logger) (c
 	case !u.IsHTTP():
 		return nil, fmt.Errorf("upstream.url: this program has no connector for %q: use http or https, or a node program that has one", u.URL.Scheme)
 	}
-	c.http, err = connector.New(cfg, log)
+	c.http, err = httpconnector.New(cfg, log)
 	if err != nil {
 		return nil, err
 	}
@@ -50,26 +50,26 @@ func connect(cfg *config.Config, handler workers.Handler, log zerolog.Logger) (c
 	return c, nil
 }
 
-// embed returns the machine to drive in place of node.
-func (c *connection) embed(l *loop.Loop, node embedded.Node, adopt bool) machine.Machine {
+// on returns the connector as the assembly takes it, for a node that l drives.
+func (c *connector) on(l *loop.Loop) *assembly.Connector {
 	if c == nil {
-		return node
+		return nil
 	}
-	return embedded.New(l.Env, node, embedded.Options{
-		Connector: receiver.Connector{Adopt: adopt, PureRejections: c.http != nil},
-		Serve: func(m *receiver.Machine) machine.Machine {
+	return &assembly.Connector{
+		PureRejections: c.http != nil,
+		Serve: func(m *receiver.Machine, primary bool) machine.Machine {
 			c.cancel()
-			if node.Epoch() == 0 {
+			if !primary {
 				return m
 			}
 			return c.serve(workers.New(memberLoop{l}, m, workers.Options{Handler: c.handler, Abrupt: true, Logger: c.log}))
 		},
-	})
+	}
 }
 
 // serve starts a server once the last has stopped, so that a handler never has
 // more callers than it asked for.
-func (c *connection) serve(s *workers.Server) *workers.Server {
+func (c *connector) serve(s *workers.Server) *workers.Server {
 	ctx, cancel := context.WithCancel(context.Background())
 	last, ended := c.ended, make(chan struct{})
 	c.cancel, c.ended = cancel, ended
@@ -83,7 +83,7 @@ func (c *connection) serve(s *workers.Server) *workers.Server {
 
 // close ends the calls under way. The loop must have stopped, so that their
 // answers go nowhere and the next primary repeats them.
-func (c *connection) close() {
+func (c *connector) close() {
 	if c == nil {
 		return
 	}
@@ -94,7 +94,7 @@ func (c *connection) close() {
 	}
 }
 
-func (c *connection) count(counters map[string]uint64) {
+func (c *connector) count(counters map[string]uint64) {
 	if c != nil && c.http != nil {
 		c.http.Count(counters)
 	}

@@ -1,10 +1,55 @@
 package daemon
 
 import (
+	"time"
+
 	"github.com/rs/zerolog"
 
 	"github.com/understudy-ha/understudy/internal/report"
 )
+
+const (
+	historyLength = 32
+	eventBacklog  = 1024
+)
+
+// events is what becomes of a member's events.
+type events struct {
+	// A log that blocks must not stop the heartbeats, so events leave the loop here.
+	unlogged   chan report.Event
+	lostEvents uint64
+	history    []report.Swap
+	changed    chan struct{} // It gets a value when the status may have changed.
+}
+
+func (e *events) init() {
+	e.unlogged, e.changed = make(chan report.Event, eventBacklog), make(chan struct{}, 1)
+}
+
+// record runs on the loop, and never blocks.
+func (s *Service) record(e report.Event) {
+	e.Time = time.Now()
+	s.part.Observe(e)
+	if e.Role == report.Primary {
+		s.history = append(s.history[max(len(s.history)+1-historyLength, 0):],
+			report.Swap{Time: e.Time, Epoch: e.Epoch, Primary: e.Member, Reason: e.Reason})
+	}
+	select {
+	case s.changed <- struct{}{}:
+	default:
+	}
+	select {
+	case s.unlogged <- e:
+	default:
+		s.lostEvents++
+	}
+}
+
+func (s *Service) logEvents() {
+	for e := range s.unlogged {
+		logEvent(s.log, e)
+	}
+}
 
 func logEvent(log zerolog.Logger, e report.Event) {
 	level, message := zerolog.InfoLevel, string(e.Kind)
@@ -47,4 +92,13 @@ func logEvent(log zerolog.Logger, e report.Event) {
 		line = line.Str("reason", e.Reason)
 	}
 	line.Msg(message)
+}
+
+func logChange(log zerolog.Logger, c *report.Change) {
+	line := log.Info().Str("event", string(report.KindSetting)).Str("setting", c.Key).Str("via", c.Via)
+	if c.Deleted {
+		line.Msg("a setting was deleted")
+	} else {
+		line.Str("value", c.Value).Msg("a setting changed")
+	}
 }

@@ -1,14 +1,17 @@
-package daemon
+package node
 
 import (
 	"context"
 	"errors"
 	"io"
 	"net"
+	"net/netip"
 	"syscall"
 	"time"
 
+	"github.com/understudy-ha/understudy/internal/driver/host"
 	"github.com/understudy-ha/understudy/internal/machine/pair"
+	"github.com/understudy-ha/understudy/internal/wire"
 )
 
 const (
@@ -21,26 +24,35 @@ const (
 // connection, on which nothing is ever sent; when the process dies, its kernel
 // closes the connection and refuses the next.
 type peerWatch struct {
-	port     uint16
+	host     host.Host
+	died     func(wire.Sender)
 	listener net.Listener
 	target   pair.Watch
 	cancel   context.CancelFunc
 }
 
-// newPeerWatch listens on the given port, or any if it is zero. After an error the
-// watch can still watch.
-func newPeerWatch(port uint16) (*peerWatch, error) {
-	v := &peerWatch{cancel: func() {}}
-	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{Port: int(port)})
-	if err != nil {
-		return v, err
-	}
-	v.listener, v.port = listener, listener.Addr().(*net.TCPAddr).AddrPort().Port()
-	go v.hold()
-	return v, nil
+// newPeerWatch returns a watch that calls died, on a goroutine of its own.
+func newPeerWatch(h host.Host, died func(wire.Sender)) *peerWatch {
+	return &peerWatch{host: h, died: died, cancel: func() {}}
 }
 
-func (v *peerWatch) hold() {
+// listen lets the peer watch this node on the given port, or on any if it is zero,
+// and returns the port. After an error this node can still watch its peer.
+func (w *peerWatch) listen(port uint16) (uint16, error) {
+	listener, err := w.host.Listen(port)
+	if err != nil {
+		return 0, err
+	}
+	w.listener = listener
+	address, err := netip.ParseAddrPort(listener.Addr().String())
+	if err != nil {
+		return 0, err
+	}
+	go w.hold()
+	return address.Port(), nil
+}
+
+func (w *peerWatch) hold() {
 	var held [maxWatchers]net.Conn
 	release := func(c net.Conn) {
 		if c != nil {
@@ -48,7 +60,7 @@ func (v *peerWatch) hold() {
 		}
 	}
 	for i := 0; ; i = (i + 1) % maxWatchers {
-		conn, err := v.listener.Accept()
+		conn, err := w.listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			break
 		}
@@ -64,32 +76,31 @@ func (v *peerWatch) hold() {
 	}
 }
 
-// watch calls died if the target's process dies, unless another target comes first.
-func (v *peerWatch) watch(target pair.Watch, died func()) {
-	v.cancel()
-	v.target = target
+// watch turns to the target, unless it is watched already. Zero is no target.
+func (w *peerWatch) watch(target pair.Watch) {
+	if target == w.target {
+		return
+	}
+	w.cancel()
+	w.target = target
 	if target == (pair.Watch{}) {
 		return
 	}
 	var ctx context.Context
-	ctx, v.cancel = context.WithCancel(context.Background())
-	go func() {
-		if awaitDeath(ctx, target.Address.String()) {
-			died()
-		}
-	}()
+	ctx, w.cancel = context.WithCancel(context.Background())
+	go w.await(ctx, target)
 }
 
-// awaitDeath takes only a refusal straight after a lost connection as proof. A
+// await takes only a refusal straight after a lost connection as proof. A
 // firewall may refuse from the start, and may cut a connection to a live process.
-func awaitDeath(ctx context.Context, address string) bool {
+func (w *peerWatch) await(ctx context.Context, target pair.Watch) {
 	// A dying process may accept once or twice more before its listener closes.
 	const quickRedials = 8
-	dialer := net.Dialer{Timeout: time.Second}
 	for quick := 0; ctx.Err() == nil; quick-- {
-		conn, err := dialer.DialContext(ctx, "tcp4", address)
+		conn, err := w.host.Dial(ctx, target.Address)
 		if quick > 0 && errors.Is(err, syscall.ECONNREFUSED) {
-			return true
+			w.died(target.Sender)
+			return
 		}
 		if err == nil {
 			since := time.Now()
@@ -105,12 +116,11 @@ func awaitDeath(ctx context.Context, address string) bool {
 			time.Sleep(redialEvery)
 		}
 	}
-	return false
 }
 
-func (v *peerWatch) close() {
-	v.cancel()
-	if v.listener != nil {
-		_ = v.listener.Close()
+func (w *peerWatch) close() {
+	w.cancel()
+	if w.listener != nil {
+		_ = w.listener.Close()
 	}
 }

@@ -1,4 +1,4 @@
-package daemon_test
+package node_test
 
 import (
 	"context"
@@ -7,19 +7,16 @@ import (
 	"testing"
 	"time"
 
+	"github.com/understudy-ha/understudy/arbiter"
 	"github.com/understudy-ha/understudy/internal/driver/daemon"
 	"github.com/understudy-ha/understudy/internal/driver/web"
-	"github.com/understudy-ha/understudy/internal/machine/relay"
-	"github.com/understudy-ha/understudy/internal/machine/settings"
 	"github.com/understudy-ha/understudy/internal/test/inproc"
 	"github.com/understudy-ha/understudy/internal/test/lan"
 	"github.com/understudy-ha/understudy/internal/test/notifytest"
-	"github.com/understudy-ha/understudy/internal/wire"
+	"github.com/understudy-ha/understudy/node"
 	"github.com/understudy-ha/understudy/terminal"
 	"github.com/understudy-ha/understudy/upstream"
 )
-
-func TestMain(m *testing.M) { lan.Main(m) }
 
 // A Processor that never returns wedges the loop, while all else in the process runs on.
 func TestAWedgedLoopStopsTheWatchdogsPings(t *testing.T) {
@@ -27,7 +24,7 @@ func TestAWedgedLoopStopsTheWatchdogsPings(t *testing.T) {
 	cfg, systemd := inproc.Config(t), notifytest.Listen(t)
 	t.Setenv("NOTIFY_SOCKET", systemd.Path)
 	inproc.Go(t, func(ctx context.Context) error {
-		return daemon.RunArbiter(ctx, cfg, daemon.ArbiterOptions{Name: "x"})
+		return arbiter.Run(daemon.AsProgram(ctx, daemon.Program{}), cfg, arbiter.Options{Name: "x"})
 	})
 	inproc.Go(t, func(ctx context.Context) error {
 		return upstream.Run(ctx, cfg, upstream.Options{Handler: upstream.Async(func(_ context.Context, _ *upstream.Delivery, r upstream.Responder) { r.Reply(nil) })})
@@ -43,11 +40,12 @@ func TestAWedgedLoopStopsTheWatchdogsPings(t *testing.T) {
 	wedge, release := sync.OnceFunc(func() { close(wedged) }), sync.OnceFunc(func() { close(free) })
 	defer release()
 	inproc.Go(t, func(ctx context.Context) error {
-		return daemon.RunNode(ctx, cfg, daemon.NodeOptions{Name: "a", HTTP: web.Options{Address: address},
-			Processor: func(string, *settings.Snapshot, *wire.Request) relay.Verdict {
-				wedge() // A node that regains its role screens the request again.
+		ctx = daemon.AsProgram(ctx, daemon.Program{HTTP: web.Options{Address: address}})
+		return node.Run(ctx, cfg, node.Options{Name: "a",
+			Processor: func(*node.Request) node.Verdict {
+				wedge() // A node that regains its role checks the request again.
 				<-free
-				return relay.Verdict{}
+				return node.Pass()
 			}})
 	})
 	systemd.Await("STATUS=primary", ping)

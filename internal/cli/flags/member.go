@@ -1,0 +1,94 @@
+package flags
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/driver/daemon"
+)
+
+// A MemberKind is the nodes or the arbiters.
+type MemberKind struct {
+	noun string
+	// Names lists the file's members of this kind, in order.
+	Names func(*config.Config) []string
+}
+
+// The kinds of member.
+var (
+	Nodes = MemberKind{"node", func(cfg *config.Config) (names []string) {
+		for _, n := range cfg.Nodes {
+			names = append(names, n.Name)
+		}
+		return names
+	}}
+	Arbiters = MemberKind{"arbiter", func(cfg *config.Config) (names []string) {
+		for _, a := range cfg.Arbiters {
+			names = append(names, a.Name)
+		}
+		return names
+	}}
+)
+
+// Complete offers the members' names to the shell.
+func (k MemberKind) Complete(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+	cfg, err := config.Load(cmd.Flag("config").Value.String())
+	if err != nil || len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	return k.Names(cfg), cobra.ShellCompDirectiveNoFileComp
+}
+
+// A RunMember runs the member of the given name until ctx ends.
+type RunMember func(ctx context.Context, cfg *config.Config, name string, log zerolog.Logger) error
+
+// NodeCommand returns the command that runs a node.
+func NodeCommand(run RunMember) *cobra.Command {
+	return Nodes.command(run, &cobra.Command{
+		Use:     "node --name NAME",
+		Short:   "Run a node of a pair or a quorum",
+		Long:    "Run a node. SIGTERM makes a primary hand over before it stops.\nSIGHUP reloads the keys.",
+		Example: "  understudy node --name a",
+	})
+}
+
+// ArbiterCommand returns the command that runs an arbiter.
+func ArbiterCommand(run RunMember) *cobra.Command {
+	return Arbiters.command(run, &cobra.Command{
+		Use:     "arbiter --name NAME",
+		Short:   "Run an arbiter",
+		Long:    "Run an arbiter, which decides which node is primary. SIGHUP reloads its key.",
+		Example: "  understudy arbiter --name x",
+	})
+}
+
+// command makes cmd run a member as the whole of its process.
+func (k MemberKind) command(run RunMember, cmd *cobra.Command) *cobra.Command {
+	name := cmd.Flags().String("name", "", "this "+k.noun+"'s `NAME` in the configuration (required)")
+	Must(cmd.MarkFlagRequired("name"))
+	Must(cmd.RegisterFlagCompletionFunc("name", k.Complete))
+	level, http := AddLogLevel(cmd, zerolog.InfoLevel), addHTTP(cmd)
+	return WithConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error {
+		hangups := make(chan os.Signal, 1)
+		signal.Notify(hangups, syscall.SIGHUP)
+		defer signal.Stop(hangups)
+		return run(daemon.AsProgram(ctx, daemon.Program{HTTP: *http, Hangups: hangups}), cfg, *name, level.Logger())
+	})
+}
+
+// Main runs a member's command as a program of its own, and exits.
+func Main(cmd *cobra.Command) {
+	program := filepath.Base(os.Args[0])
+	cmd.Example = strings.Replace(cmd.Example, "understudy "+cmd.Name(), program, 1)
+	cmd.Use = program + " --name NAME"
+	cmd.CompletionOptions.DisableDefaultCmd = true
+	os.Exit(Execute(cmd, os.Args[1:]))
+}

@@ -1,0 +1,28 @@
+package daemon
+
+import (
+	"context"
+	"os"
+
+	"github.com/understudy-ha/understudy/internal/driver/web"
+)
+
+// A Program is what a member has only if it is the whole of its process. Such a
+// member also speaks to systemd. One that is embedded leaves all that to its host.
+type Program struct {
+	HTTP web.Options
+	// Hangups makes the member read its key files at once.
+	Hangups <-chan os.Signal
+}
+
+type programKey struct{}
+
+// AsProgram returns a context under which a member runs as p.
+func AsProgram(ctx context.Context, p Program) context.Context {
+	return context.WithValue(ctx, programKey{}, &p)
+}
+
+func programOf(ctx context.Context) *Program {
+	p, _ := ctx.Value(programKey{}).(*Program)
+	return p
+}

@@ -1,0 +1,121 @@
+// Package assembly wires a node's machines together, for the node's shell and for
+// the simulator alike. From the outside in, a datagram passes the presence layer,
+// the connector if there is one, and the pair's or the quorum's machine.
+package assembly
+
+import (
+	"time"
+
+	"github.com/understudy-ha/understudy/internal/machine"
+	"github.com/understudy-ha/understudy/internal/machine/member"
+	"github.com/understudy-ha/understudy/internal/machine/pair"
+	"github.com/understudy-ha/understudy/internal/machine/presence"
+	"github.com/understudy-ha/understudy/internal/machine/quorum"
+	"github.com/understudy-ha/understudy/internal/machine/relay"
+	"github.com/understudy-ha/understudy/internal/machine/trace"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// Audiences say what a node hears from the start, and what it sends.
+type Audiences struct{ Hear, Send []wire.Audience }
+
+// The audiences of each kind of node. A pair's node sends to the request and confirm
+// groups only to answer pings.
+var (
+	PairAudiences = Audiences{
+		Hear: []wire.Audience{wire.Control, wire.Requests, wire.Confirms},
+		Send: []wire.Audience{wire.Control, wire.Forwards, wire.Responses, wire.Requests, wire.Confirms},
+	}
+	QuorumAudiences = Audiences{
+		Hear: []wire.Audience{wire.Control, wire.Requests, wire.Confirms},
+		Send: []wire.Audience{wire.Control, wire.Forwards, wire.Responses},
+	}
+)
+
+// Options are what a node of either kind is started with.
+type Options struct {
+	Name      string
+	Version   string
+	Started   time.Time
+	Host      presence.Host
+	Processor relay.Processor // Nil passes every request.
+	Trace     *trace.Log      // Nil records nothing.
+}
+
+// A Core is what the pair's machine and the quorum's have in common.
+type Core interface {
+	Primary() bool
+	Status(*report.Member)
+	Switchover() error
+	// Stop hands the role over if it can. The driver carries on until Stopped.
+	Stop()
+	Stopped() bool
+}
+
+// A Node is a whole node. Its driver passes datagrams and turns to the node
+// itself, and never to one of its parts.
+type Node struct {
+	*presence.Machine
+	Core   Core
+	Member *member.Member
+	Relay  *relay.Relay
+}
+
+// finish puts the presence layer around inner, which is the core or wraps it.
+func (n *Node) finish(env machine.Env, opts Options, audiences Audiences, inner machine.Machine) {
+	n.Relay.Trace = opts.Trace
+	n.Machine = presence.New(env, presence.Options{Party: wire.PartyMember, Name: opts.Name,
+		Version: opts.Version, Send: audiences.Send, Host: opts.Host}, inner)
+}
+
+// PairOptions are what a node of a pair is started with.
+type PairOptions struct {
+	Options
+	WatchPort uint16
+	Connector *Connector // Nil if the upstream speaks the protocol.
+}
+
+// A Pair is one node of a pair.
+type Pair struct {
+	Node
+	Pair      *pair.Machine
+	connector *Connector
+}
+
+// NewPair returns a node that starts as a backup.
+func NewPair(env machine.Env, now mono.Time, opts PairOptions) *Pair {
+	m := pair.New(env, now, pair.Options{Name: opts.Name, Started: opts.Started, WatchPort: opts.WatchPort,
+		Relay: opts.Connector.relayOptions(opts.Processor)})
+	n := &Pair{Node: Node{Core: m, Member: m.Member, Relay: m.Relay}, Pair: m, connector: opts.Connector}
+	n.finish(env, opts.Options, PairAudiences, opts.Connector.embed(env, m))
+	return n
+}
+
+// NeedsResponses reports whether the driver should listen to the response group
+// after this turn. Responses repeat the confirms, so only a backup that cannot hear
+// those needs them. A connector's confirms never reach the network.
+func (n *Pair) NeedsResponses() bool {
+	return !n.Pair.Primary() && (n.connector != nil || !n.Pair.HearsUpstream())
+}
+
+// QuorumOptions are what a node of a quorum is started with.
+type QuorumOptions struct {
+	Options
+	Span int // As in [quorum.Options].
+}
+
+// A Quorum is one node of a quorum.
+type Quorum struct {
+	Node
+	Quorum *quorum.Machine
+}
+
+// NewQuorum returns a node whose machine has yet to recover its log.
+func NewQuorum(env machine.Env, opts QuorumOptions) *Quorum {
+	m := quorum.New(env, quorum.Options{Name: opts.Name, Started: opts.Started, Processor: opts.Processor, Span: opts.Span})
+	n := &Quorum{Node: Node{Core: m, Member: m.Member, Relay: m.Relay}, Quorum: m}
+	n.finish(env, opts.Options, QuorumAudiences, m)
+	return n
+}

@@ -1,0 +1,76 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+
+	"github.com/understudy-ha/understudy/internal/admin"
+	"github.com/understudy-ha/understudy/internal/driver/workers"
+	"github.com/understudy-ha/understudy/internal/machine/assembly"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// A pairNode is the shell of one node of a pair.
+type pairNode struct {
+	*shell
+	machines  *assembly.Pair
+	peerWatch *peerWatch
+	connector *connector
+}
+
+func runPair(ctx context.Context, s *shell) error {
+	c, err := newConnector(s.cfg, workers.Handler(s.opts.Connector), s.opts.Logger)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	if err := s.openLoop(assembly.PairAudiences, netip.AddrPort{}); err != nil {
+		return err
+	}
+	n := &pairNode{shell: s, connector: c}
+	n.peerWatch = newPeerWatch(s.host, n.onPeerDeath)
+	defer n.peerWatch.close()
+	port, err := n.peerWatch.listen(s.self.WatchPort)
+	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
+		// Most likely this is a second process under the name, which will be told so.
+		s.opts.Logger.Warn().Err(err).Msg("cannot listen on watch_port; if this node dies, its peer must wait for missed heartbeats")
+	}
+	n.machines = assembly.NewPair(s.loop.Env, mono.Now(),
+		assembly.PairOptions{Options: s.assemblyOptions(), WatchPort: port, Connector: c.on(s.loop)})
+	s.node = &n.machines.Node
+	return s.run(ctx, n, 2*s.cfg.Failover.PrimaryMisses)
+}
+
+func (n *pairNode) Advance(now mono.Time) mono.Time {
+	next := n.shell.Advance(now)
+	n.loop.Overhear(!n.machines.Pair.Primary(), n.machines.NeedsResponses())
+	n.peerWatch.watch(n.machines.Pair.Watch())
+	return next
+}
+
+func (n *pairNode) onPeerDeath(peer wire.Sender) {
+	n.loop.Lock()
+	n.machines.Pair.PeerDied(peer)
+	n.loop.Unlock()
+	n.loop.Kick()
+}
+
+func (n *pairNode) Status(s *report.Member) {
+	n.shell.Status(s)
+	s.Standby = s.Role == report.Backup && s.Upstream && !s.Drained && s.Following != nil
+	n.connector.count(s.Counters)
+	countRepairs(s.Counters, "upstream_", n.node.Relay.Counts().Back)
+}
+
+func (n *pairNode) Command(r *admin.Request) (admin.Reply, error) {
+	if r.Op == admin.OpPromote {
+		return admin.Reply{}, n.machines.Pair.Promote()
+	}
+	return n.shell.Command(r)
+}
+
+// Err is always nil, because a pair's node keeps nothing that it could lose.
+func (*pairNode) Err() error { return nil }

@@ -1,0 +1,143 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/admin"
+	"github.com/understudy-ha/understudy/internal/driver/daemon"
+	"github.com/understudy-ha/understudy/internal/driver/disk"
+	"github.com/understudy-ha/understudy/internal/driver/workers"
+	"github.com/understudy-ha/understudy/internal/machine/assembly"
+	"github.com/understudy-ha/understudy/internal/machine/quorum"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/report"
+)
+
+// A quorumNode is the shell of one node of a quorum. It never waits for the disk:
+// one goroutine writes its log, and another reads it back.
+type quorumNode struct {
+	*shell
+	machine *quorum.Machine
+	log     *disk.Journal
+	pages   chan *quorum.Page // The machine asks for one at a time.
+	paged   atomic.Pointer[quorum.Page]
+}
+
+func runQuorum(ctx context.Context, s *shell) error {
+	if workers.Handler(s.opts.Connector).Valid() {
+		return errors.New("a quorum has no connector: use a pair, or run the handler as an upstream")
+	}
+	if err := s.openLoop(assembly.QuorumAudiences, s.self.Address); err != nil {
+		return err
+	}
+	machines := assembly.NewQuorum(s.loop.Env, assembly.QuorumOptions{Options: s.assemblyOptions()})
+	s.node = &machines.Node
+	n := &quorumNode{shell: s, machine: machines.Quorum, pages: make(chan *quorum.Page, 1)}
+	if err := n.openLog(ctx); err != nil {
+		s.loop.Close()
+		return err
+	}
+
+	var reading sync.WaitGroup
+	reading.Go(n.readPages)
+	err := s.run(ctx, n, 2*s.cfg.Failover.BackupMisses)
+	close(n.pages)
+	reading.Wait()
+	if failure := n.Err(); failure != nil {
+		n.log.Abandon()
+		return failure
+	}
+	return errors.Join(err, n.log.Close())
+}
+
+func (n *quorumNode) openLog(ctx context.Context) error {
+	m := n.machine
+	dir, err := daemon.OpenState(ctx, n.node.Member, "log")
+	if err != nil {
+		return err
+	}
+	n.log, err = disk.Open(dir, disk.Options{Format: quorum.JournalOptions, Restore: m.Recover, Batch: m.Batch(), Wake: n.loop.Kick})
+	if disk.Damaged(err) {
+		return fmt.Errorf("%w, then run `member remove %s` and `member add`", err, n.self.Name)
+	}
+	if err != nil {
+		return err
+	}
+	n.opts.Logger.Info().Str("last_stop", string(n.log.LastStop())).Str("standing", string(m.Standing())).Msg("opened the log")
+	return nil
+}
+
+func (n *quorumNode) readPages() {
+	reader := n.log.NewReader()
+	defer reader.Close()
+	for p := range n.pages {
+		if err := p.Read(reader); err != nil {
+			n.log.Fail(err)
+			continue
+		}
+		n.paged.Store(p)
+		n.loop.Kick()
+	}
+}
+
+func (n *quorumNode) Err() error {
+	if err := n.log.Err(); err != nil {
+		return fmt.Errorf("the node stopped, since it cannot use its log: %w", err)
+	}
+	return n.machine.Err()
+}
+
+func (n *quorumNode) Advance(now mono.Time) mono.Time {
+	m := n.machine
+	m.Durable(n.log.Durable())
+	if p := n.paged.Swap(nil); p != nil {
+		m.Paged(p)
+	}
+	next := n.shell.Advance(now)
+	if n.Err() != nil {
+		return mono.Never
+	}
+	n.log.Submit()
+	if p := m.NextPage(); p != nil {
+		n.pages <- p
+	}
+	return next
+}
+
+func (n *quorumNode) Status(s *report.Member) {
+	n.shell.Status(s)
+	s.Standby, s.Quorum.BacklogLimit = n.machine.Standby(), n.cfg.Quorum.BacklogBytes
+	c := n.machine.Counts()
+	s.Counters["dropped_malformed"] += c.Malformed
+	s.Counters["snapshots_restored"], s.Counters["streams_reopened"] = c.Restored, c.Reopened
+	s.Counters["log_pages_read"], s.Counters["log_runs_moved"] = c.Pages, c.Moved
+	countRepairs(s.Counters, "upstream_", c.Upstream)
+}
+
+func (n *quorumNode) Command(r *admin.Request) (reply admin.Reply, err error) {
+	switch r.Op {
+	case admin.OpAddMember:
+		err = n.addMember(r.Node, r.Address)
+	case admin.OpRemoveMember:
+		err = n.machine.RemoveMember(r.Node)
+	default:
+		reply, err = n.shell.Command(r)
+	}
+	if errors.Is(err, quorum.ErrChanging) {
+		err = admin.ErrBusy
+	}
+	return reply, err
+}
+
+func (n *quorumNode) addMember(name, address string) error {
+	added, err := config.ParseNode(name, address)
+	if err != nil {
+		return err
+	}
+	return n.machine.AddMember(added)
+}

@@ -1,0 +1,98 @@
+package node
+
+import (
+	"context"
+	"net/netip"
+	"time"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/admin"
+	"github.com/understudy-ha/understudy/internal/driver/daemon"
+	"github.com/understudy-ha/understudy/internal/driver/host"
+	"github.com/understudy-ha/understudy/internal/driver/loop"
+	"github.com/understudy-ha/understudy/internal/machine/assembly"
+	"github.com/understudy-ha/understudy/internal/machine/trace"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// A shell is what the nodes of a pair and of a quorum have in common. Each of those
+// embeds one, and adds what makes it a daemon.Part.
+type shell struct {
+	cfg  *config.Config
+	self config.Node
+	opts Options
+	host host.Host
+
+	loop    *loop.Loop
+	node    *assembly.Node
+	roles   roleListeners
+	stopped chan struct{} // It gets a value once a stop's transfer of the role has ended.
+}
+
+// openLoop takes a quorum's node's own address, or zero in a pair.
+func (s *shell) openLoop(audiences assembly.Audiences, address netip.AddrPort) (err error) {
+	s.loop, err = s.host.NewLoop(loop.Options{Config: s.cfg, Logger: s.opts.Logger, Patient: true,
+		Hear: audiences.Hear, Send: audiences.Send, Node: address})
+	return err
+}
+
+func (s *shell) assemblyOptions() assembly.Options {
+	return assembly.Options{Name: s.self.Name, Version: report.Version(), Started: time.Now(), Host: s.loop,
+		Processor: s.opts.Processor.adapt(s.opts.Logger), Trace: new(trace.Log)}
+}
+
+// run drives part until ctx ends, and closes the loop. A primary then has up to
+// transferBeats to hand its role over.
+func (s *shell) run(ctx context.Context, part daemon.Part, transferBeats int) error {
+	s.stopped = make(chan struct{}, 1)
+	service, err := daemon.Open(ctx, daemon.Options{Loop: s.loop, Member: s.node.Member, Part: part,
+		Logger: s.opts.Logger, Ready: s.opts.Ready, Metrics: s.opts.Metrics})
+	if err != nil {
+		return err
+	}
+	defer service.Close()
+	s.roles.start(s.cfg, s.opts)
+	err = service.Run(ctx, func() { s.stop(transferBeats) })
+	s.roles.stop(service.Status().Epoch)
+	return err
+}
+
+// stop waits only for so many beats, because a node that is offline stands still.
+func (s *shell) stop(beats int) {
+	s.loop.Lock()
+	s.node.Core.Stop()
+	s.loop.Unlock()
+	s.loop.Kick()
+	select {
+	case <-s.stopped:
+	case <-time.After(time.Duration(beats) * s.cfg.Failover.Beat):
+	}
+}
+
+func (s *shell) Receive(now mono.Time, d *wire.Datagram) { s.node.Receive(now, d) }
+
+func (s *shell) Advance(now mono.Time) mono.Time {
+	next := s.node.Advance(now)
+	if s.node.Core.Stopped() && len(s.stopped) == 0 {
+		s.stopped <- struct{}{}
+	}
+	return next
+}
+
+func (s *shell) Observe(e report.Event) {
+	if e.Kind == report.KindRole {
+		s.roles.tell(e)
+	}
+}
+
+func (s *shell) Command(r *admin.Request) (admin.Reply, error) {
+	switch {
+	case r.Op == admin.OpSwitchover:
+		return admin.Reply{}, s.node.Core.Switchover()
+	case r.Op == admin.OpTrace && r.Query != nil:
+		return admin.Reply{Sightings: s.node.Relay.Find(*r.Query, mono.Now(), time.Now())}, nil
+	}
+	return admin.Reply{}, daemon.UnknownCommand(r.Op)
+}

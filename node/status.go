@@ -1,0 +1,69 @@
+package node
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/understudy-ha/understudy/internal/driver/daemon"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/wire"
+	"github.com/understudy-ha/understudy/queues"
+)
+
+// These bound a status, however many terminals there are.
+const (
+	maxFleets     = 8
+	maxFleetNames = 16
+)
+
+// Status adds what a node of either kind has to say.
+func (s *shell) Status(status *report.Member) {
+	s.node.Core.Status(status)
+	r := s.node.Relay
+	status.Latency, status.Traffic, status.QueueLimit = r.Latency(), r.Traffic(mono.Now()), s.cfg.Limits.QueueBytes
+	c, counters := r.Counts(), status.Counters
+	counters["requests"], counters["confirmed"], counters["rejected"] = c.Requests, c.Confirmed, c.Rejected
+	counters["dropped_malformed"], counters["streams_evicted"] = c.Malformed, c.Evicted
+	countRepairs(counters, "terminal_", c.Front)
+	s.roles.hook.Describe(status)
+	s.describeOthers(status)
+}
+
+func countRepairs(counters map[string]uint64, hop string, s queues.Stats) {
+	counters[hop+"resent"], counters[hop+"timeouts"], counters[hop+"gaps"] = s.Resent, s.Timeouts, s.Gaps
+	counters[hop+"repeated"], counters[hop+"refused"] = s.Repeated, s.Refused
+}
+
+// describeOthers adds the releases and keys of the terminals and the upstream.
+func (s *shell) describeOthers(status *report.Member) {
+	type kind struct {
+		version string
+		keys    wire.Keyring
+	}
+	names := map[kind][]string{}
+	for _, p := range s.node.Others() {
+		if k := (kind{p.Version, p.Data}); p.Party == wire.PartyUpstream {
+			status.UpstreamProcess = report.Process{Version: p.Version, Keys: daemon.Fingerprints(p.Data)}
+		} else {
+			names[k] = append(names[k], p.Name)
+		}
+	}
+	var fleets []report.Fleet
+	for k, list := range names {
+		slices.Sort(list)
+		list = slices.Compact(list)
+		fleets = append(fleets, report.Fleet{Version: k.version, Keys: daemon.Fingerprints(k.keys), Count: len(list), Names: list[:min(len(list), maxFleetNames)]})
+	}
+	// Those whose keys differ from ours are the ones that must not be left out.
+	alike := func(f report.Fleet) int {
+		if f.Keys == status.Keys.Data {
+			return 1
+		}
+		return 0
+	}
+	slices.SortFunc(fleets, func(a, b report.Fleet) int {
+		return cmp.Or(alike(a)-alike(b), cmp.Compare(a.Version, b.Version), slices.Compare(a.Names, b.Names))
+	})
+	status.Fleets = fleets[:min(len(fleets), maxFleets)]
+}
