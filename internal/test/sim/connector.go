@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/machine"
-	"github.com/understudy-ha/understudy/internal/machine/embedded"
+	"github.com/understudy-ha/understudy/internal/machine/assembly"
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
@@ -33,14 +33,15 @@ type connector struct {
 	running map[*receiver.Stream]bool
 }
 
-func (n *pairNode) embed(env machine.Env) machine.Machine {
-	return embedded.New(env, n.half, embedded.Options{
-		Connector: receiver.Connector{Adopt: true},
-		Serve: func(m *receiver.Machine) machine.Machine {
-			n.connector = &connector{Machine: m, node: n.nodeParty, done: n.w.doneWith(), running: map[*receiver.Stream]bool{}}
-			return n.connector
-		},
-	})
+// newConnector returns nil unless the plan has connectors.
+func (n *nodeParty) newConnector() *assembly.Connector {
+	if !n.w.plan.connector {
+		return nil
+	}
+	return &assembly.Connector{Serve: func(m *receiver.Machine, _ bool) machine.Machine {
+		n.connector = &connector{Machine: m, node: n, done: n.w.doneWith(), running: map[*receiver.Stream]bool{}}
+		return n.connector
+	}}
 }
 
 func (w *world) doneWith() map[wire.StreamID]wire.Seq {

@@ -13,7 +13,7 @@ type volume struct {
 	disk    *simdisk.Disk
 	log     *journal.Log // Nil after a failed write.
 	waiting []journal.Batch
-	stall   time.Duration // Added to each sync.
+	stall   time.Duration // It is added to each sync.
 }
 
 // open is for a process that has just started.

@@ -1,19 +1,13 @@
 package sim
 
 import (
-	"github.com/understudy-ha/understudy/internal/machine"
+	"github.com/understudy-ha/understudy/internal/machine/assembly"
 	"github.com/understudy-ha/understudy/internal/machine/member"
 	"github.com/understudy-ha/understudy/internal/machine/relay"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/report"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
-
-type nodeMachine interface {
-	machine.Machine
-	Primary() bool
-	Status(*report.Member)
-}
 
 // A mode is the party of a pair's node or a quorum's.
 type mode interface {
@@ -27,18 +21,18 @@ type nodeParty struct {
 	*host
 	mode    mode
 	edition edition
-	machine nodeMachine
-	member  *member.Member
-	relay   *relay.Relay
-	// The machine, or with a connector the one around it.
-	driven    machine.Machine
+	// The host drives the whole assembly. The checks look at its parts.
+	assembled *assembly.Node
+	machine   assembly.Core
+	member    *member.Member
+	relay     *relay.Relay
 	connector *connector
 }
 
 func (w *world) addNode(name string, m mode, hears ...wire.Audience) *nodeParty {
 	n := &nodeParty{host: w.addHost(name, m, hears...), mode: m, edition: edition(len(w.nodes) + 1)}
 	if w.plan.connector {
-		n.edition = 1 // Here the nodes must screen alike.
+		n.edition = 1 // Here the nodes must process alike.
 	}
 	w.nodes = append(w.nodes, n)
 	return n
@@ -51,12 +45,18 @@ func (n *nodeParty) processor() relay.Processor {
 	return n.edition.process
 }
 
-func (n *nodeParty) start(machine nodeMachine, m *member.Member, r *relay.Relay) {
-	n.machine, n.driven, n.member, n.relay = machine, machine, m, r
-	n.w.operators.restore(m)
+func (n *nodeParty) options() assembly.Options {
+	return assembly.Options{Name: n.name, Version: version, Started: n.wall(), Host: n.host, Processor: n.processor()}
+}
+
+// adopt takes the machines of a process that has just started.
+func (n *nodeParty) adopt(a *assembly.Node) {
+	n.assembled, n.machine, n.member, n.relay = a, a.Core, a.Member, a.Relay
+	n.w.operators.restore(a.Member)
 }
 
 func (n *nodeParty) sumUp() {
+	n.checkPresence()
 	c := n.relay.Counts()
 	n.w.Marks["resend"] += int(c.Front.Resent + c.Back.Resent)
 	n.w.Marks["no room at a node"] += int(c.Front.Refused + c.Back.Refused)
@@ -64,10 +64,10 @@ func (n *nodeParty) sumUp() {
 	n.w.Marks["unproven sender"] += int(n.member.Unproven)
 }
 
-func (n *nodeParty) Receive(now mono.Time, d *wire.Datagram) { n.driven.Receive(now, d) }
+func (n *nodeParty) Receive(now mono.Time, d *wire.Datagram) { n.assembled.Receive(now, d) }
 
 func (n *nodeParty) Advance(now mono.Time) mono.Time {
-	next := n.driven.Advance(now)
+	next := n.assembled.Advance(now)
 	n.w.observe(n.member)
 	n.w.checkMemory(n.name, n.relay.Counts().Bytes)
 	if n.w.primaries() > 1 {

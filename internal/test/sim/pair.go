@@ -5,8 +5,8 @@ import (
 
 	"github.com/understudy-ha/understudy/internal/machine"
 	"github.com/understudy-ha/understudy/internal/machine/arbitration"
+	"github.com/understudy-ha/understudy/internal/machine/assembly"
 	"github.com/understudy-ha/understudy/internal/machine/pair"
-	"github.com/understudy-ha/understudy/internal/machine/relay"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -14,27 +14,43 @@ import (
 // A pairNode is one half of a pair.
 type pairNode struct {
 	*nodeParty
-	half *pair.Machine
+	half     *pair.Machine
+	assembly *assembly.Pair
 }
 
 func (w *world) addPairNode(name string) {
 	n := &pairNode{}
-	n.nodeParty = w.addNode(name, n, wire.Control, wire.Requests, wire.Confirms, wire.Responses)
+	n.nodeParty = w.addNode(name, n, assembly.PairAudiences.Hear...)
 	w.pair = append(w.pair, n)
 }
 
 func (n *pairNode) boot(env machine.Env, now mono.Time) {
-	opts := pair.Options{Name: n.name, Started: n.wall(), WatchPort: 1}
-	opts.Relay.Processor = n.processor()
-	if n.w.plan.connector {
-		opts.Relay.Policy = relay.ForConnector{}
+	n.assembly = assembly.NewPair(env, now, assembly.PairOptions{Options: n.options(), WatchPort: 1, Connector: n.newConnector()})
+	n.half = n.assembly.Pair
+	n.adopt(&n.assembly.Node)
+	n.hearResponses(false)
+}
+
+func (n *pairNode) Advance(now mono.Time) mono.Time {
+	next := n.nodeParty.Advance(now)
+	n.hearResponses(n.assembly.NeedsResponses())
+	return next
+}
+
+func (n *pairNode) Receive(now mono.Time, d *wire.Datagram) {
+	if d.Audience == wire.Responses && d.To != wire.Everyone && !n.w.plan.connector {
+		n.w.mark("response overheard in place of a confirm")
 	}
-	n.half = pair.New(env, now, opts)
-	n.start(n.half, n.half.Member, n.half.Relay)
-	if n.w.plan.connector {
-		n.driven = n.embed(env)
+	n.nodeParty.Receive(now, d)
+}
+
+// hearResponses joins or leaves the response group.
+func (n *pairNode) hearResponses(on bool) {
+	n.opener.Overhear[wire.Responses] = on
+	n.hears &^= 1 << wire.Responses
+	if on {
+		n.hears |= 1 << wire.Responses
 	}
-	n.opener.Overhear[wire.Responses] = true
 }
 
 func (n *pairNode) halt(power bool) {
@@ -58,6 +74,7 @@ func (n *pairNode) command() {
 type arbiterParty struct {
 	*host
 	machine *arbitration.Machine
+	process machine.Machine // It is the presence layer, around the machine.
 }
 
 func newArbiter(w *world, name string) *arbiterParty {
@@ -68,15 +85,16 @@ func newArbiter(w *world, name string) *arbiterParty {
 
 func (a *arbiterParty) boot(env machine.Env, _ mono.Time) {
 	a.machine = arbitration.New(env, a.name, a.wall())
+	a.process = a.present(env, wire.PartyMember, wire.Control, a.machine)
 	a.w.operators.restore(a.machine.Member)
 }
 
 func (a *arbiterParty) halt(bool) {}
 
-func (a *arbiterParty) Receive(now mono.Time, d *wire.Datagram) { a.machine.Receive(now, d) }
+func (a *arbiterParty) Receive(now mono.Time, d *wire.Datagram) { a.process.Receive(now, d) }
 
 func (a *arbiterParty) Advance(now mono.Time) mono.Time {
-	next := a.machine.Advance(now)
+	next := a.process.Advance(now)
 	a.w.observe(a.machine.Member)
 	return next
 }

@@ -8,10 +8,10 @@ import (
 
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/machine"
+	"github.com/understudy-ha/understudy/internal/machine/assembly"
 	"github.com/understudy-ha/understudy/internal/machine/quorum"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/report"
-	"github.com/understudy-ha/understudy/internal/wire"
 )
 
 // A quorumNode is one node of a quorum, and its disk.
@@ -54,15 +54,16 @@ func (w *world) configureQuorum() {
 
 func (w *world) addQuorumNode(name string) {
 	n := &quorumNode{}
-	n.nodeParty = w.addNode(name, n, wire.Control, wire.Requests, wire.Confirms)
+	n.nodeParty = w.addNode(name, n, assembly.QuorumAudiences.Hear...)
 	n.owner, n.node = n.host, address(n.index)
 	w.quorum = append(w.quorum, n)
 }
 
 func (n *quorumNode) boot(env machine.Env, _ mono.Time) {
 	w := n.w
-	n.quorum = quorum.New(env, quorum.Options{Name: n.name, Started: n.wall(), Processor: n.processor(), Span: w.plan.span})
-	n.start(n.quorum, n.quorum.Member, n.quorum.Relay)
+	machines := assembly.NewQuorum(env, assembly.QuorumOptions{Options: n.options(), Span: w.plan.span})
+	n.quorum = machines.Quorum
+	n.adopt(&machines.Node)
 	opts := quorum.JournalOptions
 	opts.SegmentBytes = 64 << 10
 	err := n.open(opts)

@@ -10,7 +10,6 @@ import (
 	"github.com/understudy-ha/understudy/internal/machine/member"
 	"github.com/understudy-ha/understudy/internal/machine/settings"
 	"github.com/understudy-ha/understudy/internal/test/settingscheck"
-	"github.com/understudy-ha/understudy/internal/test/simdisk"
 )
 
 // operators write settings through every member during the storm, and lift them
@@ -33,10 +32,8 @@ type stop int
 // A settingsHost is one member's disk and journal.
 type settingsHost struct {
 	*host
-	member  *member.Member
-	disk    *simdisk.Disk
-	log     *journal.Log
-	syncing bool
+	volume
+	member *member.Member
 }
 
 func newOperators(w *world) *operators {
@@ -44,7 +41,7 @@ func newOperators(w *world) *operators {
 	// A member may be paused for most of a storm, and its clock may be slow.
 	cfg := settingscheck.Config{Within: 2*settings.DefaultLifetime + w.plan.storm}
 	for _, h := range w.members() {
-		o.hosts = append(o.hosts, &settingsHost{host: h, disk: simdisk.New(w.rand.Uint64())})
+		o.hosts = append(o.hosts, &settingsHost{host: h, volume: volume{owner: h}})
 		cfg.Members = append(cfg.Members, h.name)
 	}
 	o.check = settingscheck.New(cfg)
@@ -77,26 +74,21 @@ func (o *operators) restore(m *member.Member) {
 	if k == nil {
 		return
 	}
-	var err error
-	k.log, err = k.disk.OpenLog(settings.JournalOptions())
-	o.must(err)
+	o.must(k.open(settings.JournalOptions()))
 	o.must(k.log.Replay(m.Settings.Restore))
 	o.must(o.check.Started(k.name, m.Settings.List()))
-	k.member, k.syncing = m, false
+	k.member = m
 	if len(m.Settings.List()) > 0 {
 		o.w.mark("settings restored")
 	}
 }
 
 func (o *operators) died(name string, power bool) {
-	switch k := o.host(name); {
-	case k == nil:
+	k := o.host(name)
+	if k == nil {
 		return
-	case power:
-		k.disk.Crash()
-	default:
-		k.disk.Kill()
 	}
+	k.crash(power)
 	o.check.Stopped(name)
 }
 
@@ -118,15 +110,12 @@ func (o *operators) flush(m *member.Member) {
 	}
 	out.Results, out.Changes = nil, nil
 	o.noteStops()
-	if k.syncing || out.Batch.Empty() {
+	if out.Batch.Empty() {
 		return
 	}
-	k.syncing = true
-	batch := out.Batch.Cut()
-	k.after(w.upTo(pick(w, time.Millisecond, time.Millisecond, 30*time.Millisecond)), func() {
-		o.must(k.log.Append(batch))
-		k.syncing = false
-		m.Settings.Durable(k.now(), batch.Number(), out)
+	k.stall = w.upTo(pick(w, time.Millisecond, time.Millisecond, 30*time.Millisecond))
+	k.submit(&out.Batch, func(durable journal.Number) {
+		m.Settings.Durable(k.now(), durable, out)
 		o.flush(m)
 	})
 }
@@ -247,7 +236,7 @@ func (o *operators) stop(terminal string) stop {
 	return o.stops[terminal]
 }
 
-// exempt reports whether the nodes' screens let a body through a halt.
+// exempt reports whether the nodes' processors let a body through a halt.
 func (w *world) exempt(body []byte) bool { return w.plan.rewriting && exemptBody(body) }
 
 func exemptBody(body []byte) bool { return len(body)%5 == 3 }

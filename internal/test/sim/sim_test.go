@@ -26,6 +26,7 @@ var rare = []string{
 	"two primaries", "stale forward", "resend", "socket overflow", "no room at a node", "eviction", "unproven sender",
 	"open refused", "stream expired", "unknown outcome", "rejected by a node", "event",
 	"redelivery", "clean stop", "disk fault", "inherited outcome", "journal thrown away",
+	"response overheard in place of a confirm", "presence heard",
 	"connector repeat", "unflagged on an adopted stream",
 	"write confirmed", "write not confirmed", "settings restored", "halted or blocked", "exempt from a halt", wire.ReasonDrained.String(),
 	"accepted", "hand-over rejected", "redelivered by a quorum", "stream reopened", "snapshot taken over", "log read back", "run moved",

@@ -15,6 +15,7 @@ import (
 type terminalParty struct {
 	*host
 	machine *sender.Machine
+	process machine.Machine // It is the presence layer, around the machine.
 	users   []*user
 	resumer *resumer // Nil unless the plan has names.
 	quota   int      // Requests still to be asked for.
@@ -43,6 +44,7 @@ func newTerminal(w *world, name string) *terminalParty {
 
 func (t *terminalParty) boot(env machine.Env, _ mono.Time) {
 	t.machine, t.users = sender.New(env, t.name, route.NewFinder(env.Config)), nil
+	t.process = t.present(env, wire.PartyTerminal, wire.Requests, t.machine)
 	for range t.w.plan.streams {
 		t.users = append(t.users, &user{t: t})
 	}
@@ -54,9 +56,9 @@ func (t *terminalParty) boot(env machine.Env, _ mono.Time) {
 
 func (t *terminalParty) halt(bool) {}
 
-func (t *terminalParty) Receive(now mono.Time, d *wire.Datagram) { t.machine.Receive(now, d) }
+func (t *terminalParty) Receive(now mono.Time, d *wire.Datagram) { t.process.Receive(now, d) }
 
-func (t *terminalParty) Advance(now mono.Time) mono.Time { return t.machine.Advance(now) }
+func (t *terminalParty) Advance(now mono.Time) mono.Time { return t.process.Advance(now) }
 
 // demand spreads the terminal's requests over the storm, in bursts.
 func (t *terminalParty) demand() {

@@ -12,6 +12,7 @@ import (
 type upstreamParty struct {
 	*host
 	machine              *receiver.Machine
+	process              machine.Machine // It is the presence layer, around the machine.
 	running, mostRunning int
 	volume
 	crashed bool // Ever, with a journal.
@@ -26,6 +27,7 @@ func newUpstream(w *world) *upstreamParty {
 
 func (u *upstreamParty) boot(env machine.Env, _ mono.Time) {
 	u.machine, u.running = receiver.New(env, receiver.Options{OneAtATime: u.w.plan.oneAtATime, Journal: u.w.plan.journal}), 0
+	u.process = u.present(env, wire.PartyUpstream, wire.Confirms, u.machine)
 	if u.w.plan.journal {
 		u.restore()
 	}
@@ -48,7 +50,7 @@ func (u *upstreamParty) forgetAll() {
 	}
 }
 
-func (u *upstreamParty) Receive(now mono.Time, d *wire.Datagram) { u.machine.Receive(now, d) }
+func (u *upstreamParty) Receive(now mono.Time, d *wire.Datagram) { u.process.Receive(now, d) }
 
 func (u *upstreamParty) Advance(now mono.Time) mono.Time {
 	w, m := u.w, u.machine
@@ -62,7 +64,7 @@ func (u *upstreamParty) Advance(now mono.Time) mono.Time {
 			u.after(w.upTo(w.plan.handling), func() { u.answer(a, d) })
 		}
 	}
-	next := m.Advance(now)
+	next := u.process.Advance(now)
 	u.submit(&m.Batch, m.Durable)
 	for m.Ended.Len() > 0 {
 		if m.Ended.Pop().Ending() == receiver.Expired {
