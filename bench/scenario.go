@@ -16,8 +16,8 @@ type scenario struct {
 	family, name, about string
 	contenders          []*contender
 	gateway             gateway.Options
-	rounds              int  // Unless -rounds is given.
-	once                bool // One trial is long, or repeats by itself: no rounds.
+	rounds              int  // The -rounds flag overrides it.
+	once                bool // It has no rounds, since one trial is long or repeats by itself.
 	soak                bool // It runs only when asked for.
 	measure             func(*trial)
 }

@@ -20,7 +20,7 @@ type trial struct {
 	contender *contender
 	lan       *lan.LAN
 	system    *rig.System
-	gateway   *gateway.Gateway // Nil unless the contender is Understudy.
+	gateway   *gateway.Gateway // It is nil unless the contender is Understudy.
 
 	figures  []figure
 	cleanups []func()

@@ -24,26 +24,26 @@ const defaultPath = "/etc/understudy/understudy.toml"
 // Config describes a cluster. [Load] fills in every default. In one that is built
 // by hand, a zero field stands for its default; see [Config.Complete].
 type Config struct {
-	Cluster   uint32 // Tells this cluster's datagrams from another's.
+	Cluster   uint32 // It tells this cluster's datagrams from another's.
 	Network   Network
 	Upstream  Upstream
-	Connector Connector // Zero unless Upstream.IsHTTP.
+	Connector Connector // It is zero unless Upstream has a URL.
 	Failover  Failover
 	Quorum    Quorum
 	Limits    Limits
-	Nodes     []Node // Two for a pair.
+	Nodes     []Node // A pair has two.
 	Arbiters  []Arbiter
 	Keys      Keys
 	Hooks     Hooks
 
-	dir string // Where the file is; relative paths start here.
+	dir string // The file is here, and relative paths start here.
 }
 
 // Network is the LAN and the four multicast groups on it.
 type Network struct {
-	Interface    string // A name, or a subnet in CIDR form.
+	Interface    string // It is a name, or a subnet in CIDR form.
 	MTU          int    // The interface's own applies where it is smaller.
-	SocketBuffer int    // Bytes asked of the kernel for each socket.
+	SocketBuffer int    // Each socket asks the kernel for so many bytes.
 	NoBusyPoll   bool   // Sleep at once after sending, instead of polling briefly for the answer.
 
 	RequestGroup  netip.AddrPort
@@ -55,15 +55,15 @@ type Network struct {
 // Upstream is the server that requests are forwarded to.
 type Upstream struct {
 	Address       netip.AddrPort
-	URL           *url.URL      // In place of Address, if the nodes call it through a connector.
-	StreamTimeout time.Duration // How long a silent terminal's stream is kept.
+	URL           *url.URL      // It replaces Address if the nodes call the server through a connector.
+	StreamTimeout time.Duration // A silent terminal's stream is kept this long.
 }
 
 // Failover sets how quickly a silent node is given up.
 type Failover struct {
 	Beat          time.Duration
-	PrimaryMisses int // Missed beats before the roles swap.
-	BackupMisses  int // Missed beats before the backup is marked down.
+	PrimaryMisses int // The roles swap after so many missed beats.
+	BackupMisses  int // The backup is marked down after so many.
 	GrantValidity time.Duration
 }
 
@@ -76,22 +76,22 @@ type Limits struct {
 // Node is one half of a pair, or one member of a quorum.
 type Node struct {
 	Name      string
-	Address   netip.AddrPort // In a quorum, where it listens. It uses the next port too.
-	WatchPort uint16         // The TCP port on which the peer sees this process die; 0 is any.
-	State     string         // Empty unless the file names a directory; see Config.StateDir.
+	Address   netip.AddrPort // A quorum's node listens here, and on the next port.
+	WatchPort uint16         // The peer sees this process die on this TCP port; 0 is any.
+	State     string         // It is empty unless the file names a directory; see [Config.StateDir].
 }
 
 // Arbiter decides which node is primary. The nodes follow the heaviest they hear.
 type Arbiter struct {
 	Name   string
 	Weight int
-	State  string // Empty unless the file names a directory; see Config.StateDir.
+	State  string // It is empty unless the file names a directory; see [Config.StateDir].
 }
 
 // Keys holds the absolute paths of the key files.
 type Keys struct {
-	Data    string // For terminals, nodes and the upstream.
-	Control string // For nodes, arbiters and operators.
+	Data    string // Terminals, nodes and the upstream hold this key.
+	Control string // Nodes, arbiters and operators hold this one.
 }
 
 // Load reads and checks a file. An empty path means $UNDERSTUDY_CONFIG, then

@@ -7,7 +7,7 @@ import (
 
 // Hooks are the commands that a node runs.
 type Hooks struct {
-	RoleChange []string // A program and its arguments; empty for none.
+	RoleChange []string // It lists a program and its arguments, or is empty for none.
 	Timeout    time.Duration
 }
 

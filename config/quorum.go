@@ -15,16 +15,16 @@ const MaxNodes = 7
 // Ack says when a node of a quorum counts as holding a request.
 type Ack string
 
-// Acks.
+// These are the values of quorum.ack.
 const (
-	AckDisk   Ack = "disk"   // Once it is synced.
-	AckMemory Ack = "memory" // At once; the log follows in the background.
+	AckDisk   Ack = "disk"   // It holds the request once that is synced.
+	AckMemory Ack = "memory" // It holds the request at once, and the log follows in the background.
 )
 
 // Quorum is how a quorum holds requests. It is zero for a pair.
 type Quorum struct {
 	Ack          Ack
-	BacklogBytes int // Of accepted requests that the upstream has yet to answer.
+	BacklogBytes int // It bounds the accepted requests that the upstream has yet to answer.
 }
 
 // IsQuorum reports whether the nodes form a quorum, not a pair.

@@ -21,7 +21,7 @@ const lengthBytes = 4
 type Batch struct {
 	data     []byte
 	entries  uint64
-	handed   Number // Batches before this one.
+	handed   Number // It counts the batches before this one.
 	replaces bool   // All but the entries from index keep on are obsolete.
 	keep     uint64
 	drop     Position

@@ -79,7 +79,7 @@ func randomBatch(r *rand.Rand, c contents) (journal.Batch, contents) {
 type history struct {
 	rand    *rand.Rand
 	disk    *simdisk.Disk
-	allowed []contents // The last durable state, and each one tried since.
+	allowed []contents // These are the last durable state, and each one tried since.
 	stops   []journal.Stop
 	seen    map[string]int
 }

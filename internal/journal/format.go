@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -32,8 +33,8 @@ type manifest struct {
 	Container   uint16
 	Version     uint16
 	Format      [maxFormatName]byte
-	Journal     uint64 // Random, so that no entry can pass for a header.
-	First, Last uint64 // Segment numbers. Last is 0 until creation is complete.
+	Journal     uint64 // It is random, so that no entry can pass for a header.
+	First, Last uint64 // These number segments. Last is 0 until creation is complete.
 }
 
 // A segmentHeader is the first sector of a segment.
@@ -41,8 +42,8 @@ type segmentHeader struct {
 	Journal  uint64
 	Segment  uint64
 	Size     int64
-	First    Position // Of the first entry.
-	PriorEnd int64    // Where the frames of the segment before end.
+	First    Position // The segment's first entry has this position.
+	PriorEnd int64    // The frames of the previous segment end here.
 }
 
 // A frameHeader starts a commit.
@@ -50,13 +51,13 @@ type frameHeader struct {
 	Journal uint64
 	Segment uint64
 	Offset  int64
-	Length  int64    // Of the entries, in bytes.
+	Length  int64    // It counts the bytes of the entries.
 	First   Position // The entries are [First, Next).
 	Next    Position
-	Start   Position // The oldest entry that is still wanted.
-	Blank   uint64   // All-zero sectors in this frame. A torn frame has more.
-	Sum     uint32   // Of the entries and the padding.
-	Version uint16   // Of the owner's format.
+	Start   Position // No entry before this one is still wanted.
+	Blank   uint64   // It counts the frame's all-zero sectors. A torn frame has more.
+	Sum     uint32   // It covers the entries and the padding.
+	Version uint16   // The entries are in this version of the owner's format.
 	Closing bool     // The frame marks a clean stop.
 	_       uint8
 }
@@ -106,8 +107,8 @@ func writeSynced(f File, b []byte, offset int64) error {
 // writeZeros durably clears [from, to). It syncs as it goes, so that a commit
 // to another file never queues behind much of it.
 func writeZeros(f File, from, to int64) error {
-	for ; from < to; from += int64(len(zeros)) {
-		if err := writeSynced(f, zeros[:min(to-from, int64(len(zeros)))], from); err != nil {
+	for at := from; at < to; at += int64(len(zeros)) {
+		if err := writeSynced(f, zeros[:min(to-at, int64(len(zeros)))], at); err != nil {
 			return err
 		}
 	}
@@ -121,8 +122,8 @@ func frameBytes(length int64) int64 { return wholeSectors(frameHeaderBytes + len
 
 // blankSectors counts the all-zero sectors of b, which holds whole sectors.
 func blankSectors(b []byte) (n uint64) {
-	for ; len(b) > 0; b = b[SectorBytes:] {
-		if bytes.Equal(b[:SectorBytes], zeros[:SectorBytes]) {
+	for sector := range slices.Chunk(b, SectorBytes) {
+		if bytes.Equal(sector, zeros[:SectorBytes]) {
 			n++
 		}
 	}

@@ -21,12 +21,12 @@ type Log struct {
 	manifestFile File
 	tailFile     source
 	frame        frame
-	lastFrame    int64 // Its offset.
-	err          error // Once set, final.
+	lastFrame    int64 // This is the offset of the last frame.
+	err          error // Once it is set, it never changes.
 
 	background bool // Making and deleting segments may overlap commits.
 	making     chore
-	spare      File // From making: the next segment, all zeros.
+	spare      File // The making chore leaves the next segment here, filled with zeros.
 	deleting   chore
 
 	// Only the appending goroutine changes these, and so reads them unlocked.

@@ -29,11 +29,11 @@ const (
 // A Stop is how the previous run ended.
 type Stop string
 
-// The ways in which a run ends.
+// These are the ways in which a run ends.
 const (
-	Fresh   Stop = "fresh"   // There was none.
-	Clean   Stop = "clean"   // With Close: every batch handed over is present.
-	Crashed Stop = "crashed" // Otherwise: batches not reported durable may be absent.
+	Fresh   Stop = "fresh"   // There was no earlier run.
+	Clean   Stop = "clean"   // It called Close, so every batch that it submitted is present.
+	Crashed Stop = "crashed" // Batches that were not reported durable may be absent.
 )
 
 // Open checks the whole journal in dir, or creates one. The Log owns dir from
@@ -187,7 +187,7 @@ func (l *Log) resume(leftovers []string) error {
 		}
 	}
 	if l.lastStop == Clean {
-		return l.commit(nil, false) // So that a crash of this run is not taken for that stop.
+		return l.commit(nil, false) // This frame keeps a crash of this run from being taken for that stop.
 	}
 	return writeZeros(l.tailFile, seg.end, seg.Size)
 }

@@ -10,8 +10,8 @@ import (
 // An Entry is an entry read back.
 type Entry struct {
 	Position Position
-	Version  uint16 // The [Options.Version] that it was written under.
-	Data     []byte // Borrowed until the next read.
+	Version  uint16 // The entry was written under this [Options.Version].
+	Data     []byte // It is borrowed until the next read.
 }
 
 // Replay passes every wanted entry to apply, oldest first.
@@ -35,10 +35,10 @@ func (l *Log) Replay(apply func(Entry) error) (err error) {
 type Reader struct {
 	log   *Log
 	src   source
-	seg   segmentHeader // Of src.
+	seg   segmentHeader // This is the header of src.
 	frame frame
-	valid bool     // frame is loaded and checked.
-	at    Position // Of the first entry in rest.
+	valid bool     // The frame is loaded and checked.
+	at    Position // The first entry in rest has this position.
 	rest  []byte
 }
 
@@ -93,11 +93,12 @@ func (r *Reader) seek(p Position) error {
 		}
 		r.src, r.seg = src, seg
 	}
-	for ; !r.valid; offset += frameBytes(f.Length) {
+	for !r.valid {
 		if err := f.loadSynced(r.src, &r.seg, offset); err != nil {
 			return err
 		}
 		r.valid = p < f.Next
+		offset += frameBytes(f.Length)
 	}
 	r.at, r.rest = f.First, f.entries()
 	return nil

@@ -23,11 +23,11 @@ type Writer struct {
 	submitted atomic.Uint64
 	written   atomic.Uint64
 
-	// The producer's own.
+	// Only the producer uses these.
 	recycled uint64
 	backlog  int
 	pool     [][]byte
-	pooled   int // The capacity in pool.
+	pooled   int // It sums the capacities in pool.
 	stopped  bool
 }
 
@@ -97,7 +97,8 @@ func (w *Writer) run() {
 		durable Number
 	)
 	for range w.wake {
-		for from := w.written.Load(); from < w.submitted.Load(); from = w.written.Load() {
+		for w.written.Load() < w.submitted.Load() {
+			from := w.written.Load()
 			waiting = waiting[:0]
 			for i, to := from, w.submitted.Load(); i < to; i++ {
 				waiting = append(waiting, w.slots[i%queueSlots])

@@ -165,9 +165,10 @@ func TestWriterReportsFullDisk(t *testing.T) {
 		b   journal.Batch
 		err error
 	)
-	for ; err == nil; err = <-errs {
+	for err == nil {
 		b.Add(filler[:])
 		w.Submit(&b)
+		err = <-errs
 	}
 	if !errors.Is(err, syscall.ENOSPC) || !errors.Is(w.Close(&b), syscall.ENOSPC) {
 		t.Fatal(err)

@@ -11,7 +11,7 @@ import (
 // before the next begins, so that nobody sends with a key that another refuses.
 type Step int
 
-// The steps, in order.
+// The steps are taken in this order.
 const (
 	Add    Step = iota // Accept a fresh key.
 	Use                // Send with it, and still accept the old one.

@@ -7,15 +7,15 @@ import (
 // Verdict is what became of a datagram.
 type Verdict int
 
-// Verdicts. All but the first two are faults.
+// All verdicts but the first two are faults.
 const (
 	Opened       Verdict = iota
-	ForAnother           // Addressed to another process, or our own looped back.
-	Junk                 // Too short, or of an unknown version or audience.
+	ForAnother           // It is addressed to another process, or is our own, looped back.
+	Junk                 // It is too short, or of an unknown version or audience.
 	OtherCluster         // Another cluster uses the same group.
-	UnknownKey           // Sealed with a key that we do not hold.
-	Forged               // Altered or cut short on the way.
-	Replayed             // Seen before, or too old to tell.
+	UnknownKey           // It is sealed with a key that we do not hold.
+	Forged               // It was altered or cut short on the way.
+	Replayed             // It was seen before, or is too old to tell.
 
 	Verdicts = iota
 )
@@ -142,7 +142,7 @@ func (o *Opener) remember(p *peer) {
 // A window remembers which of a sender's recent counters have been seen.
 type window struct {
 	top  uint64
-	bits [32]uint64 // A ring; each word covers 64 counters.
+	bits [32]uint64 // The words form a ring, and each covers 64 counters.
 }
 
 func (w *window) admit(counter uint64) bool {

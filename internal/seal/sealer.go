@@ -6,7 +6,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-// The most that one segmented send may carry.
+// One segmented send may carry this much at most.
 const (
 	maxBurstDatagrams = 64
 	maxBurstBytes     = 65507

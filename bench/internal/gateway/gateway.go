@@ -18,7 +18,7 @@ import (
 
 // Options are the departures from default settings.
 type Options struct {
-	Settings map[string]string // As in [lan.ClusterOptions].
+	Settings map[string]string // They are as in [lan.ClusterOptions].
 	// With Workers, the upstream is a blocking handler that takes Delay.
 	Workers int
 	Delay   time.Duration

@@ -56,9 +56,9 @@ var terminalRole = rig.NewRole("jetstream-terminal", func(a access) error {
 
 type stream struct {
 	client  js.JetStream
-	id      []byte // A prefix that no earlier load process used.
+	id      []byte // No earlier load process used this prefix.
 	sent    uint64
-	done    chan *nats.Msg // Replies, or the requests that were acknowledged.
+	done    chan *nats.Msg // It carries replies, or the requests that were acknowledged.
 	failed  chan error
 	replies [][]byte
 }

@@ -52,7 +52,7 @@ type Options struct {
 // access is what a client is told.
 type access struct {
 	Options
-	URLs []string // The leader's first.
+	URLs []string // The leader's comes first.
 	Plan load.Plan
 }
 

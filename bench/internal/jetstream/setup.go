@@ -45,7 +45,7 @@ var setupRole = rig.NewRole("jetstream-setup", func(a access) error {
 	config := js.StreamConfig{
 		Name: streamName, Subjects: []string{requestSubject}, Replicas: replicas,
 		Storage: js.MemoryStorage, MaxBytes: streamBytes,
-		// Long enough to span an election. The default only costs memory.
+		// This is long enough to span an election. The default only costs memory.
 		Duplicates: 15 * time.Second,
 	}
 	if a.File {

@@ -35,7 +35,7 @@ type audit struct {
 	ordered bool
 
 	next  uint64          // Every number below has come back.
-	early map[uint64]bool // Those above next that have.
+	early map[uint64]bool // These numbers above next have come back too.
 }
 
 func (a *audit) write(body []byte, number uint64, due time.Duration) {

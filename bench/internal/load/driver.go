@@ -22,7 +22,7 @@ type driver struct {
 	dues   []time.Duration
 
 	sent, replied atomic.Uint64
-	room          chan struct{} // Signalled when replied grows.
+	room          chan struct{} // It is signalled when replied grows.
 }
 
 func newDriver(s Stream, p Plan, rec *recorder, a audit) *driver {
@@ -129,7 +129,8 @@ func (d *driver) receiveAll() error {
 
 // receive waits for at least one reply.
 func (d *driver) receive() error {
-	for d.dues = d.dues[:0]; len(d.dues) == 0; {
+	d.dues = d.dues[:0]
+	for len(d.dues) == 0 {
 		replies, err := d.stream.Recv()
 		if err != nil {
 			return err

@@ -20,7 +20,7 @@ const drainTimeout = 3 * time.Second
 
 // A Plan describes the load from one process.
 type Plan struct {
-	Size    int // Of a body; at least MinSize.
+	Size    int // A body has so many bytes, and at least MinSize.
 	Streams int
 	// Window caps the requests in flight on each stream. With 0 the contender's
 	// own flow control does.

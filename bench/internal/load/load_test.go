@@ -16,7 +16,7 @@ type echo struct {
 	fault   func(n int, body []byte) [][]byte
 	n       int
 	replies chan [][]byte
-	reached chan struct{} // Closed after enough requests.
+	reached chan struct{} // It is closed after enough requests.
 }
 
 const enough = 100

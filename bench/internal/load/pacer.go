@@ -15,7 +15,7 @@ const MinPause = 50 * time.Microsecond
 // A pacer holds a fixed schedule, however late the sender runs. It sleeps on a
 // timerfd because an idle Go process rounds its own timers up to a millisecond.
 type pacer struct {
-	step  float64 // Nanoseconds between requests.
+	step  float64 // Requests are so many nanoseconds apart.
 	now   func() time.Duration
 	start time.Duration
 	woke  time.Duration

@@ -13,11 +13,11 @@ const maxLatency = time.Minute
 // An Interval is what a load process saw between two marks.
 type Interval struct {
 	Elapsed   time.Duration
-	PerStream []int64       // Replies.
-	Gap       time.Duration // The longest wait between replies that ended in it.
-	Silence   time.Duration // Since the last reply, at its end.
+	PerStream []int64       // It counts each stream's replies.
+	Gap       time.Duration // This is the longest wait between replies that ended in the interval.
+	Silence   time.Duration // The interval ended this long after the last reply.
 	Allocs    uint64
-	Latency   []byte // An encoded HDR histogram of nanoseconds since the intended send time.
+	Latency   []byte // It encodes an HDR histogram of nanoseconds since the intended send time.
 }
 
 // NewHistogram returns an empty histogram of the kind in an [Interval].
@@ -49,7 +49,7 @@ func (r *recorder) record(stream int, dues []time.Duration) {
 	r.gap, r.replied = max(r.gap, now-r.replied), now
 	r.perStream[stream] += int64(len(dues))
 	for _, due := range dues {
-		_ = r.latency.RecordValue(int64(min(now-due, maxLatency))) // In range.
+		_ = r.latency.RecordValue(int64(min(now-due, maxLatency))) // The value is in range.
 	}
 }
 

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	maxDatagram  = 1472 // At an MTU of 1500.
-	maxSegments  = 44   // Full datagrams in one GSO send.
+	maxDatagram  = 1472 // This fits an MTU of 1500.
+	maxSegments  = 44   // So many full datagrams fit one GSO send.
 	readBatch    = 2 * maxSegments
 	socketBuffer = 4 << 20
 	// joinDelay lets the switch learn of a new member, as nothing is resent.
@@ -69,7 +69,7 @@ func (r *receiver) receive() ([][]byte, error) {
 type sender struct {
 	conn     *ipv4.PacketConn
 	messages []ipv4.Message
-	controls map[int][]byte // By segment size.
+	controls map[int][]byte // It is indexed by segment size.
 }
 
 func dial(to netip.AddrPort) (*sender, error) {

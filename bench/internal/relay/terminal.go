@@ -32,7 +32,7 @@ var terminal = rig.NewRole("relay-terminal", func(p load.Plan) error {
 		if p.Size <= maxDatagram {
 			return &packed{s}, nil
 		}
-		// Twice the window, so that a slot is free even if replies overtake.
+		// There are twice as many slots as the window, so that one is free even if replies overtake.
 		return &split{stream: s, slots: make([]slot, 2*p.Window)}, nil
 	}
 	return load.Run(load.Client{Open: open}, p, os.Stdin, os.Stdout)
@@ -54,8 +54,9 @@ func (s *stream) flush(size int) error {
 }
 
 func appendCut(parts [][]byte, b []byte, size int) [][]byte {
-	for ; len(b) > size; b = b[size:] {
+	for len(b) > size {
 		parts = append(parts, b[:size])
+		b = b[size:]
 	}
 	return append(parts, b)
 }

@@ -62,10 +62,10 @@ func pipe(t lan.T) (r, w *os.File) {
 // A Sample is what happened between two marks, over all load processes.
 type Sample struct {
 	Replies      int64
-	Rate         float64 // Replies a second.
+	Rate         float64 // It is in replies a second.
 	PerStream    []int64
-	Gap, Silence time.Duration // As in [load.Interval].
-	Allocs       uint64        // In the load processes.
+	Gap, Silence time.Duration // They are as in [load.Interval].
+	Allocs       uint64        // It counts those of the load processes.
 	Latency      *hdrhistogram.Histogram
 	Used         map[Part]Usage
 }

@@ -14,7 +14,7 @@ import (
 // contenders' processes by it.
 type Part string
 
-// The parts. A JetStream leader is its primary, and both followers are backups.
+// A JetStream leader is its primary, and both followers are backups.
 const (
 	Terminal Part = "terminal"
 	Proxy    Part = "proxy"
@@ -37,9 +37,9 @@ type System struct {
 
 // Usage is what processes have consumed.
 type Usage struct {
-	CPU    time.Duration // With the kernel's work on their behalf.
-	User   time.Duration // Sampled at the kernel's tick, so coarse.
-	Frames uint64        // Sent by their hosts.
+	CPU    time.Duration // It includes the kernel's work on the processes' behalf.
+	User   time.Duration // It is coarse, since the kernel samples it at each tick.
+	Frames uint64        // Their hosts sent so many.
 }
 
 func (u Usage) since(before Usage) Usage {
@@ -55,7 +55,7 @@ func Used(t lan.T, processes ...*lan.Process) (u Usage) {
 		Must(t, err)
 		devices, err := proc.NetDev()
 		Must(t, err)
-		// The id that clock_getcpuclockid(3) would return: exact, unlike stat.
+		// This is the id that clock_getcpuclockid(3) would return. Unlike stat, that clock is exact.
 		var cpu unix.Timespec
 		Must(t, unix.ClockGettime(int32(^p.Pid()<<3|2), &cpu))
 		u.CPU += time.Duration(cpu.Nano())

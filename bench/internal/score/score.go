@@ -18,7 +18,7 @@ type Measure struct {
 type Row struct {
 	Family, Scenario string
 	Measure
-	Samples map[string][]float64 // By contender.
+	Samples map[string][]float64 // It is indexed by contender.
 }
 
 // Value sums up a contender's samples, if it has any.
@@ -34,7 +34,7 @@ func (r *Row) Value(contender string) (float64, bool) {
 // A Sheet is the outcome of a run.
 type Sheet struct {
 	Version    int
-	Setup      []string // The command, the machine, and what was tuned.
+	Setup      []string // It names the command, the machine, and what was tuned.
 	Contenders []string // Ratios set the first against each of the others.
 	About      map[string]string
 	Rows       []*Row

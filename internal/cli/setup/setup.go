@@ -27,9 +27,9 @@ var arbiters = []config.Arbiter{{Name: "x", Weight: 100}, {Name: "y", Weight: 50
 
 // Options are what differs from one cluster to the next.
 type Options struct {
-	Network  string // A subnet, or an interface's name.
-	Upstream string // HOST:PORT, or an http or https URL.
-	Arbiters int    // 1 to 3, named x, y and z; 0 means 1.
+	Network  string // It is a subnet, or an interface's name.
+	Upstream string // It is HOST:PORT, or an http or https URL.
+	Arbiters int    // There are 1 to 3, named x, y and z; 0 means 1.
 	// Deduplicates declares that the HTTP server runs each key once.
 	Deduplicates bool
 	// Quorum, if set, are the nodes of a quorum, which has no arbiters.

@@ -42,14 +42,14 @@ type cluster struct {
 	seed   uint64
 	rand   *rand.Rand
 	now    mono.Time
-	events []event // By time.
+	events []event // They are sorted by time.
 	names  []string
 	hosts  []*host
 	check  *settingscheck.Checker
 
 	loss, duplication float64
-	hop, sync         time.Duration // The least that a packet and a sync take.
-	jitter, slowSync  time.Duration // The most that is added to those.
+	hop, sync         time.Duration // A packet and a sync take at least this long.
+	jitter, slowSync  time.Duration // They take at most this much longer.
 	cut               map[[2]string]bool
 	sentBytes         int
 	seen              map[string]int
@@ -166,8 +166,10 @@ func (c *cluster) multicast(from *host, packet wire.Records) {
 			}
 			c.flush(to)
 		}
-		for again := !c.cut[[2]string{from.name, to.name}] && c.rand.Float64() >= c.loss; again; again = c.rand.Float64() < c.duplication {
+		arrives := !c.cut[[2]string{from.name, to.name}] && c.rand.Float64() >= c.loss
+		for arrives {
 			c.after(c.hop+c.upTo(c.jitter), deliver)
+			arrives = c.rand.Float64() < c.duplication
 		}
 	}
 }

@@ -14,13 +14,13 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-// Limits of the store. The package comment explains them.
+// The package comment explains these limits.
 const (
-	MaxValue = 256  // Bytes.
-	MaxKeys  = 4096 // Of each kind.
+	MaxValue = 256  // A value holds so many bytes.
+	MaxKeys  = 4096 // Each kind may have so many keys.
 	MaxRate  = 1_000_000_000
 
-	maxKey = 16 + wire.MaxName // Leaves room for kinds of later releases.
+	maxKey = 16 + wire.MaxName // This leaves room for the kinds of later releases.
 )
 
 // A kind is the part of a key before its first dot.
@@ -32,7 +32,7 @@ const (
 	kindRate
 	kindDrain
 	kindApp
-	kindUnknown // From a later release: stored and passed on, but not obeyed.
+	kindUnknown // A later release's key is stored and passed on, but not applied.
 	kindCount
 )
 
@@ -132,7 +132,7 @@ func checkText(what, text string, limit int) error {
 
 // A rule is a value as the relay uses it.
 type rule struct {
-	text string // A reason, or an app value.
+	text string // This is a reason, or an app value.
 	rate int
 }
 

@@ -12,10 +12,10 @@ func JournalOptions() journal.Options {
 	return journal.Options{Format: "settings", Version: 1, SegmentBytes: 256 << 10}
 }
 
-// The first byte of a journal entry.
+// A journal entry starts with one of these bytes.
 const (
-	entryClock   = 1 // A floor for the clock.
-	entryVersion = 2 // A live version.
+	entryClock   = 1 // The entry holds a floor for the clock.
+	entryVersion = 2 // The entry holds a live version.
 )
 
 // spareEntries keeps a small store from a checkpoint at every other write.

@@ -11,17 +11,17 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-// Record kinds, with their bodies.
+// These are the kinds of record.
 const (
-	recordAsk     = wire.KindSettings + iota // query: what is your clock?
-	recordAnswer                             // answer
-	recordPropose                            // proposal
-	recordEcho                               // Stamp: I have staged this.
-	recordLive                               // Version: this is live here; say when it is with you.
-	recordDigest                             // Eight bytes that sum up my live versions.
-	recordPull                               // pull
-	recordRepair                             // Version: this is live here.
-	recordPulled                             // pulled
+	recordAsk     = wire.KindSettings + iota // A query asks for a member's clock.
+	recordAnswer                             // An answer gives that clock.
+	recordPropose                            // A proposal offers a version for staging.
+	recordEcho                               // A Stamp says that the sender has staged that version.
+	recordLive                               // A Version is live at the sender, which asks to hear when it is at the receiver.
+	recordDigest                             // Eight bytes sum up the sender's live versions.
+	recordPull                               // A pull asks for the versions that differ.
+	recordRepair                             // A Version is live at the sender.
+	recordPulled                             // A pulled record ends the answer to a pull.
 )
 
 // Owns reports whether records of a kind are for [Store.Receive].
@@ -30,7 +30,7 @@ func Owns(k wire.Kind) bool { return wire.KindSettings <= k && k <= wire.KindSet
 // maxClock is beyond any wall clock that stamps a write, by more steps than
 // there can be writes, and leaves as much room again before an overflow.
 const (
-	maxWall  = 1 << 62 // The year 2116.
+	maxWall  = 1 << 62 // This falls in the year 2116.
 	maxClock = maxWall + 1<<61
 )
 
@@ -105,7 +105,7 @@ func readText(r *wire.Reader, limit int) string {
 
 type proposal struct {
 	Version
-	lifetime time.Duration // What remains of it.
+	lifetime time.Duration // The write has this long left.
 }
 
 func (p proposal) appendTo(b []byte) []byte {

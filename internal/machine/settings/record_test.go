@@ -75,7 +75,7 @@ func TestRecordsMayGrowButNotShrink(t *testing.T) {
 func TestStampIsDurableBeforeItIsEchoed(t *testing.T) {
 	s, out := newStore(t)
 	var batches []journal.Batch
-	for p := (proposal{sample, time.Second}); len(batches) <= spareEntries; p.Stamp.Clock++ { // Past a checkpoint.
+	for p := (proposal{sample, time.Second}); len(batches) <= spareEntries; p.Stamp.Clock++ { // This goes past a checkpoint.
 		s.Receive(0, "b", recordPropose, p.appendTo(nil), out)
 		s.Receive(0, "b", recordPropose, p.appendTo(nil), out)
 		early := out.Outbox.Len()

@@ -21,8 +21,8 @@ const (
 type pass struct {
 	pull  query
 	at    cursor
-	tries int       // Left for this pull; 0 between passes.
-	due   mono.Time // Of the next try or, at the earliest, the next pass.
+	tries int       // This pull has so many tries left. It is 0 between passes.
+	due   mono.Time // The next try is due then, and the next pass starts no earlier.
 }
 
 // Synced reports whether a majority, by the digests heard since the last

@@ -5,7 +5,7 @@ import "maps"
 // A Snapshot is the settings in force at one moment. It never changes, so any
 // goroutine may read it. The zero value has no settings.
 type Snapshot struct {
-	rules [kindCount]map[string]rule // By the name in the key.
+	rules [kindCount]map[string]rule // Each map is indexed by the name in the key.
 }
 
 func (s *Snapshot) text(k kind, name string) (string, bool) {
@@ -13,7 +13,7 @@ func (s *Snapshot) text(k kind, name string) (string, bool) {
 	return r.text, ok
 }
 
-// What a terminal is told of a request that a setting stopped.
+// A terminal is told these reasons when a setting stops its request.
 const (
 	HaltText  = "traffic is halted"
 	BlockText = "this terminal is blocked"
@@ -61,7 +61,7 @@ func (s *Snapshot) Counts() (blocked, limited, app int) {
 type view struct {
 	draft     Snapshot
 	private   [kindCount]bool
-	published *Snapshot // Nil if the draft has changed since.
+	published *Snapshot // It is nil if the draft has changed since.
 }
 
 func (w *view) apply(v Version) {

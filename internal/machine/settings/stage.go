@@ -11,15 +11,15 @@ import (
 // that later.
 const (
 	maxStaged  = 1024
-	maxAdopted = 8192                // Reached only while the disk stalls.
-	keyCeiling = MaxKeys + MaxKeys/4 // For staging; a live version is always taken.
+	maxAdopted = 8192                // It is reached only while the disk stalls.
+	keyCeiling = MaxKeys + MaxKeys/4 // It bounds staging. A live version is always taken.
 )
 
 // A candidate is a staged version. A key may have several: if a newer one
 // displaced the last, a stream of writes could keep all of them from going live.
 type candidate struct {
 	Version
-	batch   journal.Number // Holds its stamp.
+	batch   journal.Number // This batch holds its stamp.
 	echoes  votes
 	expires mono.Time
 }
@@ -106,7 +106,7 @@ func (s *Store) Durable(now mono.Time, n journal.Number, out *Output) {
 		send(out, recordEcho, stamp)
 		s.onEcho(s.cfg.Name, stamp, out)
 	}
-	for ; len(s.adopted) > 0 && s.adopted[0].batch <= n; s.adopted = s.adopted[1:] {
+	for len(s.adopted) > 0 && s.adopted[0].batch <= n {
 		a := s.adopted[0]
 		s.table.show(a.Version)
 		out.Changes = append(out.Changes, a.Version)
@@ -114,6 +114,7 @@ func (s *Store) Durable(now mono.Time, n journal.Number, out *Output) {
 			send(out, recordLive, a.Version)
 		}
 		s.countLive(s.cfg.Name, a.Version, out)
-		s.digestSoon() // For a member that missed all of this write.
+		s.digestSoon() // A member may have missed all of this write.
+		s.adopted = s.adopted[1:]
 	}
 }

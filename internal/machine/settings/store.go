@@ -19,8 +19,8 @@ const DefaultLifetime = time.Second
 // Config describes one run of one member.
 type Config struct {
 	Name     string
-	Members  []string // Every member. One that is not listed only listens.
-	Run      uint64   // Random for each run.
+	Members  []string // A member that is not listed here only listens.
+	Run      uint64   // It is random for each run.
 	Lifetime time.Duration
 }
 
@@ -29,7 +29,7 @@ type Output struct {
 	Outbox  *wire.Outbox
 	Batch   journal.Batch
 	Results []Result
-	Changes []Version // Versions that have become live here.
+	Changes []Version // These versions have become live here.
 }
 
 // A Store is one member's copy of the settings.
@@ -37,15 +37,15 @@ type Store struct {
 	cfg     Config
 	members []*member
 	table   table
-	clock   int64 // The highest heard of.
+	clock   int64 // No higher clock has been heard of.
 
 	lastWrite WriteID
-	writes    []*write // Unfinished, oldest first.
+	writes    []*write // These are unfinished, and the oldest is first.
 	staged    []*candidate
 
-	adopted   []adoption // Waiting for the disk, oldest first.
+	adopted   []adoption // These wait for the disk, and the oldest is first.
 	durable   journal.Number
-	journaled int // Entries since the last checkpoint.
+	journaled int // It counts the entries since the last checkpoint.
 
 	lastDigest, nextDigest mono.Time
 	lastPull               uint64
@@ -55,7 +55,7 @@ type member struct {
 	name     string
 	answered WriteID // It has told its clock since this write began.
 	digest   digest
-	heard    bool // digest is set.
+	heard    bool // The member has sent a digest.
 	pass     pass
 }
 

@@ -8,13 +8,13 @@ import (
 
 const (
 	buckets     = 256
-	pageBuckets = 32 // As many sums as fit in a record.
+	pageBuckets = 32 // So many sums fit in a record.
 )
 
 // A slot holds one key. Always: live is not after newest.
 type slot struct {
-	newest Version // In the journal, though perhaps not yet durable.
-	live   Version // Durable and shown. Zero until the first is.
+	newest Version // It is in the journal, though perhaps not yet durable.
+	live   Version // It is durable and shown, or zero until a version is.
 }
 
 func (s *slot) isLive() bool { return s.live.Stamp != Stamp{} }
@@ -22,7 +22,7 @@ func (s *slot) isLive() bool { return s.live.Stamp != Stamp{} }
 // A table holds every key, in buckets whose sums members compare.
 type table struct {
 	slots   map[string]*slot
-	buckets [buckets][]*slot // Only appended to, so a cursor stays valid.
+	buckets [buckets][]*slot // A bucket is only appended to, so a cursor stays valid.
 	sums    [buckets]uint64
 	digest  digest
 	counts  [kindCount]int

@@ -11,7 +11,7 @@ type Stamp struct {
 	// Clock is Unix time in nanoseconds, or just above the highest clock that
 	// the member had heard of, if that is more.
 	Clock int64
-	Run   uint64 // The [Config.Run] that made it.
+	Run   uint64 // This [Config.Run] made the stamp.
 }
 
 // After reports whether s outranks t.
@@ -31,17 +31,17 @@ type Version struct {
 	Value   string
 	Deleted bool
 	Stamp   Stamp
-	Via     string // The member that took the write.
+	Via     string // This member took the write.
 }
 
 // State is how a version stands in a listing.
 type State string
 
-// The states of a version.
+// A version is in one of these states.
 const (
 	Live    State = "live"
 	Deleted State = "deleted"
-	Staged  State = "staged" // Not in effect; it may be a delete.
+	Staged  State = "staged" // It is not in effect, and may be a delete.
 )
 
 // An Item is a line of a listing.

@@ -17,7 +17,7 @@ const (
 	lastResend  = 32 * time.Millisecond
 )
 
-// Errors of a write. Only with ErrNotConfirmed can it take effect.
+// A write that fails with one of these has no effect, unless it is ErrNotConfirmed.
 var (
 	ErrFull         = errors.New("no room for another key")
 	ErrBusy         = errors.New("too many writes are under way; try again")
@@ -30,15 +30,15 @@ type WriteID uint64
 // A Result is how a write ended.
 type Result struct {
 	ID    WriteID
-	Stamp Stamp // Zero if the write got no further than asking for clocks.
-	Err   error // Nil if confirmed; otherwise it wraps [ErrNotConfirmed].
+	Stamp Stamp // It is zero if the write got no further than asking for clocks.
+	Err   error // It wraps [ErrNotConfirmed], or is nil if the write was confirmed.
 }
 
 type write struct {
-	Version // With no stamp while the write is asking for clocks.
+	Version // It has no stamp while the write is asking for clocks.
 	id      WriteID
 	wall    int64
-	holders votes // Where it, or a later version, is live.
+	holders votes // It, or a later version, is live at these members.
 	backoff time.Duration
 	resend  mono.Time
 	expires mono.Time

@@ -23,7 +23,7 @@ const (
 
 // ClusterOptions are the departures from a default cluster.
 type ClusterOptions struct {
-	Arbiters int // 1 to 3, named x, y and z; 0 means 1.
+	Arbiters int // There are 1 to 3, named x, y and z; 0 means 1.
 	// Settings are added to the file, as TOML: "failover.beat": `"2ms"`.
 	Settings map[string]string
 	// HTTP makes the upstream an HTTP server at [Cluster.UpstreamAddress]. It is no
@@ -37,11 +37,11 @@ type ClusterOptions struct {
 // A Cluster is an upstream, nodes and arbiters, each on a host of its name.
 type Cluster struct {
 	LAN      *LAN
-	Config   string // The path of understudy.toml.
-	Desk     *Host  // For terminals and operators.
+	Config   string // This is the path of understudy.toml.
+	Desk     *Host  // Terminals and operators run here.
 	Upstream *Member
 	Nodes    []*Member
-	A, B     *Member // The first two nodes.
+	A, B     *Member // These are the first two nodes.
 	Arbiters []*Member
 
 	http bool
@@ -50,8 +50,8 @@ type Cluster struct {
 // A Member is one service of a cluster.
 type Member struct {
 	*Host
-	*Process          // The latest one started.
-	Command  []string // What Start runs. Append flags to it, or replace it.
+	*Process          // This is the latest one started.
+	Command  []string // Start runs this. Append flags to it, or replace it.
 }
 
 // Start runs the member's command, for the first time or again.
@@ -75,13 +75,13 @@ func NewCluster(l *LAN, o ClusterOptions) *Cluster {
 	dir := t.TempDir()
 	c := &Cluster{LAN: l, http: o.HTTP, Config: filepath.Join(dir, "understudy.toml")}
 	c.Upstream = c.newMember("upstream", "upstream")
-	var seats []string
+	var nodes []string
 	for i := range max(o.Quorum, 2) {
 		n := c.AddNode(string(rune('a' + i)))
-		seats = append(seats, n.Name+"="+n.Addr.String())
+		nodes = append(nodes, n.Name+"="+n.Addr.String())
 	}
 	c.A, c.B = c.Nodes[0], c.Nodes[1]
-	mode := "--quorum=" + strings.Join(seats, ",")
+	mode := "--quorum=" + strings.Join(nodes, ",")
 	if o.Quorum > 0 {
 		l.DropMulticast()
 	} else {

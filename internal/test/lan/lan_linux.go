@@ -35,7 +35,7 @@ type Host struct {
 
 	lan     *LAN
 	ns      *namespace
-	port    string // The switch's end of the cable.
+	port    string // It names the switch's end of the cable.
 	deleted bool
 }
 
@@ -48,7 +48,7 @@ func New(t T) *LAN {
 	l.sw.ip(
 		fmt.Sprintf("link add br0 type bridge mcast_snooping 1 mcast_igmp_version 3 mcast_query_response_interval %d "+
 			"mcast_query_interval 200 mcast_startup_query_interval 20", queryResponse/(10*time.Millisecond)),
-		// Apart, because the querier takes its delay from the interval in force.
+		// This is a command of its own, because the querier takes its delay from the interval in force.
 		"link set br0 type bridge mcast_querier 1",
 		"link set br0 up",
 	)

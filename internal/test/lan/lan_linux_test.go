@@ -130,7 +130,7 @@ func TestLossIsPartial(t *testing.T) {
 	for range 4 {
 		got += a.delivered(200, group, b.multicast)
 	}
-	if got < 520 || got > 680 { // Over six standard deviations.
+	if got < 520 || got > 680 { // That is over six standard deviations.
 		t.Errorf("%d of 800 arrived, want about 600", got)
 	}
 }
