@@ -7,9 +7,11 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/understudy-ha/understudy/internal/httpgw/envelope"
 	"github.com/understudy-ha/understudy/internal/machine/relay"
 	"github.com/understudy-ha/understudy/internal/machine/settings"
 	"github.com/understudy-ha/understudy/internal/wire"
+	"github.com/understudy-ha/understudy/upstream"
 )
 
 // A Processor checks each request just before the primary forwards it.
@@ -28,6 +30,9 @@ type Request struct {
 	Terminal string // The name that the terminal gave itself.
 	Key      []byte // The caller's own key, if it gave one.
 	Body     []byte
+	// Head is the HTTP method, target and headers, if the request has them. With an HTTP
+	// connector it is the start of Body, which is a whole envelope.
+	Head upstream.Head
 
 	settings *settings.Snapshot
 	buffer   []byte
@@ -108,6 +113,10 @@ func (p Processor) adapt(log zerolog.Logger) relay.Processor {
 func (s *processorAdapter) check(terminal string, live *settings.Snapshot, q *wire.Request) relay.Verdict {
 	r := &s.request
 	r.Terminal, r.Key, r.Body, r.settings = terminal, q.Key, q.Body, live
+	r.Head = q.Head
+	if len(r.Head) == 0 {
+		r.Head = envelope.HeadOf(q.Body)
+	}
 	v := s.call()
 	if len(v.body) > wire.MaxBody {
 		v = Reject(fmt.Sprintf("the node's processor made a body of %d bytes; the limit is %d", len(v.body), wire.MaxBody))

@@ -31,3 +31,18 @@ func TestAProcessorCostsNoAllocation(t *testing.T) {
 		t.Errorf("%v allocations, and a rewrite of %d bytes", allocs, len(q.Body))
 	}
 }
+
+func TestAProcessorSeesTheHeadInEitherForm(t *testing.T) {
+	const head = "\x00http1 POST /refunds\nStripe-Account: a\n\n"
+	var saw string
+	check := Processor(func(r *Request) Verdict {
+		saw = r.Head.Method() + r.Head.Target() + r.Head.Header().Get("Stripe-Account")
+		return Pass()
+	}).adapt(zerolog.Nop())
+	for _, c := range []struct{ head, body, want string }{{head, "450", "POST/refundsa"}, {"", head + "450", "POST/refundsa"}, {"", "450", ""}} {
+		check("till", nil, &wire.Request{Head: []byte(c.head), Body: []byte(c.body)})
+		if saw != c.want {
+			t.Errorf("of %q and %q it saw %q", c.head, c.body, saw)
+		}
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/driver/workers"
+	"github.com/understudy-ha/understudy/internal/httpgw/envelope"
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -14,13 +15,19 @@ import (
 // the terminal as an unknown outcome that says so.
 const MaxBody = wire.MaxBody
 
-// A Delivery is one request. The struct is reused once the handler returns; Key
+// A Head is what came before the content of a request from the proxy. It has the
+// methods Method() string, Target() string and Header() http.Header, which return
+// nothing for any other request.
+type Head = envelope.Head
+
+// A Delivery is one request. The struct is reused once the handler returns; Key, Head
 // and Body stay valid until the request is answered, and must not be changed.
 type Delivery struct {
 	Stream   Stream
 	Seq      uint64 // From 1 in each stream, or over all the streams of a name.
 	Terminal string // The name that the terminal gave itself.
 	Key      []byte // The caller's own key, if it gave one.
+	Head     Head   // The HTTP method, target and headers, if it came through the proxy.
 	Body     []byte
 	Deadline time.Time // Zero if there is none. A request that is late is not delivered.
 	// Redelivered marks a request that may have run before a crash. Reject it
@@ -32,6 +39,7 @@ func (d *Delivery) set(s *workers.Server, from *receiver.Delivery) {
 	// Field by field, as a literal would be built and then copied.
 	d.Stream, d.Seq, d.Terminal = Stream{s, from.Stream}, uint64(from.Stream.Number(from.Seq)), from.Stream.Terminal()
 	d.Key, d.Body, d.Redelivered, d.Deadline = from.Key, from.Body, from.Redelivered, time.Time{}
+	d.Head = from.Head
 	if from.Deadline != 0 {
 		d.Deadline = time.Unix(0, from.Deadline)
 	}

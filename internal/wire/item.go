@@ -18,7 +18,8 @@ const (
 	flagDeadline    = 0x10
 	flagRedelivered = 0x20
 	flagOnce        = 0x40
-	knownFlags      = flagOnce<<1 - 1
+	flagHead        = 0x80
+	knownFlags      = flagHead<<1 - 1
 )
 
 // A Request is an item on the way to the upstream.
@@ -31,6 +32,7 @@ type Request struct {
 	// one's outcome, provided that it has the same Fingerprint.
 	Once        bool
 	Fingerprint Fingerprint
+	Head        []byte // It holds the HTTP method, target and headers that go with Body.
 	Body        []byte
 }
 
@@ -41,7 +43,7 @@ type Fingerprint uint64
 // AppendHead encodes all but q.Body, which follows to the end of the item.
 func (q *Request) AppendHead(b []byte) []byte {
 	flags := byte(q.Kind) | flag(len(q.Key) > 0, flagKey) | flag(q.Deadline != 0, flagDeadline) |
-		flag(q.Redelivered, flagRedelivered) | flag(q.Once, flagOnce)
+		flag(q.Redelivered, flagRedelivered) | flag(q.Once, flagOnce) | flag(len(q.Head) > 0, flagHead)
 	b = AppendUvarint(b, uint64(flags))
 	if len(q.Key) > 0 {
 		b = AppendBytes(b, q.Key)
@@ -51,6 +53,9 @@ func (q *Request) AppendHead(b []byte) []byte {
 	}
 	if q.Once {
 		b = binary.BigEndian.AppendUint64(b, uint64(q.Fingerprint))
+	}
+	if len(q.Head) > 0 {
+		b = AppendBytes(b, q.Head)
 	}
 	return b
 }
@@ -72,6 +77,9 @@ func (q *Request) Decode(item []byte) bool {
 	}
 	if q.Once {
 		q.Fingerprint = Fingerprint(r.Uint64())
+	}
+	if flags&flagHead != 0 {
+		q.Head = r.Bytes(MaxHead)
 	}
 	q.Body = r.Rest()
 	// A field that a later release added cannot be skipped, nor its meaning ignored.

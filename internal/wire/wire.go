@@ -13,12 +13,13 @@ import (
 
 // Every party shares these limits.
 const (
-	MaxBody = 1 << 20 // MaxBody bounds a request, reply or event.
-	MaxName = 64      // MaxName bounds the name of a terminal or member.
-	MaxKey  = 255     // MaxKey bounds the caller's own key.
+	MaxBody = 1 << 20  // MaxBody bounds a request, reply or event.
+	MaxName = 64       // MaxName bounds the name of a terminal or member.
+	MaxKey  = 255      // MaxKey bounds the caller's own key.
+	MaxHead = 64 << 10 // MaxHead bounds what comes before the content of an HTTP message.
 
-	// MaxItem bounds a body together with its key, deadline and flags.
-	MaxItem = MaxBody + 512
+	// MaxItem bounds a body together with its head, key, deadline and flags.
+	MaxItem = MaxBody + MaxHead + 512
 
 	// MinDatagram is the UDP payload that the smallest supported MTU carries.
 	MinDatagram = 576 - IPOverhead

@@ -141,6 +141,7 @@ func TestARefusalNamesItsHeader(t *testing.T) {
 	b.run("\x00http1 GET /\nX-HTTP-Method-Override: POST\n\n", wire.Rejected, "the header X-Http-Method-Override")
 	b.run("\x00http1 GET /\nx_original_url: /admin\n\n", wire.Rejected, "the header X-Original-Url")
 	b.run("\x00http1 POST /\nIdempotency-Key: other\n\n", wire.Rejected, "the envelope's Idempotency-Key")
+	b.expect(t.Context(), wire.Request{Head: []byte("\x00http1 GET /\n\n")}, wire.Rejected, "the HTTP connector takes no Head")
 	b.saw(0)
 }
 

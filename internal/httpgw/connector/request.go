@@ -39,6 +39,10 @@ func (c *HTTP) prepare(key string, q *wire.Request) (*request, error) {
 	if !textfile.Printable(key) || strings.TrimSpace(key) != key {
 		return nil, errors.New("the key is not printable ASCII, or has a space at an end")
 	}
+	// A Processor that looks only at envelopes would take such a request for a plain one.
+	if len(q.Head) > 0 {
+		return nil, errors.New("the HTTP connector takes no Head beside the body: send both as one envelope")
+	}
 	r := &request{method: http.MethodPost, url: c.base, header: http.Header{}, content: q.Body,
 		enveloped: envelope.Is(q.Body), harmless: c.cfg.Deduplicates, deadline: q.Deadline}
 	switch {

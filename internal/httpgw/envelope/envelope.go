@@ -23,9 +23,6 @@ const (
 	mark   = family + "1 "
 )
 
-// maxHead bounds all that comes before the content.
-const maxHead = 64 << 10
-
 // ErrTooLarge means that a message does not fit a body.
 var ErrTooLarge = errors.New("it exceeds the limit of 1 MiB, of which the headers may take 64 KiB")
 
@@ -47,7 +44,7 @@ func AppendHead(b []byte, line string, h http.Header) []byte {
 // AppendContent appends what r holds to a head. The length is -1 if not known.
 func AppendContent(head []byte, r io.Reader, length int64) ([]byte, error) {
 	room := int64(wire.MaxBody - len(head))
-	if len(head) > maxHead || length > room {
+	if len(head) > wire.MaxHead || length > room {
 		return nil, ErrTooLarge
 	}
 	b := bytes.NewBuffer(head)
@@ -66,11 +63,11 @@ func Open(body []byte, h http.Header) (line string, content []byte, err error) {
 	if !bytes.HasPrefix(body, []byte(mark)) {
 		return "", nil, errors.New("it is not an envelope of version 1")
 	}
-	end := bytes.Index(body[:min(len(body), maxHead)], []byte("\n\n"))
-	if end < 0 {
+	head := HeadOf(body)
+	if head == nil {
 		return "", nil, errors.New("the envelope has no empty line within 64 KiB; its lines end in LF alone")
 	}
-	line, fields, _ := strings.Cut(string(body[len(mark):end+1]), "\n")
+	line, fields, _ := strings.Cut(string(head[len(mark):len(head)-1]), "\n")
 	for field := range strings.Lines(fields) {
 		name, value, ok := strings.Cut(field[:len(field)-1], ":")
 		if !ok || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
@@ -79,5 +76,5 @@ func Open(body []byte, h http.Header) (line string, content []byte, err error) {
 		name = http.CanonicalHeaderKey(name)
 		h[name] = append(h[name], strings.Trim(value, " \t"))
 	}
-	return line, body[end+2:], nil
+	return line, body[len(head):], nil
 }

@@ -44,7 +44,7 @@ func FuzzOpen(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body []byte) {
 		h, again := http.Header{}, http.Header{}
 		line, content, err := Open(body, h)
-		if err != nil || len(body) > maxHead/2 {
+		if err != nil || len(body) > wire.MaxHead/2 {
 			return
 		}
 		if strings.Contains(h.Get("Accept"), "\r") {

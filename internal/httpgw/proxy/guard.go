@@ -29,6 +29,10 @@ func (g guard) admit(r *http.Request) *problem {
 	if site := r.Header.Get("Sec-Fetch-Site"); site != "" && site != "none" || r.Header["Origin"] != nil || r.Header["Referer"] != nil {
 		return notSent(http.StatusForbidden, "without a token, the proxy takes no request from a web page: this one has Origin, Referer or Sec-Fetch-Site")
 	}
+	// A browser sends every port of a host the same cookies, so they may be another program's.
+	if r.Header["Sec-Fetch-Site"] != nil && r.Header["Cookie"] != nil {
+		return notSent(http.StatusForbidden, "without a token, the proxy takes no Cookie header from a browser: use a private window")
+	}
 	return nil
 }
 

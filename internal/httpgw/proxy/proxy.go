@@ -4,15 +4,12 @@ package proxy
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
 	"time"
 
-	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/httpgw/envelope"
-	"github.com/understudy-ha/understudy/internal/textfile"
 	"github.com/understudy-ha/understudy/terminal"
 )
 
@@ -27,9 +24,8 @@ type handler struct {
 	guard   guard
 	timeout time.Duration
 	slots   chan struct{} // One is filled for each request under way.
-	// http is set if the upstream is an HTTP server, which gets the whole request.
-	// Any other gets the content alone.
-	http *config.Connector
+	// enveloping is set if the upstream is an HTTP server, so that bodies are envelopes.
+	enveloping bool
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -55,7 +51,7 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) *problem {
 	default:
 		return notSent(http.StatusServiceUnavailable, fmt.Sprintf("the proxy is at its limit of %d requests under way (--max-requests)", cap(h.slots)))
 	}
-	body, p := h.read(r)
+	request, p := h.read(r, key)
 	if p != nil {
 		return p
 	}
@@ -65,7 +61,7 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) *problem {
 	done := make(chan result, 1)
 	go func() {
 		// No context ends the wait, since giving up would withdraw nothing.
-		reply, err := h.gateway.Do(context.Background(), terminal.Request{Body: body, Key: key}, body) // The body is copied before a reply comes.
+		reply, err := h.gateway.Do(context.Background(), request, request.Body) // The body is copied before a reply comes.
 		done <- result{reply, err}
 	}()
 	select {
@@ -98,42 +94,10 @@ func (h *handler) release(overdue <-chan result) {
 	}()
 }
 
-// keyOf returns the caller's key. Without one, a caller that repeats a request
-// after an unknown outcome would run it twice, so only reads may lack it.
-func keyOf(r *http.Request) (string, *problem) {
-	keys := r.Header["Idempotency-Key"]
-	read := (r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions) && r.ContentLength == 0
-	switch {
-	case len(keys) == 0 && read:
-		return "", nil
-	case len(keys) == 0:
-		return "", notSent(http.StatusBadRequest, "this request needs an Idempotency-Key header: name the operation with it, and send the same one in every retry")
-	case len(keys) > 1 || keys[0] == "" || len(keys[0]) > terminal.MaxKey || !textfile.Printable(keys[0]):
-		return "", notSent(http.StatusBadRequest, fmt.Sprintf("give one Idempotency-Key, of 1 to %d printable ASCII characters", terminal.MaxKey))
-	}
-	return keys[0], nil
-}
-
-func (h *handler) read(r *http.Request) ([]byte, *problem) {
-	body := make([]byte, 0, 1024)
-	envelope.KeepEndToEnd(r.Header)
-	if h.http != nil {
-		body = envelope.AppendHead(body, r.Method+" "+r.URL.RequestURI(), r.Header)
-	}
-	body, err := envelope.AppendContent(body, r.Body, r.ContentLength)
-	switch {
-	case errors.Is(err, envelope.ErrTooLarge):
-		return nil, notSent(http.StatusRequestEntityTooLarge, "the request is too large: "+err.Error())
-	case err != nil:
-		return nil, notSent(http.StatusBadRequest, "the request's content was cut off, or came too slowly")
-	}
-	return body, nil
-}
-
 func (h *handler) reply(w http.ResponseWriter, r *http.Request, reply []byte) *problem {
 	header, status := w.Header(), http.StatusOK
 	// A Processor may have made the request a plain one, whose reply is plain too.
-	if h.http != nil && envelope.Is(reply) {
+	if h.enveloping && envelope.Is(reply) {
 		line, content, err := envelope.Open(reply, header)
 		status, _ = strconv.Atoi(line)
 		if err != nil || status < 200 || status > 599 {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strings"
@@ -12,7 +13,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/terminal"
 )
 
@@ -20,18 +20,19 @@ type fakeGateway struct {
 	reply     string
 	err, down error
 	sent      []string
+	last      terminal.Request
 }
 
 func (g *fakeGateway) Reachable() error { return g.down }
 
 func (g *fakeGateway) Do(_ context.Context, r terminal.Request, _ []byte) ([]byte, error) {
+	g.last = r
 	g.sent = append(g.sent, r.Key+"|"+string(r.Body))
 	return []byte(g.reply), g.err
 }
 
 func newTestHandler(g gateway) *handler {
-	return &handler{gateway: g, timeout: time.Minute, slots: make(chan struct{}, 1),
-		http: &config.Connector{}}
+	return &handler{gateway: g, timeout: time.Minute, slots: make(chan struct{}, 1), enveloping: true}
 }
 
 func ask(h *handler, method, url, content string, header ...string) *httptest.ResponseRecorder {
@@ -144,6 +145,8 @@ func TestWhatIsAdmitted(t *testing.T) {
 		{"", "GET", here, "", []string{"Sec-Fetch-Site", "cross-site"}, 403},
 		{"", "GET", here, "", []string{"Sec-Fetch-Site", "same-site"}, 403},
 		{"", "GET", here, "", []string{"Referer", "http://page.example/"}, 403},
+		{"", "GET", here, "", []string{"Sec-Fetch-Site", "none", "Cookie", "a=b"}, 403},
+		{"", "GET", here, "", []string{"Cookie", "a=b"}, 200},
 		{"", "OPTIONS", here, "", []string{"Origin", "null"}, 403},
 		{token, "GET", "http://gateway.example/", "", []string{"Authorization", "bearer " + token}, 200},
 		{token, "GET", here, "", nil, 401},
@@ -162,5 +165,60 @@ func TestWhatIsAdmitted(t *testing.T) {
 		if strings.Contains(fmt.Sprint(g.sent), token) {
 			t.Errorf("the token was passed on: %q", g.sent)
 		}
+	}
+}
+
+func TestANativeHandlerGetsTheHeadBesideTheContent(t *testing.T) {
+	g := &fakeGateway{}
+	h := newTestHandler(g)
+	h.enveloping = false
+	content := strings.Repeat("x", terminal.MaxBody)
+	w := ask(h, "POST", here+"refunds?charge=7", content, keyHeader, "k", "Stripe-Account", "a")
+	if verdict(w) != "200 [replied]" || string(g.last.Body) != content || string(g.last.Head) != "\x00http1 POST /refunds?charge=7\nStripe-Account: a\n\n" {
+		t.Errorf("it answered %s, and sent %q with %d bytes", verdict(w), g.last.Head, len(g.last.Body))
+	}
+	if w := ask(h, "GET", here, "", "X-Pad", strings.Repeat("x", terminal.MaxHead)); verdict(w) != "413 [not-sent]" {
+		t.Errorf("too large a head gave %s", verdict(w))
+	}
+}
+
+func TestARetryHasTheSameFingerprintAndNothingElseDoes(t *testing.T) {
+	for _, enveloping := range []bool{false, true} {
+		g := &fakeGateway{}
+		h := newTestHandler(g)
+		h.enveloping = enveloping
+		send := func(method, target, content string, header ...string) uint64 {
+			ask(h, method, here+target, content, append(header, keyHeader, "k")...)
+			if !g.last.Once {
+				t.Error("a request with a key does not ask to run once")
+			}
+			return g.last.Fingerprint
+		}
+		sale := send("POST", "charges", "450")
+		if send("POST", "charges", "450", "Traceparent", "t", "X-B3-Spanid", "s", "X-Request-Id", "r", "User-Agent", "u", "Date", "d", "Connection", "close") != sale {
+			t.Error("a retry has another fingerprint")
+		}
+		for i, other := range []uint64{
+			send("PUT", "charges", "450"), send("POST", "refunds", "450"), send("POST", "charges?a", "450"), send("POST", "charges", "451"),
+			send("POST", "charges", "450", "Authorization", "a"), send("POST", "charges", "450", "Cookie", "a"), send("POST", "charges", "450", "X-Api-Key", "a"),
+		} {
+			if other == sale {
+				t.Errorf("request %d passes for a retry", i)
+			}
+		}
+		ask(h, "GET", here, "")
+		if g.last.Once {
+			t.Error("a request with no key asks to run once")
+		}
+	}
+}
+
+func TestATrailerIsRefusedByName(t *testing.T) {
+	g := &fakeGateway{}
+	r, w := httptest.NewRequest("GET", here, nil), httptest.NewRecorder()
+	r.Trailer = http.Header{"Content-Digest": {"x"}}
+	newTestHandler(g).ServeHTTP(w, r)
+	if verdict(w) != "400 [not-sent]" || !strings.Contains(w.Body.String(), "Content-Digest") || g.sent != nil {
+		t.Errorf("it answered %s, %s", verdict(w), w.Body)
 	}
 }

@@ -83,7 +83,7 @@ func newHandler(cfg *config.Config, o Options) (*handler, error) {
 	}
 	h := &handler{slots: make(chan struct{}, o.MaxRequests), timeout: cmp.Or(o.Timeout, nativeTimeout)}
 	if cfg.Upstream.IsHTTP() {
-		h.http, h.timeout = &cfg.Connector, cmp.Or(o.Timeout, cfg.Connector.RetryFor+failoverMargin)
+		h.enveloping, h.timeout = true, cmp.Or(o.Timeout, cfg.Connector.RetryFor+failoverMargin)
 	}
 	if o.TokenFile == "" {
 		return h, nil

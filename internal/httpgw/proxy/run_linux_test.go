@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -73,7 +74,7 @@ func TestInFrontOfANativeUpstream(t *testing.T) {
 				case <-ctx.Done():
 				}
 			}
-			return fmt.Appendf(buf, "%s:%s", d.Key, d.Body), nil
+			return fmt.Appendf(buf, "%s %s %c:%s", d.Head.Method(), d.Head.Target(), d.Key[0], d.Body), nil
 		})})
 	})
 
@@ -94,9 +95,10 @@ func TestInFrontOfANativeUpstream(t *testing.T) {
 	}
 	lan.Eventually(t, 10*time.Second, "the proxy listens", listening)
 
+	var sales atomic.Int32
 	post := func(content string) string {
 		r, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "https://"+address+"/any/path", strings.NewReader(content))
-		r.Header = http.Header{keyHeader: {"k"}, "Authorization": {"Bearer " + token}}
+		r.Header = http.Header{keyHeader: {fmt.Sprint("k", sales.Add(1))}, "Authorization": {"Bearer " + token}}
 		response, err := donor.Client().Do(r)
 		if err != nil {
 			return err.Error()
@@ -121,7 +123,7 @@ func TestInFrontOfANativeUpstream(t *testing.T) {
 		}
 	}
 	startSlow()
-	expect(post("quick"), "200 replied k:quick")
+	expect(post("quick"), "200 replied POST /any/path k:quick")
 	expect(post("bad"), `422 rejected {"outcome":"rejected","status":422,"detail":"rejected: no good"}`)
 	startSlow()
 	expect(post("quick"), "503 not-sent")
@@ -129,6 +131,6 @@ func TestInFrontOfANativeUpstream(t *testing.T) {
 	go stop()
 	lan.Eventually(t, 10*time.Second, "the proxy takes no more", func() bool { return !listening() })
 	close(release)
-	expect(<-slow, "200 replied k:slow")
-	expect(<-slow, "200 replied k:slow")
+	expect(<-slow, "200 replied POST /any/path k:slow")
+	expect(<-slow, "200 replied POST /any/path k:slow")
 }
