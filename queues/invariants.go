@@ -39,6 +39,20 @@ func (a *Audit) Failf(format string, args ...any) {
 	}
 }
 
+// Ascending checks that no cursor is beyond the next. The names are for the message.
+func (a *Audit) Ascending(names string, cursors ...wire.Seq) {
+	if !slices.IsSorted(cursors) {
+		a.Failf("these should not descend: %s = %d", names, slices.Clone(cursors))
+	}
+}
+
+// Equal checks that two cursors agree. The names are for the message.
+func (a *Audit) Equal(names string, one, other wire.Seq) {
+	if one != other {
+		a.Failf("these should be equal: %s = %d, %d", names, one, other)
+	}
+}
+
 // Finish returns the first broken invariant, or nil.
 func (a *Audit) Finish() error {
 	fault := a.fault
@@ -147,7 +161,7 @@ func (a *Audit) Link(l *Link) {
 		}
 		previous = f.serial
 	}
-	if !flagged(l.isReady, &l.path.ready, l) || !flagged(l.receiptQueued, &l.path.receipts, l) {
+	if !Flagged(l.isReady, &l.path.ready, l) || !Flagged(l.receiptQueued, &l.path.receipts, l) {
 		a.Failf("a link's flags (ready: %t, receipt: %t) do not match its path's queues", l.isReady, l.receiptQueued)
 	}
 	if !l.silent() {
@@ -195,7 +209,7 @@ func (a *Audit) Path(p *Path) {
 	if p.window < minWindow || p.window > maxWindow {
 		a.Failf("a path has a window of %d bytes", p.window)
 	}
-	if !flagged(p.active, &p.hop.active, p) || p.canSend() && !p.active {
+	if !Flagged(p.active, &p.hop.active, p) || p.canSend() && !p.active {
 		a.Failf("a path's flag (active: %t) does not match its hop's queue, or its work (can send: %t)", p.active, p.canSend())
 	}
 }
@@ -212,8 +226,8 @@ func (a *Audit) Hop(h *Hop) {
 	}
 }
 
-// flagged reports whether v is in the queue once if the flag is set, and otherwise not at all.
-func flagged[T any](flag bool, queue *container.FIFO[*T], v *T) bool {
+// Flagged reports whether v is in the queue once if the flag is set, and otherwise not at all.
+func Flagged[T any](flag bool, queue *container.FIFO[*T], v *T) bool {
 	n := 0
 	for i := range queue.Len() {
 		if *queue.At(i) == v {

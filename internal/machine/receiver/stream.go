@@ -24,7 +24,13 @@ const (
 )
 
 // A Stream is the upstream's side of one stream.
-// Always: header.Acked.Outcomes <= requests.Base <= started <= requests.Have.
+//
+// Always, while it is live:
+//   - header.Acked.Outcomes <= requests.Base == early.Base <= started <= requests.Have.
+//   - No request starts beyond mayStart, which is at most requests.Have.
+//   - header.Acked.Answers == answers.Base <= mayConfirm <= answers.Have.
+//   - running counts the requests that have started and have no outcome.
+//   - isReady and isDirty say whether it is in the machine's queues.
 type Stream struct {
 	trail    trace.Trail
 	header   wire.StreamHeader

@@ -10,6 +10,12 @@ import (
 // forgetAfter is how many keepalives a stream may miss before it is evicted.
 const forgetAfter = 3
 
+// A stream is what a node has cached of one stream.
+//
+// Always:
+//   - header.Acked.Answers == answers.Base <= scanned <= answers.Have.
+//   - confirmed is requests.Base, and counts the outcomes up to scanned.
+//   - Neither passed nor processed is beyond requests.Have.
 type stream struct {
 	header            wire.StreamHeader
 	terminal          *terminal

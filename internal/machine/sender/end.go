@@ -38,7 +38,11 @@ type Owner interface {
 	OnClosed()
 }
 
-// An End is the sending end of one stream. Always: acknowledged <= read.
+// An End is the sending end of one stream.
+//
+// Always, while it is linked:
+//   - header.Acked.Outcomes <= Requests.Base <= read.Outcomes <= Requests.Have.
+//   - header.Acked.Answers == Answers.Base <= read.Answers <= Answers.Have.
 type End struct {
 	// Requests is for the owner to append to, and Answers for it to read.
 	Requests, Answers *queues.Ring

@@ -10,6 +10,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/seal"
 	"github.com/understudy-ha/understudy/internal/wire"
+	"github.com/understudy-ha/understudy/queues"
 )
 
 // A party is what runs on a host: a machine, and a stand-in for its shell and user.
@@ -19,6 +20,8 @@ type party interface {
 	boot(env machine.Env, now mono.Time)
 	// halt is told that the process has ended: with its host, if power is set.
 	halt(power bool)
+	// audit shows its data path to a.
+	audit(a *queues.Audit)
 }
 
 // A host does for a party what the real loop does.
@@ -168,6 +171,7 @@ func (h *host) turn() {
 	}
 	h.inbox, h.queued = h.inbox[:0], [wire.Audiences]int{}
 	next := h.party.Advance(now)
+	h.checkInvariants()
 	for _, b := range h.sealer.Seal(h.out) {
 		w.network.send(h, b)
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/report"
 	"github.com/understudy-ha/understudy/internal/seal"
+	"github.com/understudy-ha/understudy/queues"
 )
 
 // maxEvents is far above what a sound run takes.
@@ -55,6 +56,7 @@ type world struct {
 	upstream  *upstreamParty
 	operators *operators
 	ledger    ledger
+	audit     queues.Audit
 	swaps     int
 	quorumTruth
 

@@ -1,0 +1,61 @@
+package receiver
+
+import (
+	"github.com/understudy-ha/understudy/queues"
+)
+
+// Audit checks the invariants of an upstream. It is for tests, and is no method so
+// that the linker always leaves it out of programs.
+func Audit(a *queues.Audit, m *Machine) {
+	running := 0
+	rings := func(s *Stream) {
+		a.Ring(s.requests)
+		a.Ring(s.early)
+		a.Ring(s.answers)
+		running += s.running
+	}
+	for s := range m.streams.All() {
+		rings(s)
+		a.Link(s.link)
+		auditStream(a, m, s)
+	}
+	for s := range m.names.All() {
+		if s.ending != Live {
+			rings(s)
+		}
+	}
+	a.Path(m.path)
+	a.Hop(m.hop)
+	// A stream that has ended keeps its memory while a handler runs, and then only
+	// that handler knows of it. The pools can be summed when there is no such stream.
+	switch {
+	case running == m.running:
+		a.Pool(m.requests)
+		a.Pool(m.answers)
+	case running > m.running:
+		a.Failf("the streams have %d requests running, and the machine counts %d", running, m.running)
+	}
+}
+
+func auditStream(a *queues.Audit, m *Machine, s *Stream) {
+	acked := s.header.Acked
+	a.Ascending("Acked.Outcomes, requests.Base, started, mayStart, requests.Have",
+		acked.Outcomes, s.requests.Base(), s.started, max(s.mayStart, acked.Outcomes), s.requests.Have())
+	a.Equal("requests.Base, early.Base", s.requests.Base(), s.early.Base())
+	a.Equal("Acked.Answers, answers.Base", acked.Answers(), s.answers.Base())
+	a.Ascending("answers.Base, mayConfirm, answers.Have", s.answers.Base(), s.mayConfirm, s.answers.Have())
+	unanswered := 0
+	for seq := s.early.Base() + 1; seq <= s.started; seq++ {
+		if !s.early.Holds(seq) {
+			unanswered++
+		}
+	}
+	if unanswered != s.running {
+		a.Failf("a stream counts %d requests running, and %d have started and have no outcome", s.running, unanswered)
+	}
+	ready := queues.Flagged(s.isReady, &m.ready, s) && queues.Flagged(false, &m.claims, s) ||
+		queues.Flagged(s.isReady, &m.claims, s) && queues.Flagged(false, &m.ready, s)
+	if !ready || !queues.Flagged(s.isDirty, &m.dirty, s) {
+		a.Failf("a stream's flags (ready: %t, dirty: %t) do not match the machine's queues", s.isReady, s.isDirty)
+	}
+}
