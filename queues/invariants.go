@@ -214,6 +214,9 @@ func (a *Audit) Path(p *Path) {
 	}
 }
 
+// PathOf is Path for the path of a link that has been shown.
+func (a *Audit) PathOf(l *Link) { a.Path(l.path) }
+
 // Hop checks a hop's timers.
 func (a *Audit) Hop(h *Hop) {
 	for i, t := range h.timers {

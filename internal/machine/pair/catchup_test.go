@@ -27,7 +27,7 @@ type party struct {
 type members struct {
 	now mono.Time
 	up  []*party
-	// A request is screened once the one before it has been let go.
+	// A request is processed once the one before it has been let go.
 	screened int
 }
 

@@ -14,10 +14,12 @@ func Audit(a *queues.Audit, m *Machine, unclosed []*Stream) {
 			a.Ring(s.end.Answers)
 		}
 	}
-	auditUplink(a, m.uplink)
+	AuditUplink(a, m.uplink)
 }
 
-func auditUplink(a *queues.Audit, u *Uplink) {
+// AuditUplink checks the invariants of an uplink, all of whose rings must belong to
+// its ends or have been shown already.
+func AuditUplink(a *queues.Audit, u *Uplink) {
 	handshakes := 0
 	for e := range u.ends.All() {
 		a.Ring(e.Requests)

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"github.com/understudy-ha/understudy/internal/machine/quorum"
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
 	"github.com/understudy-ha/understudy/internal/machine/relay"
 	"github.com/understudy-ha/understudy/internal/machine/sender"
@@ -41,6 +42,11 @@ func (n *nodeParty) audit(a *queues.Audit) {
 	if n.connector != nil {
 		receiver.Audit(a, n.connector.Machine)
 	}
+}
+
+func (n *quorumNode) audit(a *queues.Audit) {
+	n.nodeParty.audit(a)
+	quorum.Audit(a, n.quorum)
 }
 
 func (u *upstreamParty) audit(a *queues.Audit) { receiver.Audit(a, u.machine) }

@@ -1,0 +1,24 @@
+package quorum
+
+import (
+	"github.com/understudy-ha/understudy/internal/machine/sender"
+	"github.com/understudy-ha/understudy/queues"
+)
+
+// Audit checks the invariants of a node's links to its peers and to the upstream.
+// It is for tests, and is no method so that the linker always leaves it out of programs.
+func Audit(a *queues.Audit, m *Machine) {
+	for p := range m.peers.All() {
+		a.Ring(p.in)
+		a.Ring(p.out)
+		a.Link(p.link)
+		a.PathOf(p.link)
+		a.Equal("Acked.Outcomes, in.Base", p.header.Acked.Outcomes, p.in.Base())
+		a.Equal("Acked.Events, out.Base", p.header.Acked.Events, p.out.Base())
+	}
+	a.Pool(m.pool)
+	a.Hop(m.hop)
+	if m.leader != nil {
+		sender.AuditUplink(a, m.leader.uplink)
+	}
+}
