@@ -166,9 +166,9 @@ func (n *quorumNode) command() {
 func (n *quorumNode) stop() {
 	n.kill(false)
 	if n.w.storm {
-		n.w.during(n.host.start)
+		n.w.during(n.start)
 	} else {
-		n.host.start()
+		n.start()
 	}
 }
 
@@ -201,7 +201,7 @@ func (w *world) strand() {
 		if w.storm && w.mayCrash() {
 			w.cutOff(leader.host, controlOnly, true)
 			holder.kill(true)
-			holder.host.start()
+			holder.start()
 		}
 	})
 }

@@ -17,7 +17,7 @@ func (w *world) loseDisk() {
 	n := pick(w, w.quorum...)
 	n.kill(true)
 	n.disk, n.crashed, w.replacement = nil, false, n
-	w.during(n.host.start)
+	w.during(n.start)
 	w.replace(n.status().Quorum.ID)
 }
 

@@ -94,7 +94,7 @@ func TestATerminalKeepsTheNodesThatItHasLearned(t *testing.T) {
 		empty := w.quorum[1] // It knows of no members.
 		empty.kill(false)
 		empty.disk = nil
-		empty.host.start()
+		empty.start()
 		w.pass(5 * time.Second)
 	})
 }
@@ -137,7 +137,7 @@ func TestANodeThatWasAwayLearnsOfANewLeader(t *testing.T) {
 			return ""
 		})
 		w.network.mend()
-		away.host.start()
+		away.start()
 		w.await(5*time.Second, func() string {
 			if seats := away.status().Quorum.Members; len(seats) != 4 {
 				return fmt.Sprint(away.name, " has the seats ", seats)

@@ -167,7 +167,7 @@ func (s *story) stage(t *testing.T, d *datadriven.TestData) {
 		s.cast = append(s.cast, n.host)
 	}
 	for _, n := range s.quorum {
-		n.host.start()
+		n.start()
 	}
 }
 
