@@ -185,7 +185,8 @@ func TestConnectionsAreReusedAndClosed(t *testing.T) {
 		b.Config.ConnState = func(_ net.Conn, state http.ConnState) {
 			if state == http.StateNew {
 				opened.Add(1)
-			} else if state == http.StateClosed {
+			}
+			if state == http.StateClosed {
 				closed <- struct{}{}
 			}
 		}

@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// A guard decides who may send. With a token, whoever has it. With none the proxy
-// is on loopback, and any program on the host may, but no web page in a browser there.
+// A guard decides who may send. If there is a token, whoever has it may. Otherwise the
+// proxy is on loopback, and any program on the host may, but no web page in a browser there.
 type guard struct{ token []byte }
 
 func (g guard) admit(r *http.Request) *problem {

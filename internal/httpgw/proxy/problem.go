@@ -20,7 +20,7 @@ const (
 	outcomeUnknown  outcome = "unknown"
 )
 
-// Header values that every response shares.
+// Every response shares these header values.
 var (
 	replied = []string{"replied"}
 	noSniff = []string{"nosniff"}
@@ -60,7 +60,7 @@ func (p *problem) write(w http.ResponseWriter) {
 		header.Set("Retry-After", "1")
 	}
 	if p.Outcome == outcomeNotSent {
-		header.Set("Connection", "close") // Or the refusal would wait for the rest of the content.
+		header.Set("Connection", "close") // Otherwise the refusal would wait for the rest of the content.
 	}
 	w.WriteHeader(p.Status)
 	_ = json.NewEncoder(w).Encode(p) // A caller that has gone will ask again.

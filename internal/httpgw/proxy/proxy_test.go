@@ -215,7 +215,7 @@ func TestARetryHasTheSameFingerprintAndNothingElseDoes(t *testing.T) {
 
 func TestATrailerIsRefusedByName(t *testing.T) {
 	g := &fakeGateway{}
-	r, w := httptest.NewRequest("GET", here, nil), httptest.NewRecorder()
+	r, w := httptest.NewRequest(http.MethodGet, here, nil), httptest.NewRecorder()
 	r.Trailer = http.Header{"Content-Digest": {"x"}}
 	newTestHandler(g).ServeHTTP(w, r)
 	if verdict(w) != "400 [not-sent]" || !strings.Contains(w.Body.String(), "Content-Digest") || g.sent != nil {

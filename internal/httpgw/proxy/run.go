@@ -30,9 +30,9 @@ const (
 // Options are the proxy command's flags.
 type Options struct {
 	Listen           string
-	Certificate, Key string // Paths, for TLS.
+	Certificate, Key string // These are the paths of the files for TLS.
 	TokenFile        string
-	Name             string // The terminal's.
+	Name             string // This is the terminal's name.
 	MaxRequests      int
 	Timeout          time.Duration // Zero picks one that suits the upstream.
 	Logger           zerolog.Logger
