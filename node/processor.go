@@ -2,11 +2,10 @@ package node
 
 import (
 	"fmt"
-	"runtime/debug"
-	"time"
 
 	"github.com/rs/zerolog"
 
+	"github.com/understudy-ha/understudy/internal/driver/panics"
 	"github.com/understudy-ha/understudy/internal/httpgw/envelope"
 	"github.com/understudy-ha/understudy/internal/machine/relay"
 	"github.com/understudy-ha/understudy/internal/machine/settings"
@@ -21,7 +20,8 @@ import (
 // node checks some requests again, and either verdict may be the one that
 // counts. Checks that need state belong in the upstream's handler.
 //
-// If it panics, the request is rejected.
+// If it panics, the request is rejected, and the stack goes to the node's log, or
+// without one to standard error.
 type Processor func(r *Request) Verdict
 
 // A Request is what a [Processor] sees. Neither it nor its slices may be changed,
@@ -98,15 +98,14 @@ func (v Verdict) String() string {
 type processorAdapter struct {
 	process Processor
 	request Request
-	log     zerolog.Logger
-	sampler zerolog.Sampler
+	panics  *panics.Reporter
 }
 
 func (p Processor) adapt(log zerolog.Logger) relay.Processor {
 	if p == nil {
 		return nil
 	}
-	s := &processorAdapter{process: p, log: log, sampler: &zerolog.BurstSampler{Burst: 3, Period: time.Minute}}
+	s := &processorAdapter{process: p, panics: panics.NewReporter(log)}
 	return s.check
 }
 
@@ -115,7 +114,7 @@ func (s *processorAdapter) check(terminal string, live *settings.Snapshot, q *wi
 	r.Terminal, r.Key, r.Body, r.settings = terminal, q.Key, q.Body, live
 	r.Head = q.Head
 	if len(r.Head) == 0 {
-		r.Head = envelope.HeadOf(q.Body)
+		r.Head = upstream.Head(envelope.HeadOf(q.Body))
 	}
 	v := s.call()
 	if len(v.body) > wire.MaxBody {
@@ -140,16 +139,11 @@ func (s *processorAdapter) call() (v Verdict) {
 	defer func() {
 		if p := recover(); p != nil {
 			v = Reject("the node's processor panicked")
-			if s.sampler.Sample(zerolog.ErrorLevel) {
-				// The panic's value may quote a body, so neither log nor terminal gets it.
-				go s.logPanic(s.request.Terminal, fmt.Sprintf("%T", p), debug.Stack())
+			if event := s.panics.Event(p); event != nil {
+				// The writing is done off the loop, which a log that blocks must not stop.
+				go event.Str("terminal", s.request.Terminal).Msg("the processor panicked")
 			}
 		}
 	}()
 	return s.process(&s.request)
-}
-
-// logPanic runs off the loop, which a log that blocks must not stop.
-func (s *processorAdapter) logPanic(terminal, kind string, stack []byte) {
-	s.log.Error().Str("terminal", terminal).Str("type", kind).Bytes("stack", stack).Msg("the processor panicked")
 }

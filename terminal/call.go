@@ -17,14 +17,14 @@ const idleLife = 30 * time.Second
 // holds up no other.
 type caller struct {
 	*Stream
-	used   bool
-	since  mono.Time // When it fell idle.
+	used   bool      // It has sent a request.
+	since  mono.Time // It fell idle then.
 	result [1]Result
 }
 
 // Call sends body and waits for the reply, which it appends to buf[:0]. Calls are
 // independent: they may run in any order. An error matches [ErrNotSent],
-// [ErrRejected] or [ErrUnknown].
+// [ErrRejected] or [ErrUnknown], and a rejection is a [*RejectedError].
 //
 // If ctx ends after the request was sent, the outcome is unknown: the request is
 // not withdrawn. Use [Request.Deadline] to keep it from running late.
@@ -38,11 +38,11 @@ func (c *Client) Do(ctx context.Context, request Request, buf []byte) ([]byte, e
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
-	k.used = true
-	if _, err := k.SendRequests(ctx, request); err != nil {
+	if _, err := k.send(ctx, &batch{requests: []Request{request}, call: true}); err != nil {
 		c.putCaller(k)
 		return nil, err
 	}
+	k.used = true
 	outcome, err := k.outcome(ctx)
 	if err != nil {
 		go func() { // See the request through, and free the stream.
@@ -52,14 +52,10 @@ func (c *Client) Do(ctx context.Context, request Request, buf []byte) ([]byte, e
 		return nil, fmt.Errorf("%w: %w", ErrUnknown, err)
 	}
 	defer c.putCaller(k)
-	switch outcome.Kind {
-	case Replied:
-		return append(buf[:0], outcome.Body...), nil
-	case Rejected:
-		return nil, fmt.Errorf("%w: %s", ErrRejected, outcome.Body)
-	default:
-		return nil, fmt.Errorf("%w: %s", ErrUnknown, outcome.Body)
+	if outcome.Kind != Replied {
+		return nil, outcome.Err()
 	}
+	return append(buf[:0], outcome.Body...), nil
 }
 
 // outcome skips events, for which a call has no place.
@@ -97,15 +93,25 @@ func (c *Client) idleCaller(suits func(*caller) bool) *caller {
 	return nil
 }
 
+// putCaller keeps the last of the idle callers one that the upstream knows to carry
+// calls, if there is any. While that one lives, the upstream does not take the end of
+// the others for the terminal's.
 func (c *Client) putCaller(k *caller) {
 	c.loop.Lock()
 	defer c.loop.Unlock()
 	k.acknowledge()
 	k.since = mono.Now()
-	c.idle = append(c.idle, k)
+	switch {
+	case k.state.State() != sender.Open:
+		k.close()
+	case k.used:
+		c.idle = append(c.idle, k)
+	default:
+		c.idle = slices.Insert(c.idle, 0, k)
+	}
 }
 
-// closeIdle gives back the streams that a burst of calls has left.
+// closeIdle gives back the streams that a burst of calls has left, all but the last.
 func (c *Client) closeIdle(ctx context.Context) {
 	for {
 		select {
@@ -113,11 +119,15 @@ func (c *Client) closeIdle(ctx context.Context) {
 			return
 		case <-time.After(idleLife / 4):
 		}
-		c.loop.Lock()
-		for len(c.idle) > 1 && mono.Now().Sub(c.idle[0].since) > idleLife {
-			c.idle[0].close()
-			c.idle[0], c.idle = nil, c.idle[1:]
-		}
-		c.loop.Unlock()
+		c.closeIdleSince(mono.Now().Add(-idleLife))
+	}
+}
+
+func (c *Client) closeIdleSince(t mono.Time) {
+	c.loop.Lock()
+	defer c.loop.Unlock()
+	for len(c.idle) > 1 && c.idle[0].since < t {
+		c.idle[0].close()
+		c.idle[0], c.idle = nil, c.idle[1:]
 	}
 }

@@ -28,14 +28,13 @@ import (
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/seal"
 	"github.com/understudy-ha/understudy/internal/wire"
-	"github.com/understudy-ha/understudy/queues"
 )
 
-// Limits.
+// These limits are the same in every cluster.
 const (
-	MaxBody   = wire.MaxBody     // Bytes in a request or reply.
-	MaxKey    = wire.MaxKey      // Bytes in a request's key.
-	MaxWindow = queues.MaxWindow // Requests in flight on a stream.
+	MaxBody   = 1 << 20 // MaxBody is the most bytes in a request or reply.
+	MaxKey    = 255     // MaxKey is the most bytes in a request's key or a stream's name.
+	MaxWindow = 16384   // MaxWindow is the most requests in flight on a stream.
 )
 
 const (
@@ -62,10 +61,10 @@ type Client struct {
 	stop   context.CancelFunc
 	done   sync.WaitGroup
 
-	// Guarded by the loop's lock.
+	// The loop's lock guards these.
 	machine *sender.Machine
 	streams map[*Stream]struct{}
-	idle    []*caller // The longest idle first.
+	idle    []*caller // The next to be used is last.
 	closed  bool
 }
 

@@ -14,7 +14,7 @@ import (
 )
 
 // MaxHead is the most bytes that a request's Head may hold.
-const MaxHead = wire.MaxHead
+const MaxHead = 64 << 10
 
 // A Request is a body with the options that it may carry.
 type Request struct {
@@ -64,6 +64,7 @@ func (r *Request) fingerprint() wire.Fingerprint {
 type batch struct {
 	bodies   [][]byte
 	requests []Request
+	call     bool // It is a call, and makes its stream one that carries calls.
 }
 
 func (b *batch) count() int { return len(b.bodies) + len(b.requests) }
@@ -93,6 +94,9 @@ func (b *batch) measure(window int) (bytes int, err error) {
 }
 
 func (b *batch) sendOn(s *sender.Stream) {
+	if b.call {
+		s.UseForCalls()
+	}
 	var q wire.Request
 	for _, q.Body = range b.bodies {
 		s.Send(&q)

@@ -11,29 +11,6 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-// Kind says what a [Result] is.
-type Kind uint8
-
-// Kinds of result.
-const (
-	Replied  = Kind(wire.Replied)  // The request ran; the body is the reply.
-	Rejected = Kind(wire.Rejected) // It did not run; the body is the reason.
-	Unknown  = Kind(wire.Unknown)  // It may have run; the body is the reason.
-	Event    = Kind(wire.Event)    // The upstream sent this unasked.
-	Accepted = Event + 1           // A quorum holds the request; see [Client.HandOver].
-)
-
-func (k Kind) String() string {
-	return [...]string{"replied", "rejected", "unknown", "event", "accepted", "invalid"}[min(k, Accepted+1)]
-}
-
-// A Result is a request's outcome, or an event.
-type Result struct {
-	Kind Kind
-	Seq  uint64 // The request's number; zero for an event.
-	Body []byte
-}
-
 // A Stream is an ordered sequence of requests. They run in the order sent, and
 // their outcomes come back in that order. Any goroutine may send, while one
 // other receives.
@@ -43,7 +20,7 @@ type Stream struct {
 	// Each is notified when its side may be able to go on.
 	readable, writable *loop.Cond
 
-	// Guarded by the loop's lock.
+	// The loop's lock guards these.
 	state *sender.Stream
 	lent  bool // The caller may hold bodies from Recv.
 }
@@ -220,9 +197,13 @@ func (s *Stream) read(results []Result) int {
 			return i
 		}
 		r := &results[i]
-		r.Kind, r.Seq, r.Body, s.lent = Kind(kind), uint64(seq), body, true
-		if s.handOver && kind == wire.Replied {
-			results[i].Kind = Accepted
+		r.Kind, r.Cause, r.Seq, r.Body = Kind(kind), CauseUnstated, uint64(seq), body
+		s.lent = true
+		switch {
+		case kind == wire.Rejected:
+			r.Cause = Cause(s.state.Cause())
+		case kind == wire.Replied && s.handOver:
+			r.Kind = Accepted
 		}
 	}
 	return len(results)
@@ -262,6 +243,8 @@ func (s *Stream) failure() error {
 		return ErrClosed
 	case state != sender.Refused:
 		return nil
+	case why.OfClaim:
+		return &RejectedError{Cause: Cause(why.Cause), Reason: why.Reason}
 	case why.Code == wire.RefusedStreams || why.Code == wire.RefusedBytes:
 		return fmt.Errorf("%w: %s", ErrBusy, why.Reason)
 	default:

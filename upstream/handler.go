@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"errors"
+	"net/http"
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/driver/workers"
@@ -13,30 +14,38 @@ import (
 
 // MaxBody is the most that a reply or an event may hold. A longer reply reaches
 // the terminal as an unknown outcome that says so.
-const MaxBody = wire.MaxBody
+const MaxBody = 1 << 20
 
-// A Head is what came before the content of a request from the proxy. It has the
-// methods Method() string, Target() string and Header() http.Header, which return
-// nothing for any other request.
-type Head = envelope.Head
+// A Head is what came before the content of a request from the proxy. For any other
+// request it is empty, and its methods return nothing.
+type Head []byte
+
+// Method returns the request's method, such as "POST".
+func (h Head) Method() string { return envelope.Head(h).Method() }
+
+// Target returns the path and the query as they were sent, such as "/refunds?charge=7".
+func (h Head) Target() string { return envelope.Head(h).Target() }
+
+// Header returns a copy of the headers.
+func (h Head) Header() http.Header { return envelope.Head(h).Header() }
 
 // A Delivery is one request. The struct is reused once the handler returns; Key, Head
 // and Body stay valid until the request is answered, and must not be changed.
 type Delivery struct {
 	Stream   Stream
-	Seq      uint64 // From 1 in each stream, or over all the streams of a name.
+	Seq      uint64 // It counts from 1 in each stream, or over all the streams of a name.
 	Terminal string // The name that the terminal gave itself.
 	Key      []byte // The caller's own key, if it gave one.
 	Head     Head   // The HTTP method, target and headers, if it came through the proxy.
 	Body     []byte
-	Deadline time.Time // Zero if there is none. A request that is late is not delivered.
+	Deadline time.Time // It is zero if there is none. A request that is late is not delivered.
 	// Redelivered marks a request that may have run before a crash. Reject it
 	// only if you know that it did not.
 	Redelivered bool
 }
 
 func (d *Delivery) set(s *workers.Server, from *receiver.Delivery) {
-	// Field by field, as a literal would be built and then copied.
+	// The fields are set one by one, because a literal would be built and then copied.
 	d.Stream, d.Seq, d.Terminal = Stream{s, from.Stream}, uint64(from.Stream.Number(from.Seq)), from.Stream.Terminal()
 	d.Key, d.Body, d.Redelivered, d.Deadline = from.Key, from.Body, from.Redelivered, time.Time{}
 	d.Head = from.Head
@@ -46,8 +55,12 @@ func (d *Delivery) set(s *workers.Server, from *receiver.Delivery) {
 }
 
 // A Handler runs requests. Make one with [Blocking] or [Async]. If it panics,
-// the request's outcome is unknown and the stream goes on.
-type Handler workers.Handler
+// the request's outcome is unknown and the stream goes on. The stack goes to
+// [Options.Logger], or without one to standard error.
+type Handler handler
+
+// The alias keeps the internal name out of the documentation.
+type handler = workers.Handler
 
 // Blocking returns a handler that calls f on up to n goroutines, for one
 // request of a stream at a time. So a slow stream holds up no other while a

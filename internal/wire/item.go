@@ -12,6 +12,17 @@ const (
 	Claim                     // It is the first item of a named stream; the body is the name.
 )
 
+// A Use says what a request's stream is for. Each request repeats it, so that it
+// passes through a quorum's log with them.
+type Use uint8
+
+// These are the uses of a stream.
+const (
+	Conversation Use = iota // Its terminal reads outcomes and events.
+	Calls                   // It is one of a pool that carries independent calls, and nobody reads its events.
+	HandedOver              // Its terminal reads only a quorum's acceptances.
+)
+
 const (
 	requestKindMask = 0x07
 	flagKey         = 0x08
@@ -19,12 +30,17 @@ const (
 	flagRedelivered = 0x20
 	flagOnce        = 0x40
 	flagHead        = 0x80
-	knownFlags      = flagHead<<1 - 1
+	useShift        = 8
+	useMask         = 0x03
+	causeShift      = 10
+	knownFlags      = (uint64(MaxCause)+1)<<causeShift - 1
 )
 
 // A Request is an item on the way to the upstream.
 type Request struct {
 	Kind        RequestKind
+	Cause       Cause // It is set if Kind is Reject.
+	Use         Use
 	Redelivered bool   // It may have run before, under another ticket.
 	Key         []byte // This is the caller's own key, if it gave one.
 	Deadline    int64  // It is in Unix nanoseconds, or zero for none.
@@ -44,7 +60,7 @@ type Fingerprint uint64
 func (q *Request) AppendHead(b []byte) []byte {
 	flags := byte(q.Kind) | flag(len(q.Key) > 0, flagKey) | flag(q.Deadline != 0, flagDeadline) |
 		flag(q.Redelivered, flagRedelivered) | flag(q.Once, flagOnce) | flag(len(q.Head) > 0, flagHead)
-	b = AppendUvarint(b, uint64(flags))
+	b = AppendUvarint(b, uint64(flags)|uint64(q.Use)<<useShift|uint64(q.Cause)<<causeShift)
 	if len(q.Key) > 0 {
 		b = AppendBytes(b, q.Key)
 	}
@@ -69,6 +85,7 @@ func (q *Request) Decode(item []byte) bool {
 	r := Read(item)
 	flags := r.Uvarint()
 	*q = Request{Kind: RequestKind(flags & requestKindMask), Redelivered: flags&flagRedelivered != 0, Once: flags&flagOnce != 0}
+	q.Use, q.Cause = Use(flags>>useShift&useMask), Cause(flags>>causeShift)
 	if flags&flagKey != 0 {
 		q.Key = r.Bytes(MaxKey)
 	}
@@ -102,7 +119,7 @@ const (
 )
 
 // KindOf returns the kind of an item on the way back.
-func KindOf(answer []byte) AnswerKind { return AnswerKind(answer[0]) }
+func KindOf(answer []byte) AnswerKind { return AnswerKind(answer[0] & answerKindMask) }
 
 // IsOutcome reports whether an item on the way back settles the stream's next request.
 func IsOutcome(answer []byte) bool { return KindOf(answer) < Event }

@@ -33,7 +33,7 @@ var samples = []func() (sample, empty record){
 		return &wholeSegment{Segment{StreamHeader: header, First: 2, IsFragment: true, Fragment: Fragment{9000, 77, 100}, Data: []byte("part")}}, &wholeSegment{}
 	},
 	func() (record, record) {
-		return &wholeRequest{Request{Kind: Reject, Redelivered: true, Key: []byte("k"), Deadline: 1 << 60, Once: true, Fingerprint: 7, Head: []byte("h"), Body: []byte("why")}}, &wholeRequest{}
+		return &wholeRequest{Request{Kind: Reject, Cause: MaxCause, Use: HandedOver, Redelivered: true, Key: []byte("k"), Deadline: 1 << 60, Once: true, Fingerprint: 7, Head: []byte("h"), Body: []byte("why")}}, &wholeRequest{}
 	},
 	func() (record, record) { return &Claimed{9, 2, []byte("key")}, &Claimed{} },
 	func() (record, record) {

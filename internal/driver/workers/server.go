@@ -5,8 +5,6 @@ package workers
 import (
 	"context"
 	"errors"
-	"fmt"
-	"runtime/debug"
 	"sync"
 	"time"
 
@@ -14,6 +12,7 @@ import (
 
 	"github.com/understudy-ha/understudy/internal/driver/disk"
 	"github.com/understudy-ha/understudy/internal/driver/loop"
+	"github.com/understudy-ha/understudy/internal/driver/panics"
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
@@ -38,10 +37,10 @@ type Handler struct {
 	worker     func(*Server) Handle
 }
 
-// NewHandler returns a handler whose workers each call what worker returns. If it
-// is serial, a stream's next request waits for the answer to the last.
-func NewHandler(workers int, serial bool, worker func(*Server) Handle) Handler {
-	return Handler{workers, serial, worker}
+// NewHandler returns a handler whose workers each call what worker returns. With
+// oneAtATime, a stream's next request waits for the answer to the last.
+func NewHandler(workers int, oneAtATime bool, worker func(*Server) Handle) Handler {
+	return Handler{workers, oneAtATime, worker}
 }
 
 // Valid reports whether h came from NewHandler.
@@ -73,16 +72,16 @@ type Server struct {
 	opts Options
 	loop Loop
 
-	// Guarded by the loop's lock.
+	// The loop's lock guards these.
 	machine  *receiver.Machine
 	work     *loop.Cond // There may be a delivery.
 	ended    sync.Cond  // A stream may have ended.
-	awake    int        // Workers that are not waiting for work.
+	awake    int        // It counts the workers that are not waiting for work.
 	stopping bool
 	stopped  bool // Nothing more is sent or stored.
 
-	panics  zerolog.Logger
-	journal *disk.Journal // Nil without one.
+	panics  *panics.Reporter
+	journal *disk.Journal // It is nil without one.
 }
 
 // New returns a server for m, which l drives.
@@ -91,7 +90,7 @@ func New(l Loop, m *receiver.Machine, opts Options) *Server {
 	// Where there are several workers, others may be at work while one waits.
 	s.work = l.NewCond(func() bool { return opts.Handler.workers == 1 })
 	s.ended.L = l
-	s.panics = opts.Logger.Sample(&zerolog.BurstSampler{Burst: 3, Period: time.Minute})
+	s.panics = panics.NewReporter(opts.Logger)
 	return s
 }
 
@@ -219,9 +218,7 @@ func (s *Server) rest(more bool) bool {
 func (s *Server) call(ctx context.Context, handle Handle, d *receiver.Delivery) {
 	defer func() {
 		if p := recover(); p != nil {
-			// The panic's value may quote a body, so neither log nor terminal gets it.
-			s.panics.Error().Stringer("stream", d.Stream.ID()).Uint64("seq", uint64(d.Seq)).Str("type", fmt.Sprintf("%T", p)).
-				Bytes("stack", debug.Stack()).Msg("the handler panicked")
+			s.panics.Event(p).Stringer("stream", d.Stream.ID()).Uint64("seq", uint64(d.Seq)).Msg("the handler panicked")
 			s.Answer(d.Stream, d.Seq, wire.Unknown, []byte("the handler panicked"))
 		}
 	}()
@@ -236,14 +233,15 @@ func (s *Server) Answer(stream *receiver.Stream, seq wire.Seq, kind wire.AnswerK
 	s.loop.Unlock()
 }
 
-var errStopped = errors.New("the upstream has stopped")
+// ErrStopped is why a server takes no event once its journal is closed.
+var ErrStopped = errors.New("the upstream has stopped")
 
 // Push sends an event, from any goroutine.
 func (s *Server) Push(stream *receiver.Stream, body []byte) error {
 	s.loop.Lock()
 	defer s.loop.Unlock()
 	if s.stopped {
-		return errStopped
+		return ErrStopped
 	}
 	s.sendSoon()
 	return s.machine.Push(stream, body)

@@ -25,6 +25,7 @@ type admission struct {
 	open     bool          // None of the next three applies.
 	held     bool          // Requests wait.
 	reason   []byte        // If not nil, requests are rejected.
+	cause    wire.Cause    // It goes with the reason.
 	interval time.Duration // The time between requests is zero without a limit.
 	due      mono.Time     // The limit lets the next request go then.
 
@@ -63,7 +64,8 @@ func (r *Relay) reconsider(now mono.Time) {
 func (r *Relay) lookUp(a *admission) {
 	a.reason, a.interval, a.held = nil, 0, r.hold
 	// Settings that may be out of date are no ground for a rejection.
-	if reason := r.stopReason(a.name); reason != "" && !r.hold {
+	if cause, reason := r.stopReason(a.name); reason != "" && !r.hold {
+		a.cause = cause
 		r.opts.Policy.stop(a, []byte(reason))
 	}
 	if rate, limited := r.settings.Rate(a.name); limited {
@@ -72,22 +74,23 @@ func (r *Relay) lookUp(a *admission) {
 	a.open = !a.held && a.reason == nil && a.interval == 0
 }
 
-// stopReason returns the text of the halt or block that applies to a terminal, if any.
-func (r *Relay) stopReason(terminal string) string {
+// stopReason returns the cause and text of the halt or block that applies to a terminal, if any.
+func (r *Relay) stopReason(terminal string) (wire.Cause, string) {
 	if why, halted := r.settings.Halted(); halted {
-		return settings.Explain(settings.HaltText, why)
+		return wire.CauseHalt, settings.Explain(settings.HaltText, why)
 	}
 	if why, blocked := r.settings.Blocked(terminal); blocked {
-		return settings.Explain(settings.BlockText, why)
+		return wire.CauseBlock, settings.Explain(settings.BlockText, why)
 	}
-	return ""
+	return wire.CauseUnstated, ""
 }
 
 // Stops reports whether a halt or a block applies to a request that has been
 // forwarded, so that a connector does not send it again meanwhile.
 func (r *Relay) Stops(terminal string, id wire.StreamID, seq wire.Seq) bool {
 	s := r.streams.Get(id)
-	return r.stopReason(terminal) != "" && (s == nil || !s.isExempt(seq))
+	_, reason := r.stopReason(terminal)
+	return reason != "" && (s == nil || !s.isExempt(seq))
 }
 
 func (r *Relay) admissionFor(name string) *admission {

@@ -60,7 +60,7 @@ func (r *Relay) process(s *stream, seq wire.Seq) {
 	s.processed = seq
 	q := &r.request
 	if !q.Decode(s.requests.Item(seq)) {
-		r.reject(s, seq, notUnderstood) // A newer upstream might run it unchecked.
+		r.reject(s, seq, wire.CauseUnsupported, notUnderstood) // A newer upstream might run it unchecked.
 		return
 	}
 	if q.Kind != wire.Run || r.opts.Processor == nil {
@@ -68,7 +68,7 @@ func (r *Relay) process(s *stream, seq wire.Seq) {
 	}
 	switch v := r.opts.Processor(s.terminal.Name, r.opts.Policy.show(r.settings), q); {
 	case q.Kind == wire.Reject:
-		r.reject(s, seq, q.Body)
+		r.reject(s, seq, wire.CauseProcessor, q.Body)
 	case v.Changed:
 		r.replace(s, seq, q)
 		fallthrough
@@ -88,7 +88,7 @@ func (r *Relay) admit(now mono.Time, s *stream, seq wire.Seq) bool {
 	case a.held, a.reason != nil && q.Redelivered: // What may have run cannot be rejected.
 		return false
 	case a.reason != nil:
-		r.reject(s, seq, a.reason)
+		r.reject(s, seq, a.cause, a.reason)
 		return true
 	case (s.released || a.waiting.Len() == 0) && a.take(now):
 		s.released = false
@@ -111,14 +111,14 @@ func (r *Relay) recall(s *stream) {
 	}
 	for seq := left + 1; seq <= s.passed; seq++ {
 		if !s.isExempt(seq) && q.Decode(s.requests.Item(seq)) && q.Kind == wire.Run && !q.Redelivered {
-			r.reject(s, seq, a.reason)
+			r.reject(s, seq, a.cause, a.reason)
 		}
 	}
 }
 
-func (r *Relay) reject(s *stream, seq wire.Seq, reason []byte) {
+func (r *Relay) reject(s *stream, seq wire.Seq, cause wire.Cause, reason []byte) {
 	r.counts.Rejected++
-	r.request = wire.Request{Kind: wire.Reject, Redelivered: r.request.Redelivered, Key: r.request.Key, Body: reason}
+	r.request = wire.Request{Kind: wire.Reject, Cause: cause, Use: r.request.Use, Redelivered: r.request.Redelivered, Key: r.request.Key, Body: reason}
 	r.replace(s, seq, &r.request)
 }
 

@@ -28,10 +28,12 @@ type Stream struct {
 	state    State
 	refusal  Refusal
 	window   int
+	use      wire.Use
 	onChange func()
 
-	readBytes int      // The size of the requests whose outcomes are read, but not acknowledged.
-	announced wire.Seq // The last answer that onChange was called for.
+	readBytes int        // The size of the requests whose outcomes are read, but not acknowledged.
+	cause     wire.Cause // It belongs to the outcome that was read last.
+	announced wire.Seq   // The last answer that onChange was called for.
 	isChanged bool
 
 	name      string
@@ -43,6 +45,9 @@ type Stream struct {
 type Refusal struct {
 	Code   wire.Refusal
 	Reason string
+	// OfClaim means that the stream opened, and its claim was rejected for the Cause.
+	OfClaim bool
+	Cause   wire.Cause
 }
 
 // Open starts a stream with at most window requests in flight. Advance calls
@@ -66,9 +71,12 @@ func (m *Machine) Resume(now mono.Time, name string, window int, onChange func()
 // quorum has accepted them.
 func (m *Machine) HandOver(now mono.Time, window int, onChange func()) *Stream {
 	s := m.Open(now, window, onChange)
-	s.end.handOver = true
+	s.end.handOver, s.use = true, wire.HandedOver
 	return s
 }
+
+// UseForCalls marks a stream that has sent nothing yet as one that carries calls.
+func (s *Stream) UseForCalls() { s.use = wire.Calls }
 
 // Claimed returns what an open stream was told about its name.
 func (s *Stream) Claimed() wire.Claimed { return s.claimed }
@@ -105,6 +113,7 @@ func (s *Stream) Fits(count, bytes int) bool {
 // Send numbers a request that Fits in an open stream. From here on it cannot be
 // taken back, or it would leave a gap.
 func (s *Stream) Send(q *wire.Request) {
+	q.Use = s.use
 	s.m.head = q.AppendHead(s.m.head[:0])
 	s.end.Requests.Append(s.m.head, q.Body)
 	s.end.Offer(s.end.Requests.Have())
@@ -122,12 +131,14 @@ func (s *Stream) Read() (kind wire.AnswerKind, seq wire.Seq, body []byte, ok boo
 			if e.read.Outcomes <= e.Requests.Have() {
 				s.readBytes += len(e.Requests.Item(e.read.Outcomes))
 			}
+			s.cause = wire.CauseOf(item)
 			return wire.KindOf(item), s.number(e.read.Outcomes), item[1:], true
 		}
 		if wire.KindOf(item) == wire.Inherited && len(item) > 1 {
 			item = item[1:]
 			if wire.IsOutcome(item) {
 				s.inherited++
+				s.cause = wire.CauseOf(item)
 				return wire.KindOf(item), s.inherited, item[1:], true
 			}
 		}
@@ -141,6 +152,9 @@ func (s *Stream) Read() (kind wire.AnswerKind, seq wire.Seq, body []byte, ok boo
 	}
 	return 0, 0, nil, false
 }
+
+// Cause returns the cause of the rejection that Read has just returned.
+func (s *Stream) Cause() wire.Cause { return s.cause }
 
 // Acknowledge lets everyone free what has been read. It returns when Advance must
 // next be called at the latest.
@@ -198,7 +212,9 @@ func (o *streamOwner) OnSegment(now mono.Time, _ wire.Acked) {
 	}
 }
 
-func (o *streamOwner) OnRefused(why wire.Refusal) { (*Stream)(o).refuse(Refusal{why, why.String()}) }
+func (o *streamOwner) OnRefused(why wire.Refusal) {
+	(*Stream)(o).refuse(Refusal{Code: why, Reason: why.String()})
+}
 
 func (o *streamOwner) OnClosed() { (*Stream)(o).notify() }
 
@@ -208,7 +224,7 @@ func (s *Stream) onClaimed(now mono.Time) {
 	if wire.KindOf(item) != wire.Replied || !s.claimed.Decode(item[1:]) {
 		s.claimed = wire.Claimed{}
 		s.m.uplink.sendNotice(wire.KindClose, wire.Notice{StreamHeader: e.header})
-		s.refuse(Refusal{wire.RefusedFenced, string(item[1:])})
+		s.refuse(Refusal{Reason: string(item[1:]), OfClaim: true, Cause: wire.CauseOf(item)})
 		return
 	}
 	s.state, e.read.Outcomes, s.inherited = Open, 1, s.claimed.Next-1-s.claimed.Unread

@@ -1,0 +1,2 @@
+// Package api checks what the libraries show to other programs.
+package api
