@@ -64,6 +64,10 @@ func Main(opts Options) {
 // Run runs an arbiter until ctx ends, and then returns nil. Signals, HTTP and systemd
 // are left to the caller. The arbiter notices a changed key file by itself.
 func Run(ctx context.Context, cfg *config.Config, opts Options) error {
+	cfg, err := cfg.Complete()
+	if err != nil {
+		return err
+	}
 	if cfg.IsQuorum() {
 		return errors.New("a quorum has no arbiter: its nodes elect the primary")
 	}

@@ -59,6 +59,10 @@ func Main(opts Options) {
 // if one is ready, and Run returns nil. Signals, HTTP and systemd are left to the
 // caller. The node notices changed key files by itself.
 func Run(ctx context.Context, cfg *config.Config, opts Options) error {
+	cfg, err := cfg.Complete()
+	if err != nil {
+		return err
+	}
 	names := flags.Nodes.Names(cfg)
 	if err := daemon.CheckName("node", opts.Name, names); err != nil {
 		return err

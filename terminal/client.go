@@ -72,6 +72,10 @@ type Client struct {
 // three seconds, unless ctx has a deadline. Its error says what did not answer.
 // A quorum answers for its upstream, which may be away.
 func Dial(ctx context.Context, cfg *config.Config, opts Options) (*Client, error) {
+	cfg, err := cfg.Complete()
+	if err != nil {
+		return nil, err
+	}
 	name, err := terminalName(opts.Name)
 	if err != nil {
 		return nil, err

@@ -48,6 +48,10 @@ type Options struct {
 // context, waits for their calls to return, and returns nil. If the journal is
 // damaged or cannot be written, Run stops with an error instead of risking a repeat.
 func Run(ctx context.Context, cfg *config.Config, opts Options) error {
+	cfg, err := cfg.Complete()
+	if err != nil {
+		return err
+	}
 	handler := workers.Handler(opts.Handler)
 	if !handler.Valid() {
 		return errors.New("upstream: Options.Handler is missing: make one with Blocking or Async")

@@ -54,6 +54,7 @@ func QuorumConfig(t testing.TB) *config.Config {
 	cfg := Config(t)
 	at := cfg.Upstream.Address
 	cfg.Quorum, cfg.Nodes, cfg.Arbiters = config.Quorum{Ack: config.AckDisk, BacklogBytes: 1 << 30}, nil, nil
+	cfg.Network = config.Network{Interface: "lo", MTU: cfg.Network.MTU, SocketBuffer: cfg.Network.SocketBuffer}
 	for _, name := range []string{"a", "b", "c"} {
 		at = netip.AddrPortFrom(at.Addr(), at.Port()+2)
 		cfg.Nodes = append(cfg.Nodes, config.Node{Name: name, Address: at, State: t.TempDir()})
