@@ -71,7 +71,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	if cfg.IsQuorum() {
 		return errors.New("a quorum has no arbiter: its nodes elect the primary")
 	}
-	if err := daemon.CheckName("arbiter", opts.Name, flags.Arbiters.Names(cfg)); err != nil {
+	if _, err := daemon.Arbiter.Find(cfg, opts.Name); err != nil {
 		return err
 	}
 	log := opts.Logger.With().Str("arbiter", opts.Name).Logger()

@@ -2,8 +2,16 @@ package node_test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"syscall"
 
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/node"
 )
 
@@ -15,6 +23,24 @@ func ExampleMain() {
 		}
 		return node.Pass()
 	}})
+}
+
+// A larger program runs a node beside its own work, and keeps its signals and HTTP.
+func ExampleRun() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	cfg, err := config.Load("")
+	if err == nil {
+		err = node.Run(ctx, cfg, node.Options{
+			Name:    "a",
+			Ready:   func() { log.Print("the node has started") },
+			OnRole:  func(c node.RoleChange) { log.Printf("%s in epoch %d: %s", c.Role, c.Epoch, c.Reason) },
+			Metrics: prometheus.DefaultRegisterer,
+		})
+	}
+	if err != nil {
+		log.Print(err)
+	}
 }
 
 // A Processor is a plain function, so it can be tested without a cluster.

@@ -7,7 +7,6 @@ package node
 
 import (
 	"context"
-	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
@@ -37,8 +36,8 @@ type Options struct {
 	Ready func()
 	// OnRole is told [Backup] at the start, then each change of role, and [Stopped]
 	// before Run returns. The calls come one at a time and in order, and a slow one does
-	// not hold up the node; if 64 are waiting, the oldest is skipped. So it learns of
-	// a change after the fact, and two nodes may briefly both think they are primary.
+	// not hold up the node; if 64 are waiting, the oldest is skipped. Two nodes can be
+	// primary for a while, so let whatever it drives obey the higher epoch.
 	OnRole func(RoleChange)
 	// Metrics is given the node's metrics for as long as it runs. They are those of
 	// "understudy node", without the ones for Go and the process.
@@ -63,12 +62,12 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	if err != nil {
 		return err
 	}
-	names := flags.Nodes.Names(cfg)
-	if err := daemon.CheckName("node", opts.Name, names); err != nil {
+	i, err := daemon.Node.Find(cfg, opts.Name)
+	if err != nil {
 		return err
 	}
 	opts.Logger = opts.Logger.With().Str("node", opts.Name).Logger()
-	s := &shell{cfg: cfg, self: cfg.Nodes[slices.Index(names, opts.Name)], opts: opts, host: host.From(ctx)}
+	s := &shell{cfg: cfg, self: cfg.Nodes[i], opts: opts, host: host.From(ctx)}
 	if cfg.IsQuorum() {
 		return runQuorum(ctx, s)
 	}

@@ -53,7 +53,10 @@ func (s *shell) run(ctx context.Context, part daemon.Part, transferBeats int) er
 		return err
 	}
 	defer service.Close()
-	s.roles.start(s.cfg, s.opts)
+	// A second process under this name must not undo what the hook did for the first.
+	if service.Joins() {
+		s.roles.start(s.cfg, s.opts)
+	}
 	err = service.Run(ctx, func() { s.stop(transferBeats) })
 	s.roles.stop(service.Status().Epoch)
 	return err

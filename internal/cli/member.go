@@ -14,6 +14,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/admin"
 	"github.com/understudy-ha/understudy/internal/cli/flags"
 	"github.com/understudy-ha/understudy/internal/cli/setup"
+	"github.com/understudy-ha/understudy/internal/driver/daemon"
 )
 
 func memberCommand() *cobra.Command {
@@ -62,7 +63,7 @@ func memberAddCommand() *cobra.Command {
 		Long:              "Invite a node to the quorum. Once it runs it copies the log, and votes when it has\ncaught up. NAME alone will do if the file has the node.",
 		Example:           "  understudy member add d=10.0.0.4",
 		Args:              flags.Takes(1, 2),
-		ValidArgsFunction: flags.Nodes.Complete,
+		ValidArgsFunction: flags.CompleteNames(daemon.Node),
 	}, func(ctx context.Context, cfg *config.Config, args []string) error {
 		spec := strings.Join(args, "=")
 		for _, n := range cfg.Nodes {

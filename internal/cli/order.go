@@ -9,6 +9,7 @@ import (
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/admin"
 	"github.com/understudy-ha/understudy/internal/cli/flags"
+	"github.com/understudy-ha/understudy/internal/driver/daemon"
 )
 
 // order connects as an operator and gives the cluster one order.
@@ -25,7 +26,7 @@ func order(ctx context.Context, cfg *config.Config, give func(context.Context, *
 // and then print that the node is in the given state.
 func withNodeOrder(cmd *cobra.Command, state string, give func(*admin.Client, context.Context, string) error) *cobra.Command {
 	cmd.Args = flags.Takes(1, 1)
-	cmd.ValidArgsFunction = flags.Nodes.Complete
+	cmd.ValidArgsFunction = flags.CompleteNames(daemon.Node)
 	return flags.WithConfig(cmd, func(ctx context.Context, cfg *config.Config, args []string) error {
 		name := args[0]
 		return order(ctx, cfg, func(ctx context.Context, client *admin.Client) error {

@@ -15,36 +15,15 @@ import (
 	"github.com/understudy-ha/understudy/internal/driver/daemon"
 )
 
-// A MemberKind is the nodes or the arbiters.
-type MemberKind struct {
-	noun string
-	// Names lists the file's members of this kind, in order.
-	Names func(*config.Config) []string
-}
-
-// The kinds of member.
-var (
-	Nodes = MemberKind{"node", func(cfg *config.Config) (names []string) {
-		for _, n := range cfg.Nodes {
-			names = append(names, n.Name)
+// CompleteNames offers the names of the file's nodes or arbiters to the shell.
+func CompleteNames(kind daemon.Kind) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+		cfg, err := config.Load(cmd.Flag("config").Value.String())
+		if err != nil || len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		return names
-	}}
-	Arbiters = MemberKind{"arbiter", func(cfg *config.Config) (names []string) {
-		for _, a := range cfg.Arbiters {
-			names = append(names, a.Name)
-		}
-		return names
-	}}
-)
-
-// Complete offers the members' names to the shell.
-func (k MemberKind) Complete(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
-	cfg, err := config.Load(cmd.Flag("config").Value.String())
-	if err != nil || len(args) > 0 {
-		return nil, cobra.ShellCompDirectiveNoFileComp
+		return kind.Names(cfg), cobra.ShellCompDirectiveNoFileComp
 	}
-	return k.Names(cfg), cobra.ShellCompDirectiveNoFileComp
 }
 
 // A RunMember runs the member of the given name until ctx ends.
@@ -52,7 +31,7 @@ type RunMember func(ctx context.Context, cfg *config.Config, name string, log ze
 
 // NodeCommand returns the command that runs a node.
 func NodeCommand(run RunMember) *cobra.Command {
-	return Nodes.command(run, &cobra.Command{
+	return memberCommand(daemon.Node, run, &cobra.Command{
 		Use:     "node --name NAME",
 		Short:   "Run a node of a pair or a quorum",
 		Long:    "Run a node. SIGTERM makes a primary hand over before it stops.\nSIGHUP reloads the keys.",
@@ -62,7 +41,7 @@ func NodeCommand(run RunMember) *cobra.Command {
 
 // ArbiterCommand returns the command that runs an arbiter.
 func ArbiterCommand(run RunMember) *cobra.Command {
-	return Arbiters.command(run, &cobra.Command{
+	return memberCommand(daemon.Arbiter, run, &cobra.Command{
 		Use:     "arbiter --name NAME",
 		Short:   "Run an arbiter",
 		Long:    "Run an arbiter, which decides which node is primary. SIGHUP reloads its key.",
@@ -70,11 +49,11 @@ func ArbiterCommand(run RunMember) *cobra.Command {
 	})
 }
 
-// command makes cmd run a member as the whole of its process.
-func (k MemberKind) command(run RunMember, cmd *cobra.Command) *cobra.Command {
-	name := cmd.Flags().String("name", "", "this "+k.noun+"'s `NAME` in the configuration (required)")
+// memberCommand makes cmd run a member as the whole of its process.
+func memberCommand(kind daemon.Kind, run RunMember, cmd *cobra.Command) *cobra.Command {
+	name := cmd.Flags().String("name", "", "this "+string(kind)+"'s `NAME` in the configuration (required)")
 	Must(cmd.MarkFlagRequired("name"))
-	Must(cmd.RegisterFlagCompletionFunc("name", k.Complete))
+	Must(cmd.RegisterFlagCompletionFunc("name", CompleteNames(kind)))
 	level, http := AddLogLevel(cmd, zerolog.InfoLevel), addHTTP(cmd)
 	return WithConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error {
 		hangups := make(chan os.Signal, 1)

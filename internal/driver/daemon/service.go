@@ -6,7 +6,6 @@ package daemon
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -87,7 +86,7 @@ func (s *Service) open(ctx context.Context, metrics prometheus.Registerer) error
 		return err
 	}
 	// A process that is about to give way to its rival must not double the rival's metrics.
-	if metrics != nil && s.store.locked == nil {
+	if metrics != nil && s.Joins() {
 		stop, err := web.Register(metrics, s, cfg, s.member.Name)
 		if err != nil {
 			return err
@@ -101,6 +100,10 @@ func (s *Service) open(ctx context.Context, metrics prometheus.Registerer) error
 	s.server = server
 	return err
 }
+
+// Joins reports whether Run will join the cluster. If another process has the state,
+// Run only finds out where that is, and returns an error.
+func (s *Service) Joins() bool { return s.store.locked == nil }
 
 // Close releases what Open took. Run must have returned, if it was called.
 func (s *Service) Close() {
@@ -137,7 +140,7 @@ func (s *Service) Run(ctx context.Context, farewell func()) error {
 	manager.ready()
 	wg.Go(func() { manager.tellStatus(life) })
 	wg.Go(func() { manager.reloadOnHangup(life) })
-	if s.ready != nil && s.store.locked == nil {
+	if s.ready != nil && s.Joins() {
 		s.ready()
 	}
 
@@ -182,12 +185,4 @@ func (s *Service) Advance(now mono.Time) mono.Time {
 		s.record(m.Events.Pop())
 	}
 	return next
-}
-
-// CheckName returns an error unless name is one of the file's names for that kind of member.
-func CheckName(kind, name string, names []string) error {
-	if !slices.Contains(names, name) {
-		return fmt.Errorf("no %s is named %q: the file has %q", kind, name, names)
-	}
-	return nil
 }

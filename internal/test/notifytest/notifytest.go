@@ -68,3 +68,21 @@ func (s *Socket) Count(message string, period time.Duration) (n int) {
 	}
 	return n
 }
+
+// Drain returns all that has been sent to the socket and not yet read.
+func (s *Socket) Drain() (messages []string) {
+	s.t.Helper()
+	const last = "END"
+	conn, err := net.Dial("unixgram", s.Path)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	defer conn.Close()
+	if _, err := conn.Write([]byte(last)); err != nil {
+		s.t.Fatal(err)
+	}
+	for message := <-s.messages; message != last; message = <-s.messages {
+		messages = append(messages, message)
+	}
+	return messages
+}
