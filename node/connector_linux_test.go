@@ -103,7 +103,7 @@ func TestAUsersConnector(t *testing.T) {
 
 	send("banned", "refuse", "push")
 	must(stream.SendRequests(ctx, terminal.Request{Body: []byte("late"), Deadline: time.Now().Add(-time.Hour)}))
-	outcomes("rejected banned", "unknown refused", "unknown a connector cannot push", "unknown its deadline had passed")
+	outcomes("rejected banned", "unknown refused", "unknown "+upstream.ErrNoEvents.Error(), "unknown its deadline had passed")
 	called("2 refuse false", "3 push false")
 
 	send("slow", "next")
