@@ -76,7 +76,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	}
 	log := opts.Logger.With().Str("arbiter", opts.Name).Logger()
 	control := []wire.Audience{wire.Control}
-	l, err := host.From(ctx).NewLoop(loop.Options{Config: cfg, Logger: log, Hear: control, Send: control, Patient: true})
+	l, err := host.Of(cfg).NewLoop(loop.Options{Config: cfg, Logger: log, Hear: control, Send: control, Patient: true})
 	if err != nil {
 		return err
 	}

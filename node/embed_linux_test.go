@@ -2,8 +2,6 @@ package node_test
 
 import (
 	"context"
-	"errors"
-	"net"
 	"os/signal"
 	"slices"
 	"syscall"
@@ -15,12 +13,9 @@ import (
 	"github.com/understudy-ha/understudy/arbiter"
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/admin"
-	"github.com/understudy-ha/understudy/internal/driver/host"
-	"github.com/understudy-ha/understudy/internal/journal"
 	"github.com/understudy-ha/understudy/internal/test/inproc"
 	"github.com/understudy-ha/understudy/internal/test/lan"
 	"github.com/understudy-ha/understudy/internal/test/notifytest"
-	"github.com/understudy-ha/understudy/internal/test/simdisk"
 	"github.com/understudy-ha/understudy/node"
 )
 
@@ -157,21 +152,5 @@ func TestRunLeavesSystemdAndSignalsToItsHost(t *testing.T) {
 	}
 	if heard := systemd.Drain(); len(heard) > 0 {
 		t.Errorf("systemd was told %q", slices.Compact(heard))
-	}
-}
-
-func TestAMemberRunsOnTheHostOfItsContext(t *testing.T) {
-	cfg, memory := inproc.Config(t), simdisk.New(1)
-	cfg.Nodes[0].State = "/dev/null/nowhere"
-	h := host.Real()
-	h.OpenDir = func(string, string) (journal.Dir, error) { return memory.Open() }
-	h.Listen = func(uint16) (net.Listener, error) { return nil, errors.ErrUnsupported }
-	ctx, cancel := context.WithCancel(host.With(t.Context(), h))
-	defer cancel()
-	if err := node.Run(ctx, cfg, node.Options{Name: "a", Ready: cancel}); err != nil {
-		t.Fatal(err)
-	}
-	if len(memory.Files()) == 0 {
-		t.Error("the node stored nothing on the disk that it was given")
 	}
 }

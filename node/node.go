@@ -67,7 +67,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 		return err
 	}
 	opts.Logger = opts.Logger.With().Str("node", opts.Name).Logger()
-	s := &shell{cfg: cfg, self: cfg.Nodes[i], opts: opts, host: host.From(ctx)}
+	s := &shell{cfg: cfg, self: cfg.Nodes[i], opts: opts, host: host.Of(cfg)}
 	if cfg.IsQuorum() {
 		return runQuorum(ctx, s)
 	}

@@ -12,12 +12,10 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/understudy-ha/understudy/arbiter"
-	"github.com/understudy-ha/understudy/internal/admin"
-	"github.com/understudy-ha/understudy/internal/test/inproc"
 	"github.com/understudy-ha/understudy/internal/test/lan"
 	"github.com/understudy-ha/understudy/node"
 	"github.com/understudy-ha/understudy/terminal"
+	"github.com/understudy-ha/understudy/understudytest"
 	"github.com/understudy-ha/understudy/upstream"
 )
 
@@ -54,23 +52,15 @@ func process(r *node.Request) node.Verdict {
 }
 
 func TestProcessor(t *testing.T) {
-	cfg := inproc.Config(t)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	log := must(os.Create(filepath.Join(t.TempDir(), "log")))
 	t.Cleanup(func() { log.Close() })
-	inproc.Go(t, func(ctx context.Context) error {
-		return node.Run(ctx, cfg, node.Options{Name: "a", Processor: process, Logger: zerolog.New(log)})
+	describe := upstream.Async(func(_ context.Context, d *upstream.Delivery, r upstream.Responder) {
+		r.Reply(fmt.Appendf(nil, "%s, %d: %.20q", d.Key, len(d.Body), d.Body))
 	})
-	inproc.Go(t, func(ctx context.Context) error { return arbiter.Run(ctx, cfg, arbiter.Options{Name: "x"}) })
-	inproc.Go(t, func(ctx context.Context) error {
-		return upstream.Run(ctx, cfg, upstream.Options{Handler: upstream.Async(func(_ context.Context, d *upstream.Delivery, r upstream.Responder) {
-			r.Reply(fmt.Appendf(nil, "%s, %d: %.20q", d.Key, len(d.Body), d.Body))
-		})})
-	})
-	client, operator := must(terminal.Dial(ctx, cfg, terminal.Options{Name: "desk"})), must(admin.Dial(cfg))
-	defer client.Close()
-	defer operator.Close()
+	cluster := understudytest.Start(t, understudytest.Options{Processor: process, Handler: describe, Logger: zerolog.New(log)})
+	client := cluster.Dial("desk")
 	check := func(body, want string, wantErr error) {
 		t.Helper()
 		reply, err := client.Do(ctx, terminal.Request{Key: "k", Body: []byte(body)}, nil)
@@ -78,14 +68,8 @@ func TestProcessor(t *testing.T) {
 			t.Errorf("%s: got %q, %v; want %q, %v", body, reply, err, want, wantErr)
 		}
 	}
-	set := func(key, value string) {
-		t.Helper()
-		if err := operator.Set(ctx, "a", key, value); err != nil {
-			t.Fatal(err)
-		}
-	}
 
-	set("app.limit", "500")
+	cluster.Set("app.limit", "500")
 	check("secret", "the node's processor panicked", terminal.ErrRejected)
 	check("too large", "1048577 bytes", terminal.ErrRejected)
 	check("other", "no", terminal.ErrRejected)
@@ -94,7 +78,7 @@ func TestProcessor(t *testing.T) {
 	check("describe", `k, 10: "desk k 500"`, nil)
 	check("shorten", `k, 3: "ort"`, nil)
 	check("largest", "k, 1048576", nil)
-	set("halt", "true")
+	cluster.Set("halt", "true")
 	check("pass", "traffic is halted", terminal.ErrRejected)
 	check("cancel", "cancelled", nil)
 

@@ -38,7 +38,7 @@ func runQuorum(ctx context.Context, s *shell) error {
 	machines := assembly.NewQuorum(s.loop.Env, assembly.QuorumOptions{Options: s.assemblyOptions()})
 	s.node = &machines.Node
 	n := &quorumNode{shell: s, machine: machines.Quorum, pages: make(chan *quorum.Page, 1)}
-	if err := n.openLog(ctx); err != nil {
+	if err := n.openLog(); err != nil {
 		s.loop.Close()
 		return err
 	}
@@ -55,9 +55,9 @@ func runQuorum(ctx context.Context, s *shell) error {
 	return errors.Join(err, n.log.Close())
 }
 
-func (n *quorumNode) openLog(ctx context.Context) error {
+func (n *quorumNode) openLog() error {
 	m := n.machine
-	dir, err := daemon.OpenState(ctx, n.node.Member, "log")
+	dir, err := daemon.OpenState(n.node.Member, "log")
 	if err != nil {
 		return err
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/driver/host"
 	"github.com/understudy-ha/understudy/internal/driver/loop"
 	"github.com/understudy-ha/understudy/internal/driver/route"
 	"github.com/understudy-ha/understudy/internal/machine/sender"
@@ -83,7 +84,7 @@ func Dial(ctx context.Context, cfg *config.Config, opts Options) (*Client, error
 	if opts.Window < 0 || opts.Window > MaxWindow {
 		return nil, fmt.Errorf("a window of %d is out of range: use 1 to %d", opts.Window, MaxWindow)
 	}
-	l, err := loop.New(loop.Options{Config: cfg, Logger: opts.Logger,
+	l, err := host.Of(cfg).NewLoop(loop.Options{Config: cfg, Logger: opts.Logger,
 		Hear: []wire.Audience{wire.Responses}, Send: []wire.Audience{wire.Requests}})
 	if err != nil {
 		return nil, err

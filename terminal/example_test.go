@@ -7,17 +7,17 @@ import (
 	"log"
 	"time"
 
-	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/terminal"
+	"github.com/understudy-ha/understudy/understudytest"
 )
 
 func ExampleClient_Call() {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
-	cfg, err := config.Load("") // $UNDERSTUDY_CONFIG, or /etc/understudy/understudy.toml.
-	if err != nil {
-		log.Fatal(err)
-	}
+	cluster := understudytest.Start(nil, understudytest.Options{}) // Its upstream echoes.
+	defer cluster.Close()
+	cfg := cluster.Config() // A real program calls config.Load("").
+
 	client, err := terminal.Dial(ctx, cfg, terminal.Options{Name: "desk-7"})
 	if err != nil {
 		log.Fatal(err)
@@ -32,20 +32,16 @@ func ExampleClient_Call() {
 	default: // ErrRejected or ErrNotSent.
 		fmt.Println("it did not run:", err)
 	}
+	// Output: it ran: buy 100
 }
 
 func ExampleStream() {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
-	cfg, err := config.Load("")
-	if err != nil {
-		log.Fatal(err)
-	}
-	client, err := terminal.Dial(ctx, cfg, terminal.Options{Name: "desk-7"})
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer client.Close()
+	cluster := understudytest.Start(nil, understudytest.Options{}) // Its upstream echoes.
+	defer cluster.Close()
+	client := cluster.Dial("desk-7")
+
 	stream, err := client.Open(ctx)
 	if err != nil {
 		log.Fatal(err)
@@ -68,4 +64,7 @@ func ExampleStream() {
 			seen = max(seen, r.Seq) // An event has no number.
 		}
 	}
+	// Output:
+	// 1 replied: buy 100
+	// 2 replied: sell 40
 }

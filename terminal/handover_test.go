@@ -7,26 +7,27 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/understudy-ha/understudy/internal/test/inproc"
 	"github.com/understudy-ha/understudy/node"
 	"github.com/understudy-ha/understudy/terminal"
+	"github.com/understudy-ha/understudy/understudytest"
 	"github.com/understudy-ha/understudy/upstream"
 )
 
 func TestHandOverEndsAtARejectionAndOutlivesItsSender(t *testing.T) {
-	cfg, ctx := inproc.QuorumConfig(t), bounded(t)
 	refuseBad := func(r *node.Request) node.Verdict {
 		if string(r.Body) == "bad" {
 			return node.Reject("no good")
 		}
 		return node.Rewrite(append(append(r.Buffer(), "checked "...), r.Body...))
 	}
-	for _, n := range cfg.Nodes {
-		inproc.Go(t, func(ctx context.Context) error {
-			return node.Run(ctx, cfg, node.Options{Name: n.Name, Processor: refuseBad})
-		})
-	}
-	sender := dial(t, cfg, terminal.Options{})
+	ran := make(chan string, 8)
+	record := upstream.Async(func(_ context.Context, d *upstream.Delivery, r upstream.Responder) {
+		ran <- string(d.Body)
+		r.Reply(nil)
+	})
+	cluster, ctx := understudytest.Start(t, understudytest.Options{Quorum: true, Processor: refuseBad, Handler: record}), bounded(t)
+	cluster.KillUpstream()
+	sender := cluster.Dial("sender")
 	stream, err := sender.HandOver(ctx)
 	check(t, err)
 	_, err = stream.Send(ctx, []byte("one"), []byte("two"), []byte("bad"), []byte("four"))
@@ -40,11 +41,7 @@ func TestHandOverEndsAtARejectionAndOutlivesItsSender(t *testing.T) {
 	}
 	check(t, sender.Close())
 
-	ran := make(chan string, 8)
-	serve(t, cfg, blocking(func(d *upstream.Delivery) ([]byte, error) {
-		ran <- string(d.Body)
-		return nil, nil
-	}))
+	cluster.RestartUpstream()
 	next := func() string {
 		select {
 		case body := <-ran:
@@ -54,7 +51,7 @@ func TestHandOverEndsAtARejectionAndOutlivesItsSender(t *testing.T) {
 		}
 	}
 	got := []string{next(), next()}
-	caller := dial(t, cfg, terminal.Options{})
+	caller := cluster.Dial("caller")
 	_, err = caller.Call(ctx, []byte("call"), nil)
 	check(t, err)
 	got = append(got, next())
@@ -67,7 +64,7 @@ func TestHandOverEndsAtARejectionAndOutlivesItsSender(t *testing.T) {
 }
 
 func TestPairTakesNoHandOver(t *testing.T) {
-	if _, err := start(t, echo).HandOver(bounded(t)); !errors.Is(err, errors.ErrUnsupported) {
+	if _, err := understudytest.Start(t, understudytest.Options{}).Dial("desk").HandOver(bounded(t)); !errors.Is(err, errors.ErrUnsupported) {
 		t.Error(err)
 	}
 }

@@ -59,7 +59,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	if cfg.Upstream.URL != nil {
 		return errors.New("the file has upstream.url, so the nodes call that server themselves: to run an upstream, replace it with upstream.address")
 	}
-	l, err := host.From(ctx).NewLoop(loop.Options{Config: cfg, Logger: opts.Logger, Patient: true,
+	l, err := host.Of(cfg).NewLoop(loop.Options{Config: cfg, Logger: opts.Logger, Patient: true,
 		Hear: []wire.Audience{wire.Forwards}, Send: []wire.Audience{wire.Confirms}})
 	if err != nil {
 		return err
@@ -72,7 +72,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	}
 	log := new(trace.Log)
 	s := workers.New(l, receiver.New(l.Env, receiver.Options{OneAtATime: handler.OneAtATime(), Journal: opts.State != "", Trace: log}), serverOpts)
-	restored, err := openJournal(ctx, s, opts.State)
+	restored, err := openJournal(cfg, s, opts.State)
 	if err != nil {
 		l.Close()
 		return err
@@ -100,11 +100,11 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 }
 
 // openJournal returns the streams that were in use. With no directory there is no journal.
-func openJournal(ctx context.Context, s *workers.Server, state string) ([]*receiver.Stream, error) {
+func openJournal(cfg *config.Config, s *workers.Server, state string) ([]*receiver.Stream, error) {
 	if state == "" {
 		return nil, nil
 	}
-	dir, err := host.From(ctx).OpenDir(state, "streams")
+	dir, err := host.Of(cfg).OpenDir(state, "streams")
 	if err != nil {
 		return nil, err
 	}

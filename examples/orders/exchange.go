@@ -33,7 +33,7 @@ type placed struct {
 func runExchange(ctx context.Context, cfg *config.Config, ledger io.Writer) error {
 	x := &exchange{positions: map[string]int{}, resting: map[upstream.Stream]map[int]order{}, ledger: ledger}
 	go func() {
-		for range time.Tick(time.Millisecond) {
+		for tick := time.Tick(time.Millisecond); ctx.Err() == nil; <-tick {
 			x.match()
 		}
 	}()

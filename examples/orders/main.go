@@ -6,7 +6,8 @@
 // interface, trades, kills the primary midway, and audits the result.
 //
 // What to copy is in three files: checks.go (the nodes' Processor), exchange.go
-// (the upstream) and desk.go (the terminal). The rest only stages the show.
+// (the upstream) and desk.go (the terminal). orders_test.go tests those in memory.
+// The rest only stages the show.
 package main
 
 import (

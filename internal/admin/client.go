@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/driver/host"
 	"github.com/understudy-ha/understudy/internal/driver/loop"
 	"github.com/understudy-ha/understudy/internal/machine/member"
 	"github.com/understudy-ha/understudy/internal/mono"
@@ -37,7 +38,7 @@ type Client struct {
 // Dial joins the control group.
 func Dial(cfg *config.Config) (*Client, error) {
 	control := []wire.Audience{wire.Control}
-	l, err := loop.New(loop.Options{Config: cfg, Hear: control, Send: control})
+	l, err := host.Of(cfg).NewLoop(loop.Options{Config: cfg, Hear: control, Send: control})
 	if err != nil {
 		return nil, err
 	}

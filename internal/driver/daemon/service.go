@@ -13,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/understudy-ha/understudy/internal/admin"
+	"github.com/understudy-ha/understudy/internal/driver/host"
 	"github.com/understudy-ha/understudy/internal/driver/loop"
 	"github.com/understudy-ha/understudy/internal/driver/web"
 	"github.com/understudy-ha/understudy/internal/machine"
@@ -73,16 +74,16 @@ func Open(ctx context.Context, opts Options) (*Service, error) {
 		started: time.Now(), program: programOf(ctx), stopMetrics: func() {}}
 	s.events.init()
 	s.health.init()
-	if err := s.open(ctx, opts.Metrics); err != nil {
+	if err := s.open(opts.Metrics); err != nil {
 		s.Close()
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *Service) open(ctx context.Context, metrics prometheus.Registerer) error {
+func (s *Service) open(metrics prometheus.Registerer) error {
 	cfg := s.member.Config
-	if err := s.openStore(ctx); err != nil {
+	if err := s.openStore(); err != nil {
 		return err
 	}
 	// A process that is about to give way to its rival must not double the rival's metrics.
@@ -150,7 +151,7 @@ func (s *Service) Run(ctx context.Context, farewell func()) error {
 	case <-ctx.Done():
 	}
 	manager.stopping()
-	if farewell != nil {
+	if farewell != nil && !host.Killed(ctx) {
 		farewell()
 	}
 	return nil

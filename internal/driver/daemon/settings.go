@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -34,8 +33,8 @@ type store struct {
 }
 
 // OpenState opens the directory of one of a member's journals. Its errors say what to do.
-func OpenState(ctx context.Context, m *member.Member, name string) (journal.Dir, error) {
-	dir, err := host.From(ctx).OpenDir(m.Config.StateDir(m.Name), name)
+func OpenState(m *member.Member, name string) (journal.Dir, error) {
+	dir, err := host.Of(m.Config).OpenDir(m.Config.StateDir(m.Name), name)
 	switch {
 	case errors.Is(err, journal.ErrLocked):
 		return nil, fmt.Errorf("%w; most likely %s is running already", err, m.Name)
@@ -45,9 +44,9 @@ func OpenState(ctx context.Context, m *member.Member, name string) (journal.Dir,
 	return dir, nil
 }
 
-func (s *Service) openStore(ctx context.Context) error {
+func (s *Service) openStore() error {
 	m, st := s.member, &s.store
-	dir, err := OpenState(ctx, m, "settings")
+	dir, err := OpenState(m, "settings")
 	if errors.Is(err, journal.ErrLocked) {
 		st.locked = err
 		return nil

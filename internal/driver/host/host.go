@@ -1,13 +1,17 @@
 // Package host is the one way from a shell to the computer that it runs on: its
-// network, keys and disks. A test cluster supplies its own through the context.
+// network, keys and disks. A test cluster adds hosts of its own, which a
+// configuration selects by naming one as its network.interface.
 package host
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
+	"sync"
 	"time"
 
+	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/driver/loop"
 	"github.com/understudy-ha/understudy/internal/journal"
 )
@@ -40,15 +44,26 @@ func Real() Host {
 	}
 }
 
-type key struct{}
+// added has the hosts from [Add], by the name of their interface.
+var added sync.Map
 
-// With returns a context under which parties run on h.
-func With(ctx context.Context, h Host) context.Context { return context.WithValue(ctx, key{}, h) }
+// Add makes h the host of every configuration that names the given interface.
+func Add(iface string, h Host) (remove func()) {
+	added.Store(iface, h)
+	return func() { added.Delete(iface) }
+}
 
-// From returns the host that [With] gave the context, or else the real one.
-func From(ctx context.Context) Host {
-	if h, ok := ctx.Value(key{}).(Host); ok {
-		return h
+// Of returns the host that cfg selects, which is the real one unless a test added another.
+func Of(cfg *config.Config) Host {
+	if h, ok := added.Load(cfg.Network.Interface); ok {
+		return h.(Host)
 	}
 	return Real()
 }
+
+// ErrKilled is the cause with which a test cluster ends a party's context to stand
+// in for kill -9.
+var ErrKilled = errors.New("the process was killed")
+
+// Killed reports whether ctx ended so, and the party must not linger to finish its work.
+func Killed(ctx context.Context) bool { return errors.Is(context.Cause(ctx), ErrKilled) }

@@ -22,6 +22,7 @@ import (
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/driver/route"
 	"github.com/understudy-ha/understudy/internal/driver/transport"
+	"github.com/understudy-ha/understudy/internal/keyring"
 	"github.com/understudy-ha/understudy/internal/machine"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/seal"
@@ -60,6 +61,7 @@ type Loop struct {
 	machine   machine.Machine
 	transport transport.Transport
 	router    route.Router
+	loadKey   KeyLoader
 	turns     atomic.Uint64
 	drops     [seal.Verdicts]atomic.Uint64
 	monitor
@@ -83,15 +85,24 @@ type Loop struct {
 	armed  atomic.Int64 // The transport's deadline, as a mono.Time.
 }
 
+// A KeyLoader reads the key that a setting of the file names, as keyring.Load does.
+type KeyLoader func(setting, path string) (seal.Keyring, error)
+
 // New loads the keys and opens the sockets. The caller must go on to Run or Close.
 func New(opts Options) (*Loop, error) {
-	l := &Loop{opts: opts}
-	keys, err := l.loadKeys()
+	t, err := transport.New(opts.Config)
 	if err != nil {
 		return nil, err
 	}
-	l.transport, err = transport.New(opts.Config)
+	return NewOn(t, keyring.Load, opts)
+}
+
+// NewOn is New with other sockets and keys than the computer's. It owns t, even if it fails.
+func NewOn(t transport.Transport, loadKey KeyLoader, opts Options) (*Loop, error) {
+	l := &Loop{opts: opts, transport: t, loadKey: loadKey}
+	keys, err := l.loadKeys()
 	if err != nil {
+		t.Close()
 		return nil, err
 	}
 	var seed [32]byte

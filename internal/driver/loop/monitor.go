@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/understudy-ha/understudy/internal/keyring"
 	"github.com/understudy-ha/understudy/internal/seal"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -73,10 +72,10 @@ func (l *Loop) setOffline(err error) {
 func (l *Loop) loadKeys() (keys seal.Keys, err error) {
 	files := l.opts.Config.Keys
 	if slices.Contains(l.opts.Send, wire.Control) {
-		keys.Control, err = keyring.Load("keys.control", files.Control)
+		keys.Control, err = l.loadKey("keys.control", files.Control)
 	}
 	if err == nil && slices.Max(l.opts.Send) > wire.Control {
-		keys.Data, err = keyring.Load("keys.data", files.Data)
+		keys.Data, err = l.loadKey("keys.data", files.Data)
 	}
 	return keys, err
 }

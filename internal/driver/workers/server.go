@@ -11,6 +11,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/understudy-ha/understudy/internal/driver/disk"
+	"github.com/understudy-ha/understudy/internal/driver/host"
 	"github.com/understudy-ha/understudy/internal/driver/loop"
 	"github.com/understudy-ha/understudy/internal/driver/panics"
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
@@ -131,7 +132,7 @@ func (s *Server) Run(ctx context.Context) {
 	s.work.Notify()
 	s.ended.Broadcast()
 	s.loop.Unlock()
-	if !s.opts.Abrupt {
+	if !s.opts.Abrupt && !host.Killed(ctx) {
 		s.awaitAnswers()
 	}
 	cancel()

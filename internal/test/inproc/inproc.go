@@ -1,5 +1,6 @@
-// Package inproc runs a cluster inside a test's own process, on lo. The test's
-// package must use lan.Main, so that its multicast stays in a private namespace.
+// Package inproc runs a cluster inside a test's own process, on lo, for tests that
+// need real sockets or files; others use understudytest. The test's package must use
+// lan.Main, so that its multicast stays in a private namespace.
 package inproc
 
 import (
