@@ -19,7 +19,7 @@ type quorumNode struct {
 	*nodeParty
 	volume
 	quorum   *quorum.Machine
-	crashed  bool // And not started since.
+	crashed  bool // It has crashed, and not started since.
 	stopping bool
 }
 
@@ -39,7 +39,7 @@ func (w *world) planQuorum() {
 	p.handOver, p.span = pick(w, 0, 0.5, 1), pick(w, 2<<10, 16<<10, 1<<20)
 	p.syncing = pick(w, 200*time.Microsecond, 5*time.Millisecond, 30*time.Millisecond)
 	if p.largest > 64<<10 {
-		p.span = 1 << 20 // Or a chunk of the log would be a few bytes.
+		p.span = 1 << 20 // Otherwise a chunk of the log would be a few bytes.
 	}
 }
 
