@@ -22,14 +22,14 @@ type Poller struct {
 	timer  int
 	file   *os.File
 	conn   syscall.RawConn
-	check  func(uintptr) bool // Made once, as a closure would be for each wait.
+	check  func(uintptr) bool // It is made once, or each wait would allocate a closure.
 	events [slots]unix.EpollEvent
 	watched
 	muted, ready Ready
 
 	expecting bool
 	spins     spinBudget
-	overdue   atomic.Bool // Ends a spin, which cannot see the file's deadline.
+	overdue   atomic.Bool // It ends a spin, which cannot see the file's deadline.
 
 	setting  sync.Mutex
 	deadline time.Time // Of the timer.

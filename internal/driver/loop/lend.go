@@ -32,7 +32,7 @@ const (
 
 type loan struct {
 	allowed  bool
-	waiters  int // On all of the loop's Conds. Guarded by the loop's lock.
+	waiters  int // It counts those on all of the loop's Conds, under the loop's lock.
 	state    atomic.Int32
 	returned chan struct{} // Whoever ends a loan sends Run one token.
 	term     *time.Timer

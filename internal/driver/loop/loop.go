@@ -74,11 +74,11 @@ type Loop struct {
 	datagrams [batchSize]wire.Datagram
 	overhearing
 
-	sending    sync.Mutex // Taken before the machine's lock.
+	sending    sync.Mutex // It is taken before the machine's lock.
 	sealer     *seal.Sealer
 	sealing    *wire.Outbox
 	bursts     []mcast.Burst
-	sockets    *transport.Sockets // Nil while offline. Changed by the loop, under both locks.
+	sockets    *transport.Sockets // It is nil while offline. Only the loop changes it, under both locks.
 	sendErrors atomic.Uint64
 
 	arming sync.Mutex

@@ -12,8 +12,8 @@ import (
 const nap = time.Millisecond
 
 type overhearing struct {
-	backup, responses bool // As the machine wants it.
-	joined            bool // The response group.
+	backup, responses bool // The machine sets these.
+	joined            bool // The response group has been joined.
 	napping           bool
 	napEnd            mono.Time
 	retryAt           mono.Time
