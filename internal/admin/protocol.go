@@ -18,6 +18,7 @@ const (
 	OpStatus     Op = "status"
 	OpSwitchover Op = "switchover"
 	OpPromote    Op = "promote"
+	OpAccept     Op = "accept"
 	OpTrace      Op = "trace"
 	OpSet        Op = "set"
 	OpDelete     Op = "delete"

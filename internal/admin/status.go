@@ -154,6 +154,7 @@ func judge(c *report.Cluster) {
 			problem("arbiter %s does not answer", a.Name)
 		}
 	}
+	judgeLostState(c)
 	judgeQuorum(c, primary)
 	judgeSettings(c, primary)
 	c.Health = report.OK

@@ -42,6 +42,7 @@ func newRoot() *cobra.Command {
 		drainCommand(),
 		undrainCommand(),
 		memberCommand(),
+		acceptCommand(),
 		settingsCommand(),
 		keysCommand(),
 	)

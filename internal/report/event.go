@@ -24,6 +24,10 @@ const (
 	KindSetting Kind = "setting"
 	// KindStoreFailed is reported when this member can no longer store settings.
 	KindStoreFailed Kind = "store_failed"
+	// KindLostState is reported when lost or replaced state needs an operator's word.
+	KindLostState Kind = "lost_state"
+	// KindDeadLetter is reported when a quorum's primary has kept dead letters.
+	KindDeadLetter Kind = "dead_letter"
 )
 
 // Role is what a member does at present.

@@ -63,6 +63,9 @@ type Node struct {
 	Streams     int     `json:"streams"`
 	QueuedBytes int     `json:"queued_bytes"`
 
+	// LostState names each lost or replaced state that waits for an operator to accept it.
+	LostState []string `json:"lost_state,omitempty"`
+
 	Quorum *Quorum `json:"quorum,omitempty"` // Nil in a pair.
 
 	QueueLimit int        `json:"queue_limit"`

@@ -75,6 +75,10 @@ func logEvent(log zerolog.Logger, e report.Event) {
 		level, message = zerolog.WarnLevel, "the upstream does not answer"
 	case report.KindDuplicate:
 		level, message = zerolog.WarnLevel, "this member's name is used twice"
+	case report.KindLostState:
+		level, message = zerolog.ErrorLevel, "state has been lost or replaced; put it back, or run `understudy accept`"
+	case report.KindDeadLetter:
+		level, message = zerolog.WarnLevel, "an accepted request is kept as a dead letter; see `understudy dead-letters list`"
 	case report.KindSetting:
 		logChange(log, e.Change)
 		return

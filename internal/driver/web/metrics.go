@@ -94,6 +94,7 @@ func (e emitter) node(m *report.Member) {
 		e.gauge("arbiter_followed", "Whether it holds an arbiter's grant.", number(m.Following != nil))
 	}
 	e.gauge("upstream_up", "Whether the upstream answers it.", number(m.Upstream))
+	e.gauge("lost_state", "Whether lost or replaced state waits for an operator.", number(len(m.LostState) > 0))
 	e.gauge("drained", "Whether an operator has drained it.", number(m.Drained))
 	e.gauge("hook_ok", "0 if the last role-change hook failed.", number(m.HookError == ""))
 	e.gauge("streams", "Streams that it holds.", float64(m.Streams))
