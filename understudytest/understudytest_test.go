@@ -4,6 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
 	"os"
 	"runtime"
 	"slices"
@@ -203,6 +207,17 @@ func TestTheNextPrimaryCallsAConnectorThatDeduplicates(t *testing.T) {
 	<-hanging
 	cluster.KillPrimary()
 	if got := <-done; got.err != nil || !strings.HasPrefix(got.reply, "redelivered") {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestTheNodesCallATestsOwnHTTPServer(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "charged") }))
+	t.Cleanup(server.Close)
+	cluster := understudytest.Start(t, understudytest.Options{Configure: func(cfg *config.Config) {
+		cfg.Upstream.URL = &url.URL{Scheme: "http", Host: server.Listener.Addr().String()}
+	}})
+	if got := <-call(t, cluster.Dial("till"), "pay"); got != (outcome{reply: "charged"}) {
 		t.Errorf("got %+v", got)
 	}
 }
