@@ -71,6 +71,8 @@ type Failover struct {
 type Limits struct {
 	Streams    int
 	QueueBytes int
+	// IdempotencyBytes bounds the table of idempotency keys, and the replies kept in it.
+	IdempotencyBytes int
 }
 
 // Node is one half of a pair, or one member of a quorum.

@@ -61,7 +61,7 @@ func TestDefaultsHoweverTheFileIsSaved(t *testing.T) {
 			addr("239.192.0.1:7401"), addr("239.192.0.2:7402"), addr("239.192.0.3:7403"), addr("239.192.0.4:7404")},
 		Upstream: Upstream{Address: addr("10.0.0.9:7400"), StreamTimeout: 30 * time.Second},
 		Failover: Failover{10 * time.Millisecond, 5, 20, 50 * time.Millisecond},
-		Limits:   Limits{16384, 256 << 20},
+		Limits:   Limits{16384, 256 << 20, 256 << 20},
 		Nodes:    []Node{{Name: "a"}, {Name: "b", State: dir + "/elsewhere"}},
 		Arbiters: []Arbiter{{Name: "x", Weight: 100}},
 		Keys:     Keys{dir + "/data.key", dir + "/control.key"},

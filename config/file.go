@@ -45,8 +45,9 @@ type file struct {
 	} `toml:"failover"`
 	Quorum quorumFile `toml:"quorum"`
 	Limits struct {
-		Streams    value `toml:"streams"`
-		QueueBytes value `toml:"queue_bytes"`
+		Streams          value `toml:"streams"`
+		QueueBytes       value `toml:"queue_bytes"`
+		IdempotencyBytes value `toml:"idempotency_bytes"`
 	} `toml:"limits"`
 	Keys struct {
 		Data    string `toml:"data"`
@@ -96,8 +97,9 @@ func (f *file) config(k *checker) (*Config, error) {
 		Failover: f.failover(k),
 		Quorum:   f.quorum(k),
 		Limits: Limits{
-			Streams:    int(k.number("limits.streams", f.Limits.Streams, 16384, 1, 1<<20)),
-			QueueBytes: k.size("limits.queue_bytes", f.Limits.QueueBytes, 256*humanize.MiByte, 16*humanize.MiByte, humanize.TiByte),
+			Streams:          int(k.number("limits.streams", f.Limits.Streams, 16384, 1, 1<<20)),
+			QueueBytes:       k.size("limits.queue_bytes", f.Limits.QueueBytes, 256*humanize.MiByte, 16*humanize.MiByte, humanize.TiByte),
+			IdempotencyBytes: k.size("limits.idempotency_bytes", f.Limits.IdempotencyBytes, 256*humanize.MiByte, 8*humanize.MiByte, 64*humanize.GiByte),
 		},
 		Keys: Keys{
 			Data:    k.path(cmp.Or(f.Keys.Data, "data.key")),

@@ -102,4 +102,9 @@ groups:
       - alert: UnderstudyStoreFailed
         expr: understudy_store_ok == 0
         labels: {severity: ticket}
-        annotations: {summary: "{{ $labels.member }} cannot store settings."}
+        annotations: {summary: "{{ $labels.member }} cannot store settings or idempotency keys."}
+
+      - alert: UnderstudyKeysForgottenEarly
+        expr: min by (cluster_id) (understudy_idempotency_horizon_seconds) < 86400
+        labels: {severity: ticket}
+        annotations: {summary: "Cluster {{ $labels.cluster_id }} keeps idempotency keys for only {{ $value | humanizeDuration }}."}

@@ -74,6 +74,8 @@ tests:
       - {series: 'understudy_key_rotating{cluster_id="8",member="a",key="data"}', values: 0x1500}
       - {series: 'understudy_hook_ok{cluster_id="8",member="a"}', values: 1x1500}
       - {series: 'understudy_store_ok{cluster_id="8",member="a"}', values: 1x1500}
+      - {series: 'understudy_idempotency_horizon_seconds{cluster_id="7",member="a"}', values: 600x1500}
+      - {series: 'understudy_idempotency_horizon_seconds{cluster_id="8",member="a"}', values: 86400x1500}
     promql_expr_test:
       - expr: count by (alertname, cluster_id) (ALERTS{alertstate="firing"})
         eval_time: 1450m
@@ -90,3 +92,4 @@ tests:
           - {labels: '{alertname="UnderstudyRotationUnfinished",cluster_id="7"}', value: 1}
           - {labels: '{alertname="UnderstudyHookFailed",cluster_id="7"}', value: 1}
           - {labels: '{alertname="UnderstudyStoreFailed",cluster_id="7"}', value: 1}
+          - {labels: '{alertname="UnderstudyKeysForgottenEarly",cluster_id="7"}', value: 1}

@@ -4,49 +4,77 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/driver/daemon"
+	"github.com/understudy-ha/understudy/internal/driver/disk"
 	"github.com/understudy-ha/understudy/internal/driver/loop"
 	"github.com/understudy-ha/understudy/internal/driver/workers"
 	httpconnector "github.com/understudy-ha/understudy/internal/httpgw/connector"
 	"github.com/understudy-ha/understudy/internal/machine"
 	"github.com/understudy-ha/understudy/internal/machine/assembly"
+	"github.com/understudy-ha/understudy/internal/machine/facts"
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/report"
 )
 
-// A connector calls the outside server, with fresh workers for each tenure as
-// primary. A node whose upstream speaks the protocol has a nil one.
-type connector struct {
-	handler workers.Handler
-	http    *httpconnector.HTTP // Nil if the handler is the user's.
-	log     zerolog.Logger
+// ownFinishing is how long a user's connector may go on with a call after its node
+// has lost the role. The one for HTTP has connector.retry_for.
+const ownFinishing = time.Minute
 
-	// The loop's lock guards these.
+// A connector calls the outside server, and journals the facts about its calls. A
+// node whose upstream speaks the protocol has a nil one.
+type connector struct {
+	handler   workers.Handler
+	http      *httpconnector.HTTP // It is nil if the handler is the user's.
+	finishing time.Duration
+	log       zerolog.Logger
+
+	loop     *loop.Loop
+	machines *assembly.Pair
+	server   *workers.Server
+	journal  *disk.Journal
+
+	life    context.Context
+	end     context.CancelFunc
+	running sync.WaitGroup
+	tenure  atomic.Pointer[tenure]
+	serving bool // The loop's lock guards it.
+}
+
+// A tenure is one stretch of time as primary.
+type tenure struct {
+	over   chan struct{}   // It is closed when the node loses the role, or begins to stop.
+	calls  context.Context // It ends once the calls have had their time to finish after that.
 	cancel context.CancelFunc
-	ended  chan struct{} // It is closed once the latest server's calls have returned.
 }
 
 // newConnector chooses the connector: the user's, if it is valid, or the one for HTTP.
 func newConnector(cfg *config.Config, handler workers.Handler, log zerolog.Logger) (c *connector, err error) {
-	c = &connector{handler: handler, log: log, cancel: func() {}, ended: make(chan struct{})}
-	close(c.ended)
+	c = &connector{handler: handler, finishing: ownFinishing, log: log}
 	switch u := cfg.Upstream; {
 	case u.URL == nil && handler.Valid():
 		return nil, errors.New(`this node has a connector, but the file has upstream.address: replace it with upstream.url, such as "tcp://host:port"`)
 	case u.URL == nil:
 		return nil, nil
 	case handler.Valid():
-		return c, nil
 	case !u.IsHTTP():
 		return nil, fmt.Errorf("upstream.url: this program has no connector for %q: use http or https, or a node program that has one", u.URL.Scheme)
+	default:
+		c.http, err = httpconnector.New(cfg, log)
+		if err != nil {
+			return nil, err
+		}
+		c.handler, c.finishing = c.httpHandler(), cfg.Connector.RetryFor
 	}
-	c.http, err = httpconnector.New(cfg, log)
-	if err != nil {
-		return nil, err
-	}
-	c.handler = c.http.Handler()
+	c.life, c.end = context.WithCancel(context.Background())
+	c.beginTenure()
 	return c, nil
 }
 
@@ -55,48 +83,120 @@ func (c *connector) on(l *loop.Loop) *assembly.Connector {
 	if c == nil {
 		return nil
 	}
+	c.loop = l
 	return &assembly.Connector{
-		PureRejections: c.http != nil,
-		Serve: func(m *receiver.Machine, primary bool) machine.Machine {
-			c.cancel()
-			if !primary {
-				return m
-			}
-			return c.serve(workers.New(memberLoop{l}, m, workers.Options{Handler: c.handler, Abrupt: true, Logger: c.log}))
+		Connector: receiver.ConnectorOptions{PureRejections: c.http != nil, JudgesRepeats: c.http != nil},
+		Serve: func(m *receiver.Connector) machine.Machine {
+			handler := c.handler.WithContext(func() context.Context { return c.tenure.Load().calls })
+			c.server = workers.New(memberLoop{l}, m.Machine, workers.Options{Handler: handler, Abrupt: true, Logger: c.log})
+			return c.server
 		},
 	}
 }
 
-// serve starts a server once the last has stopped, so that a handler never has
-// more callers than it asked for.
-func (c *connector) serve(s *workers.Server) *workers.Server {
-	ctx, cancel := context.WithCancel(context.Background())
-	last, ended := c.ended, make(chan struct{})
-	c.cancel, c.ended = cancel, ended
-	go func() {
-		<-last
-		s.Run(ctx)
-		close(ended)
-	}()
-	return s
+// start restores the facts, and starts the workers.
+func (c *connector) start(machines *assembly.Pair) error {
+	if c == nil {
+		return nil
+	}
+	c.machines = machines
+	dir, err := daemon.OpenState(machines.Member, "facts")
+	if err != nil {
+		return err
+	}
+	store := machines.Embedded.Facts
+	c.journal, err = disk.Open(dir, disk.Options{Format: facts.JournalOptions, Restore: disk.Replay(store.Restore), Batch: &store.Batch, Wake: c.loop.Kick})
+	if err != nil {
+		return fmt.Errorf("cannot read the idempotency keys: %w; if the other node is well, move %s away and this one will copy its keys", err, dir.Path())
+	}
+	c.running.Go(func() { c.server.Run(c.life) })
+	c.running.Go(c.logFailure)
+	return nil
 }
 
-// close ends the calls under way. The loop must have stopped, so that their
-// answers go nowhere and the next primary repeats them.
+func (c *connector) logFailure() {
+	select {
+	case <-c.journal.Failed():
+		c.log.Error().Err(c.journal.Err()).Msg("idempotency keys can no longer be stored here; they are still obeyed. Mend the disk and restart this node")
+	case <-c.life.Done():
+	}
+}
+
+// advance advances the node, with the journal's duties around it.
+func (c *connector) advance(now mono.Time, node func(mono.Time) mono.Time) mono.Time {
+	if c == nil {
+		return node(now)
+	}
+	c.machines.Embedded.Facts.Durable(c.journal.Durable())
+	next := node(now)
+	c.journal.Submit()
+	serving := c.machines.Embedded.Serving()
+	if c.serving && !serving {
+		over := c.tenure.Load()
+		close(over.over)
+		time.AfterFunc(c.finishing, over.cancel)
+	}
+	if serving && !c.serving && c.tenure.Load().isOver() {
+		c.beginTenure()
+	}
+	c.serving = serving
+	return next
+}
+
+func (c *connector) beginTenure() {
+	t := &tenure{over: make(chan struct{})}
+	t.calls, t.cancel = context.WithCancel(c.life)
+	c.tenure.Store(t)
+}
+
+func (t *tenure) isOver() bool {
+	select {
+	case <-t.over:
+		return true
+	default:
+		return false
+	}
+}
+
+// stopTime is how much longer a stop may take for the connector's sake: for its
+// calls, and then for its facts to reach the other node.
+func (c *connector) stopTime() time.Duration {
+	if c == nil {
+		return 0
+	}
+	return c.finishing + 10*time.Second
+}
+
+// close ends the calls that are still under way. The loop must have stopped.
 func (c *connector) close() {
 	if c == nil {
 		return
 	}
-	c.cancel()
-	<-c.ended
+	c.end()
+	c.running.Wait()
 	if c.http != nil {
 		c.http.Close()
 	}
+	if c.journal == nil {
+		return
+	}
+	c.loop.Lock()
+	defer c.loop.Unlock()
+	if err := c.journal.Close(); err != nil {
+		c.log.Error().Err(err).Msg("closing the journal of idempotency keys")
+	}
 }
 
-func (c *connector) count(counters map[string]uint64) {
-	if c != nil && c.http != nil {
-		c.http.Count(counters)
+func (c *connector) describe(s *report.Member) {
+	if c == nil {
+		return
+	}
+	s.IdempotencyKeys = describeKeys(c.machines.Embedded.Connector.Keys())
+	if err := c.journal.Err(); err != nil {
+		s.IdempotencyKeys.Error = err.Error()
+	}
+	if c.http != nil {
+		c.http.Count(s.Counters)
 	}
 }
 

@@ -111,15 +111,13 @@ func TestAUsersConnector(t *testing.T) {
 	for err := errors.New("not tried"); err != nil && ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
 		err = operator.Switchover(ctx) // Refused until the backup has started.
 	}
-	called("cancelled", "5 slow true")
 
 	// A halt holds back even what was sent before it, and rejects nothing.
 	primary := *must(operator.Status(ctx)).Primary
 	if err := operator.Set(ctx, primary, "halt", "true"); err != nil {
 		t.Fatal(err)
 	}
-	close(release)
-	outcomes("replied slow")
+	close(release) // The old primary finishes the call, and passes its outcome on.
 	select {
 	case got := <-calls:
 		t.Fatalf("under a halt, the connector got %q", got)
@@ -129,6 +127,6 @@ func TestAUsersConnector(t *testing.T) {
 		t.Fatal(err)
 	}
 	send("new")
-	outcomes("replied next", "replied new")
-	called("6 next true", "7 new false")
+	outcomes("replied slow", "replied next", "replied new")
+	called("6 next false", "7 new false")
 }

@@ -41,11 +41,15 @@ func runPair(ctx context.Context, s *shell) error {
 	n.machines = assembly.NewPair(s.loop.Env, mono.Now(),
 		assembly.PairOptions{Options: s.assemblyOptions(), WatchPort: port, Connector: c.on(s.loop)})
 	s.node = &n.machines.Node
-	return s.run(ctx, n, 2*s.cfg.Failover.PrimaryMisses)
+	if err := c.start(n.machines); err != nil {
+		s.loop.Close()
+		return err
+	}
+	return s.run(ctx, n, s.beats(2*s.cfg.Failover.PrimaryMisses)+c.stopTime())
 }
 
 func (n *pairNode) Advance(now mono.Time) mono.Time {
-	next := n.shell.Advance(now)
+	next := n.connector.advance(now, n.shell.Advance)
 	n.loop.Overhear(!n.machines.Pair.Primary(), n.machines.NeedsResponses())
 	n.peerWatch.watch(n.machines.Pair.Watch())
 	return next
@@ -61,7 +65,7 @@ func (n *pairNode) onPeerDeath(peer wire.Sender) {
 func (n *pairNode) Status(s *report.Member) {
 	n.shell.Status(s)
 	s.Standby = s.Role == report.Backup && s.Upstream && !s.Drained && s.Following != nil
-	n.connector.count(s.Counters)
+	n.connector.describe(s)
 	countRepairs(s.Counters, "upstream_", n.node.Relay.Counts().Back)
 }
 
@@ -72,5 +76,5 @@ func (n *pairNode) Command(r *admin.Request) (admin.Reply, error) {
 	return n.shell.Command(r)
 }
 
-// Err is always nil, because a pair's node keeps nothing that it could lose.
+// Err is always nil, because a pair's node can serve without its disk.
 func (*pairNode) Err() error { return nil }

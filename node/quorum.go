@@ -45,7 +45,7 @@ func runQuorum(ctx context.Context, s *shell) error {
 
 	var reading sync.WaitGroup
 	reading.Go(n.readPages)
-	err := s.run(ctx, n, 2*s.cfg.Failover.BackupMisses)
+	err := s.run(ctx, n, s.beats(2*s.cfg.Failover.BackupMisses))
 	close(n.pages)
 	reading.Wait()
 	if failure := n.Err(); failure != nil {

@@ -44,8 +44,8 @@ func (s *shell) assemblyOptions() assembly.Options {
 }
 
 // run drives part until ctx ends, and closes the loop. A primary then has up to
-// transferBeats to hand its role over.
-func (s *shell) run(ctx context.Context, part daemon.Part, transferBeats int) error {
+// stopTime to hand its role over.
+func (s *shell) run(ctx context.Context, part daemon.Part, stopTime time.Duration) error {
 	s.stopped = make(chan struct{}, 1)
 	service, err := daemon.Open(ctx, daemon.Options{Loop: s.loop, Member: s.node.Member, Part: part,
 		Logger: s.opts.Logger, Ready: s.opts.Ready, Metrics: s.opts.Metrics})
@@ -57,22 +57,27 @@ func (s *shell) run(ctx context.Context, part daemon.Part, transferBeats int) er
 	if service.Joins() {
 		s.roles.start(s.cfg, s.opts)
 	}
-	err = service.Run(ctx, func() { s.stop(transferBeats) })
+	err = service.Run(ctx, func() { s.stop(stopTime) })
 	s.roles.stop(service.Status().Epoch)
 	return err
 }
 
-// stop waits only for so many beats, because a node that is offline stands still.
-func (s *shell) stop(beats int) {
+// stop waits for the node to have stopped, unless it is offline and so stands still.
+func (s *shell) stop(limit time.Duration) {
 	s.loop.Lock()
 	s.node.Core.Stop()
 	s.loop.Unlock()
 	s.loop.Kick()
-	select {
-	case <-s.stopped:
-	case <-time.After(time.Duration(beats) * s.cfg.Failover.Beat):
+	for deadline := time.Now().Add(limit); time.Now().Before(deadline) && s.loop.Offline() == nil; {
+		select {
+		case <-s.stopped:
+			return
+		case <-time.After(s.beats(1)):
+		}
 	}
 }
+
+func (s *shell) beats(n int) time.Duration { return time.Duration(n) * s.cfg.Failover.Beat }
 
 func (s *shell) Receive(now mono.Time, d *wire.Datagram) { s.node.Receive(now, d) }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/understudy-ha/understudy/internal/driver/daemon"
+	"github.com/understudy-ha/understudy/internal/machine/idempotency"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/report"
 	"github.com/understudy-ha/understudy/internal/wire"
@@ -45,6 +46,7 @@ func (s *shell) describeOthers(status *report.Member) {
 	for _, p := range s.node.Others() {
 		if k := (kind{p.Version, p.Data}); p.Party == wire.PartyUpstream {
 			status.UpstreamProcess = report.Process{Version: p.Version, Keys: daemon.Fingerprints(p.Data)}
+			status.IdempotencyKeys = describeKeys(p.Keys)
 		} else {
 			names[k] = append(names[k], p.Name)
 		}
@@ -66,4 +68,8 @@ func (s *shell) describeOthers(status *report.Member) {
 		return cmp.Or(alike(a)-alike(b), cmp.Compare(a.Version, b.Version), slices.Compare(a.Names, b.Names))
 	})
 	status.Fleets = fleets[:min(len(fleets), maxFleets)]
+}
+
+func describeKeys(u wire.KeyUsage) *report.IdempotencyKeys {
+	return &report.IdempotencyKeys{Attempts: u.Attempts, Bytes: u.Bytes, Horizon: u.Horizon.Seconds(), Short: u.Horizon < idempotency.Retention}
 }

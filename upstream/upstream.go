@@ -16,6 +16,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/driver/workers"
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
 	"github.com/understudy-ha/understudy/internal/machine/trace"
+	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
@@ -71,7 +72,8 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 		}
 	}
 	log := new(trace.Log)
-	s := workers.New(l, receiver.New(l.Env, receiver.Options{OneAtATime: handler.OneAtATime(), Journal: opts.State != "", Trace: log}), serverOpts)
+	m := receiver.New(l.Env, receiver.Options{OneAtATime: handler.OneAtATime(), Journal: opts.State != "", Origin: mono.Time(0).Clock(), Trace: log})
+	s := workers.New(l, m, serverOpts)
 	restored, err := openJournal(cfg, s, opts.State)
 	if err != nil {
 		l.Close()
@@ -87,7 +89,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	loopCtx, stopLoop := context.WithCancel(context.WithoutCancel(ctx))
 	var wg sync.WaitGroup
 	process := l.Present(wire.PartyUpstream, "", s)
-	process.Trace = answerTrace(log)
+	process.Trace, process.Keys = answerTrace(log), m.Keys
 	wg.Go(func() { l.Run(loopCtx, process) })
 	if opts.Ready != nil {
 		opts.Ready()

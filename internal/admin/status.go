@@ -157,6 +157,7 @@ func judge(c *report.Cluster) {
 	judgeLostState(c)
 	judgeQuorum(c, primary)
 	judgeSettings(c, primary)
+	judgeIdempotencyKeys(c, primary)
 	c.Health = report.OK
 	if len(c.Problems) > 0 {
 		c.Health = report.Degraded

@@ -13,6 +13,9 @@ type Number uint64
 // [Log.Bounds] knows an entry's position without asking.
 type Position uint64
 
+// A Mark is a place among the entries of one run. It is not stored.
+type Mark uint64
+
 // lengthBytes is the size of the length that precedes each entry.
 const lengthBytes = 4
 
@@ -22,8 +25,9 @@ type Batch struct {
 	data     []byte
 	entries  uint64
 	handed   Number // It counts the batches before this one.
-	replaces bool   // All but the entries from index keep on are obsolete.
-	keep     uint64
+	earlier  Mark   // It counts the entries of the batches before this one.
+	replaces bool   // The entries before keep are obsolete.
+	keep     Mark
 	drop     Position
 }
 
@@ -57,7 +61,14 @@ func (b *Batch) End(buf []byte) {
 // Checkpoint declares every entry added so far, to this batch or an earlier
 // one, obsolete. Add the owner's whole state next, before handing the batch
 // over: after a crash the log holds either the old entries or the new.
-func (b *Batch) Checkpoint() { b.replaces, b.keep = true, b.entries }
+func (b *Batch) Checkpoint() { b.DropUpTo(b.Mark()) }
+
+// Mark returns the place of the next entry.
+func (b *Batch) Mark() Mark { return b.earlier + Mark(b.entries) }
+
+// DropUpTo declares the entries before a mark obsolete, once this batch is durable.
+// It is for an owner whose state takes several batches to write again.
+func (b *Batch) DropUpTo(m Mark) { b.replaces, b.keep = true, m }
 
 // DropBefore declares the entries before p obsolete, once this batch is
 // durable. Segments that hold nothing else are deleted.
@@ -68,14 +79,14 @@ func (b *Batch) Cut() Batch { return b.cutInto(nil) }
 
 func (b *Batch) cutInto(buf []byte) Batch {
 	full := *b
-	*b = Batch{data: buf[:0], handed: full.Number()}
+	*b = Batch{data: buf[:0], handed: full.Number(), earlier: full.Mark()}
 	return full
 }
 
 // startAfter is the log's oldest wanted position once b is appended at first.
 func (b *Batch) startAfter(start, first Position) Position {
 	if b.replaces {
-		start = first + Position(b.keep)
+		start = max(start, first+Position(b.keep)-Position(b.earlier))
 	}
 	return max(start, min(b.drop, first+Position(b.entries)))
 }

@@ -73,8 +73,9 @@ type Node struct {
 	Latency    *Latency   `json:"latency,omitempty"`
 	Traffic    []Terminal `json:"traffic,omitempty"`
 	// What it hears of the others' keys. A cluster's status has these once, for all nodes.
-	Fleets          []Fleet `json:"fleets,omitempty"`
-	UpstreamProcess Process `json:"upstream_process,omitzero"`
+	Fleets          []Fleet          `json:"fleets,omitempty"`
+	IdempotencyKeys *IdempotencyKeys `json:"idempotency_keys,omitempty"` // It is nil until the upstream has been heard.
+	UpstreamProcess Process          `json:"upstream_process,omitzero"`
 }
 
 // Upstream is the upstream as the nodes see it.

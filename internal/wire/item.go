@@ -76,6 +76,9 @@ func (q *Request) AppendHead(b []byte) []byte {
 	return b
 }
 
+// IsOnce reports whether an item is a request with an idempotency key, without decoding it.
+func IsOnce(item []byte) bool { return item[0]&flagOnce != 0 }
+
 // Decode reads a request.
 func (q *Request) Decode(item []byte) bool {
 	if len(item) > 0 && item[0] == byte(Run) { // Nearly every request has no flags.
@@ -94,6 +97,9 @@ func (q *Request) Decode(item []byte) bool {
 	}
 	if q.Once {
 		q.Fingerprint = Fingerprint(r.Uint64())
+	}
+	if q.Once && len(q.Key) == 0 {
+		r.Fail()
 	}
 	if flags&flagHead != 0 {
 		q.Head = r.Bytes(MaxHead)

@@ -3,6 +3,8 @@ package wire
 import (
 	"encoding/binary"
 	"encoding/hex"
+	"math"
+	"time"
 )
 
 // These kinds serve diagnosis alone. They travel under either key.
@@ -44,6 +46,12 @@ const (
 // Keyring says which keys a process holds. Next or Previous is set during a rotation.
 type Keyring struct{ Current, Next, Previous KeyID }
 
+// KeyUsage describes a table of idempotency keys.
+type KeyUsage struct {
+	Attempts, Bytes int
+	Horizon         time.Duration // It has every key that is younger than this.
+}
+
 // A Presence says who a process is. It answers a ping, and terminals and the
 // upstream also send it unasked, to everyone.
 type Presence struct {
@@ -54,6 +62,7 @@ type Presence struct {
 	Joined  uint8    // It has a bit for each audience that it listens to.
 	Heard   Audience // The ping came to this audience.
 	Full    bool     // It repeats the ping's Full.
+	Keys    KeyUsage // An upstream describes its idempotency keys here.
 }
 
 // AppendTo encodes p.
@@ -62,7 +71,8 @@ func (p *Presence) AppendTo(b []byte) []byte {
 	for _, id := range [...]KeyID{p.Data.Current, p.Data.Next, p.Data.Previous} {
 		b = binary.BigEndian.AppendUint32(b, uint32(id))
 	}
-	return AppendBool(append(b, p.Joined, byte(p.Heard)), p.Full)
+	b = AppendBool(append(b, p.Joined, byte(p.Heard)), p.Full)
+	return AppendUvarint(AppendUvarint(AppendUvarint(b, p.Keys.Attempts), p.Keys.Bytes), p.Keys.Horizon)
 }
 
 // Decode reads a presence.
@@ -70,7 +80,8 @@ func (p *Presence) Decode(body []byte) bool {
 	r := Read(body)
 	*p = Presence{Party: Party(r.Byte()), Name: string(r.Bytes(MaxName)), Version: string(r.Bytes(MaxName)),
 		Data:   Keyring{KeyID(r.Uint32()), KeyID(r.Uint32()), KeyID(r.Uint32())},
-		Joined: r.Byte(), Heard: Audience(r.Byte()), Full: r.Bool()}
+		Joined: r.Byte(), Heard: Audience(r.Byte()), Full: r.Bool(),
+		Keys: KeyUsage{r.UpTo(math.MaxInt), r.UpTo(math.MaxInt), r.Duration()}}
 	return r.OK() && p.Heard < Audiences
 }
 

@@ -13,17 +13,20 @@ type Probe struct {
 	Challenge Challenge
 	Epoch     Epoch     // It is zero from a backup.
 	Echo      Challenge // It comes from the last probe reply, and is zero before the first.
+	// ConfirmTo is where a primary wants its confirms: Everyone if a backup overhears them.
+	ConfirmTo Address
 }
 
 // AppendTo encodes p.
 func (p *Probe) AppendTo(b []byte) []byte {
-	return p.Echo.AppendTo(AppendUvarint(p.Challenge.AppendTo(b), p.Epoch))
+	b = p.Echo.AppendTo(AppendUvarint(p.Challenge.AppendTo(b), p.Epoch))
+	return binary.BigEndian.AppendUint64(b, uint64(p.ConfirmTo))
 }
 
 // Decode reads a probe.
 func (p *Probe) Decode(body []byte) bool {
 	r := Read(body)
-	*p = Probe{Challenge: Challenge(r.Uint64()), Epoch: Epoch(r.Uvarint()), Echo: Challenge(r.Uint64())}
+	*p = Probe{Challenge: Challenge(r.Uint64()), Epoch: Epoch(r.Uvarint()), Echo: Challenge(r.Uint64()), ConfirmTo: Address(r.Uint64())}
 	return r.OK()
 }
 

@@ -62,7 +62,8 @@ func (e emitter) member(m *report.Member) {
 	}
 	if m.Settings != nil {
 		e.gauge("halted", "Whether the halt setting is in force.", number(m.Settings.Halted))
-		e.gauge("store_ok", "Whether it can store settings.", number(m.Settings.Error == ""))
+		e.gauge("store_ok", "Whether it can store settings and idempotency keys.",
+			number(m.Settings.Error == "" && (m.Node == nil || m.IdempotencyKeys == nil || m.IdempotencyKeys.Error == "")))
 	}
 	for name, n := range m.Counters {
 		e.statusCounter(name, n)
@@ -100,6 +101,11 @@ func (e emitter) node(m *report.Member) {
 	e.gauge("streams", "Streams that it holds.", float64(m.Streams))
 	e.gauge("queued_bytes", "Memory that its queues take.", float64(m.QueuedBytes))
 	e.gauge("queued_bytes_limit", "limits.queue_bytes.", float64(m.QueueLimit))
+	if k := m.IdempotencyKeys; k != nil {
+		e.gauge("idempotency_attempts", "Attempts in the table of idempotency keys.", float64(k.Attempts))
+		e.gauge("idempotency_bytes", "What they count towards limits.idempotency_bytes.", float64(k.Bytes))
+		e.gauge("idempotency_horizon_seconds", "The age up to which every idempotency key is kept.", k.Horizon)
+	}
 	if l := m.Latency; l != nil {
 		var total uint64
 		buckets := map[float64]uint64{}

@@ -2,6 +2,7 @@ package connector
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -36,7 +37,13 @@ type Result struct {
 	// KeyFree means that a later request with the same key may run: this one surely
 	// did not, or the server answered 429, or a repeat is harmless and may do better.
 	KeyFree bool
+	// Yielded means that the call has no outcome, because BeforeRetry returned ErrYield.
+	// Sending the request again is harmless.
+	Yielded bool
 }
+
+// ErrYield is how BeforeRetry leaves the next attempt to another node.
+var ErrYield = errors.New("the call is left to the next primary")
 
 // Pause waits for the given time, or until ctx ends.
 func Pause(ctx context.Context, pause time.Duration) error {
@@ -62,7 +69,7 @@ func (c *HTTP) Run(ctx context.Context, call Call) Result {
 		call.BeforeRetry = Pause
 	}
 	last := c.persist(ctx, r, call.BeforeRetry)
-	result := Result{Kind: wire.Replied, Body: last.reply, NeverLeft: !last.left}
+	result := Result{Kind: wire.Replied, Body: last.reply, NeverLeft: !last.left, Yielded: errors.Is(last.err, ErrYield)}
 	if last.err != nil {
 		result.Kind, result.Body = wire.Unknown, []byte(last.err.Error())
 	}
@@ -100,6 +107,9 @@ func (c *HTTP) persist(ctx context.Context, r *request, beforeRetry func(context
 		}
 		c.log.Warn().Str("error", a.setback).Msg("the connector will repeat a request")
 		err := beforeRetry(limited, pause)
+		if errors.Is(err, ErrYield) {
+			return attempt{left: last.left, err: err}
+		}
 		if !inTime(time.Now()) { // The wait may have been far longer than the pause.
 			return c.giveUp(last, attempts, a.setback, "no time was left for another")
 		}

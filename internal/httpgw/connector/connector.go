@@ -4,14 +4,12 @@
 package connector
 
 import (
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"net"
 	"net/http"
 	"net/url"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -19,8 +17,6 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/understudy-ha/understudy/config"
-	"github.com/understudy-ha/understudy/internal/driver/workers"
-	"github.com/understudy-ha/understudy/internal/machine/receiver"
 	"github.com/understudy-ha/understudy/internal/textfile"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -107,24 +103,6 @@ func loadTLS(cfg config.Connector) (*tls.Config, error) {
 		secure.Certificates = []tls.Certificate{pair}
 	}
 	return secure, nil
-}
-
-// Handler returns the connector as a node's handler. Each call has a goroutine,
-// so calls that hang hold up no other stream. It rejects only for a request's form.
-func (c *HTTP) Handler() workers.Handler {
-	return workers.NewHandler(1, true, func(s *workers.Server) workers.Handle {
-		return func(ctx context.Context, d *receiver.Delivery) {
-			stream, seq, q := d.Stream, d.Seq, d.Request
-			go func() {
-				key := string(q.Key)
-				if key == "" {
-					key = stream.ID().String() + "-" + strconv.FormatUint(uint64(seq), 10)
-				}
-				result := c.Run(ctx, Call{Key: key, Request: q})
-				s.Answer(stream, seq, result.Kind, result.Body)
-			}()
-		}
-	})
 }
 
 // Count adds the connector's counters to a status.

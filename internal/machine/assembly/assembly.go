@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/machine"
+	"github.com/understudy-ha/understudy/internal/machine/embedded"
 	"github.com/understudy-ha/understudy/internal/machine/member"
 	"github.com/understudy-ha/understudy/internal/machine/pair"
 	"github.com/understudy-ha/understudy/internal/machine/presence"
@@ -22,7 +23,7 @@ import (
 type Audiences struct{ Hear, Send []wire.Audience }
 
 // The audiences of each kind of node. A pair's node sends to the request and confirm
-// groups only to answer pings.
+// groups to answer pings, and to the latter also its connector's facts.
 var (
 	PairAudiences = Audiences{
 		Hear: []wire.Audience{wire.Control, wire.Requests, wire.Confirms},
@@ -80,16 +81,16 @@ type PairOptions struct {
 // A Pair is one node of a pair.
 type Pair struct {
 	Node
-	Pair      *pair.Machine
-	connector *Connector
+	Pair     *pair.Machine
+	Embedded *embedded.Machine // It is nil without a connector.
 }
 
 // NewPair returns a node that starts as a backup.
 func NewPair(env machine.Env, now mono.Time, opts PairOptions) *Pair {
 	m := pair.New(env, now, pair.Options{Name: opts.Name, Started: opts.Started, WatchPort: opts.WatchPort,
 		Relay: opts.Connector.relayOptions(opts.Processor)})
-	n := &Pair{Node: Node{Core: m, Member: m.Member, Relay: m.Relay}, Pair: m, connector: opts.Connector}
-	n.finish(env, opts.Options, PairAudiences, opts.Connector.embed(env, m))
+	n := &Pair{Node: Node{Core: m, Member: m.Member, Relay: m.Relay}, Pair: m}
+	n.finish(env, opts.Options, PairAudiences, opts.Connector.embed(env, n, now, opts.Started))
 	return n
 }
 
@@ -97,7 +98,7 @@ func NewPair(env machine.Env, now mono.Time, opts PairOptions) *Pair {
 // after this turn. Responses repeat the confirms, so only a backup that cannot hear
 // those needs them. A connector's confirms never reach the network.
 func (n *Pair) NeedsResponses() bool {
-	return !n.Pair.Primary() && (n.connector != nil || !n.Pair.HearsUpstream())
+	return !n.Pair.Primary() && (n.Embedded != nil || !n.Pair.HearsUpstream())
 }
 
 // QuorumOptions are what a node of a quorum is started with.

@@ -1,22 +1,18 @@
 package assembly
 
 import (
+	"time"
+
 	"github.com/understudy-ha/understudy/internal/machine"
 	"github.com/understudy-ha/understudy/internal/machine/embedded"
-	"github.com/understudy-ha/understudy/internal/machine/receiver"
+	"github.com/understudy-ha/understudy/internal/machine/pair"
 	"github.com/understudy-ha/understudy/internal/machine/relay"
+	"github.com/understudy-ha/understudy/internal/mono"
 )
 
-// A Connector is the driver's side of an upstream inside the node. A nil one
+// A Connector is the driver's side of a connector inside the node. A nil one
 // stands for an upstream that speaks the protocol itself.
-type Connector struct {
-	// PureRejections is as in [receiver.Connector].
-	PureRejections bool
-	// Serve is given a fresh upstream at the start and for each change of the node's
-	// epoch, with whether the node is now primary. It returns the machine to drive:
-	// that one, or one around it. It should cancel the calls for the one before.
-	Serve func(upstream *receiver.Machine, primary bool) machine.Machine
-}
+type Connector embedded.Options
 
 func (c *Connector) relayOptions(processor relay.Processor) relay.Options {
 	if c == nil {
@@ -25,13 +21,21 @@ func (c *Connector) relayOptions(processor relay.Processor) relay.Options {
 	return relay.Options{Processor: processor, Policy: relay.ForConnector{}}
 }
 
-// embed returns the machine to drive in place of node.
-func (c *Connector) embed(env machine.Env, node embedded.Node) machine.Machine {
+// embed gives n its connector, if there is one, and returns the machine to drive.
+func (c *Connector) embed(env machine.Env, n *Pair, now mono.Time, wall time.Time) machine.Machine {
 	if c == nil {
-		return node
+		return n.Pair
 	}
-	return embedded.New(env, node, embedded.Options{
-		Connector: receiver.Connector{Adopt: true, PureRejections: c.PureRejections},
-		Serve:     func(m *receiver.Machine) machine.Machine { return c.Serve(m, node.Epoch() != 0) },
-	})
+	n.Embedded = embedded.New(env, n.Pair, wall.Add(-time.Duration(now)), embedded.Options(*c))
+	n.Core = withConnector{n.Pair, n.Embedded}
+	return n.Embedded
 }
+
+// withConnector is the core of a node whose stop waits for its connector.
+type withConnector struct {
+	*pair.Machine
+	embedded *embedded.Machine
+}
+
+func (c withConnector) Stop()         { c.embedded.Stop() }
+func (c withConnector) Stopped() bool { return c.embedded.Stopped() }

@@ -1,84 +1,85 @@
-// Package embedded puts the upstream machine inside a node, for a server that
-// does not speak the protocol. The node forwards as it always does; its forwards
-// and the confirms for them are passed in memory, and reach no socket.
+// Package embedded puts a connector inside a pair's node, for a server that does
+// not speak the protocol. The node forwards as it always does; its forwards and the
+// confirms for them are passed in memory. The confirm group, which then has no
+// other use, carries the facts that the two nodes' connectors share.
 package embedded
 
 import (
+	"time"
+
 	"github.com/understudy-ha/understudy/internal/machine"
+	"github.com/understudy-ha/understudy/internal/machine/facts"
+	"github.com/understudy-ha/understudy/internal/machine/pair"
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-// A Node is a machine that forwards: one of a pair, or a member of a quorum.
-type Node interface {
-	machine.Machine
-	// Epoch is that of which the node is primary, or zero.
-	Epoch() wire.Epoch
-}
-
-// Options say how the upstream is made and run.
+// Options say how the connector is made and run.
 type Options struct {
-	Connector receiver.Connector
-	// Serve is given a fresh upstream at the start and whenever the node's epoch
-	// changes. It returns the machine to drive: that one, or one around it. The
-	// driver should cancel the calls for the one before, whose answers go nowhere.
-	Serve func(*receiver.Machine) machine.Machine
+	Connector receiver.ConnectorOptions
+	// Serve is given the connector once, and returns the machine to drive: the
+	// connector itself, or one around it.
+	Serve func(*receiver.Connector) machine.Machine
 }
 
-// A Machine is a node and its own upstream.
+// A Machine is a node and its connector.
 type Machine struct {
-	node Node
-	opts Options
-	out  *wire.Outbox // The node's.
+	Connector *receiver.Connector
+	// Facts is for the driver to restore and to journal.
+	Facts *facts.Store
 
-	env      machine.Env // The upstream's, with an outbox of its own.
-	epoch    wire.Epoch
-	upstream *receiver.Machine
+	node     *pair.Machine
 	served   machine.Machine
+	nodeOut  *wire.Outbox
+	ownOut   *wire.Outbox // It holds what the connector has for the node.
 	datagram wire.Datagram
+
+	succession
 }
 
-// New wraps a node that was made with env.
-func New(env machine.Env, node Node, opts Options) *Machine {
-	m := &Machine{node: node, opts: opts, out: env.Out, env: env}
+// New wraps a node that was made with env. Origin is the wall time at which the
+// machine's clock was zero.
+func New(env machine.Env, node *pair.Machine, origin time.Time, opts Options) *Machine {
+	m := &Machine{node: node, nodeOut: env.Out, ownOut: wire.NewOutbox(env.Config.Network.MTU - wire.IPOverhead)}
 	m.datagram.Sender = env.Self
-	m.renew()
+	own := env
+	own.Out = m.ownOut
+	m.Connector = receiver.NewConnector(own, opts.Connector, func(now mono.Time, fact []byte) { m.Facts.Record(now, fact) })
+	m.Facts = facts.NewStore(env, origin, m.Connector.Facts()...)
+	m.served = opts.Serve(m.Connector)
+	node.Relay.OnKeyed = m.Connector.Overhear
 	return m
-}
-
-// renew starts a tenure with no streams: what became of those of the last one is
-// known only to their terminals.
-func (m *Machine) renew() {
-	if m.upstream != nil {
-		m.upstream.Resign()
-	}
-	m.epoch = m.node.Epoch()
-	if m.epoch == 0 {
-		m.out.Drop(wire.Forwards) // They were for the last upstream.
-	}
-	m.env.Out = wire.NewOutbox(m.env.Config.Network.MTU - wire.IPOverhead)
-	m.upstream = receiver.New(m.env, receiver.Options{OneAtATime: true, Connector: &m.opts.Connector})
-	m.served = m.opts.Serve(m.upstream)
 }
 
 // Receive implements machine.Machine.
 func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
-	if d.Audience != wire.Confirms { // No upstream on the network is ours.
-		m.node.Receive(now, d)
-		m.followEpoch()
+	if d.Audience == wire.Confirms {
+		m.hearPeer(now, d)
+		return
 	}
+	m.node.Receive(now, d)
+	m.followNode(now)
 }
 
 // Advance implements machine.Machine.
 func (m *Machine) Advance(now mono.Time) mono.Time {
-	m.followEpoch()
+	m.followNode(now)
+	m.Connector.Tend(now, m.node.Primary())
+	next := m.exchange(now)
+	m.followStop(now)
+	m.tellPeer(now)
+	return min(next, m.Facts.Advance(now))
+}
+
+// exchange advances the node and the connector, and gives each what the other has for it.
+func (m *Machine) exchange(now mono.Time) mono.Time {
 	m.served.Advance(now)
-	m.pass(now, m.env.Out, wire.Confirms, m.node)
+	m.pass(now, m.ownOut, wire.Confirms, m.node)
 	next, _ := m.forward(now)
-	// What the upstream answers at once, such as an open, goes out in the same turn.
+	// What the connector answers at once, such as an open, goes out in the same turn.
 	next = min(next, m.served.Advance(now))
-	if !m.pass(now, m.env.Out, wire.Confirms, m.node) {
+	if !m.pass(now, m.ownOut, wire.Confirms, m.node) {
 		return next
 	}
 	after, more := m.forward(now)
@@ -88,17 +89,11 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 	return min(next, after)
 }
 
-// forward advances the node, and reports whether it had anything for the upstream.
+// forward advances the node, and reports whether it had anything for the connector.
 func (m *Machine) forward(now mono.Time) (next mono.Time, forwarded bool) {
 	next = m.node.Advance(now)
-	m.followEpoch()
-	return next, m.pass(now, m.out, wire.Forwards, m.served)
-}
-
-func (m *Machine) followEpoch() {
-	if m.node.Epoch() != m.epoch {
-		m.renew()
-	}
+	m.followNode(now)
+	return next, m.pass(now, m.nodeOut, wire.Forwards, m.served)
 }
 
 // pass moves one audience's packets from an outbox to a machine, and reports

@@ -62,7 +62,7 @@ func New(env machine.Env, now mono.Time, opts Options) *Machine {
 	m.peer = m.Peer(env.Config.Nodes[1-m.index].Name)
 	m.heartbeat.WatchPort = opts.WatchPort
 	m.onRecord = m.onControl
-	m.upstream = probe.New(m.Member, m.onUpstream)
+	m.upstream = probe.New(m.Member, wire.Everyone, m.onUpstream)
 	return m
 }
 

@@ -28,6 +28,12 @@ func (m *Machine) Primary() bool { return m.heartbeat.Epoch != 0 }
 // Epoch returns the epoch of which the node is primary, or zero.
 func (m *Machine) Epoch() wire.Epoch { return m.heartbeat.Epoch }
 
+// Highest returns the highest epoch that the node has seen.
+func (m *Machine) Highest() wire.Epoch { return m.heartbeat.Highest }
+
+// Other returns the other node.
+func (m *Machine) Other() *member.Peer { return m.peer }
+
 // Role returns the node's role as operators see it.
 func (m *Machine) Role() report.Role {
 	switch {
@@ -102,6 +108,8 @@ func (m *Machine) decide() {
 	if m.Primary() {
 		if m.drained && m.backupFault() == nil {
 			m.transferRole(wire.ReasonDrained)
+		} else if m.stopping && m.backupFault() == nil {
+			m.transferRole(wire.ReasonShutdown)
 		}
 		return
 	}

@@ -38,6 +38,8 @@ type Options struct {
 type Machine struct {
 	// Trace, if set, answers a trace record. An answer that is too long is dropped.
 	Trace func(now mono.Time, question []byte) (answer []byte)
+	// Keys, if set, describes the idempotency keys in each announcement.
+	Keys func() wire.KeyUsage
 
 	env        machine.Env
 	opts       Options
@@ -133,6 +135,9 @@ func (m *Machine) onPresence(now mono.Time, d *wire.Datagram, body []byte) {
 func (m *Machine) Advance(now mono.Time) mono.Time {
 	if keys := m.opts.Host.DataKeys(); now >= m.announceAt || keys != m.self.Data {
 		m.self.Data, m.announceAt = keys, now.Add(announceEvery)
+		if m.Keys != nil {
+			m.self.Keys = m.Keys()
+		}
 		if m.opts.Party != wire.PartyMember {
 			m.env.Send(wire.Route{Audience: m.opts.Send[0]}, wire.KindPresence, &m.self)
 		}

@@ -13,8 +13,9 @@ import (
 
 // A Prober is one node's view of the upstream.
 type Prober struct {
-	node     *member.Member
-	onChange func(up bool)
+	node      *member.Member
+	confirmTo wire.Address
+	onChange  func(up bool)
 
 	up      bool
 	silence int // Beats since one of our probes was answered.
@@ -36,9 +37,9 @@ type Reply struct {
 }
 
 // New returns a prober that takes the upstream to be down. It calls onChange
-// when the upstream comes up or goes down.
-func New(node *member.Member, onChange func(up bool)) *Prober {
-	return &Prober{node: node, onChange: onChange}
+// when the upstream comes up or goes down. Its probes ask for confirms to go to confirmTo.
+func New(node *member.Member, confirmTo wire.Address, onChange func(up bool)) *Prober {
+	return &Prober{node: node, confirmTo: confirmTo, onChange: onChange}
 }
 
 // Up reports whether the upstream has answered lately.
@@ -47,7 +48,7 @@ func (p *Prober) Up() bool { return p.up }
 // Send probes the upstream. The epoch is zero unless the node is primary.
 func (p *Prober) Send(epoch wire.Epoch) {
 	p.node.Send(wire.Route{Audience: wire.Forwards}, wire.KindProbe,
-		&wire.Probe{Challenge: p.node.Challenge(), Epoch: epoch, Echo: p.challenge})
+		&wire.Probe{Challenge: p.node.Challenge(), Epoch: epoch, Echo: p.challenge, ConfirmTo: p.confirmTo})
 }
 
 // Beat counts one beat of silence.

@@ -80,7 +80,7 @@ func New(env machine.Env, opts Options) *Machine {
 	m.hop = queues.NewHop(wire.Control, env.Rand, env.Out)
 	m.hop.Keepalive = env.Keepalive()
 	m.onRecord = m.onControl
-	m.upstream = probe.New(m.Member, m.onUpstream)
+	m.upstream = probe.New(m.Member, env.Self.Address(), m.onUpstream)
 	m.resetElection()
 	return m
 }

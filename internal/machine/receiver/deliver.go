@@ -27,7 +27,8 @@ type Delivery struct {
 // answers push back here, since their size is not known until they are made.
 func (m *Machine) deliverable(s *Stream) bool {
 	held := s.answers.Bytes() + s.early.Bytes()
-	return s.started < s.mayStart && s.ending == Live && s.challenge == 0 && (s.running == 0 || !m.opts.OneAtATime) &&
+	return s.started < s.mayStart && s.ending == Live && s.challenge == 0 && !s.isParked && !m.paused &&
+		(s.running == 0 || !m.opts.OneAtATime) &&
 		(held == 0 || held < queues.WindowBytes && !m.answers.Crowded())
 }
 
@@ -60,19 +61,30 @@ func (m *Machine) Next(d *Delivery) bool {
 		if !m.deliverable(s) {
 			continue
 		}
+		d.Stream, d.Seq = s, s.started+1
+		ok := d.Decode(s.requests.Item(d.Seq))
+		d.Redelivered = d.Redelivered || d.Seq <= s.maybeRanThrough
+		var past history
+		if ok && (d.Once || d.Redelivered) {
+			past = m.lookBack(d)
+		}
+		if past.wait {
+			m.park(s)
+			continue
+		}
 		s.started++
 		s.running++
 		m.running++
-		d.Stream, d.Seq = s, s.started
-		ok := d.Decode(s.requests.Item(d.Seq))
-		d.Redelivered = d.Redelivered || d.Seq <= s.maybeRanThrough
 		switch {
 		case !ok || d.Kind == wire.Claim && (d.Seq > 1 || len(d.Body) == 0 || len(d.Body) > wire.MaxKey):
 			m.Answer(s, d.Seq, wire.Rejected, []byte("the upstream does not understand this request"))
 		case d.Kind == wire.Claim:
 			m.claim(s, string(d.Body))
 		case d.Kind == wire.Reject:
-			m.withhold(d, d.Body)
+			m.withhold(d, rejectedByNode, d.Body)
+		case past.known:
+			m.counts.Remembered++
+			m.answer(s, d.Seq, past.kind, past.body, false)
 		default:
 			m.counts.Delivered++
 			m.mark(s, trace.Delivered, d.Seq)
@@ -87,34 +99,38 @@ func (m *Machine) Next(d *Delivery) bool {
 // Late answers a delivery whose deadline has passed, and reports whether it did.
 // The time is in Unix nanoseconds.
 func (m *Machine) Late(d *Delivery, wall int64) bool {
-	switch {
-	case d.Deadline == 0 || wall <= d.Deadline:
-		return false
-	case m.opts.Connector != nil:
-		m.lateAtConnector(d)
-	default:
-		m.withhold(d, []byte("its deadline had passed"))
+	late := d.Deadline != 0 && wall > d.Deadline
+	if late {
+		m.withhold(d, pastDeadline, []byte("its deadline had passed"))
 	}
-	return true
+	return late
 }
 
-// withhold answers a request without the handler. What may have run before cannot
-// be called rejected, except at a connector, where every node rejects alike.
-func (m *Machine) withhold(d *Delivery, reason []byte) {
-	if d.Redelivered && m.opts.Connector == nil {
-		m.Answer(d.Stream, d.Seq, wire.Unknown, append([]byte("it may have run before a crash, and was not run again: "), reason...))
-	} else {
-		m.Answer(d.Stream, d.Seq, wire.Rejected, reason)
-	}
+// withhold answers a request without the handler.
+func (m *Machine) withhold(d *Delivery, why cause, reason []byte) {
+	kind, body := m.authority.withheld(d, why, reason)
+	m.answer(d.Stream, d.Seq, kind, body, true)
 }
 
-// Answer settles a delivery. A second answer to one is ignored.
+// Answer settles a delivery. A second answer to one is ignored. If the request has
+// an idempotency key, a rejection frees the key, and any other outcome is stored under it.
 func (m *Machine) Answer(s *Stream, seq wire.Seq, kind wire.AnswerKind, body []byte) {
+	freesKey := false
+	if kind != wire.Replied {
+		kind, freesKey = m.authority.failed(s, seq, kind)
+	}
+	m.answer(s, seq, kind, body, freesKey)
+}
+
+// AnswerRepeatable is Answer for an outcome after which a repeat under the same
+// idempotency key may run, such as a server's "try again later".
+func (m *Machine) AnswerRepeatable(s *Stream, seq wire.Seq, kind wire.AnswerKind, body []byte) {
+	m.answer(s, seq, kind, body, true)
+}
+
+func (m *Machine) answer(s *Stream, seq wire.Seq, kind wire.AnswerKind, body []byte, freesKey bool) {
 	if s.early.Holds(seq) {
 		return
-	}
-	if m.unbinding(s, seq, kind) {
-		kind = wire.Unknown
 	}
 	switch {
 	case len(body) <= wire.MaxBody:
@@ -122,6 +138,9 @@ func (m *Machine) Answer(s *Stream, seq wire.Seq, kind wire.AnswerKind, body []b
 		kind, body = wire.Unknown, fmt.Appendf(nil, "it ran, but its reply of %d bytes exceeds the limit of %d", len(body), wire.MaxBody)
 	default:
 		body = body[:wire.MaxBody]
+	}
+	if len(s.attempts) > 0 {
+		m.endAttempt(s, seq, kind, body, freesKey)
 	}
 	m.settle(s, seq, kind, body)
 	m.finish(s)
@@ -136,9 +155,11 @@ func (m *Machine) settle(s *Stream, seq wire.Seq, kind wire.AnswerKind, body []b
 		return
 	}
 	s.answers.Append(head[:], body)
-	for s.early.Free(seq); seq < s.early.Have(); s.early.Free(seq) {
+	s.early.Free(seq)
+	for seq < s.early.Have() {
 		seq++
 		s.answers.Append(nil, s.early.Item(seq))
+		s.early.Free(seq)
 	}
 	if s.name != "" {
 		var q wire.Request
@@ -151,11 +172,11 @@ func (m *Machine) settle(s *Stream, seq wire.Seq, kind wire.AnswerKind, body []b
 func (m *Machine) finish(s *Stream) {
 	s.running--
 	m.running--
-	m.changed(s)
+	m.store.changed(s)
 	if s.ending != Live {
 		m.retire(s)
 	} else {
-		m.catchUp(s)
+		m.authority.idle(s)
 	}
 	m.schedule(s)
 }
@@ -163,23 +184,24 @@ func (m *Machine) finish(s *Stream) {
 // Push sends the terminal an event, after the outcomes that are in order so far.
 // An event for a named stream goes to whichever stream has the name, or waits for the next.
 func (m *Machine) Push(s *Stream, body []byte) error {
+	if err := m.authority.mayPush(); err != nil {
+		return err
+	}
 	if s.name != "" {
 		s = m.names.Get(s.name)
 	}
 	events := s.answers.Len() - int(min(s.early.Base(), s.started)-s.header.Acked.Outcomes)
 	switch {
-	case m.opts.Connector != nil:
-		return ErrNoEvents
 	case len(body) > wire.MaxBody:
 		return ErrTooLarge
 	case s.ending != Live && s.name == "":
 		return ErrEnded
-	// Above the point where deliveries stop, so that a handler can push an event or
+	// The bound lies above the point where deliveries stop, so that a handler can push an event or
 	// two for the request in hand. Events leave the pool room to stay Ready.
 	case events >= queues.MaxWindow || s.answers.Bytes() >= 2*queues.WindowBytes || !m.answers.Fits(len(body)+2*wire.MaxItem):
 		return ErrFull
 	}
 	s.answers.Append([]byte{byte(wire.Event)}, body)
-	m.changed(s)
+	m.store.changed(s)
 	return nil
 }

@@ -1,22 +1,64 @@
 package receiver
 
 import (
-	"errors"
-	"maps"
-	"slices"
-
 	"github.com/understudy-ha/understudy/internal/container"
 	"github.com/understudy-ha/understudy/internal/journal"
+	"github.com/understudy-ha/understudy/internal/machine/facts"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
 // JournalOptions describe the upstream's entries. docs/protocol.md has the format.
-var JournalOptions = journal.Options{Format: "understudy upstream", Version: 1}
+var JournalOptions = journal.Options{Format: "understudy upstream", Version: 2}
 
 const (
-	entryTicket = 1 // The last ticket issued.
-	entryStream = 2 // A stream's state, and its answers since its last entry.
+	// entryTicket has the last ticket issued. It begins a checkpoint, which replaces
+	// every stream before it.
+	entryTicket = 1
+	entryStream = 2               // It has a stream's state, and its answers since its last entry.
+	entryFact   = facts.EntryType // It has a fact about an idempotency key.
+	entryKey    = 4               // It has the idempotency key of a request that may start.
 )
+
+// A store is where a machine keeps its streams.
+type store interface {
+	// changed is called when a stream has more requests or answers, or has ended.
+	changed(s *Stream)
+	// flush is called once in each Advance.
+	flush()
+	// lasts reports whether the streams outlive the process.
+	lasts() bool
+}
+
+// volatile keeps streams in memory alone, so each change takes effect at once.
+type volatile struct{ m *Machine }
+
+func (v volatile) flush()      {}
+func (v volatile) lasts() bool { return false }
+
+func (v volatile) changed(s *Stream) {
+	s.freed = 0
+	v.m.onSynced(pendingSync{stream: s, start: s.requests.Have(), answers: s.answers.Have()})
+}
+
+// durable lets a change take effect once it is on disk.
+type durable struct{ m *Machine }
+
+func newDurable(m *Machine) durable {
+	m.restoring = map[uint64]*restoring{}
+	m.keyLog = facts.NewLog(&m.Batch, m.opts.Origin, m.keys)
+	m.keys.Record = m.keyLog.Add
+	return durable{m}
+}
+
+func (d durable) flush()      { d.m.writeDirty() }
+func (d durable) lasts() bool { return true }
+
+func (d durable) changed(s *Stream) {
+	if !s.isDirty {
+		s.isDirty = true
+		d.m.dirty.Push(s)
+	}
+}
 
 // A journalled upstream makes three things durable before they take effect: a
 // stream before its ticket goes out, "may have started up to n" before request n
@@ -28,8 +70,9 @@ type journalState struct {
 
 	dirty     container.FIFO[*Stream]
 	unsynced  container.FIFO[pendingSync]
-	logged    int // Bytes since the last checkpoint.
-	restoring map[uint64]*Stream
+	logged    int // It counts the streams' bytes since the last checkpoint.
+	keyLog    *facts.Log
+	restoring map[uint64]*restoring
 }
 
 // A pendingSync is what a stream may do once a batch is durable.
@@ -37,16 +80,6 @@ type pendingSync struct {
 	batch          journal.Number
 	stream         *Stream
 	start, answers wire.Seq
-}
-
-// changed is called when s has news for the journal.
-func (m *Machine) changed(s *Stream) {
-	if !m.opts.Journal {
-		m.onSynced(pendingSync{stream: s, start: s.requests.Have(), answers: s.answers.Have()})
-	} else if !s.isDirty {
-		s.isDirty = true
-		m.dirty.Push(s)
-	}
 }
 
 func (m *Machine) onSynced(g pendingSync) {
@@ -65,6 +98,7 @@ func (m *Machine) onSynced(g pendingSync) {
 
 // Durable tells the machine that its batches up to n are on disk.
 func (m *Machine) Durable(n journal.Number) {
+	m.keyLog.Durable(n)
 	for m.unsynced.Len() > 0 && m.unsynced.At(0).batch <= n {
 		m.onSynced(m.unsynced.Pop())
 	}
@@ -84,19 +118,24 @@ func (m *Machine) writeDirty() {
 	}
 	// The state is written again only after several times its size, which bounds
 	// both the cost of that and the time to restart.
-	if m.logged > max(m.env.Config.Limits.QueueBytes/4, 4*m.answers.Used()) {
+	if m.keyLog.Outgrown(m.logged, max(m.env.Config.Limits.QueueBytes/4, 4*m.answers.Used())) {
 		m.checkpoint(func(s *Stream) wire.Seq { return s.requests.Have() })
 	}
+	m.keyLog.Advance(m.now)
 }
 
 // Stop adds the last entries of a clean stop, which say exactly what has started.
 // Nothing may be called after it.
-func (m *Machine) Stop() { m.checkpoint(func(s *Stream) wire.Seq { return s.started }) }
+func (m *Machine) Stop() {
+	m.checkpoint(func(s *Stream) wire.Seq { return s.started })
+	m.keyLog.Advance(m.now)
+}
 
 func (m *Machine) checkpoint(mayStart func(*Stream) wire.Seq) {
-	m.Batch.Checkpoint()
+	m.keyLog.Compact()
 	m.Batch.End(m.ticket.AppendTo(append(m.Batch.Begin(), entryTicket)))
 	for s := range m.streams.All() {
+		s.keysWritten = 0
 		m.write(s, 0, mayStart(s))
 	}
 	for s := range m.names.All() {
@@ -128,88 +167,20 @@ func (m *Machine) write(s *Stream, after, mayStart wire.Seq) {
 		}
 	}
 	m.Batch.End(b)
+	m.writeKeys(s, mayStart)
 	s.written, s.freed = s.answers.Have(), 0
 	m.logged += m.Batch.Size() - before
 }
 
-var errEntry = errors.New("the upstream's journal has an entry that this release cannot read")
-
-// Restore takes the journal's entries, oldest first, before anything else.
-func (m *Machine) Restore(e journal.Entry) error {
-	r := wire.Read(e.Data)
-	switch r.Byte() {
-	case entryTicket:
-		m.ticket = r.Ticket()
-	case entryStream:
-		m.restoreStream(&r)
-	default:
-		r.Fail()
-	}
-	m.logged += len(e.Data)
-	if !r.OK() {
-		return errEntry
-	}
-	return nil
-}
-
-func (m *Machine) restoreStream(r *wire.Reader) {
-	var header wire.StreamHeader
-	ending := Ending(r.Byte())
-	r.Fill(header.Stream[:])
-	header.Ticket = r.Ticket()
-	terminal, name := r.Bytes(wire.MaxName), r.Bytes(wire.MaxKey)
-	first, lastKey := r.Seq(), r.Bytes(wire.MaxKey)
-	header.Acked = wire.Acked{Outcomes: r.Seq(), Events: r.Seq()}
-	doubtful := r.Seq()
-
-	serial := header.Ticket.Number
-	m.ticket = wire.Ticket{Incarnation: header.Ticket.Incarnation, Number: max(m.ticket.Number, serial)}
-	s := m.restoring[serial]
-	if s == nil {
-		s = m.newStream(header, string(terminal))
-		m.restoring[serial] = s
-	}
-	s.header, s.ending, s.name, s.first, s.maybeRanThrough = header, ending, string(name), first, doubtful
-	s.lastKey = append(s.lastKey[:0], lastKey...)
-	s.answers.Free(header.Acked.Answers())
-	for r.Len() > 0 {
-		item := r.Bytes(wire.MaxItem)
-		if len(item) == 0 {
-			r.Fail()
-			return
-		}
-		s.answers.Append(nil, item)
-		if wire.IsOutcome(item) {
-			s.started++
+// writeKeys adds the idempotency keys of the requests that the stream's entry lets
+// start. Each attempt is a fact of its own, but no request waits for that to be synced.
+func (m *Machine) writeKeys(s *Stream, mayStart wire.Seq) {
+	var q wire.Request
+	for seq := max(s.keysWritten, s.started) + 1; seq <= mayStart; seq++ {
+		if item := s.requests.Item(seq); wire.IsOnce(item) && q.Decode(item) && q.Kind == wire.Run {
+			b := wire.AppendUvarint(append(m.Batch.Begin(), entryKey), s.header.Ticket.Number)
+			m.Batch.End(s.describe(seq, &q).AppendTo(wire.AppendUvarint(b, seq)))
 		}
 	}
-	if ending != Live && len(name) == 0 {
-		s.answers.Release()
-		delete(m.restoring, serial)
-	}
-}
-
-// Restored ends the restoring, and returns the streams that have answered a request
-// and can still be sent events.
-func (m *Machine) Restored() (used []*Stream) {
-	for _, serial := range slices.Sorted(maps.Keys(m.restoring)) {
-		s := m.restoring[serial]
-		s.requests.Free(s.started)
-		s.early.Free(s.started)
-		s.written = s.answers.Have()
-		if s.name != "" {
-			m.names.Add(s.name, s)
-		}
-		if s.ending == Live {
-			m.streams.Add(s.header.Stream, s)
-		} else {
-			s.link.Close()
-		}
-		m.onSynced(pendingSync{stream: s, start: s.started, answers: s.written})
-		if s.started > 0 { // Or its first request may be a claim, whose answer no event may precede.
-			used = append(used, s)
-		}
-	}
-	m.restoring = nil
-	return used
+	s.keysWritten = max(s.keysWritten, mayStart)
 }

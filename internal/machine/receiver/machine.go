@@ -10,6 +10,7 @@ import (
 
 	"github.com/understudy-ha/understudy/internal/container"
 	"github.com/understudy-ha/understudy/internal/machine"
+	"github.com/understudy-ha/understudy/internal/machine/idempotency"
 	"github.com/understudy-ha/understudy/internal/machine/trace"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
@@ -24,22 +25,24 @@ type Options struct {
 	OneAtATime bool
 	// Trace, if set, records when each request was delivered and answered.
 	Trace *trace.Log
-	// Connector is set, with Serial, in a machine that a node embeds.
-	Connector *Connector
-	// Journal makes the streams durable. The driver must first call Restore for
-	// each entry and then Restored, and later submit Batch and call Durable.
+	// Journal, if set, makes the streams and the idempotency keys durable. The driver
+	// must first call Restore for each entry and then Restored, and later submit Batch
+	// and call Durable.
 	Journal bool
+	// Origin is the wall time at which the machine's clock was zero. A journal needs it.
+	Origin time.Time
 }
 
 // Counts is what an upstream has done since it started, and what it holds.
 type Counts struct {
-	Delivered uint64
-	Stale     uint64 // Forwards refused for their epoch.
-	Refused   uint64 // Opens refused at a limit.
-	Malformed uint64
-	Repairs   queues.Stats
-	Streams   int
-	Bytes     int
+	Delivered  uint64
+	Remembered uint64 // Requests answered from what was known of them, or of their keys.
+	Stale      uint64 // Forwards refused for their epoch.
+	Refused    uint64 // Opens refused at a limit.
+	Malformed  uint64
+	Repairs    queues.Stats
+	Streams    int
+	Bytes      int
 }
 
 // A Machine is an upstream.
@@ -47,23 +50,32 @@ type Machine struct {
 	// Ended is for the driver to drain: streams that carried a request and are over.
 	Ended container.FIFO[*Stream]
 
-	env  machine.Env
-	opts Options
-	// Separate pools, because only an answer can free a request.
+	env       machine.Env
+	opts      Options
+	authority authority
+	store     store
+	// The pools are separate, because only an answer can free a request.
 	requests, answers *queues.Pool
 	hop               *queues.Hop
 	path              *queues.Path
 
 	streams container.Table[wire.StreamID, Stream]
 	names   container.Table[string, Stream]
-	named   int // Bytes of the names' unread answers, at the last sweep.
+	named   int // The names' unread answers took so many bytes at the last sweep.
 	ready   container.FIFO[*Stream]
-	claims  container.FIFO[*Stream] // Ready whatever the memory, since only they can drain a name.
+	claims  container.FIFO[*Stream] // They are ready whatever the memory, since only they can drain a name.
 	running int
-	journalState
-	ticket wire.Ticket // The last issued.
+	tenure  int  // It counts the times that a connector has given up its streams.
+	paused  bool // No more requests start.
 
-	heard    uint64 // Probes and forwards from the primary of hop.Epoch.
+	keys    *idempotency.Table
+	parked  container.FIFO[*Stream] // Their next requests wait for more to be known.
+	learned bool                    // Something has become known since they were parked.
+
+	journalState
+	ticket wire.Ticket // It is the last issued.
+
+	heard    uint64 // It counts probes and forwards from the primary of hop.Epoch.
 	sawStale bool
 	nodes    liveNodes
 	// served runs only while a primary probes us. Streams age by it, because
@@ -81,12 +93,17 @@ type Machine struct {
 func New(env machine.Env, opts Options) *Machine {
 	half := env.Config.Limits.QueueBytes / 2
 	m := &Machine{
-		env: env, opts: opts, requests: queues.NewPool(half), answers: queues.NewPool(half),
+		env: env, opts: opts, authority: sole{}, requests: queues.NewPool(half), answers: queues.NewPool(half),
 		hop:    queues.NewHop(wire.Confirms, env.Rand, env.Out),
 		ticket: wire.Ticket{Incarnation: env.Rand.Uint64()},
 		nodes:  liveNodes{challenge: wire.Challenge(env.Rand.Uint64() | 1)},
 	}
-	m.path, m.restoring = m.hop.NewPath(wire.Everyone), map[uint64]*Stream{}
+	m.path = m.hop.NewPath(wire.Everyone)
+	m.keys = idempotency.New(env.Config.Limits.IdempotencyBytes, env.Rand)
+	m.store = volatile{m}
+	if opts.Journal {
+		m.store = newDurable(m)
+	}
 	return m
 }
 
@@ -96,6 +113,9 @@ func (m *Machine) Counts() Counts {
 	c.Repairs, c.Streams, c.Bytes = m.path.Stats, m.streams.Len(), m.requests.Used()+m.answers.Used()
 	return c
 }
+
+// Keys returns the size and the horizon of the table of idempotency keys.
+func (m *Machine) Keys() wire.KeyUsage { return m.keys.Usage() }
 
 // Receive implements machine.Machine.
 func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
@@ -117,7 +137,7 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 		case kind == wire.KindProbe && probe.Decode(body):
 			m.onProbe(now, d.Sender, probe)
 		case kind == wire.KindRollCallReply:
-			m.onRollCallReply(body)
+			m.authority.onRollCallReply(body)
 		case kind <= wire.KindBeacon:
 			m.counts.Malformed++
 		}
@@ -144,9 +164,7 @@ func (m *Machine) onProbe(now mono.Time, from wire.Sender, p wire.Probe) {
 	if p.Epoch != 0 && p.Epoch >= m.hop.Epoch && m.current(from, p.Epoch) {
 		m.served += min(now.Sub(m.probedAt), m.env.Keepalive())
 		m.probedAt = now
-		if m.env.Config.IsQuorum() { // There nobody overhears.
-			m.path.Redirect(from.Address())
-		}
+		m.path.Redirect(p.ConfirmTo)
 	}
 	m.sendProbeReply(from.Address(), p.Challenge)
 }
@@ -157,7 +175,7 @@ func (m *Machine) sendProbeReply(to wire.Address, echo wire.Challenge) {
 }
 
 func (m *Machine) onSegment(now mono.Time, seg *wire.Segment) {
-	if c := m.opts.Connector; c != nil && c.Adopt && !m.adopt(now, seg) {
+	if !m.authority.admit(now, seg) {
 		return
 	}
 	s := m.streams.Get(seg.Stream)
@@ -166,7 +184,7 @@ func (m *Machine) onSegment(now mono.Time, seg *wire.Segment) {
 		return
 	}
 	s.heard, s.gotData = m.served, s.gotData || len(seg.Data) > 0
-	if !m.acknowledge(now, s, seg.Acked) && m.opts.Journal {
+	if !m.acknowledge(now, s, seg.Acked) && m.authority.ownsAnswers() {
 		// The journal has been put back to an earlier state, so the ticket is void.
 		m.end(s, Expired)
 		return
@@ -174,7 +192,7 @@ func (m *Machine) onSegment(now mono.Time, seg *wire.Segment) {
 	have := s.requests.Have()
 	s.link.Receive(now, seg)
 	if s.requests.Have() > have {
-		m.changed(s)
+		m.store.changed(s)
 	}
 	if s.epoch != seg.Epoch && s.answers.Len() > 0 {
 		s.link.Repoll() // The new primary may have missed confirms that the old one got.
@@ -202,7 +220,7 @@ func (m *Machine) onNotice(now mono.Time, kind wire.Kind, n *wire.Notice) {
 		m.ticket.Number++
 		s = m.open(wire.StreamHeader{Stream: n.Stream, Ticket: m.ticket, Acked: n.Acked}, string(n.Terminal))
 		s.opener = n.Return
-		m.changed(s)
+		m.store.changed(s)
 	case s.opener == wire.Everyone:
 		answer.StreamHeader = s.header
 		m.sendNotice(wire.KindOpened, answer)
@@ -237,9 +255,9 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 		m.sweptAt = m.served
 		m.sweep()
 	}
-	if m.opts.Journal {
-		m.writeDirty()
-	}
+	m.keys.Advance(now)
+	m.unpark()
+	m.store.flush()
 	return m.hop.Flush(now)
 }
 

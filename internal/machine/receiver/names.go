@@ -32,7 +32,7 @@ func (m *Machine) claim(s *Stream, name string) {
 	old := m.names.Get(name)
 	refuse := func(s *Stream, reason string) { m.Answer(s, 1, wire.Rejected, []byte(reason)) }
 	switch {
-	case !m.opts.Journal:
+	case !m.store.lasts():
 		refuse(s, "a named stream needs an upstream with a journal: give it a state directory (--state)")
 	case old == nil && m.names.Len() >= m.env.Config.Limits.Streams:
 		refuse(s, "the upstream is at its limit of named streams (limits.streams)")
@@ -88,7 +88,7 @@ func (m *Machine) inherit(s *Stream, name string, old *Stream) {
 	if old != nil {
 		old.successor = nil
 		old.answers.Release()
-		m.changed(old)
+		m.store.changed(old)
 	}
 	m.finish(s)
 }

@@ -40,7 +40,7 @@ func send(m *Machine, s *Stream, kind wire.RequestKind, body []byte) bool {
 	stored := s.requests.Store(&wire.Segment{
 		First: s.requests.Have() + 1, Data: item, IsFragment: true, Fragment: wire.Fragment{Length: uint32(len(item))},
 	})
-	m.changed(s)
+	m.store.changed(s)
 	commit(m)
 	return !stored.Refused
 }
@@ -138,7 +138,7 @@ func claimWithNoMemory(t *testing.T, expire bool) {
 func TestAStreamIsNotOfferedForEventsBeforeItsClaimIsAnswered(t *testing.T) {
 	m := journalled()
 	s := m.newStream(wire.StreamHeader{Ticket: wire.Ticket{Number: 1}}, "desk")
-	s.maybeRanThrough, m.restoring[1] = 1, s // As after a crash between "may have started" and the answer.
+	s.maybeRanThrough, m.restoring[1] = 1, &restoring{Stream: s} // As after a crash between "may have started" and the answer.
 	if used := m.Restored(); len(used) > 0 || m.streams.Len() != 1 {
 		t.Fatalf("%d of %d streams were offered", len(used), m.streams.Len())
 	}

@@ -3,6 +3,7 @@ package receiver
 import (
 	"time"
 
+	"github.com/understudy-ha/understudy/internal/machine/idempotency"
 	"github.com/understudy-ha/understudy/internal/machine/trace"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
@@ -17,10 +18,11 @@ type Ending int
 
 // Endings.
 const (
-	Live    Ending = iota
-	Closed         // By its terminal.
-	Expired        // Its terminal fell silent.
-	Fenced         // A later stream claimed its name.
+	Live     Ending = iota
+	Closed          // Its terminal closed it.
+	Expired         // Its terminal fell silent.
+	Fenced          // A later stream claimed its name.
+	resigned        // Its connector has lost the role.
 )
 
 // A Stream is the upstream's side of one stream.
@@ -48,12 +50,15 @@ type Stream struct {
 	running  int // Started and not answered.
 	isReady  bool
 
+	isParked bool
+	attempts map[wire.Seq]idempotency.Attempt // They belong to the running requests that have keys.
 	adoption
 	// What the journal allows and holds.
 	opener               wire.Address // Who awaits the ticket.
 	mayStart, mayConfirm wire.Seq
 	maybeRanThrough      wire.Seq // Requests up to here may have run: before a crash, or at another node.
 	written              wire.Seq // The last answer in an entry.
+	keysWritten          wire.Seq // The journal has the keys of the requests up to here.
 	freed                int      // Bytes of answers acknowledged since the last entry.
 	isDirty              bool
 
@@ -86,7 +91,7 @@ func (m *Machine) newStream(header wire.StreamHeader, terminal string) *Stream {
 		answers:  queues.NewRing(m.answers, header.Acked.Answers()),
 	}
 	s.link = m.path.NewLink(&s.header, nil, s.requests, s.answers)
-	s.mayConfirm = s.answers.Base()
+	s.mayConfirm, s.tenure = s.answers.Base(), m.tenure
 	return s
 }
 
@@ -100,10 +105,11 @@ func (m *Machine) acknowledge(now mono.Time, s *Stream, acked wire.Acked) bool {
 		held := s.answers.Bytes()
 		s.answers.Free(acked.Answers())
 		s.link.Freed(now)
-		// Or the next claim could be sent these again, or a restart fill the memory with them.
+		// Journal the acknowledgement, so that the name's next holder is not sent these
+		// answers again, and a restart does not fill the memory with them.
 		s.freed += held - s.answers.Bytes()
-		if s.name != "" || m.opts.Journal && s.freed > staleBytes {
-			m.changed(s)
+		if s.name != "" || s.freed > staleBytes {
+			m.store.changed(s)
 		}
 	}
 	return true
@@ -113,7 +119,7 @@ func (m *Machine) end(s *Stream, why Ending) {
 	s.ending = why
 	s.link.Close()
 	m.streams.Remove(s.header.Stream)
-	m.changed(s)
+	m.store.changed(s)
 	m.retire(s)
 }
 
@@ -123,6 +129,7 @@ func (m *Machine) retire(s *Stream) {
 	if s.running > 0 {
 		return
 	}
+	m.authority.retiring(s)
 	s.requests.Release()
 	s.early.Release()
 	if s.started > 0 {

@@ -48,3 +48,9 @@ func auditCursors(a *queues.Audit, s *stream) {
 	}
 	a.Equal("confirmed, the outcomes up to scanned", s.confirmed, outcomes)
 }
+
+// Holds reports whether a relay has a request that lacks an outcome. It is for tests.
+func Holds(r *Relay, id wire.StreamID, seq wire.Seq) bool {
+	s := r.streams.Get(id)
+	return s != nil && s.requests.Base() < seq && seq <= s.requests.Have()
+}

@@ -118,7 +118,8 @@ func (r *Relay) recall(s *stream) {
 
 func (r *Relay) reject(s *stream, seq wire.Seq, cause wire.Cause, reason []byte) {
 	r.counts.Rejected++
-	r.request = wire.Request{Kind: wire.Reject, Cause: cause, Use: r.request.Use, Redelivered: r.request.Redelivered, Key: r.request.Key, Body: reason}
+	r.request = wire.Request{Kind: wire.Reject, Cause: cause, Use: r.request.Use, Redelivered: r.request.Redelivered, Key: r.request.Key,
+		Once: r.request.Once, Fingerprint: r.request.Fingerprint, Body: reason}
 	r.replace(s, seq, &r.request)
 }
 

@@ -25,6 +25,9 @@ type Options struct {
 
 // A Relay is the state of every stream that a node knows.
 type Relay struct {
+	// OnKeyed, if set, is shown each request with an idempotency key as it arrives, in either role.
+	OnKeyed KeyedFunc
+
 	env  machine.Env
 	opts Options
 
@@ -139,6 +142,7 @@ func (r *Relay) onRequest(now mono.Time, s *stream, seg *wire.Segment, acked boo
 	s.header.Round = max(s.header.Round, seg.Round)
 	s.front.Receive(now, seg)
 	s.terminal.Requests += uint64(s.requests.Have() - before)
+	r.showKeyed(now, s, before)
 	r.forward(now, s)
 	if r.holding(s) && len(seg.Data) > 0 {
 		s.front.SendReceipt() // No outcome will carry the receipt soon.

@@ -14,7 +14,7 @@ import (
 
 // A call is one node's run of a request at the server behind the connectors.
 type call struct {
-	by      *connector
+	by      *tenure
 	flagged bool
 	late    bool // It was dropped for its deadline.
 
@@ -23,14 +23,19 @@ type call struct {
 	reply    []byte
 }
 
-// A connector is one node's handler for one tenure. Each answers in its own way,
-// so that two primaries disagree.
+// A connector is one node's handler. Each answers in its own way, so that two
+// primaries disagree.
 type connector struct {
-	*receiver.Machine
-	node *nodeParty
-	// What each terminal was done with when the tenure began.
-	done    map[wire.StreamID]wire.Seq
+	*receiver.Connector
+	node    *nodeParty
+	tenure  *tenure
 	running map[*receiver.Stream]bool
+}
+
+// A tenure is one node's time as the primary of one epoch.
+type tenure struct {
+	epoch wire.Epoch
+	done  map[wire.StreamID]wire.Seq // Each terminal was done with so much when it began.
 }
 
 // newConnector returns nil unless the plan has connectors.
@@ -38,8 +43,8 @@ func (n *nodeParty) newConnector() *assembly.Connector {
 	if !n.w.plan.connector {
 		return nil
 	}
-	return &assembly.Connector{Serve: func(m *receiver.Machine, _ bool) machine.Machine {
-		n.connector = &connector{Machine: m, node: n, done: n.w.doneWith(), running: map[*receiver.Stream]bool{}}
+	return &assembly.Connector{Serve: func(m *receiver.Connector) machine.Machine {
+		n.connector = &connector{Connector: m, node: n, tenure: &tenure{}, running: map[*receiver.Stream]bool{}}
 		return n.connector
 	}}
 }
@@ -61,7 +66,14 @@ func (w *world) doneWith() map[wire.StreamID]wire.Seq {
 
 func (c *connector) Advance(now mono.Time) mono.Time {
 	w := c.node.w
+	if epoch := c.node.mode.(*pairNode).half.Epoch(); epoch != c.tenure.epoch {
+		c.tenure = &tenure{epoch, w.doneWith()}
+	}
 	for d := new(receiver.Delivery); c.Next(d); d = new(receiver.Delivery) {
+		if d.Once {
+			w.runSale(serving{c.Machine, c.node.host}, d)
+			continue
+		}
 		k := c.checkCall(d)
 		k.late = w.chance(0.02)
 		if k.late {
@@ -77,7 +89,7 @@ func (c *connector) Advance(now mono.Time) mono.Time {
 	for c.Ended.Len() > 0 {
 		c.Ended.Pop()
 	}
-	return c.Machine.Advance(now)
+	return c.Connector.Advance(now)
 }
 
 func (c *connector) answer(d *receiver.Delivery, k *call) {
@@ -86,15 +98,20 @@ func (c *connector) answer(d *receiver.Delivery, k *call) {
 	if c.Push(d.Stream, nil) == nil {
 		w.fail("a connector pushed an event")
 	}
+	if e := &w.ledger[d.Stream.ID()].requests[d.Seq-1]; c.Yielding(d.Stream) && w.chance(0.5) {
+		// The server could not be reached, and the call was waiting to try again.
+		e.calls = slices.DeleteFunc(e.calls, func(other *call) bool { return other == k })
+		c.GiveBack(d.Stream, d.Seq, true)
+		w.mark("call given back")
+		return
+	}
 	k.answered, k.reply = true, w.body()
 	k.kind = pick(w, wire.Replied, wire.Replied, wire.Replied, wire.Replied, wire.Rejected, wire.Unknown)
 	c.Answer(d.Stream, d.Seq, k.kind, k.reply)
-	if c != c.node.connector && c.Next(new(receiver.Delivery)) {
-		w.fail("%s went on calling for a tenure that is over", c.node.name)
-	}
 }
 
-// checkCall holds a connector to at least once, in order, with repeats flagged.
+// checkCall holds a connector to its order, and to one call for each request. Only a
+// server that deduplicates may get more, and those are flagged.
 func (c *connector) checkCall(d *receiver.Delivery) *call {
 	w, name, id := c.node.w, c.node.name, d.Stream.ID()
 	a := w.ledger[id]
@@ -105,32 +122,35 @@ func (c *connector) checkCall(d *receiver.Delivery) *call {
 	switch {
 	case !c.node.machine.Primary():
 		w.fail("%s ran a request as a backup", name)
-	case d.Seq <= c.done[id]:
+	case d.Seq <= c.tenure.done[id]:
 		w.fail("%s ran request %d of %s, which was done with before it became primary", name, d.Seq, a.terminal)
 	case c.running[d.Stream]:
 		w.fail("%s ran two requests of one stream at once", name)
 	case !w.isEdition(d.Body, e.body) || w.screensOut(e.body):
 		w.fail("%s ran request %d of %s with a body that it should not have", name, d.Seq, a.terminal)
 	}
-	for n := a.lastRun + 1; n < d.Seq; n++ {
+	for n := a.lastRun + 1; n < d.Seq && w.cfg.Connector.Deduplicates; n++ {
 		if !w.screensOut(a.requests[n-1].body) {
 			w.fail("%s ran request %d of %s before any node ran request %d", name, d.Seq, a.terminal, n)
 		}
 	}
 	w.checkNotStopped(a, e)
+	if !w.cfg.Connector.Deduplicates && (d.Redelivered || slices.ContainsFunc(e.calls, func(k *call) bool { return !k.late })) {
+		w.fail("%s sent request %d of %s, which may have been sent before, to a server that does not deduplicate", name, d.Seq, a.terminal)
+	}
 	for _, k := range e.calls {
 		w.mark("connector repeat")
 		if !k.flagged && !d.Redelivered {
 			w.fail("request %d of %s ran twice without the flag", d.Seq, a.terminal)
 		}
-		if k.by == c && w.cfg.Upstream.StreamTimeout > time.Second {
+		if k.by == c.tenure && w.cfg.Upstream.StreamTimeout > time.Second {
 			w.fail("%s ran request %d of %s twice in one tenure", name, d.Seq, a.terminal)
 		}
 	}
-	if !d.Redelivered && c.done[id] > 0 {
+	if !d.Redelivered && c.tenure.done[id] > 0 {
 		w.mark("unflagged on an adopted stream")
 	}
-	k := &call{by: c, flagged: d.Redelivered}
+	k := &call{by: c.tenure, flagged: d.Redelivered}
 	a.lastRun, e.calls = max(a.lastRun, d.Seq), append(e.calls, k)
 	return k
 }
@@ -152,8 +172,10 @@ func (w *world) checkConnectorOutcome(a *account, seq wire.Seq, kind wire.Answer
 	switch {
 	case slices.ContainsFunc(e.calls, gave):
 	case kind == wire.Rejected && w.screensOut(e.body):
+	case kind == wire.Unknown && !w.cfg.Connector.Deduplicates && bytes.Contains(body, []byte("was not sent again")):
+		w.mark("not sent again")
 	// A node keeps what it overheard only while it hears from the terminal.
-	case kind == wire.Unknown && a.mayBeLost && (len(e.calls) > 0 || w.screensOut(e.body)):
+	case kind == wire.Unknown && a.mayBeLost && (len(e.calls) > 0 || !w.cfg.Connector.Deduplicates || w.screensOut(e.body)):
 		w.mark("connector outcome lost")
 	default:
 		w.fail("request %d of %s ended as kind %d, %.40q, after %d calls", seq, a.terminal, kind, body, len(e.calls))

@@ -34,6 +34,9 @@ func (t *terminalParty) audit(a *queues.Audit) {
 			unclosed = append(unclosed, r.stream)
 		}
 	}
+	for _, y := range t.till.tries {
+		unclosed = append(unclosed, y.stream)
+	}
 	sender.Audit(a, t.machine, unclosed)
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/machine"
 	"github.com/understudy-ha/understudy/internal/machine/arbitration"
 	"github.com/understudy-ha/understudy/internal/machine/assembly"
+	"github.com/understudy-ha/understudy/internal/machine/facts"
 	"github.com/understudy-ha/understudy/internal/machine/pair"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
@@ -16,11 +17,14 @@ type pairNode struct {
 	*nodeParty
 	half     *pair.Machine
 	assembly *assembly.Pair
+	volume   // It has the connector's facts.
+	stopping bool
 }
 
 func (w *world) addPairNode(name string) {
 	n := &pairNode{}
 	n.nodeParty = w.addNode(name, n, assembly.PairAudiences.Hear...)
+	n.owner = n.host
 	w.pair = append(w.pair, n)
 }
 
@@ -29,11 +33,28 @@ func (n *pairNode) boot(env machine.Env, now mono.Time) {
 	n.half = n.assembly.Pair
 	n.adopt(&n.assembly.Node)
 	n.hearResponses(false)
+	n.stopping = false
+	if e := n.assembly.Embedded; e != nil {
+		err := n.open(facts.JournalOptions)
+		if err == nil {
+			err = n.log.Replay(e.Facts.Restore)
+		}
+		if err != nil {
+			n.w.fail("%s cannot restore its facts: %v", n.name, err)
+		}
+	}
 }
 
 func (n *pairNode) Advance(now mono.Time) mono.Time {
 	next := n.nodeParty.Advance(now)
 	n.hearResponses(n.assembly.NeedsResponses())
+	if e := n.assembly.Embedded; e != nil {
+		n.noteHeld()
+		n.submit(&e.Facts.Batch, e.Facts.Durable)
+	}
+	if n.stopping && n.machine.Stopped() {
+		n.after(0, func() { n.kill(false) })
+	}
 	return next
 }
 
@@ -55,6 +76,9 @@ func (n *pairNode) hearResponses(on bool) {
 
 func (n *pairNode) halt(power bool) {
 	n.sumUp()
+	if e := n.assembly.Embedded; e != nil && (!n.stopping || power || !n.close(&e.Facts.Batch)) {
+		n.crash(power)
+	}
 	for _, other := range n.w.pair {
 		// The kernel tells a peer that is watching, if the host is still there to do so.
 		if dead := n.self; !power && other.up && other.half.Watch().Sender == dead {
@@ -69,6 +93,13 @@ func (n *pairNode) command() {
 	} else {
 		_ = n.half.Promote()
 	}
+}
+
+// stop is a SIGTERM. The process ends once its machine says so.
+func (n *pairNode) stop() {
+	n.stopping = true
+	n.machine.Stop()
+	n.kick()
 }
 
 type arbiterParty struct {

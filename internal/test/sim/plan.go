@@ -32,6 +32,7 @@ type plan struct {
 	events     float64
 	rewriting  bool
 	connector  bool // The nodes call the handler themselves, and the upstream is idle.
+	tills      bool // Each terminal also makes sales under idempotency keys.
 	journal    bool
 	named      bool // Each terminal also delivers a file on a named stream.
 	syncing    time.Duration
@@ -59,7 +60,7 @@ func (w *world) build() {
 		lazyReaders: w.chance(0.3),
 
 		oneAtATime: w.chance(0.5), handling: pick(w, 0, 0, time.Millisecond, 30*time.Millisecond),
-		events: pick(w, 0, 0.3), rewriting: w.chance(0.4), connector: w.chance(0.2),
+		events: pick(w, 0, 0.3), rewriting: w.chance(0.4), connector: w.chance(0.2), tills: w.chance(0.3),
 	}
 	// Keep runs short: many small ones find more than a few large ones.
 	switch {
@@ -75,6 +76,7 @@ func (w *world) build() {
 			p.faults = append(p.faults, f)
 		}
 	}
+	p.tills = p.tills || p.connector
 	w.planJournal()
 	w.planQuorum()
 	operated := w.chance(0.25)
@@ -110,13 +112,14 @@ func (w *world) populate() {
 func (w *world) configure() {
 	const beat = 10 * time.Millisecond
 	w.cfg = &config.Config{
-		Cluster:  w.rand.Uint32(),
-		Network:  config.Network{MTU: pick(w, 576, 1500, 1500, 9000)},
-		Upstream: config.Upstream{StreamTimeout: pick(w, 500*time.Millisecond, 10*time.Second, 10*time.Second)},
-		Failover: config.Failover{Beat: beat, PrimaryMisses: 5, BackupMisses: 20, GrantValidity: 5 * beat},
-		Limits:   config.Limits{Streams: 1000, QueueBytes: pick(w, 5<<20, 256<<20)},
-		Nodes:    []config.Node{{Name: "a"}, {Name: "b"}},
-		Arbiters: []config.Arbiter{{Name: "x", Weight: 2}, {Name: "y", Weight: 1}}[:pick(w, 1, 2)],
+		Cluster:   w.rand.Uint32(),
+		Network:   config.Network{MTU: pick(w, 576, 1500, 1500, 9000)},
+		Upstream:  config.Upstream{StreamTimeout: pick(w, 500*time.Millisecond, 10*time.Second, 10*time.Second)},
+		Failover:  config.Failover{Beat: beat, PrimaryMisses: 5, BackupMisses: 20, GrantValidity: 5 * beat},
+		Limits:    config.Limits{Streams: 1000, QueueBytes: pick(w, 5<<20, 256<<20), IdempotencyBytes: 8 << 20},
+		Connector: config.Connector{Deduplicates: w.plan.connector && w.chance(0.4)},
+		Nodes:     []config.Node{{Name: "a"}, {Name: "b"}},
+		Arbiters:  []config.Arbiter{{Name: "x", Weight: 2}, {Name: "y", Weight: 1}}[:pick(w, 1, 2)],
 	}
 	if w.cfg.Upstream.StreamTimeout < time.Second && w.chance(0.5) {
 		w.cfg.Limits.Streams = 4 // Only where the streams of dead terminals soon make room.

@@ -48,6 +48,9 @@ func (w *world) play() {
 	if w.swaps != swaps && !mayElect {
 		w.fail("the roles swapped when the last damage was mended")
 	}
+	if w.plan.connector && w.cfg.Upstream.StreamTimeout > time.Second && w.chance(0.5) {
+		w.doPlannedWork()
+	}
 	if timeout := w.cfg.Upstream.StreamTimeout; timeout < time.Second {
 		w.await(4*timeout, w.leaked)
 	}

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -18,7 +19,8 @@ type terminalParty struct {
 	process machine.Machine // It is the presence layer, around the machine.
 	users   []*user
 	resumer *resumer // Nil unless the plan has names.
-	quota   int      // Requests still to be asked for.
+	till    till
+	quota   int // Requests still to be asked for.
 	closing bool
 }
 
@@ -36,6 +38,7 @@ type user struct {
 func newTerminal(w *world, name string) *terminalParty {
 	t := &terminalParty{quota: w.plan.requests}
 	t.host = w.addHost(name, t, wire.Responses)
+	t.till.t = t
 	if w.plan.named {
 		t.resumer = newResumer(t)
 	}
@@ -49,6 +52,9 @@ func (t *terminalParty) boot(env machine.Env, _ mono.Time) {
 		t.users = append(t.users, &user{t: t})
 	}
 	t.after(0, t.demand)
+	if t.w.plan.tills {
+		t.till.boot()
+	}
 	if t.resumer != nil {
 		t.resumer.boot()
 	}
@@ -93,9 +99,9 @@ func (t *terminalParty) unfinished() string {
 		}
 	}
 	if t.resumer != nil {
-		return t.resumer.unfinished()
+		return cmp.Or(t.resumer.unfinished(), t.till.unfinished())
 	}
-	return ""
+	return t.till.unfinished()
 }
 
 func (u *user) want(n int) {

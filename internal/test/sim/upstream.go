@@ -22,11 +22,12 @@ func newUpstream(w *world) *upstreamParty {
 	u := &upstreamParty{}
 	u.host = w.addHost("upstream", u, wire.Forwards)
 	u.owner, w.ledger = u.host, ledger{}
+	w.tries = map[wire.StreamID]*try{}
 	return u
 }
 
 func (u *upstreamParty) boot(env machine.Env, _ mono.Time) {
-	u.machine, u.running = receiver.New(env, receiver.Options{OneAtATime: u.w.plan.oneAtATime, Journal: u.w.plan.journal}), 0
+	u.machine, u.running = receiver.New(env, receiver.Options{OneAtATime: u.w.plan.oneAtATime, Journal: u.w.plan.journal, Origin: u.wall()}), 0
 	u.process = u.present(env, wire.PartyUpstream, wire.Confirms, u.machine)
 	if u.w.plan.journal {
 		u.restore()
@@ -55,6 +56,10 @@ func (u *upstreamParty) Receive(now mono.Time, d *wire.Datagram) { u.process.Rec
 func (u *upstreamParty) Advance(now mono.Time) mono.Time {
 	w, m := u.w, u.machine
 	for d := new(receiver.Delivery); m.Next(d); d = new(receiver.Delivery) {
+		if d.Once {
+			w.runSale(serving{m, u.host}, d)
+			continue
+		}
 		a := w.checkDelivery(d)
 		u.running++
 		u.mostRunning = max(u.mostRunning, u.running)

@@ -19,6 +19,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/report"
 	"github.com/understudy-ha/understudy/internal/seal"
+	"github.com/understudy-ha/understudy/internal/wire"
 	"github.com/understudy-ha/understudy/queues"
 )
 
@@ -45,6 +46,8 @@ type world struct {
 	agenda agenda
 	serial uint64 // Of the last event.
 	storm  bool
+	// plannedWork is set while an operator restarts a healthy pair.
+	plannedWork bool
 
 	hosts     []*host
 	network   network
@@ -57,6 +60,7 @@ type world struct {
 	operators *operators
 	ledger    ledger
 	audit     queues.Audit
+	tries     map[wire.StreamID]*try
 	swaps     int
 	quorumTruth
 

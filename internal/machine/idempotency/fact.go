@@ -1,0 +1,75 @@
+package idempotency
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/understudy-ha/understudy/internal/machine/facts"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// A fact carries its age, not its time, so the nodes' clocks need not agree.
+// docs/protocol.md has the format.
+
+func appendFactHead(b []byte, s state, request RequestID) []byte {
+	return binary.BigEndian.AppendUint64(append(b, byte(facts.KindKey), byte(s)), uint64(request))
+}
+
+func (rec *record) appendFact(b []byte, now mono.Time, request RequestID, terminal string) []byte {
+	b = append(appendFactHead(b, rec.state, request), rec.key[:]...)
+	b = binary.BigEndian.AppendUint64(b, uint64(rec.attempt))
+	b = binary.BigEndian.AppendUint64(b, uint64(rec.fingerprint))
+	b = wire.AppendUvarint(b, int(max(secondOf(now)-rec.at, 0)))
+	b = wire.AppendBool(wire.AppendBytes(b, terminal), rec.bodyKept)
+	return append(b, rec.body...)
+}
+
+// Kind implements facts.Set.
+func (t *Table) Kind() facts.Kind { return facts.KindKey }
+
+// Merge implements facts.Set.
+func (t *Table) Merge(encoded mono.Time, fact []byte) (news, ok bool) {
+	r := wire.Read(fact[1:])
+	rec := record{state: state(r.Byte())}
+	t.OnMerge(RequestID(r.Uint64()))
+	if rec.state == skipped {
+		return false, r.OK()
+	}
+	r.Fill(rec.key[:])
+	rec.attempt, rec.fingerprint = attemptID(r.Uint64()), wire.Fingerprint(r.Uint64())
+	rec.at = secondOf(encoded) - second(r.UpTo(math.MaxInt32/2))
+	terminal := string(r.Bytes(wire.MaxName))
+	rec.bodyKept, rec.body = r.Bool(), string(r.Rest())
+	if !r.OK() || rec.state > freed || len(rec.body) > wire.MaxBody {
+		return false, false
+	}
+	return !t.expired(rec.at) && t.merge(&rec, terminal), true
+}
+
+// Walk implements facts.Set.
+func (t *Table) Walk(now mono.Time, from int, each func(fact []byte)) (next int) {
+	p := place(from + 1)
+	if p > t.records.last {
+		return 0
+	}
+	if rec := t.records.at(p); rec.state != skipped {
+		t.fact = rec.appendFact(t.fact[:0], now, 0, rec.owner.terminal)
+		each(t.fact)
+	}
+	return from + 1
+}
+
+// AppendTo encodes r, for a journal.
+func (r Request) AppendTo(b []byte) []byte {
+	b = append(binary.BigEndian.AppendUint64(b, uint64(r.ID)), r.Key[:]...)
+	return binary.BigEndian.AppendUint64(b, uint64(r.Fingerprint))
+}
+
+// ReadRequest reads what AppendTo wrote for a request of the given terminal.
+func ReadRequest(in *wire.Reader, terminal string) Request {
+	r := Request{ID: RequestID(in.Uint64()), Terminal: terminal}
+	in.Fill(r.Key[:])
+	r.Fingerprint = wire.Fingerprint(in.Uint64())
+	return r
+}

@@ -1,0 +1,132 @@
+package receiver
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/understudy-ha/understudy/internal/container"
+	"github.com/understudy-ha/understudy/internal/journal"
+	"github.com/understudy-ha/understudy/internal/machine/idempotency"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+var errEntry = errors.New("the upstream's journal has an entry that this release cannot read")
+
+// restoring is a stream as far as its entries have been read.
+type restoring struct {
+	*Stream
+	keys container.FIFO[keyed] // They belong to the requests that have no outcome so far.
+}
+
+type keyed struct {
+	seq     wire.Seq
+	request idempotency.Request
+}
+
+// Restore takes the journal's entries, oldest first, before anything else.
+func (m *Machine) Restore(e journal.Entry) error {
+	r := wire.Read(e.Data)
+	switch r.Byte() {
+	case entryTicket:
+		m.ticket = r.Ticket()
+		for _, s := range m.restoring {
+			s.answers.Release()
+		}
+		clear(m.restoring)
+	case entryFact:
+		if !m.keyLog.Restore(e.Data) {
+			return errEntry
+		}
+		return nil
+	case entryKey:
+		m.restoreKey(&r)
+	case entryStream:
+		m.restoreStream(&r)
+	default:
+		r.Fail()
+	}
+	m.logged += len(e.Data)
+	if !r.OK() {
+		return errEntry
+	}
+	return nil
+}
+
+func (m *Machine) restoreKey(r *wire.Reader) {
+	s := m.restoring[r.Uvarint()]
+	if s == nil {
+		r.Fail()
+		return
+	}
+	s.keys.Push(keyed{r.Seq(), idempotency.ReadRequest(r, s.terminal)})
+}
+
+func (m *Machine) restoreStream(r *wire.Reader) {
+	var header wire.StreamHeader
+	ending := Ending(r.Byte())
+	r.Fill(header.Stream[:])
+	header.Ticket = r.Ticket()
+	terminal, name := r.Bytes(wire.MaxName), r.Bytes(wire.MaxKey)
+	first, lastKey := r.Seq(), r.Bytes(wire.MaxKey)
+	header.Acked = wire.Acked{Outcomes: r.Seq(), Events: r.Seq()}
+	maybeRanThrough := r.Seq()
+
+	number := header.Ticket.Number
+	m.ticket = wire.Ticket{Incarnation: header.Ticket.Incarnation, Number: max(m.ticket.Number, number)}
+	s := m.restoring[number]
+	if s == nil {
+		s = &restoring{Stream: m.newStream(header, string(terminal))}
+		m.restoring[number] = s
+	}
+	s.header, s.ending, s.name, s.first, s.maybeRanThrough = header, ending, string(name), first, maybeRanThrough
+	s.lastKey = append(s.lastKey[:0], lastKey...)
+	s.answers.Free(header.Acked.Answers())
+	for r.Len() > 0 {
+		item := r.Bytes(wire.MaxItem)
+		if len(item) == 0 {
+			r.Fail()
+			return
+		}
+		s.answers.Append(nil, item)
+		if wire.IsOutcome(item) {
+			s.started++
+		}
+	}
+	for s.keys.Len() > 0 && s.keys.At(0).seq <= s.started {
+		s.keys.Pop()
+	}
+	if ending != Live && len(name) == 0 {
+		s.answers.Release()
+		delete(m.restoring, number)
+	}
+}
+
+// Restored ends the restoring, and returns the streams that have answered a request
+// and can still be sent events.
+func (m *Machine) Restored() (used []*Stream) {
+	for _, number := range slices.Sorted(maps.Keys(m.restoring)) {
+		s, keys := m.restoring[number].Stream, &m.restoring[number].keys
+		for keys.Len() > 0 && keys.At(0).seq <= s.maybeRanThrough {
+			m.keys.Doubt(m.now, keys.Pop().request)
+		}
+		s.requests.Free(s.started)
+		s.early.Free(s.started)
+		s.written = s.answers.Have()
+		if s.name != "" {
+			m.names.Add(s.name, s)
+		}
+		if s.ending == Live {
+			m.streams.Add(s.header.Stream, s)
+		} else {
+			s.link.Close()
+		}
+		m.onSynced(pendingSync{stream: s, start: s.started, answers: s.written})
+		// A first request that is still to come may be a claim, whose answer no event may precede.
+		if s.started > 0 {
+			used = append(used, s)
+		}
+	}
+	m.restoring = nil
+	return used
+}

@@ -1,0 +1,112 @@
+package receiver
+
+import (
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// A connector runs a stream's requests only while it owns the stream's round. It
+// owns round zero of a stream that it opened. For any other it must call the roll:
+// the terminal then begins a new round, and says which requests it had numbered
+// before. Only those can have been run by the other node.
+
+// adoption is where a stream stands with a connector.
+type adoption struct {
+	round wire.Round // It is the highest heard.
+	// challenge is the roll call that must be answered before any request starts.
+	challenge wire.Challenge
+	owned     wire.Round // It is the last round that we owned, unless neverOwned is set.
+
+	neverOwned bool
+	tenure     int        // It is the machine's, when the stream was opened.
+	settled    wire.Seq   // Up to here, the terminal or the relay holds an outcome.
+	acked      wire.Acked // It is the terminal's, and may be beyond our answers.
+	handled    wire.Seq   // It is the last request given to the handler.
+}
+
+// admit takes up seg's stream if it is new, and reports whether there is room for it.
+func (c *Connector) admit(now mono.Time, seg *wire.Segment) bool {
+	s := c.streams.Get(seg.Stream)
+	if s != nil && s.header.Ticket != seg.Ticket {
+		// We answered its open too, but the terminal took another node's ticket.
+		c.end(s, Closed)
+		s = nil
+	}
+	if s == nil {
+		// The slack is for streams that two nodes have opened, each within the limit.
+		if c.paused || c.streams.Len() >= 2*c.env.Config.Limits.Streams {
+			return false
+		}
+		s = c.open(wire.StreamHeader{Stream: seg.Stream, Ticket: seg.Ticket, Acked: seg.Acked}, string(seg.Terminal))
+		s.neverOwned = true
+		c.suspend(s)
+	}
+	if seg.Round > s.round {
+		s.round = seg.Round
+		c.suspend(s)
+	}
+	if s.challenge != 0 && !c.paused {
+		c.env.Send(toNodes, wire.KindRollCall, &wire.RollCall{Stream: seg.Stream, Ticket: seg.Ticket, Epoch: seg.Epoch, Challenge: s.challenge})
+	}
+	if seg.Acked.Answers() > s.acked.Answers() {
+		s.acked = seg.Acked
+	}
+	s.settled = max(s.settled, seg.Acked.Outcomes)
+	if held := seg.Receipt.Have.Seq; seg.HasReceipt && held > seg.Acked.Answers() {
+		s.settled = max(s.settled, held-1-seg.Acked.Events) // The relay has overheard these.
+	}
+	if c.catchUp(s) {
+		s.link.Freed(now)
+	}
+	return true
+}
+
+func (c *Connector) suspend(s *Stream) {
+	if s.challenge == 0 {
+		s.challenge = wire.Challenge(c.env.Rand.Uint64() | 1)
+	}
+}
+
+func (c *Connector) onRollCallReply(body []byte) {
+	var call wire.RollCall
+	if !call.Decode(body) {
+		c.counts.Malformed++
+		return
+	}
+	s := c.streams.Get(call.Stream)
+	if s == nil || s.challenge == 0 || call.Challenge != s.challenge || call.Round < s.round {
+		return
+	}
+	s.challenge, s.round = 0, call.Round
+	s.owned, s.neverOwned = call.Round, false
+	s.maybeRanThrough, s.settled = max(s.maybeRanThrough, call.Newest), max(s.settled, call.Held)
+	c.transfers.applyMark(s)
+	c.catchUp(s)
+	c.schedule(s)
+}
+
+func (c *Connector) idle(s *Stream) { c.catchUp(s) }
+
+const placeholder = "its outcome was lost in a failover"
+
+// catchUp passes over the requests that another node has answered, and reports
+// whether there were any. Their places are kept by unknown outcomes, which reach
+// the terminal only if the relay forgets the true ones before it has passed them on.
+func (c *Connector) catchUp(s *Stream) bool {
+	if s.running > 0 || s.started >= s.settled {
+		return false
+	}
+	if s.acked.Outcomes > s.started {
+		s.started, s.header.Acked = s.acked.Outcomes, s.acked
+		s.answers.Free(s.acked.Answers())
+	}
+	for s.started < s.settled {
+		s.started++
+		s.answers.Append([]byte{byte(wire.Unknown)}, []byte(placeholder))
+	}
+	s.requests.Free(s.started)
+	s.early.Free(s.started)
+	c.learned = c.learned || s.isParked
+	c.store.changed(s)
+	return true
+}

@@ -1,0 +1,80 @@
+package sim
+
+import (
+	"slices"
+	"time"
+)
+
+// plannedHandling is long enough for calls to be under way through each step.
+const plannedHandling = 40 * time.Millisecond
+
+func (w *world) handling() time.Duration {
+	if w.plannedWork {
+		return plannedHandling
+	}
+	return w.plan.handling
+}
+
+// doPlannedWork switches a healthy pair's roles and restarts its nodes while tills
+// make sales and repeat them. No sale may be charged twice, or end unknown.
+func (w *world) doPlannedWork() {
+	w.logf("planned work begins")
+	w.plannedWork = true
+	var sales []*sale
+	sell := func() {
+		t := pick(w, w.terminals...)
+		sales = append(sales, t.till.newSale())
+		t.till.try(sales[len(sales)-1], 1).planned = true
+		t.till.try(pick(w, sales...), 1).planned = true
+		t.kick()
+	}
+	for range 4 {
+		for range 3 {
+			sell()
+			w.pass(w.upTo(plannedHandling / 2))
+		}
+		w.planStep(sell)
+	}
+	w.await(patience, w.unfinished)
+	w.plannedWork = false
+	w.mark("planned work")
+}
+
+func (w *world) planStep(sell func()) {
+	primary := w.pair[slices.IndexFunc(w.pair, func(n *pairNode) bool { return n.half.Primary() })]
+	if w.chance(0.4) {
+		_ = primary.half.Switchover()
+		primary.kick()
+	} else {
+		stopping := pick(w, w.pair, w.pair, w.pair[:1], w.pair[1:])
+		stopping = stopping[w.rand.IntN(len(stopping)):]
+		for _, n := range stopping {
+			n.stop()
+			sell()
+			w.await(patience, n.stillUp)
+			if w.chance(0.3) {
+				n.disk = nil // The other node has every fact, and must send them all.
+				n.start()
+				w.pass(300 * time.Millisecond)
+			}
+			n.start()
+			w.pass(w.timeout() + 2*w.cfg.Failover.Beat)
+		}
+	}
+	sell()
+	w.await(patience, w.noPrimary)
+}
+
+func (n *pairNode) stillUp() string {
+	if n.up {
+		return n.name + " does not stop"
+	}
+	return ""
+}
+
+func (w *world) noPrimary() string {
+	if w.primaries() != 1 {
+		return "there is not one primary"
+	}
+	return ""
+}

@@ -1,0 +1,66 @@
+package node
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/understudy-ha/understudy/internal/driver/workers"
+	httpconnector "github.com/understudy-ha/understudy/internal/httpgw/connector"
+	"github.com/understudy-ha/understudy/internal/machine/receiver"
+)
+
+// haltPoll is how often a call that a halt holds back looks whether it has been lifted.
+const haltPoll = 20 * time.Millisecond
+
+// httpHandler gives each call a goroutine, so calls that hang hold up no other stream.
+func (c *connector) httpHandler() workers.Handler {
+	return workers.NewHandler(1, true, func(*workers.Server) workers.Handle {
+		return func(ctx context.Context, d *receiver.Delivery) { go c.callHTTP(ctx, *d) }
+	})
+}
+
+func (c *connector) callHTTP(ctx context.Context, d receiver.Delivery) {
+	key := string(d.Key)
+	if key == "" {
+		key = d.Stream.ID().String() + "-" + strconv.FormatUint(uint64(d.Seq), 10)
+	}
+	result := c.http.Run(ctx, httpconnector.Call{Key: key, Request: d.Request,
+		BeforeRetry: func(ctx context.Context, pause time.Duration) error { return c.beforeRetry(ctx, &d, pause) }})
+
+	c.loop.Lock()
+	switch m := c.machines.Embedded.Connector; {
+	case result.Yielded:
+		m.GiveBack(d.Stream, d.Seq, result.NeverLeft)
+	case result.KeyFree || result.NeverLeft:
+		m.AnswerRepeatable(d.Stream, d.Seq, result.Kind, result.Body)
+	default:
+		m.Answer(d.Stream, d.Seq, result.Kind, result.Body)
+	}
+	c.loop.Unlock()
+	c.loop.Kick()
+}
+
+// beforeRetry waits out the pause, and then any halt or block. A node that has lost
+// the role yields instead, and leaves the next attempt to its successor.
+func (c *connector) beforeRetry(ctx context.Context, d *receiver.Delivery, pause time.Duration) error {
+	for {
+		select {
+		case <-time.After(pause):
+		case <-c.tenure.Load().over:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		c.loop.Lock()
+		yielding := c.machines.Embedded.Connector.Yielding(d.Stream)
+		stopped := c.machines.Relay.Stops(d.Stream.Terminal(), d.Stream.ID(), d.Seq)
+		c.loop.Unlock()
+		switch {
+		case yielding:
+			return httpconnector.ErrYield
+		case !stopped:
+			return nil
+		}
+		pause = haltPoll
+	}
+}
