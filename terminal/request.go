@@ -9,6 +9,7 @@ import (
 
 	"github.com/understudy-ha/understudy/internal/httpgw/envelope"
 	"github.com/understudy-ha/understudy/internal/machine/sender"
+	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 	"github.com/understudy-ha/understudy/queues"
 )
@@ -32,7 +33,7 @@ type Request struct {
 	// with no content. The proxy sets it for a handler to see.
 	Head []byte
 	// Deadline, if set, makes the upstream reject the request rather than start it
-	// late. It is judged by the upstream's clock.
+	// late. The hosts' clocks need not agree.
 	Deadline time.Time
 }
 
@@ -93,7 +94,7 @@ func (b *batch) measure(window int) (bytes int, err error) {
 	return bytes, nil
 }
 
-func (b *batch) sendOn(s *sender.Stream) {
+func (b *batch) sendOn(m *sender.Machine, s *sender.Stream) {
 	if b.call {
 		s.UseForCalls()
 	}
@@ -108,8 +109,9 @@ func (b *batch) sendOn(s *sender.Stream) {
 		if r.Once {
 			q.Fingerprint = r.fingerprint()
 		}
-		if !r.Deadline.IsZero() {
-			// Sub saturates where UnixNano would wrap, and zero means none.
+		if !r.Deadline.IsZero() && !m.SetDeadline(mono.Now(), &q, time.Until(r.Deadline)) {
+			// Our own clock must stand in for the upstream's. Sub saturates where UnixNano
+			// would wrap, and zero means none.
 			q.Deadline = max(int64(r.Deadline.Sub(time.Unix(0, 0))), 1)
 		}
 		s.Send(&q)

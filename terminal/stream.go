@@ -146,7 +146,7 @@ func (s *Stream) send(ctx context.Context, b *batch) (first uint64, err error) {
 	}
 	alone := c.machine.Idle()
 	first = uint64(s.state.NextSeq())
-	b.sendOn(s.state)
+	b.sendOn(c.machine, s.state)
 	c.loop.Unlock()
 	// A lone request goes at once. Behind others it is left to the loop, which by
 	// the time it runs has more to fill a datagram with.

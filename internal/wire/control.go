@@ -69,6 +69,7 @@ type Heartbeat struct {
 	Uptime    time.Duration
 	Heard     [Senses]uint64 // Each counts the beats in which that sense was heard.
 	Depths    Depths
+	Clock     Reading // It is the upstream's or the connector's, as in a Beacon.
 }
 
 // AppendTo encodes h.
@@ -80,7 +81,8 @@ func (h *Heartbeat) AppendTo(b []byte) []byte {
 	for _, n := range h.Heard {
 		b = AppendUvarint(b, n)
 	}
-	return AppendUvarint(AppendUvarint(AppendUvarint(b, h.Depths.Pending), h.Depths.Sent), h.Depths.Confirmed)
+	b = AppendUvarint(AppendUvarint(AppendUvarint(b, h.Depths.Pending), h.Depths.Sent), h.Depths.Confirmed)
+	return h.Clock.AppendTo(b)
 }
 
 // Decode reads a heartbeat.
@@ -93,6 +95,7 @@ func (h *Heartbeat) Decode(body []byte) bool {
 		h.Heard[i] = r.Uvarint()
 	}
 	h.Depths = Depths{r.UpTo(math.MaxInt32), r.UpTo(math.MaxInt32), r.UpTo(math.MaxInt32)}
+	h.Clock = r.Reading()
 	return r.OK()
 }
 

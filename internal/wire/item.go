@@ -32,7 +32,8 @@ const (
 	flagHead        = 0x80
 	useShift        = 8
 	useMask         = 0x03
-	causeShift      = 10
+	flagClock       = 1 << 10
+	causeShift      = 11
 	knownFlags      = (uint64(MaxCause)+1)<<causeShift - 1
 )
 
@@ -43,7 +44,8 @@ type Request struct {
 	Use         Use
 	Redelivered bool   // It may have run before, under another ticket.
 	Key         []byte // This is the caller's own key, if it gave one.
-	Deadline    int64  // It is in Unix nanoseconds, or zero for none.
+	Deadline    int64  // It is in nanoseconds on Clock, or zero for none.
+	Clock       ClockID
 	// Once makes Key an idempotency key: a later request with the same key gets this
 	// one's outcome, provided that it has the same Fingerprint.
 	Once        bool
@@ -60,12 +62,19 @@ type Fingerprint uint64
 func (q *Request) AppendHead(b []byte) []byte {
 	flags := byte(q.Kind) | flag(len(q.Key) > 0, flagKey) | flag(q.Deadline != 0, flagDeadline) |
 		flag(q.Redelivered, flagRedelivered) | flag(q.Once, flagOnce) | flag(len(q.Head) > 0, flagHead)
-	b = AppendUvarint(b, uint64(flags)|uint64(q.Use)<<useShift|uint64(q.Cause)<<causeShift)
+	var clock uint64
+	if q.Clock != 0 {
+		clock = flagClock
+	}
+	b = AppendUvarint(b, uint64(flags)|clock|uint64(q.Use)<<useShift|uint64(q.Cause)<<causeShift)
 	if len(q.Key) > 0 {
 		b = AppendBytes(b, q.Key)
 	}
 	if q.Deadline != 0 {
 		b = binary.BigEndian.AppendUint64(b, uint64(q.Deadline))
+	}
+	if q.Clock != 0 {
+		b = AppendUvarint(b, q.Clock)
 	}
 	if q.Once {
 		b = binary.BigEndian.AppendUint64(b, uint64(q.Fingerprint))
@@ -94,6 +103,9 @@ func (q *Request) Decode(item []byte) bool {
 	}
 	if flags&flagDeadline != 0 {
 		q.Deadline = int64(r.Uint64())
+	}
+	if flags&flagClock != 0 {
+		q.Clock = ClockID(r.Uvarint())
 	}
 	if q.Once {
 		q.Fingerprint = Fingerprint(r.Uint64())

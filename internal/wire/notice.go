@@ -34,8 +34,9 @@ type Notice struct {
 	Epoch        Epoch   // The node that passed it on has this epoch.
 	Return       Address // This is the terminal, or Everyone if the upstream does not know it.
 	Refusal      Refusal
-	Terminal     []byte // Open gives the terminal's name.
-	HandOver     bool   // Open asks a quorum to answer each request itself, once it holds it.
+	Terminal     []byte  // Open gives the terminal's name.
+	HandOver     bool    // Open asks a quorum to answer each request itself, once it holds it.
+	Clock        Reading // An Opened has it, as a Beacon does.
 }
 
 // AppendTo encodes n.
@@ -48,10 +49,7 @@ func (n *Notice) AppendTo(b []byte) []byte {
 	b = binary.BigEndian.AppendUint64(b, uint64(n.Return))
 	b = append(b, byte(n.Refusal))
 	b = AppendBytes(b, n.Terminal)
-	if n.HandOver {
-		b = AppendBool(b, true)
-	}
-	return b
+	return n.Clock.AppendTo(AppendBool(b, n.HandOver))
 }
 
 // Decode reads a notice.
@@ -64,6 +62,6 @@ func (n *Notice) Decode(body []byte) bool {
 	n.Return = Address(r.Uint64())
 	n.Refusal = Refusal(r.Byte())
 	n.Terminal = r.Bytes(MaxName)
-	n.HandOver = r.Len() > 0 && r.Bool()
+	n.HandOver, n.Clock = r.Bool(), r.Reading()
 	return r.OK()
 }

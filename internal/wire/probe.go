@@ -36,32 +36,40 @@ type ProbeReply struct {
 	Highest   Epoch     // It refuses forwards below this.
 	Heard     uint64    // This rises whenever it hears the primary of that epoch.
 	Challenge Challenge // Probes echo it. It is new each time the upstream starts.
+	Clock     Reading   // It is the clock by which the upstream judges deadlines.
 }
 
 // AppendTo encodes p.
 func (p *ProbeReply) AppendTo(b []byte) []byte {
-	return p.Challenge.AppendTo(AppendUvarint(AppendUvarint(p.Echo.AppendTo(b), p.Highest), p.Heard))
+	b = p.Challenge.AppendTo(AppendUvarint(AppendUvarint(p.Echo.AppendTo(b), p.Highest), p.Heard))
+	return p.Clock.AppendTo(b)
 }
 
 // Decode reads a probe reply.
 func (p *ProbeReply) Decode(body []byte) bool {
 	r := Read(body)
 	*p = ProbeReply{Echo: Challenge(r.Uint64()), Highest: Epoch(r.Uvarint()), Heard: r.Uvarint(), Challenge: Challenge(r.Uint64())}
+	p.Clock = r.Reading()
 	return r.OK()
 }
 
 // A Beacon tells terminals that there is a primary.
 type Beacon struct {
 	Epoch    Epoch
-	Upstream bool // The upstream answers the primary.
+	Upstream bool    // The upstream answers the primary.
+	Clock    Reading // It is the upstream's, if the primary has ever heard it.
 }
 
 // AppendTo encodes p.
-func (p *Beacon) AppendTo(b []byte) []byte { return AppendBool(AppendUvarint(b, p.Epoch), p.Upstream) }
+func (p *Beacon) AppendTo(b []byte) []byte {
+	b = AppendBool(AppendUvarint(b, p.Epoch), p.Upstream)
+	return p.Clock.AppendTo(b)
+}
 
 // Decode reads a beacon.
 func (p *Beacon) Decode(body []byte) bool {
 	r := Read(body)
 	*p = Beacon{Epoch: Epoch(r.Uvarint()), Upstream: r.Bool()}
+	p.Clock = r.Reading()
 	return r.OK()
 }

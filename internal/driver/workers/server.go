@@ -176,7 +176,7 @@ func (s *Server) next(d *receiver.Delivery) bool {
 	s.loop.Lock()
 	defer s.loop.Unlock()
 	for !s.stopping && s.machine.Next(d) {
-		if d.Deadline != 0 && s.machine.Late(d, time.Now().UnixNano()) {
+		if d.Deadline != 0 && s.late(d) {
 			continue
 		}
 		if s.awake < s.opts.Handler.workers && s.machine.Ready() {
@@ -272,4 +272,13 @@ func (s *Server) ReportEnds() {
 			s.loop.Lock()
 		}
 	}
+}
+
+// late answers a delivery whose deadline has passed. Otherwise it puts the deadline on
+// this host's wall clock, which is the one that handlers know.
+func (s *Server) late(d *receiver.Delivery) bool {
+	wall := time.Now()
+	left, late := s.machine.Late(mono.Now(), d)
+	d.Deadline, d.Clock = wall.Add(left).UnixNano(), 0
+	return late
 }

@@ -58,6 +58,9 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) *problem {
 	if err := h.gateway.Reachable(); err != nil {
 		return notSent(http.StatusServiceUnavailable, err.Error())
 	}
+	// The margin is for the way from the gateway to the server, so that nothing
+	// arrives there after the caller has been told to give up.
+	request.Deadline = time.Now().Add(h.timeout - min(h.timeout/10, time.Second))
 	done := make(chan result, 1)
 	go func() {
 		// No context ends the wait, since giving up would withdraw nothing.
@@ -72,7 +75,7 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) *problem {
 		return h.reply(w, r, got.reply)
 	case <-time.After(h.timeout):
 		overdue = done
-		return failure(fmt.Errorf("%w: none came within %v (--timeout); the request may yet run", terminal.ErrUnknown, h.timeout))
+		return failure(fmt.Errorf("%w: none came within %v (--timeout); the request may have started, and will not start from now on", terminal.ErrUnknown, h.timeout))
 	}
 }
 

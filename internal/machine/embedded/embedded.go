@@ -35,6 +35,7 @@ type Machine struct {
 	ownOut   *wire.Outbox // It holds what the connector has for the node.
 	datagram wire.Datagram
 
+	reading wire.Reading // It is the last that the connector was given.
 	succession
 }
 
@@ -45,7 +46,7 @@ func New(env machine.Env, node *pair.Machine, origin time.Time, opts Options) *M
 	m.datagram.Sender = env.Self
 	own := env
 	own.Out = m.ownOut
-	m.Connector = receiver.NewConnector(own, opts.Connector, func(now mono.Time, fact []byte) { m.Facts.Record(now, fact) })
+	m.Connector = receiver.NewConnector(own, opts.Connector, origin, func(now mono.Time, fact []byte) { m.Facts.Record(now, fact) })
 	m.Facts = facts.NewStore(env, origin, m.Connector.Facts()...)
 	m.served = opts.Serve(m.Connector)
 	node.Relay.OnKeyed = m.Connector.Overhear
@@ -60,6 +61,16 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 	}
 	m.node.Receive(now, d)
 	m.followNode(now)
+	m.followClock(now)
+}
+
+// followClock keeps a backup's connector on the primary's clock, so that a deadline
+// means the same after a failover.
+func (m *Machine) followClock(now mono.Time) {
+	if r := m.node.PrimaryClock(); r != m.reading {
+		m.reading = r
+		m.Connector.FollowClock(m.node.Other().Echoed, now, r)
+	}
 }
 
 // Advance implements machine.Machine.

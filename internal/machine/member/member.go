@@ -42,6 +42,9 @@ type Peer struct {
 	started  int64
 	counter  uint64
 	admitted uint64 // This process was admitted in this beat of ours.
+	// Echoed is when we issued the newest challenge that it has echoed. All that it
+	// has sent since was sent after that time.
+	Echoed mono.Time
 }
 
 // A Member is one node's or arbiter's view of the others.
@@ -58,6 +61,7 @@ type Member struct {
 	started int64
 	base    wire.Challenge // Each beat's challenge is this plus the count of beats.
 	beats   uint64
+	issued  [freshBeats]mono.Time // It has the time of each recent beat.
 	beatAt  mono.Time
 	rival   wire.Sender // We last reported this process for using our name.
 	yielded netip.Addr  // A process there has a better claim to our name.
@@ -156,6 +160,7 @@ func (m *Member) Beat(now mono.Time) bool {
 		m.beatAt = now.Add(beat)
 	}
 	m.beats++
+	m.issued[m.beats%freshBeats] = now
 	for i := range m.peers {
 		p := &m.peers[i]
 		p.Silence++
@@ -222,6 +227,11 @@ func (m *Member) onHello(d *wire.Datagram, p *Peer, h *wire.Hello) *Peer {
 		}
 	}
 	p.Source, p.Key, p.Silence, p.Listening = d.Source.Addr(), d.Key, 0, h.Listening
+	for _, c := range h.Echoes {
+		if age, ours := m.Age(c); ours {
+			p.Echoed = max(p.Echoed, m.issued[(m.beats-uint64(age))%freshBeats])
+		}
+	}
 	if !p.Up {
 		p.Up = true
 		m.Events.Push(report.Event{Kind: report.KindMemberUp, Member: p.Name})

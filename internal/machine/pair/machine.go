@@ -79,7 +79,7 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 	}
 	for kind, body, ok := d.Records.Next(); ok; kind, body, ok = d.Records.Next() {
 		if kind == wire.KindProbeReply {
-			m.onProbeReply(&d.Header, body)
+			m.onProbeReply(now, &d.Header, body)
 			continue
 		}
 		m.sense(d)
@@ -107,8 +107,8 @@ func (m *Machine) onControl(from *member.Peer, kind wire.Kind, body []byte) {
 	}
 }
 
-func (m *Machine) onProbeReply(h *wire.Header, body []byte) {
-	r, ok := m.upstream.Receive(h, body)
+func (m *Machine) onProbeReply(now mono.Time, h *wire.Header, body []byte) {
+	r, ok := m.upstream.Receive(now, h, body)
 	if !ok {
 		return
 	}
@@ -166,12 +166,13 @@ func (m *Machine) onBeat() {
 func (m *Machine) announce(now mono.Time) {
 	m.urgent = false
 	m.heartbeat.Challenge, m.heartbeat.Uptime, m.heartbeat.Ready = m.Challenge(), now.Sub(m.born), m.ready()
+	m.heartbeat.Clock = m.upstream.Clock(now)
 	m.Hello()
 	m.Send(member.ToMembers, wire.KindHeartbeat, &m.heartbeat)
 	m.upstream.Send(m.heartbeat.Epoch)
 	if m.Primary() && (now >= m.beaconAt || m.tenure < eagerBeacons) {
 		m.beaconAt = now.Add(beaconEvery)
-		m.Send(wire.Route{Audience: wire.Responses}, wire.KindBeacon, &wire.Beacon{Epoch: m.heartbeat.Epoch, Upstream: m.heartbeat.Upstream})
+		m.Send(wire.Route{Audience: wire.Responses}, wire.KindBeacon, &wire.Beacon{Epoch: m.heartbeat.Epoch, Upstream: m.heartbeat.Upstream, Clock: m.heartbeat.Clock})
 	}
 }
 

@@ -34,6 +34,15 @@ func (m *Machine) Highest() wire.Epoch { return m.heartbeat.Highest }
 // Other returns the other node.
 func (m *Machine) Other() *member.Peer { return m.peer }
 
+// PrimaryClock returns the reading in the other node's last heartbeat, if that node is
+// primary and this one is not.
+func (m *Machine) PrimaryClock() wire.Reading {
+	if m.Primary() || m.peerHeartbeat.Epoch == 0 {
+		return wire.Reading{}
+	}
+	return m.peerHeartbeat.Clock
+}
+
 // Role returns the node's role as operators see it.
 func (m *Machine) Role() report.Role {
 	switch {

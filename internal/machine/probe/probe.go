@@ -6,7 +6,9 @@
 package probe
 
 import (
+	"github.com/understudy-ha/understudy/internal/machine/clock"
 	"github.com/understudy-ha/understudy/internal/machine/member"
+	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/report"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -25,6 +27,7 @@ type Prober struct {
 	counter   uint64
 	heard     uint64
 	challenge wire.Challenge
+	clock     clock.Estimate
 }
 
 // A Reply is a probe reply that is neither a recording nor overtaken by a newer one.
@@ -45,6 +48,9 @@ func New(node *member.Member, confirmTo wire.Address, onChange func(up bool)) *P
 // Up reports whether the upstream has answered lately.
 func (p *Prober) Up() bool { return p.up }
 
+// Clock returns the least that the upstream's clock can show, for terminals to reckon deadlines from.
+func (p *Prober) Clock(now mono.Time) wire.Reading { return p.clock.Read(now) }
+
 // Send probes the upstream. The epoch is zero unless the node is primary.
 func (p *Prober) Send(epoch wire.Epoch) {
 	p.node.Send(wire.Route{Audience: wire.Forwards}, wire.KindProbe,
@@ -60,7 +66,7 @@ func (p *Prober) Beat() {
 }
 
 // Receive takes a probe reply, and reports whether the node may act on it.
-func (p *Prober) Receive(h *wire.Header, body []byte) (r Reply, ok bool) {
+func (p *Prober) Receive(now mono.Time, h *wire.Header, body []byte) (r Reply, ok bool) {
 	if !r.Decode(body) {
 		return r, false
 	}
@@ -74,6 +80,7 @@ func (p *Prober) Receive(h *wire.Header, body []byte) (r Reply, ok bool) {
 	p.sender, p.counter, p.heard, p.challenge = h.Sender, h.Counter, r.Heard, r.Challenge
 	if r.Ours {
 		p.silence = 0
+		p.clock.Observe(now, now, r.Clock)
 		p.set(true)
 	}
 	return r, true

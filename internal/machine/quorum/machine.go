@@ -131,12 +131,12 @@ func toTerminal(a wire.Address) wire.Route { return wire.Route{Audience: wire.Re
 
 func (m *Machine) beacon(to wire.Address) {
 	if m.Primary() {
-		m.Send(toTerminal(to), wire.KindBeacon, &wire.Beacon{Epoch: m.epoch(), Upstream: m.beat.upstream})
+		m.Send(toTerminal(to), wire.KindBeacon, &wire.Beacon{Epoch: m.epoch(), Upstream: m.beat.upstream, Clock: m.upstream.Clock(m.now)})
 	}
 }
 
 func (m *Machine) onProbeReply(h *wire.Header, body []byte) {
-	r, ok := m.upstream.Receive(h, body)
+	r, ok := m.upstream.Receive(m.now, h, body)
 	if ok {
 		m.raiseTerm(r.Highest.Counter())
 	}

@@ -26,7 +26,7 @@ func (l *leader) terminalHeader(s *stream) wire.StreamHeader {
 
 func (l *leader) sendNotice(to wire.Address, kind wire.Kind, header wire.StreamHeader, why wire.Refusal) {
 	if to != wire.Everyone {
-		l.m.Send(toTerminal(to), kind, &wire.Notice{StreamHeader: header, Epoch: l.m.epoch(), Return: to, Refusal: why})
+		l.m.Send(toTerminal(to), kind, &wire.Notice{StreamHeader: header, Epoch: l.m.epoch(), Return: to, Refusal: why, Clock: l.m.upstream.Clock(l.m.now)})
 	}
 }
 

@@ -2,8 +2,10 @@ package receiver
 
 import (
 	"errors"
+	"time"
 
 	"github.com/understudy-ha/understudy/internal/machine"
+	"github.com/understudy-ha/understudy/internal/machine/clock"
 	"github.com/understudy-ha/understudy/internal/machine/facts"
 	"github.com/understudy-ha/understudy/internal/machine/idempotency"
 	"github.com/understudy-ha/understudy/internal/mono"
@@ -50,10 +52,12 @@ type Connector struct {
 	overheard overheard
 }
 
-// NewConnector returns a connector that knows no streams. Record is told of its facts.
-func NewConnector(env machine.Env, opts ConnectorOptions, record facts.Recorder) *Connector {
+// NewConnector returns a connector that knows no streams. Origin is as in [Options],
+// and record is told of its facts.
+func NewConnector(env machine.Env, opts ConnectorOptions, origin time.Time, record facts.Recorder) *Connector {
 	c := &Connector{Machine: New(env, Options{OneAtATime: true}), opts: opts, record: record}
 	c.authority, c.transfers.c = c, c
+	c.clock = clock.Own(wire.ClockID(env.Rand.Uint32()|1), origin)
 	c.keys.Record = record
 	c.keys.OnMerge = func(r idempotency.RequestID) {
 		c.overheard.forget(r)
@@ -64,6 +68,9 @@ func NewConnector(env machine.Env, opts ConnectorOptions, record facts.Recorder)
 
 // Facts returns the sets that the two nodes share.
 func (c *Connector) Facts() []facts.Set { return []facts.Set{&c.transfers, c.keys} }
+
+// FollowClock takes a reading of the primary's clock that was made between since and now.
+func (c *Connector) FollowClock(since, now mono.Time, r wire.Reading) { c.clock.Observe(since, now, r) }
 
 // Expect says what the other node has yet to tell. Requests that depend on it wait.
 func (c *Connector) Expect(p Peer) {

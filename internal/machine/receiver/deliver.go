@@ -3,8 +3,10 @@ package receiver
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/understudy-ha/understudy/internal/machine/trace"
+	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 	"github.com/understudy-ha/understudy/queues"
 )
@@ -97,13 +99,13 @@ func (m *Machine) Next(d *Delivery) bool {
 }
 
 // Late answers a delivery whose deadline has passed, and reports whether it did.
-// The time is in Unix nanoseconds.
-func (m *Machine) Late(d *Delivery, wall int64) bool {
-	late := d.Deadline != 0 && wall > d.Deadline
-	if late {
+// Otherwise it returns the time that is left. The delivery must have a deadline.
+func (m *Machine) Late(now mono.Time, d *Delivery) (left time.Duration, late bool) {
+	left = m.clock.Left(now, wire.Reading{Clock: d.Clock, Time: d.Deadline})
+	if left < 0 {
 		m.withhold(d, pastDeadline, []byte("its deadline had passed"))
 	}
-	return late
+	return left, left < 0
 }
 
 // withhold answers a request without the handler.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/understudy-ha/understudy/internal/container"
 	"github.com/understudy-ha/understudy/internal/machine"
+	"github.com/understudy-ha/understudy/internal/machine/clock"
 	"github.com/understudy-ha/understudy/internal/machine/idempotency"
 	"github.com/understudy-ha/understudy/internal/machine/trace"
 	"github.com/understudy-ha/understudy/internal/mono"
@@ -29,7 +30,7 @@ type Options struct {
 	// must first call Restore for each entry and then Restored, and later submit Batch
 	// and call Durable.
 	Journal bool
-	// Origin is the wall time at which the machine's clock was zero. A journal needs it.
+	// Origin is the wall time at which the machine's clock was zero.
 	Origin time.Time
 }
 
@@ -54,6 +55,7 @@ type Machine struct {
 	opts      Options
 	authority authority
 	store     store
+	clock     clock.Estimate // Deadlines are given in it.
 	// The pools are separate, because only an answer can free a request.
 	requests, answers *queues.Pool
 	hop               *queues.Hop
@@ -93,7 +95,7 @@ type Machine struct {
 func New(env machine.Env, opts Options) *Machine {
 	half := env.Config.Limits.QueueBytes / 2
 	m := &Machine{
-		env: env, opts: opts, authority: sole{}, requests: queues.NewPool(half), answers: queues.NewPool(half),
+		env: env, opts: opts, authority: sole{}, clock: clock.Own(0, opts.Origin), requests: queues.NewPool(half), answers: queues.NewPool(half),
 		hop:    queues.NewHop(wire.Confirms, env.Rand, env.Out),
 		ticket: wire.Ticket{Incarnation: env.Rand.Uint64()},
 		nodes:  liveNodes{challenge: wire.Challenge(env.Rand.Uint64() | 1)},
@@ -171,7 +173,7 @@ func (m *Machine) onProbe(now mono.Time, from wire.Sender, p wire.Probe) {
 
 func (m *Machine) sendProbeReply(to wire.Address, echo wire.Challenge) {
 	m.env.Send(wire.Route{Audience: wire.Confirms, To: to}, wire.KindProbeReply,
-		&wire.ProbeReply{Echo: echo, Highest: m.hop.Epoch, Heard: m.heard, Challenge: m.nodes.challenge})
+		&wire.ProbeReply{Echo: echo, Highest: m.hop.Epoch, Heard: m.heard, Challenge: m.nodes.challenge, Clock: m.clock.Read(m.now)})
 }
 
 func (m *Machine) onSegment(now mono.Time, seg *wire.Segment) {
@@ -241,6 +243,7 @@ func (m *Machine) full() (wire.Refusal, bool) {
 
 func (m *Machine) sendNotice(kind wire.Kind, n wire.Notice) {
 	m.notice = n
+	m.notice.Clock = m.clock.Read(m.now)
 	m.env.Send(toNodes, kind, &m.notice)
 }
 

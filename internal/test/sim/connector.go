@@ -78,7 +78,7 @@ func (c *connector) Advance(now mono.Time) mono.Time {
 		k.late = w.chance(0.02)
 		if k.late {
 			d.Deadline = 1
-			if !c.Late(d, 2) {
+			if _, late := c.Late(now, d); !late {
 				w.fail("%s would have sent a request after its deadline", c.node.name)
 			}
 			continue

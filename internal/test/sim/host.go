@@ -57,6 +57,9 @@ func (w *world) addHost(name string, p party, hears ...wire.Audience) *host {
 	for _, a := range hears {
 		h.hears |= 1 << a
 	}
+	if w.plan.deadlines {
+		h.pace = 1
+	}
 	w.hosts = append(w.hosts, h)
 	return h
 }

@@ -32,6 +32,7 @@ type plan struct {
 	events     float64
 	rewriting  bool
 	connector  bool // The nodes call the handler themselves, and the upstream is idle.
+	deadlines  bool // Some of their requests have deadlines. Clocks then disagree, but do not drift.
 	tills      bool // Each terminal also makes sales under idempotency keys.
 	journal    bool
 	named      bool // Each terminal also delivers a file on a named stream.
@@ -77,6 +78,7 @@ func (w *world) build() {
 		}
 	}
 	p.tills = p.tills || p.connector
+	p.deadlines = p.tills && w.chance(0.5)
 	w.planJournal()
 	w.planQuorum()
 	operated := w.chance(0.25)

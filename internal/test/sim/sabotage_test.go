@@ -51,6 +51,8 @@ var sabotages = []struct{ rule, file, old, new string }{
 		"s.peer, s.peerLost = peer, true", "s.peer = peer"},
 	{"the journal knows the key of a request that may start", "internal/machine/receiver/journal.go",
 		"	m.writeKeys(s, mayStart)\n", ""},
+	{"a deadline is judged in the clock that it was given in", "internal/machine/clock/clock.go",
+		"deadline.Clock != e.id", "false"},
 	{"a request waits until the journal knows that it may start", "internal/machine/receiver/deliver.go",
 		"s.started < s.mayStart", "s.started < s.requests.Have()"},
 	{"an answer waits until it is durable", "internal/machine/receiver/journal.go",

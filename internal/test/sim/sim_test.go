@@ -28,6 +28,7 @@ var rare = []string{
 	"redelivery", "clean stop", "disk fault", "inherited outcome", "journal thrown away",
 	"response overheard in place of a confirm", "presence heard",
 	"connector repeat", "unflagged on an adopted stream", "not sent again", "call given back", "stored reply", "planned work",
+	"past its deadline", "within its deadline",
 	"write confirmed", "write not confirmed", "settings restored", "halted or blocked", "exempt from a halt", wire.ReasonDrained.String(),
 	"accepted", "hand-over rejected", "redelivered by a quorum", "stream reopened", "snapshot taken over", "log read back", "run moved",
 	"member replaced", "unsynced writes lost under ack = disk", "unsynced writes lost under ack = memory", "a majority lost its memory",

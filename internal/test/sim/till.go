@@ -8,6 +8,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
 	"github.com/understudy-ha/understudy/internal/machine/relay"
 	"github.com/understudy-ha/understudy/internal/machine/sender"
+	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
@@ -38,6 +39,7 @@ type try struct {
 	planned  bool      // Nothing but planned work has happened since its sale began.
 	knownTo  []process // They ran it, or held it in their relays.
 	rejected bool
+	givenUp  mono.Time // Its caller leaves then, by the world's time. Zero is never.
 }
 
 // A process is one run of one host.
@@ -101,14 +103,18 @@ func (l *till) step() {
 
 // advance reports whether the try is over.
 func (l *till) advance(y *try) bool {
-	s := y.stream
+	w, s := l.t.w, y.stream
 	if s.State() == sender.Open && !y.sent {
 		y.sent = true
-		s.Send(&wire.Request{Body: saleBody, Key: []byte(y.sale.key), Once: true, Fingerprint: y.content})
+		q := wire.Request{Body: saleBody, Key: []byte(y.sale.key), Once: true, Fingerprint: y.content}
+		if left := w.upTo(300 * time.Millisecond); w.plan.deadlines && !y.planned && l.t.machine.SetDeadline(l.t.now(), &q, left) {
+			y.givenUp = w.now.Add(left)
+		}
+		s.Send(&q)
 	}
 	kind, _, body, ok := s.Read()
 	if ok {
-		l.t.w.checkSaleOutcome(y, kind, string(body))
+		w.checkSaleOutcome(y, kind, string(body))
 	}
 	over := ok || s.State() == sender.Refused
 	if over {
@@ -155,6 +161,16 @@ func (w *world) runSale(by serving, d *receiver.Delivery) {
 	s := y.sale
 	if y.rejected {
 		w.fail("a request under the key %s ran after it was rejected", s.key)
+	}
+	if d.Deadline != 0 {
+		if _, late := by.Late(by.host.now(), d); late {
+			w.mark("past its deadline")
+			return
+		}
+		if w.now > y.givenUp {
+			w.fail("a request under the key %s started %v after its caller gave up", s.key, w.now.Sub(y.givenUp))
+		}
+		w.mark("within its deadline")
 	}
 	y.knownTo = append(y.knownTo, by.host.process())
 	reply, busy := fmt.Sprint("charge ", len(s.charges)), !y.planned && w.chance(0.2)
