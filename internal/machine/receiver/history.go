@@ -55,6 +55,10 @@ func (m *Machine) lookBack(d *Delivery) (h history) {
 // lookUpKey flags d as Redelivered if another attempt under its key may have run.
 func (m *Machine) lookUpKey(d *Delivery, r idempotency.Request) history {
 	use, body := m.keys.Look(r)
+	// The doubt comes before any wait, so that no other request finds the key free meanwhile.
+	if d.Redelivered && use != idempotency.Replied {
+		m.keys.Doubt(m.now, r)
+	}
 	switch {
 	case use == idempotency.Replied:
 		return known(wire.Replied, body)
@@ -62,9 +66,6 @@ func (m *Machine) lookUpKey(d *Delivery, r idempotency.Request) history {
 		return history{wait: true}
 	case use == idempotency.Unknown:
 		return known(wire.Unknown, body)
-	}
-	if d.Redelivered {
-		m.keys.Doubt(m.now, r)
 	}
 	switch {
 	case use == idempotency.Conflict && d.Redelivered:
