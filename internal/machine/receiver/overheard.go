@@ -28,7 +28,7 @@ type overheard struct {
 
 type overheardRequest struct {
 	idempotency.Request
-	stream wire.StreamID
+	header wire.StreamHeader
 	seq    wire.Seq
 	at     mono.Time
 }
@@ -49,7 +49,7 @@ func (o *overheard) forget(id idempotency.RequestID) bool {
 
 // Overhear takes each request with an idempotency key that the node's relay receives.
 func (c *Connector) Overhear(now mono.Time, terminal string, h *wire.StreamHeader, seq wire.Seq, q *wire.Request) {
-	if s := c.streams.Get(h.Stream); s != nil && h.Round == s.round && s.onlyRunsHere(seq) {
+	if s := c.streams.Get(h.Stream); s.onlyRunsHere(h, seq) {
 		return
 	}
 	o, r := &c.overheard, describe(terminal, h.Stream, seq, q)
@@ -62,12 +62,15 @@ func (c *Connector) Overhear(now mono.Time, terminal string, h *wire.StreamHeade
 	if o.byKey == nil {
 		o.byKey = map[idempotency.KeyID]int{}
 	}
-	o.requests.Add(r.ID, &overheardRequest{r, h.Stream, seq, now})
+	o.requests.Add(r.ID, &overheardRequest{r, *h, seq, now})
 	o.byKey[r.Key]++
 }
 
-// onlyRunsHere reports whether no other node has run a request, in the rounds that we know of.
-func (s *Stream) onlyRunsHere(seq wire.Seq) bool { return s.challenge == 0 && seq > s.maybeRanThrough }
+// onlyRunsHere reports whether no other node has run a request that came under h. The
+// stream may be nil. Both nodes may have answered its open, each with its own ticket.
+func (s *Stream) onlyRunsHere(h *wire.StreamHeader, seq wire.Seq) bool {
+	return s != nil && s.header.Ticket == h.Ticket && s.challenge == 0 && h.Round <= s.owned && seq > s.maybeRanThrough
+}
 
 // ForgetOverheard is for when the other node has told of every call that it started.
 func (c *Connector) ForgetOverheard() {
@@ -89,8 +92,8 @@ func (c *Connector) doubtStale(now mono.Time) {
 	}
 	o.checkAt = now.Add(rollCallWait / 8)
 	for r := range o.requests.All() {
-		switch s := c.streams.Get(r.stream); {
-		case s != nil && s.onlyRunsHere(r.seq) && r.seq > s.settled:
+		switch s := c.streams.Get(r.header.Stream); {
+		case s.onlyRunsHere(&r.header, r.seq) && r.seq > s.settled:
 			c.learned = o.forget(r.ID)
 		case now.Sub(r.at) > rollCallWait:
 			c.doubt(now, r)
