@@ -2,11 +2,13 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 
 	"github.com/rs/zerolog"
@@ -42,6 +44,12 @@ func upstreamCommand() *cobra.Command {
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
 		r := recorder{out: bufio.NewWriterSize(file, 256<<10), stop: stop, log: log}
+		if *state != "" {
+			r.sync, err = syncer(file)
+			if err != nil {
+				return errors.Join(fmt.Errorf("--out: %w", err), file.Close())
+			}
+		}
 		o.Handler, o.Flush = upstream.Async(r.record), r.flush
 		return errors.Join(upstream.Run(ctx, cfg, o), r.err, file.Close())
 	})
@@ -56,6 +64,26 @@ func openOutput(path string, log zerolog.Logger) (*os.File, error) {
 		_, err = file.WriteString("\n")
 	}
 	return file, err
+}
+
+// syncer returns what makes the lines in a file durable, or nil for a pipe or a
+// terminal. The file may be new, so its directory is synced first.
+func syncer(file *os.File) (func() error, error) {
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return nil, err
+	}
+	if file == os.Stdout { // Whoever opened it knows its directory.
+		return file.Sync, nil
+	}
+	dir, err := os.Open(filepath.Dir(file.Name()))
+	if errors.Is(err, os.ErrPermission) { // A directory that others manage may let us write a file and not list it.
+		return file.Sync, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return file.Sync, errors.Join(dir.Sync(), dir.Close())
 }
 
 func endsMidLine(path string) bool {
@@ -77,9 +105,11 @@ func echo(_ context.Context, d *upstream.Delivery, r upstream.Responder) { r.Rep
 
 // A recorder echoes each body once it has been written out.
 type recorder struct {
-	out     *bufio.Writer
+	out *bufio.Writer
+	// sync is set with a journal, which must not confirm a line that a power cut could take.
+	sync    func() error
 	waiting []recorded
-	err     error // Why it stopped.
+	err     error // It is why the recorder stopped.
 	stop    func()
 	log     zerolog.Logger
 }
@@ -103,7 +133,10 @@ func (r *recorder) record(_ context.Context, d *upstream.Delivery, responder ups
 }
 
 func (r *recorder) flush() {
-	err := r.out.Flush()
+	err := cmp.Or(r.err, r.out.Flush()) // After a failed sync, a later one proves nothing.
+	if err == nil && r.sync != nil {
+		err = r.sync()
+	}
 	for _, w := range r.waiting {
 		if err == nil {
 			w.Reply(w.body)
@@ -113,7 +146,7 @@ func (r *recorder) flush() {
 	}
 	clear(r.waiting)
 	r.waiting = r.waiting[:0]
-	if err != nil {
+	if err != nil && r.err == nil {
 		r.err = fmt.Errorf("--out: %w", err)
 		r.stop()
 	}
