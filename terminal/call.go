@@ -43,10 +43,10 @@ func (c *Client) Do(ctx context.Context, request Request, buf []byte) ([]byte, e
 		return nil, err
 	}
 	k.used = true
-	outcome, err := k.outcome(ctx)
+	outcome, err := k.outcome(ctx, k.result[:])
 	if err != nil {
 		go func() { // See the request through, and free the stream.
-			_, _ = k.outcome(context.WithoutCancel(ctx))
+			_, _ = k.outcome(context.WithoutCancel(ctx), k.result[:])
 			c.putCaller(k)
 		}()
 		return nil, fmt.Errorf("%w: %w", ErrUnknown, err)
@@ -58,11 +58,12 @@ func (c *Client) Do(ctx context.Context, request Request, buf []byte) ([]byte, e
 	return append(buf[:0], outcome.Body...), nil
 }
 
-// outcome skips events, for which a call has no place.
-func (k *caller) outcome(ctx context.Context) (Result, error) {
+// outcome receives the next outcome into a space of one. It skips events.
+func (s *Stream) outcome(ctx context.Context, space []Result) (Result, error) {
 	for {
-		if _, err := k.Recv(ctx, k.result[:]); err != nil || k.result[0].Kind != Event {
-			return k.result[0], err
+		_, err := s.Recv(ctx, space)
+		if err != nil || space[0].Kind != Event {
+			return space[0], err
 		}
 	}
 }

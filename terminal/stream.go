@@ -48,34 +48,6 @@ func (c *Client) HandOver(ctx context.Context) (*Stream, error) {
 	return c.open(ctx, "", true)
 }
 
-// Progress is where a named stream stands.
-type Progress struct {
-	Next    uint64 // The number of the next request. All before it have outcomes.
-	Unread  uint64 // How many of those outcomes Recv will bring first.
-	LastKey string // The key of request Next-1.
-}
-
-// Resume opens the stream of the given name, up to 255 bytes, where the last
-// program to hold it left off. That program, if it still runs, loses the stream.
-// The upstream must have a journal, and the cluster must be a pair.
-//
-// Send on from request Next. Recv first brings the outcomes and events that were
-// not acknowledged, which may include some that the last program had received.
-func (c *Client) Resume(ctx context.Context, name string) (*Stream, Progress, error) {
-	if name == "" || len(name) > MaxKey {
-		return nil, Progress{}, fmt.Errorf("a stream's name is 1 to %d bytes long, not %d", MaxKey, len(name))
-	}
-	if c.loop.Env.Config.IsQuorum() {
-		return nil, Progress{}, fmt.Errorf("%w: a quorum has no named streams", errors.ErrUnsupported)
-	}
-	s, err := c.open(ctx, name, false)
-	if err != nil {
-		return nil, Progress{}, err
-	}
-	claimed := s.state.Claimed()
-	return s, Progress{uint64(claimed.Next), uint64(claimed.Unread), string(claimed.LastKey)}, nil
-}
-
 func (c *Client) open(ctx context.Context, name string, handOver bool) (*Stream, error) {
 	s := &Stream{client: c, handOver: handOver, readable: c.loop.NewCond(c.machine.Idle), writable: c.loop.NewCond(nil)}
 	c.loop.Lock()

@@ -10,7 +10,7 @@ import (
 // The constants are spelled out for go doc, and converted from the wire's without a table.
 func TestConstantsAreTheWires(t *testing.T) {
 	for i, pair := range [][2]int{
-		{MaxBody, wire.MaxBody}, {MaxKey, wire.MaxKey}, {MaxHead, wire.MaxHead}, {MaxWindow, queues.MaxWindow},
+		{MaxBody, wire.MaxBody}, {MaxKey, wire.MaxKey}, {MaxHead, wire.MaxHead}, {MaxNote, wire.MaxNote}, {MaxWindow, queues.MaxWindow},
 		{int(Replied), int(wire.Replied)}, {int(Rejected), int(wire.Rejected)}, {int(Unknown), int(wire.Unknown)}, {int(Event), int(wire.Event)},
 		{int(CauseUnstated), int(wire.CauseUnstated)}, {int(CauseHandler), int(wire.CauseHandler)},
 		{int(CauseProcessor), int(wire.CauseProcessor)}, {int(CauseHalt), int(wire.CauseHalt)}, {int(CauseBlock), int(wire.CauseBlock)},

@@ -256,15 +256,14 @@ func TestResumedPublishDeliversAFileOnce(t *testing.T) {
 	if b.size() >= int64(len(input)) {
 		t.Fatal("the file was through before the last kill")
 	}
+	changed := b.file(strings.Replace(string(input), "order 7\n", "other\n", 1))
+	other := b.Desk.StartCmd(b.Command("publish", changed, "--resume"))
+	if code := other.Wait(time.Minute); code == 0 || !strings.Contains(other.Stderr(), "does not begin with them") {
+		t.Errorf("with another file, publish exited with %d: %s", code, other.Stderr())
+	}
 	b.Run("publish", file, "--resume")
 	if again := b.Run("publish", file, "--resume"); again != "" {
 		t.Errorf("a run after the last printed %.40q", again)
-	}
-
-	check(t, os.WriteFile(file, bytes.Replace(append(input, "more\n"...), []byte("order 7\n"), []byte("other\n"), 1), 0o600))
-	other := b.Desk.StartCmd(b.Command("publish", file, "--resume"))
-	if code := other.Wait(time.Minute); code == 0 || !strings.Contains(other.Stderr(), "does not begin with them") {
-		t.Errorf("with another file, publish exited with %d: %s", code, other.Stderr())
 	}
 	if out, _ := os.ReadFile(b.out); !bytes.Equal(out, input) {
 		t.Fatalf("%d bytes were delivered, of a file of %d", len(out), len(input))

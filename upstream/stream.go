@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"context"
 	"errors"
 
 	"github.com/understudy-ha/understudy/internal/driver/workers"
@@ -51,8 +52,25 @@ func (s Stream) Name() string { return s.stream.Name() }
 // Terminal returns the name that the stream's terminal gave itself.
 func (s Stream) Terminal() string { return s.stream.Terminal() }
 
+// Closed reports whether the stream has ended. If it has a name, it still takes events.
+func (s Stream) Closed() bool { return s.server.Ending(s.stream) != receiver.Live }
+
 // Push sends the terminal an event, such as a fill. It copies body. After a nil
 // error the terminal gets the event once, in order with the stream's other events
-// and outcomes, unless the stream ends or the upstream crashes first. A named
-// stream's events wait for whoever resumes it. Push fails once [Run] has returned.
+// and outcomes, unless the stream ends or the upstream crashes first; see [Stream.Sync].
+// A named stream's events wait for whoever resumes it.
+//
+// Only streams from the terminal's Open or Resume carry events. Push fails on the
+// others, and once [Run] has returned.
 func (s Stream) Push(body []byte) error { return public(s.server.Push(s.stream, body)) }
+
+// Sync waits until the events pushed so far are in the journal, where they outlive a
+// crash. Without a journal its error matches [errors.ErrUnsupported]; the others are
+// [ErrStreamClosed], [ErrStopped] and that of ctx. It blocks, so an [Async] handler
+// should call it from another goroutine.
+func (s Stream) Sync(ctx context.Context) error { return public(s.server.Sync(ctx, s.stream)) }
+
+// Pushed returns how many events the stream has taken, or all the streams of its name.
+// After a restart it counts those that the journal holds or the terminal has had, which
+// are always the first so many: push the rest again.
+func (s Stream) Pushed() uint64 { return s.server.Pushed(s.stream) }

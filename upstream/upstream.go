@@ -27,9 +27,13 @@ type Options struct {
 	// and may have names. A request that may have started before a crash, but has no
 	// outcome, is then delivered again as Redelivered. Without it, a restart ends
 	// every stream, and the requests in flight as unknown.
+	//
+	// The nodes remember the journal. If it is lost or replaced, named streams and
+	// idempotency keys are refused until an operator runs `understudy accept`.
 	State string
-	// OnRestore is called before any delivery, for each stream in the journal that
-	// has an outcome and can still be sent events.
+	// OnRestore is called before any delivery, for each stream in the journal that has
+	// an outcome or an event, and is open or has a name. [Stream.Closed] tells which,
+	// and [Stream.Pushed] how many of its events the journal holds.
 	OnRestore func(Stream)
 	// Flush is called after each burst of deliveries, on the goroutine that made
 	// them. An [Async] handler can gather work, and here write it out and answer.
@@ -38,6 +42,12 @@ type Options struct {
 	// last was answered, when its terminal has closed it, has been silent for
 	// upstream.stream_timeout, or has lost its name to another. The calls come one at
 	// a time. A crash can lose one: take a stream that OnRestore does not bring as closed.
+	// If it brings a named one whose call may have been lost, the call follows, before
+	// any delivery.
+	//
+	// A terminal's calls and proxy requests share a pool of streams, which shrinks when
+	// it is idle. They bring one OnClose, when the last such stream of that terminal's
+	// name ends, so keep track of what calls have done by [Stream.Terminal].
 	OnClose func(s Stream, expired bool)
 	// Ready is called once the keys are loaded and the sockets open or awaited.
 	Ready  func()
@@ -72,17 +82,13 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 		}
 	}
 	log := new(trace.Log)
-	m := receiver.New(l.Env, receiver.Options{OneAtATime: handler.OneAtATime(), Journal: opts.State != "", Origin: mono.Time(0).Clock(), Trace: log})
+	m := receiver.New(l.Env, receiver.Options{OneAtATime: handler.OneAtATime(), Trace: log,
+		Journal: opts.State != "", Origin: mono.Time(0).Clock(), AwaitVerdict: true})
 	s := workers.New(l, m, serverOpts)
 	restored, err := openJournal(cfg, s, opts.State)
 	if err != nil {
 		l.Close()
 		return err
-	}
-	for _, stream := range restored {
-		if opts.OnRestore != nil {
-			opts.OnRestore(Stream{s, stream})
-		}
 	}
 
 	// The loop outlives the handlers, to send what they answer.
@@ -91,6 +97,12 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	process := l.Present(wire.PartyUpstream, "", s)
 	process.Trace, process.Keys = answerTrace(log), m.Keys
 	wg.Go(func() { l.Run(loopCtx, process) })
+	for _, stream := range restored {
+		if opts.OnRestore != nil {
+			opts.OnRestore(Stream{s, stream})
+		}
+	}
+	s.ReportEnds()
 	if opts.Ready != nil {
 		opts.Ready()
 	}

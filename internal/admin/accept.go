@@ -18,6 +18,10 @@ func (c *Client) Accept(ctx context.Context) (accepted []string, _ error) {
 	if err != nil {
 		return nil, err
 	}
+	accepted, answers, err = c.acceptJournal(ctx, answers)
+	if err != nil {
+		return accepted, err
+	}
 	for _, name := range slices.Sorted(maps.Keys(answers)) {
 		m := answers[name]
 		if m.Node == nil || len(m.LostState) == 0 {

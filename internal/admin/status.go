@@ -158,6 +158,7 @@ func judge(c *report.Cluster) {
 	judgeQuorum(c, primary)
 	judgeSettings(c, primary)
 	judgeIdempotencyKeys(c, primary)
+	judgeJournal(c, primary)
 	c.Health = report.OK
 	if len(c.Problems) > 0 {
 		c.Health = report.Degraded

@@ -49,7 +49,7 @@ func publishCommand() *cobra.Command {
 	set.IntVar(&p.Streams, "streams", 1, "spread the requests over `S` streams; order holds only within each")
 	set.StringVar(&p.Terminal.Name, "name", "", "the terminal's `NAME` (default the host's)")
 	set.DurationVar(&p.Timeout, "timeout", 30*time.Second, "give up after so long without an outcome; 0 waits for ever")
-	set.BoolVar(&p.Resume, "resume", false, "carry on where a run with the same --name and input stopped; the upstream needs --state")
+	set.BoolVar(&p.Resume, "resume", false, "send only the lines that earlier runs with this flag and --name have not; give it on the first run too")
 	set.StringVar(&p.until, "until", "replied", "wait until each request is in this `STATE`: replied, or only accepted by a quorum, which then delivers it")
 	set.BoolVar(&p.json, "json", false, "print only a summary, as JSON")
 	level := flags.AddLogLevel(cmd, zerolog.WarnLevel)

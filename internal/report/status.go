@@ -66,7 +66,8 @@ type Node struct {
 	// LostState names each lost or replaced state that waits for an operator to accept it.
 	LostState []string `json:"lost_state,omitempty"`
 
-	Quorum *Quorum `json:"quorum,omitempty"` // Nil in a pair.
+	Journal *Journal `json:"journal,omitempty"` // It is nil until the upstream has named its journal.
+	Quorum  *Quorum  `json:"quorum,omitempty"`  // Nil in a pair.
 
 	QueueLimit int        `json:"queue_limit"`
 	Standby    bool       `json:"standby"` // It is a backup that would take over.
@@ -80,8 +81,9 @@ type Node struct {
 
 // Upstream is the upstream as the nodes see it.
 type Upstream struct {
-	Address string `json:"address"`
-	Up      bool   `json:"up"`
+	Address string   `json:"address"`
+	Up      bool     `json:"up"`
+	Journal *Journal `json:"journal,omitempty"`
 	Process
 }
 

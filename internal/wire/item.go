@@ -10,6 +10,7 @@ const (
 	Run    RequestKind = iota // The handler gets the body.
 	Reject                    // A node rejected it; the body is the reason.
 	Claim                     // It is the first item of a named stream; the body is the name.
+	Finish                    // It frees the name of its stream; the body is a note for later holders.
 )
 
 // A Use says what a request's stream is for. Each request repeats it, so that it
@@ -118,7 +119,7 @@ func (q *Request) Decode(item []byte) bool {
 	}
 	q.Body = r.Rest()
 	// A field that a later release added cannot be skipped, nor its meaning ignored.
-	return r.OK() && q.Kind <= Claim && flags <= knownFlags && len(q.Body) <= MaxBody
+	return r.OK() && q.Kind <= Finish && flags <= knownFlags && len(q.Body) <= MaxBody
 }
 
 // AnswerKind is the first byte of an item on the way back; the body follows.
@@ -144,20 +145,29 @@ func IsOutcome(answer []byte) bool { return KindOf(answer) < Event }
 
 // Claimed is the reply to a claim.
 type Claimed struct {
-	Next    Seq    // The next request has this number in the name's own count.
-	Unread  Seq    // So many outcomes before that follow as Inherited.
-	LastKey []byte // The request before Next had this key.
+	Next    Seq      // The next request has this number in the name's own count.
+	Unread  Seq      // So many outcomes before that follow as Inherited.
+	LastKey []byte   // The request before Next had this key.
+	Notes   [][]byte // Earlier holders left these when they finished.
 }
 
 // AppendTo encodes c.
 func (c *Claimed) AppendTo(b []byte) []byte {
-	return AppendBytes(AppendUvarint(AppendUvarint(b, c.Next), c.Unread), c.LastKey)
+	b = AppendBytes(AppendUvarint(AppendUvarint(b, c.Next), c.Unread), c.LastKey)
+	b = AppendUvarint(b, len(c.Notes))
+	for _, note := range c.Notes {
+		b = AppendBytes(b, note)
+	}
+	return b
 }
 
 // Decode reads the reply to a claim.
 func (c *Claimed) Decode(body []byte) bool {
 	r := Read(body)
 	*c = Claimed{Next: r.Seq(), Unread: r.Seq(), LastKey: r.Bytes(MaxKey)}
+	for range r.UpTo(r.Len()) {
+		c.Notes = append(c.Notes, r.Bytes(MaxNote))
+	}
 	return r.OK() && c.Unread < c.Next
 }
 

@@ -15,34 +15,39 @@ type Probe struct {
 	Echo      Challenge // It comes from the last probe reply, and is zero before the first.
 	// ConfirmTo is where a primary wants its confirms: Everyone if a backup overhears them.
 	ConfirmTo Address
+	Verdict   Verdict // It is about the journal of the upstream whose challenge is echoed.
 }
 
 // AppendTo encodes p.
 func (p *Probe) AppendTo(b []byte) []byte {
 	b = p.Echo.AppendTo(AppendUvarint(p.Challenge.AppendTo(b), p.Epoch))
-	return binary.BigEndian.AppendUint64(b, uint64(p.ConfirmTo))
+	return append(binary.BigEndian.AppendUint64(b, uint64(p.ConfirmTo)), byte(p.Verdict))
 }
 
 // Decode reads a probe.
 func (p *Probe) Decode(body []byte) bool {
 	r := Read(body)
 	*p = Probe{Challenge: Challenge(r.Uint64()), Epoch: Epoch(r.Uvarint()), Echo: Challenge(r.Uint64()), ConfirmTo: Address(r.Uint64())}
+	p.Verdict = Verdict(r.Byte())
 	return r.OK()
 }
 
 // A ProbeReply is the upstream's answer to a probe, or to a forward from a stale epoch.
 type ProbeReply struct {
-	Echo      Challenge // It is zero in answer to a forward.
-	Highest   Epoch     // It refuses forwards below this.
-	Heard     uint64    // This rises whenever it hears the primary of that epoch.
-	Challenge Challenge // Probes echo it. It is new each time the upstream starts.
-	Clock     Reading   // It is the clock by which the upstream judges deadlines.
+	Echo       Challenge // It is zero in answer to a forward.
+	Highest    Epoch     // It refuses forwards below this.
+	Heard      uint64    // This rises whenever it hears the primary of that epoch.
+	Challenge  Challenge // Probes echo it. It is new each time the upstream starts.
+	Clock      Reading   // It is the clock by which the upstream judges deadlines.
+	Identified bool      // Journal is set. A connector never sets it.
+	Journal    JournalID
 }
 
 // AppendTo encodes p.
 func (p *ProbeReply) AppendTo(b []byte) []byte {
 	b = p.Challenge.AppendTo(AppendUvarint(AppendUvarint(p.Echo.AppendTo(b), p.Highest), p.Heard))
-	return p.Clock.AppendTo(b)
+	b = p.Clock.AppendTo(b)
+	return binary.BigEndian.AppendUint64(AppendBool(b, p.Identified), uint64(p.Journal))
 }
 
 // Decode reads a probe reply.
@@ -50,6 +55,7 @@ func (p *ProbeReply) Decode(body []byte) bool {
 	r := Read(body)
 	*p = ProbeReply{Echo: Challenge(r.Uint64()), Highest: Epoch(r.Uvarint()), Heard: r.Uvarint(), Challenge: Challenge(r.Uint64())}
 	p.Clock = r.Reading()
+	p.Identified, p.Journal = r.Bool(), JournalID(r.Uint64())
 	return r.OK()
 }
 

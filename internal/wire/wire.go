@@ -16,6 +16,7 @@ const (
 	MaxBody = 1 << 20  // MaxBody bounds a request, reply or event.
 	MaxName = 64       // MaxName bounds the name of a terminal or member.
 	MaxKey  = 255      // MaxKey bounds the caller's own key.
+	MaxNote = 64       // MaxNote bounds what a finished name leaves behind.
 	MaxHead = 64 << 10 // MaxHead bounds what comes before the content of an HTTP message.
 
 	// MaxItem bounds a body together with its head, key, deadline and flags.

@@ -35,7 +35,9 @@ var samples = []func() (sample, empty record){
 	func() (record, record) {
 		return &wholeRequest{Request{Kind: Reject, Cause: MaxCause, Use: HandedOver, Redelivered: true, Key: []byte("k"), Deadline: 1 << 60, Once: true, Fingerprint: 7, Head: []byte("h"), Body: []byte("why")}}, &wholeRequest{}
 	},
-	func() (record, record) { return &Claimed{9, 2, []byte("key")}, &Claimed{} },
+	func() (record, record) {
+		return &Claimed{Next: 9, Unread: 2, LastKey: []byte("key"), Notes: [][]byte{[]byte("note")}}, &Claimed{}
+	},
 	func() (record, record) {
 		return &Notice{StreamHeader: header, Epoch: 5, Return: 6, Refusal: RefusedBytes, Terminal: []byte("desk")}, &Notice{}
 	},

@@ -69,14 +69,11 @@ func Run(ctx context.Context, cfg *config.Config, source Source, o Options) (Sum
 	}
 	defer client.Close()
 	if o.Resume {
-		r, err := resume(ctx, client, source, o)
-		if errors.Is(err, io.EOF) {
-			return Summary{}, nil
+		s, err := runResumed(ctx, client, source, o)
+		if err != nil && s.Sent == 0 {
+			err = cmp.Or(context.Cause(ctx), err)
 		}
-		if err != nil {
-			return Summary{}, cmp.Or(context.Cause(ctx), err)
-		}
-		return r.complete(ctx, client.Reachable)
+		return s, err
 	}
 	streams, open := make([]stream, o.Streams), client.Open
 	if o.HandOver {
@@ -103,29 +100,29 @@ func withTimeout(ctx context.Context, d time.Duration) (context.Context, context
 type run struct {
 	Options
 	source  Source
-	skipped uint64 // Lines that an earlier run delivered.
+	skipped uint64 // Earlier runs delivered so many lines.
 	lanes   []*lane
 	tally   *tally
 	output  *output
 
-	sending sync.Mutex // Held from a Send until it is counted.
+	sending sync.Mutex // It is held from a Send until that is counted.
 	clock   time.Time  // Times are durations since this one.
 }
 
 // A lane is one stream and what its sender and receiver share.
 type lane struct {
 	stream
-	batches  chan batch // Sent and not yet settled, oldest first.
+	batches  chan batch // They are sent and not yet settled, the oldest first.
 	inFlight atomic.Int64
-	room     chan struct{} // Signalled after inFlight falls.
-	turn     chan struct{} // Holds the right to print, while it is offered.
+	room     chan struct{} // It is signalled after inFlight falls.
+	turn     chan struct{} // It holds the right to print, while it is offered.
 	next     *lane
 	copied   bool // The receiver's outcomes no longer borrow from the stream.
 }
 
 // A batch is the requests of one Send that have no outcome yet.
 type batch struct {
-	line   uint64 // Of the first, counted from 1.
+	line   uint64 // It is that of the first, counted from 1.
 	count  int
 	sentAt time.Duration
 	// dueAt is when the first should have left: under a rate, maybe before sentAt.

@@ -1,120 +1,155 @@
 package publish
 
 import (
-	"bytes"
 	"context"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
-
-	"github.com/cespare/xxhash/v2"
+	"slices"
 
 	"github.com/understudy-ha/understudy/terminal"
 )
 
-const keyLength = 16
+// A resumer delivers a batch on the stream that is named after its terminal. While the
+// name exists, a batch is unfinished, and only its own input may go on. A run that ends
+// well frees the name and leaves a note, by which later runs know the batch.
+type resumer struct {
+	Options
+	client *terminal.Client
+	source Source
+	first  uint64 // It is the digest of line 1.
 
-// A resumable stream gives each request a digest of the input so far as its key.
-// The upstream hands the last one back, so a rerun can tell that it skips the very
-// lines that were delivered, and not those of another file.
-type resumable struct {
-	*terminal.Stream
-	digest   *xxhash.Digest
-	keys     []byte
-	requests []terminal.Request
+	named *terminal.Stream
+	// old is the stream on which the first release began this batch, if it did.
+	old *terminal.Stream
 }
 
-func (s *resumable) add(body []byte) {
-	_, _ = s.digest.Write(body)
-	_, _ = s.digest.WriteString("\n")
-}
-
-func (s *resumable) appendKey(b []byte) []byte {
-	var sum [8]byte
-	return hex.AppendEncode(b, s.digest.Sum(sum[:0]))
-}
-
-func (s *resumable) Send(ctx context.Context, bodies ...[]byte) (uint64, error) {
-	s.keys, s.requests = s.keys[:0], s.requests[:0]
-	for _, body := range bodies {
-		s.add(body)
-		s.keys = s.appendKey(s.keys)
+func runResumed(ctx context.Context, client *terminal.Client, source Source, o Options) (Summary, error) {
+	source, first, err := peek(source)
+	if errors.Is(err, io.EOF) {
+		return Summary{}, nil
 	}
-	keys := string(s.keys)
-	for i, body := range bodies {
-		s.requests = append(s.requests, terminal.Request{Body: body, Key: keys[i*keyLength:][:keyLength]})
+	if err != nil {
+		return Summary{}, err
 	}
-	return s.SendRequests(ctx, s.requests...)
+	r := &resumer{Options: o, client: client, source: source, first: first}
+	s, unread, err := r.takeUp(ctx)
+	if err != nil {
+		return Summary{}, fmt.Errorf("--resume: %w", err)
+	}
+	run := newRun([]stream{s}, r.source, o)
+	run.skipped = s.lines
+	if s.lines > 0 {
+		fmt.Fprintf(o.Notes, "resuming after line %d\n", s.lines)
+	}
+	if err := run.printMissed(ctx, s, unread); err != nil {
+		return Summary{}, err
+	}
+	summary, err := run.complete(ctx, client.Reachable)
+	if err != nil {
+		return summary, err
+	}
+	if err := r.finish(ctx, note{first, s.place()}); err != nil {
+		return summary, fmt.Errorf("--resume: every line was delivered, but the batch may still count as unfinished, so run it again: %w", err)
+	}
+	return summary, nil
 }
 
-// resume takes up the stream that the terminal's name and the first body stand
-// for, skips what has been delivered, and prints the outcomes that were missed.
-func resume(ctx context.Context, client *terminal.Client, source Source, o Options) (*run, error) {
-	bodies := make([][]byte, batchRequests)
-	if _, err := source.next(bodies[:1]); err != nil {
-		return nil, err
+// takeUp returns the stream to send on, with the source just after the lines that
+// earlier runs delivered, and how many of their outcomes were missed.
+func (r *resumer) takeUp(ctx context.Context) (s *resumable, unread uint64, err error) {
+	var at terminal.Progress
+	r.named, at, err = r.claim(ctx, "publish/"+r.client.Name())
+	if err != nil {
+		return nil, 0, err
 	}
-	source = &unread{Source: source, body: bytes.Clone(bodies[0]), held: true}
-	opening, cancel := withTimeout(ctx, o.Timeout)
+	if at.Next > 1 {
+		s, err = r.skip(r.named, placeOf(at))
+		return s, at.Unread, err
+	}
+	s, unread, err = r.begin(ctx)
+	if err != nil {
+		_ = r.free(ctx, r.named, nil) // If this fails, the next run takes the empty name over.
+	}
+	return s, unread, err
+}
+
+// begin is takeUp when no batch is unfinished under the terminal's own name.
+func (r *resumer) begin(ctx context.Context) (s *resumable, unread uint64, err error) {
+	var done place
+	r.source, done, err = longestFinished(r.source, r.first, r.named.Notes())
+	if err != nil {
+		return nil, 0, err
+	}
+	if done.lines > 0 {
+		s, err = r.skip(r.named, done)
+		return s, 0, err
+	}
+	// The first release named a batch after its first line, and never freed the name.
+	old, at, err := r.claim(ctx, fmt.Sprintf("publish/%s/%016x", r.client.Name(), r.first))
+	switch {
+	case errors.Is(err, terminal.ErrBusy) && errors.Is(err, terminal.ErrRejected): // Only a new name is refused so.
+		return newResumable(r.named), 0, nil
+	case err != nil:
+		return nil, 0, err
+	case at.Next == 1:
+		return newResumable(r.named), 0, r.free(ctx, old, nil)
+	}
+	r.old = old
+	s, err = r.skip(old, placeOf(at))
+	return s, at.Unread, err
+}
+
+// skip reads the source up to a place, and fails unless it has the very lines that were delivered.
+func (r *resumer) skip(on *terminal.Stream, done place) (*resumable, error) {
+	s := newResumable(on)
+	err := s.readTo(r.source, done.lines)
+	if errors.Is(err, io.EOF) || err == nil && s.place() != done {
+		return nil, fmt.Errorf("an unfinished batch of %q has delivered %d lines, and this input does not begin with them, so nothing was sent: "+
+			"run that batch to its end first, or give this one another --name", r.client.Name(), done.lines)
+	}
+	return s, err
+}
+
+// finish leaves the batch's note before it frees the first release's name, so that
+// one of the two always tells of the batch.
+func (r *resumer) finish(ctx context.Context, n note) error {
+	text := n.encode()
+	if slices.ContainsFunc(r.named.Notes(), func(left []byte) bool { return slices.Equal(left, text) }) {
+		text = nil
+	}
+	if err := r.free(ctx, r.named, text); err != nil || r.old == nil {
+		return err
+	}
+	return r.free(ctx, r.old, nil)
+}
+
+func (r *resumer) claim(ctx context.Context, name string) (*terminal.Stream, terminal.Progress, error) {
+	ctx, cancel := withTimeout(ctx, r.Timeout)
 	defer cancel()
-	named, at, err := client.Resume(opening, fmt.Sprintf("publish/%s/%016x", client.Name(), xxhash.Sum64(bodies[0])))
-	if err != nil {
-		return nil, fmt.Errorf("--resume: %w", err)
-	}
+	return r.client.Resume(ctx, name)
+}
 
-	s := &resumable{Stream: named, digest: xxhash.New()}
-	done := at.Next - 1
-	for left := done; left > 0 && err == nil; {
-		var n int
-		n, err = source.next(bodies[:min(left, batchRequests)])
-		for _, body := range bodies[:n] {
-			s.add(body)
-		}
-		left -= uint64(n)
-	}
-	if errors.Is(err, io.EOF) || err == nil && done > 0 && string(s.appendKey(nil)) != at.LastKey {
-		err = fmt.Errorf("--resume: an earlier run as %q delivered %d lines, and this input does not begin with them, so nothing was sent: give it another --name", client.Name(), done)
-	}
-	if err != nil {
-		return nil, err
-	}
-
-	r := newRun([]stream{s}, source, o)
-	r.skipped = done
-	if done > 0 {
-		fmt.Fprintf(o.Notes, "resuming after line %d\n", done)
-	}
-	return r, r.printMissed(ctx, s, at.Unread)
+func (r *resumer) free(ctx context.Context, s *terminal.Stream, note []byte) error {
+	ctx, cancel := withTimeout(ctx, r.Timeout)
+	defer cancel()
+	return s.Finish(ctx, note)
 }
 
 func (r *run) printMissed(ctx context.Context, s stream, missed uint64) error {
 	r.tally.sent(batch{count: int(missed)})
-	for results := make([]terminal.Result, batchRequests); missed > 0; {
+	results := make([]terminal.Result, batchRequests)
+	for missed > 0 {
 		waiting, cancel := withTimeout(ctx, r.Timeout)
 		n, err := s.Recv(waiting, results)
 		cancel()
 		outcomes := withoutEvents(results[:n])
 		r.tally.settle(outcomes, r.now(), r.now(), 0, 0)
-		if err = errors.Join(err, r.output.print(r.skipped+1-missed, outcomes, true)); err != nil {
+		err = errors.Join(err, r.output.print(r.skipped+1-missed, outcomes, true))
+		if err != nil {
 			return fmt.Errorf("--resume: the outcomes that the last run missed: %w", err)
 		}
 		missed -= uint64(len(outcomes))
 	}
 	return nil
-}
-
-// unread is a source with its first body put back.
-type unread struct {
-	Source
-	body []byte
-	held bool
-}
-
-func (u *unread) next(into [][]byte) (int, error) {
-	if !u.held {
-		return u.Source.next(into)
-	}
-	u.held, into[0] = false, u.body
-	return 1, nil
 }

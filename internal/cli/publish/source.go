@@ -27,7 +27,25 @@ type Source interface {
 // Lines yields each line of r, without its LF or CRLF. size is r's length in
 // bytes, or 0 if that is not known.
 func Lines(r io.Reader, size int64) Source {
-	return &lines{in: bufio.NewReaderSize(r, longestLine), size: size}
+	l := &lines{in: bufio.NewReaderSize(r, longestLine), size: size}
+	if file, ok := r.(io.ReadSeeker); ok && size > 0 {
+		if start, err := file.Seek(0, io.SeekCurrent); err == nil {
+			return &fileLines{l, file, start}
+		}
+	}
+	return l
+}
+
+// fileLines are the lines of a file, which can be read again.
+type fileLines struct {
+	*lines
+	file  io.ReadSeeker
+	start int64
+}
+
+func (f *fileLines) rewind() (Source, error) {
+	_, err := f.file.Seek(f.start, io.SeekStart)
+	return Lines(f.file, f.size), err
 }
 
 const longestLine = terminal.MaxBody + len("\r\n")
@@ -137,5 +155,7 @@ func (g *numbers) next(into [][]byte) (int, error) {
 	g.made.Add(uint64(n))
 	return n, nil
 }
+
+func (g *numbers) rewind() (Source, error) { return Numbers(g.count, g.size), nil }
 
 func (g *numbers) share() float64 { return float64(g.made.Load()) / float64(max(g.count, 1)) }

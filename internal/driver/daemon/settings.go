@@ -101,7 +101,9 @@ func (s *Service) flushStore() {
 	out, st := &s.member.Stored, &s.store
 	st.journal.Submit()
 	for _, r := range out.Results {
-		s.answer(st.writes[r.ID], admin.Reply{}, r.Err)
+		if command := st.writes[r.ID]; command != nil { // No operator awaits the member's own writes.
+			s.answer(command, admin.Reply{}, r.Err)
+		}
 		delete(st.writes, r.ID)
 	}
 	for _, v := range out.Changes {

@@ -4,12 +4,12 @@ package workers
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
 	"github.com/rs/zerolog"
 
+	"github.com/understudy-ha/understudy/internal/container"
 	"github.com/understudy-ha/understudy/internal/driver/disk"
 	"github.com/understudy-ha/understudy/internal/driver/host"
 	"github.com/understudy-ha/understudy/internal/driver/loop"
@@ -78,6 +78,8 @@ type Server struct {
 	work     *loop.Cond // There may be a delivery.
 	ended    sync.Cond  // A stream may have ended.
 	awake    int        // It counts the workers that are not waiting for work.
+	syncs    container.FIFO[syncWaiter]
+	verdict  wire.Verdict // It is the last that the log has been told of.
 	stopping bool
 	stopped  bool // Nothing more is sent or stored.
 
@@ -101,6 +103,7 @@ func (s *Server) Receive(now mono.Time, d *wire.Datagram) { s.machine.Receive(no
 // Advance implements machine.Machine.
 func (s *Server) Advance(now mono.Time) mono.Time {
 	next := s.advance(now)
+	s.logVerdict()
 	if s.machine.Ended.Len() > 0 {
 		s.ended.Signal()
 	}
@@ -122,7 +125,7 @@ func (s *Server) Run(ctx context.Context) {
 	for range s.opts.Handler.workers {
 		wg.Go(func() { s.deliver(handlers, s.opts.Handler.worker(s)) })
 	}
-	wg.Go(s.ReportEnds)
+	wg.Go(s.awaitEnds)
 	select {
 	case <-ctx.Done():
 	case <-s.journal.Failed():
@@ -234,20 +237,6 @@ func (s *Server) Answer(stream *receiver.Stream, seq wire.Seq, kind wire.AnswerK
 	s.loop.Unlock()
 }
 
-// ErrStopped is why a server takes no event once its journal is closed.
-var ErrStopped = errors.New("the upstream has stopped")
-
-// Push sends an event, from any goroutine.
-func (s *Server) Push(stream *receiver.Stream, body []byte) error {
-	s.loop.Lock()
-	defer s.loop.Unlock()
-	if s.stopped {
-		return ErrStopped
-	}
-	s.sendSoon()
-	return s.machine.Push(stream, body)
-}
-
 // sendSoon leaves the sending to a worker if one is awake, and so about to flush.
 func (s *Server) sendSoon() {
 	if s.awake == 0 {
@@ -255,21 +244,36 @@ func (s *Server) sendSoon() {
 	}
 }
 
-// ReportEnds calls OnEnd for the streams that end, until the server is stopping and
-// none is left. Run does that. Streams also end during a stop, so call it once
-// more when the loop has stopped.
+// awaitEnds reports the streams that end, until the server is stopping.
+func (s *Server) awaitEnds() {
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	s.reportEnds()
+	for !s.stopping {
+		s.ended.Wait()
+		s.reportEnds()
+	}
+}
+
+// ReportEnds calls OnEnd for the streams that have ended. Run does that too. Call it
+// before Run for the ends that a restart brings, and once more when the loop has stopped.
 func (s *Server) ReportEnds() {
 	s.loop.Lock()
 	defer s.loop.Unlock()
-	for !s.stopping || s.machine.Ended.Len() > 0 {
-		if s.machine.Ended.Len() == 0 {
-			s.ended.Wait()
-			continue
-		}
-		if stream := s.machine.Ended.Pop(); s.opts.OnEnd != nil {
+	s.reportEnds()
+}
+
+func (s *Server) reportEnds() {
+	for s.machine.Ended.Len() > 0 {
+		stream := s.machine.Ended.Pop()
+		if s.opts.OnEnd != nil {
 			s.loop.Unlock()
 			s.opts.OnEnd(s, stream)
 			s.loop.Lock()
+		}
+		s.machine.Reported(stream)
+		if stream.Name() != "" {
+			s.loop.Kick() // The journal has news.
 		}
 	}
 }

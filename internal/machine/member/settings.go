@@ -20,7 +20,8 @@ type store struct {
 	Settings *settings.Store
 	Stored   settings.Output
 
-	caughtUp bool // At some time in this run, a majority had the same settings as we.
+	tickedAt mono.Time // It is the time of the present turn.
+	caughtUp bool      // At some time in this run, a majority had the same settings as we.
 }
 
 func (m *Member) openStore() {
@@ -45,6 +46,23 @@ func (m *Member) Set(now mono.Time, wall time.Time, key, value string) (settings
 		}
 	}
 	return m.Settings.Set(now, wall, key, value, &m.Stored)
+}
+
+// Record starts a write of the member's own, whose result nobody awaits. If it is
+// refused or lost, the caller finds the key still missing, and tries again.
+func (m *Member) Record(key, value string) {
+	wall := time.Unix(0, m.started).Add(m.uptime())
+	_, _ = m.Settings.Set(m.tickedAt, wall, key, value, &m.Stored)
+}
+
+// uptime leaves out the beats that a stall has skipped.
+func (m *Member) uptime() time.Duration { return time.Duration(m.beats) * m.Config.Failover.Beat }
+
+// HasAllSettings reports whether no member that could be asked has a setting that we
+// lack. With no majority alive, a new member first listens for the others so long.
+func (m *Member) HasAllSettings(listen time.Duration) bool {
+	majoritySame, anyOther := m.compare()
+	return !anyOther && (majoritySame && !m.Listening() || m.uptime() > listen)
 }
 
 func (m *Member) mayDrain(node string) error {
@@ -105,6 +123,7 @@ func (m *Member) Behind(tenure int) bool {
 }
 
 func (m *Member) tickStore(now mono.Time) {
+	m.tickedAt = now
 	if now >= m.Settings.Deadline() {
 		m.Settings.Tick(now, &m.Stored)
 	}

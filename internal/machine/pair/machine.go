@@ -196,6 +196,7 @@ func (m *Machine) Status(s *report.Member) {
 	s.Role, s.Epoch = m.Role(), m.heartbeat.Highest.Counter()
 	s.Node = &report.Node{Pending: d.Pending, Sent: d.Sent, Confirmed: d.Confirmed,
 		Drained: m.drained, Upstream: m.heartbeat.Upstream, Streams: c.Streams, QueuedBytes: c.Bytes}
+	m.upstream.Describe(s.Node)
 	if m.arbiter != nil {
 		s.Following = &m.arbiter.Name
 	}

@@ -28,6 +28,7 @@ type Prober struct {
 	heard     uint64
 	challenge wire.Challenge
 	clock     clock.Estimate
+	journal   journalCheck
 }
 
 // A Reply is a probe reply that is neither a recording nor overtaken by a newer one.
@@ -42,7 +43,7 @@ type Reply struct {
 // New returns a prober that takes the upstream to be down. It calls onChange
 // when the upstream comes up or goes down. Its probes ask for confirms to go to confirmTo.
 func New(node *member.Member, confirmTo wire.Address, onChange func(up bool)) *Prober {
-	return &Prober{node: node, confirmTo: confirmTo, onChange: onChange}
+	return &Prober{node: node, confirmTo: confirmTo, onChange: onChange, journal: journalCheck{node: node}}
 }
 
 // Up reports whether the upstream has answered lately.
@@ -53,13 +54,15 @@ func (p *Prober) Clock(now mono.Time) wire.Reading { return p.clock.Read(now) }
 
 // Send probes the upstream. The epoch is zero unless the node is primary.
 func (p *Prober) Send(epoch wire.Epoch) {
+	p.journal.judge(epoch != 0)
 	p.node.Send(wire.Route{Audience: wire.Forwards}, wire.KindProbe,
-		&wire.Probe{Challenge: p.node.Challenge(), Epoch: epoch, Echo: p.challenge, ConfirmTo: p.confirmTo})
+		&wire.Probe{Challenge: p.node.Challenge(), Epoch: epoch, Echo: p.challenge, ConfirmTo: p.confirmTo, Verdict: p.journal.verdict})
 }
 
 // Beat counts one beat of silence.
 func (p *Prober) Beat() {
 	p.silence++
+	p.journal.beat()
 	if p.silence > p.node.Config.Failover.BackupMisses {
 		p.set(false)
 	}
@@ -76,6 +79,10 @@ func (p *Prober) Receive(now mono.Time, h *wire.Header, body []byte) (r Reply, o
 	if known && h.Counter < p.counter || !known && !r.Ours {
 		return r, false
 	}
+	if !known {
+		p.journal = journalCheck{node: p.node}
+	}
+	p.journal.onReply(&r.ProbeReply)
 	r.HeardPrimary = known && r.Heard > p.heard
 	p.sender, p.counter, p.heard, p.challenge = h.Sender, h.Counter, r.Heard, r.Challenge
 	if r.Ours {

@@ -32,6 +32,7 @@ func (m *Machine) Status(s *report.Member) {
 	s.Role, s.Epoch = m.Role(), l.hard.term
 	s.Node = &report.Node{Sent: q.Backlog, Drained: m.drained, Upstream: m.beat.upstream, Streams: st.streams.Len(),
 		QueuedBytes: m.Relay.Counts().Bytes, Quorum: q}
+	m.upstream.Describe(s.Node)
 	if m.Primary() {
 		m.leader.describe(s.Node)
 	}

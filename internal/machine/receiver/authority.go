@@ -25,7 +25,7 @@ type authority interface {
 	takesRepeats() bool
 
 	// withheld returns the outcome of a request that is kept from the handler.
-	withheld(d *Delivery, why cause, reason []byte) (wire.AnswerKind, []byte)
+	withheld(d *Delivery, why wire.Cause, reason []byte) (wire.AnswerKind, []byte)
 	// failed returns the kind of an outcome other than a reply, and whether a repeat may run.
 	failed(s *Stream, seq wire.Seq, kind wire.AnswerKind) (_ wire.AnswerKind, freesKey bool)
 	mayPush() error
@@ -35,14 +35,6 @@ type authority interface {
 	// retiring is told that an ended stream is about to be freed.
 	retiring(s *Stream)
 }
-
-// A cause is why a request is kept from the handler.
-type cause int
-
-const (
-	rejectedByNode cause = iota
-	pastDeadline
-)
 
 // sole is the authority of an upstream, which alone decides whether a request has run.
 type sole struct{}
@@ -59,7 +51,7 @@ func (sole) idle(*Stream)                                        {}
 func (sole) retiring(*Stream)                                    {}
 
 // What may have run before cannot be called rejected.
-func (sole) withheld(d *Delivery, _ cause, reason []byte) (wire.AnswerKind, []byte) {
+func (sole) withheld(d *Delivery, _ wire.Cause, reason []byte) (wire.AnswerKind, []byte) {
 	if d.Redelivered {
 		return wire.Unknown, append([]byte("it may have run before a crash, and was not run again: "), reason...)
 	}

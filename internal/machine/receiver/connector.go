@@ -1,7 +1,6 @@
 package receiver
 
 import (
-	"errors"
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/machine"
@@ -11,10 +10,6 @@ import (
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
-
-// ErrNoEvents is why a connector cannot push an event: no other node would know
-// of it, so it could be neither repeated nor kept from repeating.
-var ErrNoEvents = errors.New("a connector cannot push events")
 
 // ConnectorOptions describe the handler of a connector.
 type ConnectorOptions struct {
@@ -88,15 +83,17 @@ func (c *Connector) Tend(now mono.Time, primary bool) {
 }
 
 func (c *Connector) ownsAnswers() bool { return false }
-func (c *Connector) mayPush() error    { return ErrNoEvents }
+
+// No other node would know of an event, so it could be neither repeated nor kept from repeating.
+func (c *Connector) mayPush() error { return ErrNoEvents }
 
 func (c *Connector) takesRepeats() bool {
 	return c.opts.JudgesRepeats || c.env.Config.Connector.Deduplicates
 }
 
 // A deadline is no ground for a rejection: the other node may have sent the request in time.
-func (c *Connector) withheld(_ *Delivery, why cause, reason []byte) (wire.AnswerKind, []byte) {
-	if why == pastDeadline {
+func (c *Connector) withheld(_ *Delivery, why wire.Cause, reason []byte) (wire.AnswerKind, []byte) {
+	if why == wire.CauseDeadline {
 		return wire.Unknown, []byte("its deadline had passed, so this node did not send it")
 	}
 	return wire.Rejected, reason

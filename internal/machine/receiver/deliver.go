@@ -1,7 +1,7 @@
 package receiver
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"time"
 
@@ -9,13 +9,6 @@ import (
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 	"github.com/understudy-ha/understudy/queues"
-)
-
-// Why an event is not taken.
-var (
-	ErrEnded    = errors.New("the stream has ended")
-	ErrFull     = errors.New("the terminal has too many events unread")
-	ErrTooLarge = fmt.Errorf("an event may hold %d bytes at most", wire.MaxBody)
 )
 
 // A Delivery is a request for the handler. Its slices are valid until it is answered.
@@ -67,7 +60,10 @@ func (m *Machine) Next(d *Delivery) bool {
 		ok := d.Decode(s.requests.Item(d.Seq))
 		d.Redelivered = d.Redelivered || d.Seq <= s.maybeRanThrough
 		var past history
-		if ok && (d.Once || d.Redelivered) {
+		unvouched := ok && m.unvouched(d)
+		if unvouched {
+			past.wait = m.awaitsVerdict(d)
+		} else if ok && (d.Once || d.Redelivered) {
 			past = m.lookBack(d)
 		}
 		if past.wait {
@@ -77,16 +73,23 @@ func (m *Machine) Next(d *Delivery) bool {
 		s.started++
 		s.running++
 		m.running++
+		if ok && d.Use != s.use {
+			m.setUse(s, d.Use)
+		}
 		switch {
 		case !ok || d.Kind == wire.Claim && (d.Seq > 1 || len(d.Body) == 0 || len(d.Body) > wire.MaxKey):
-			m.Answer(s, d.Seq, wire.Rejected, []byte("the upstream does not understand this request"))
+			m.reject(s, d.Seq, wire.CauseUnsupported, "the upstream does not understand this request")
+		case unvouched:
+			m.withhold(d, wire.CauseJournalReplaced, []byte(wire.JournalReplacedText))
+		case d.Kind == wire.Finish:
+			m.freeName(d)
 		case d.Kind == wire.Claim:
 			m.claim(s, string(d.Body))
 		case d.Kind == wire.Reject:
-			m.withhold(d, rejectedByNode, d.Body)
+			m.withhold(d, d.Cause, d.Body)
 		case past.known:
 			m.counts.Remembered++
-			m.answer(s, d.Seq, past.kind, past.body, false)
+			m.answer(s, d.Seq, past.kind, cmp.Or(past.cause, handlersCause(past.kind)), past.body, false)
 		default:
 			m.counts.Delivered++
 			m.mark(s, trace.Delivered, d.Seq)
@@ -103,15 +106,28 @@ func (m *Machine) Next(d *Delivery) bool {
 func (m *Machine) Late(now mono.Time, d *Delivery) (left time.Duration, late bool) {
 	left = m.clock.Left(now, wire.Reading{Clock: d.Clock, Time: d.Deadline})
 	if left < 0 {
-		m.withhold(d, pastDeadline, []byte("its deadline had passed"))
+		m.withhold(d, wire.CauseDeadline, []byte("its deadline had passed"))
 	}
 	return left, left < 0
 }
 
 // withhold answers a request without the handler.
-func (m *Machine) withhold(d *Delivery, why cause, reason []byte) {
+func (m *Machine) withhold(d *Delivery, why wire.Cause, reason []byte) {
 	kind, body := m.authority.withheld(d, why, reason)
-	m.answer(d.Stream, d.Seq, kind, body, true)
+	m.answer(d.Stream, d.Seq, kind, why, body, true)
+}
+
+// reject answers a request that the machine itself will not run.
+func (m *Machine) reject(s *Stream, seq wire.Seq, why wire.Cause, reason string) {
+	m.answer(s, seq, wire.Rejected, why, []byte(reason), true)
+}
+
+// handlersCause returns the cause that goes with an outcome of the handler's.
+func handlersCause(kind wire.AnswerKind) wire.Cause {
+	if kind == wire.Rejected {
+		return wire.CauseHandler
+	}
+	return wire.CauseUnstated
 }
 
 // Answer settles a delivery. A second answer to one is ignored. If the request has
@@ -121,16 +137,16 @@ func (m *Machine) Answer(s *Stream, seq wire.Seq, kind wire.AnswerKind, body []b
 	if kind != wire.Replied {
 		kind, freesKey = m.authority.failed(s, seq, kind)
 	}
-	m.answer(s, seq, kind, body, freesKey)
+	m.answer(s, seq, kind, handlersCause(kind), body, freesKey)
 }
 
 // AnswerRepeatable is Answer for an outcome after which a repeat under the same
 // idempotency key may run, such as a server's "try again later".
 func (m *Machine) AnswerRepeatable(s *Stream, seq wire.Seq, kind wire.AnswerKind, body []byte) {
-	m.answer(s, seq, kind, body, true)
+	m.answer(s, seq, kind, handlersCause(kind), body, true)
 }
 
-func (m *Machine) answer(s *Stream, seq wire.Seq, kind wire.AnswerKind, body []byte, freesKey bool) {
+func (m *Machine) answer(s *Stream, seq wire.Seq, kind wire.AnswerKind, why wire.Cause, body []byte, freesKey bool) {
 	if s.early.Holds(seq) {
 		return
 	}
@@ -144,14 +160,14 @@ func (m *Machine) answer(s *Stream, seq wire.Seq, kind wire.AnswerKind, body []b
 	if len(s.attempts) > 0 {
 		m.endAttempt(s, seq, kind, body, freesKey)
 	}
-	m.settle(s, seq, kind, body)
+	m.settle(s, seq, kind, why, body)
 	m.finish(s)
 }
 
 // settle stores an outcome. It joins the answers once those before it have.
-func (m *Machine) settle(s *Stream, seq wire.Seq, kind wire.AnswerKind, body []byte) {
+func (m *Machine) settle(s *Stream, seq wire.Seq, kind wire.AnswerKind, why wire.Cause, body []byte) {
 	m.mark(s, trace.Outcome(kind), seq)
-	head := [...]byte{byte(kind)}
+	head := [...]byte{kind.Because(why)}
 	if seq > s.early.Base()+1 {
 		s.early.Set(seq, head[:], body)
 		return
@@ -181,29 +197,4 @@ func (m *Machine) finish(s *Stream) {
 		m.authority.idle(s)
 	}
 	m.schedule(s)
-}
-
-// Push sends the terminal an event, after the outcomes that are in order so far.
-// An event for a named stream goes to whichever stream has the name, or waits for the next.
-func (m *Machine) Push(s *Stream, body []byte) error {
-	if err := m.authority.mayPush(); err != nil {
-		return err
-	}
-	if s.name != "" {
-		s = m.names.Get(s.name)
-	}
-	events := s.answers.Len() - int(min(s.early.Base(), s.started)-s.header.Acked.Outcomes)
-	switch {
-	case len(body) > wire.MaxBody:
-		return ErrTooLarge
-	case s.ending != Live && s.name == "":
-		return ErrEnded
-	// The bound lies above the point where deliveries stop, so that a handler can push an event or
-	// two for the request in hand. Events leave the pool room to stay Ready.
-	case events >= queues.MaxWindow || s.answers.Bytes() >= 2*queues.WindowBytes || !m.answers.Fits(len(body)+2*wire.MaxItem):
-		return ErrFull
-	}
-	s.answers.Append([]byte{byte(wire.Event)}, body)
-	m.store.changed(s)
-	return nil
 }

@@ -11,6 +11,7 @@ type history struct {
 	wait  bool // Nothing can be said yet.
 	known bool // The request has this outcome, and does not run.
 	kind  wire.AnswerKind
+	cause wire.Cause
 	body  []byte
 }
 
@@ -71,7 +72,7 @@ func (m *Machine) lookUpKey(d *Delivery, r idempotency.Request) history {
 	case use == idempotency.Conflict && d.Redelivered:
 		return known(wire.Unknown, "it may have run before, and "+keyReused)
 	case use == idempotency.Conflict:
-		return known(wire.Rejected, keyReused)
+		return history{known: true, kind: wire.Rejected, cause: wire.CauseKeyReused, body: []byte(keyReused)}
 	}
 	d.Redelivered = d.Redelivered || use == idempotency.Doubtful
 	return history{}

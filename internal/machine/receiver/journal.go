@@ -12,11 +12,12 @@ var JournalOptions = journal.Options{Format: "understudy upstream", Version: 2}
 
 const (
 	// entryTicket has the last ticket issued. It begins a checkpoint, which replaces
-	// every stream before it.
+	// every stream and note before it.
 	entryTicket = 1
 	entryStream = 2               // It has a stream's state, and its answers since its last entry.
 	entryFact   = facts.EntryType // It has a fact about an idempotency key.
 	entryKey    = 4               // It has the idempotency key of a request that may start.
+	entryNote   = 6               // It has the note of a name that was freed.
 )
 
 // A store is where a machine keeps its streams.
@@ -99,6 +100,7 @@ func (m *Machine) onSynced(g pendingSync) {
 // Durable tells the machine that its batches up to n are on disk.
 func (m *Machine) Durable(n journal.Number) {
 	m.keyLog.Durable(n)
+	m.onIDDurable(n)
 	for m.unsynced.Len() > 0 && m.unsynced.At(0).batch <= n {
 		m.onSynced(m.unsynced.Pop())
 	}
@@ -133,7 +135,8 @@ func (m *Machine) Stop() {
 
 func (m *Machine) checkpoint(mayStart func(*Stream) wire.Seq) {
 	m.keyLog.Compact()
-	m.Batch.End(m.ticket.AppendTo(append(m.Batch.Begin(), entryTicket)))
+	m.writeTicket()
+	m.writeNotes()
 	for s := range m.streams.All() {
 		s.keysWritten = 0
 		m.write(s, 0, mayStart(s))
@@ -145,6 +148,8 @@ func (m *Machine) checkpoint(mayStart func(*Stream) wire.Seq) {
 	}
 	m.logged = 0
 }
+
+func (m *Machine) writeTicket() { m.Batch.End(m.ticket.AppendTo(append(m.Batch.Begin(), entryTicket))) }
 
 // write adds an entry with the answers after the given one.
 func (m *Machine) write(s *Stream, after, mayStart wire.Seq) {
@@ -161,6 +166,7 @@ func (m *Machine) write(s *Stream, after, mayStart wire.Seq) {
 	b = wire.AppendBytes(wire.AppendUvarint(b, s.first), s.lastKey)
 	b = wire.AppendUvarint(wire.AppendUvarint(b, s.header.Acked.Outcomes), s.header.Acked.Events)
 	b = wire.AppendUvarint(b, max(mayStart, s.maybeRanThrough))
+	b = wire.AppendUvarint(wire.AppendBool(append(b, byte(s.use)), s.reported), s.pushed)
 	if s.ending == Live || name != "" {
 		for seq := max(after, s.answers.Base()) + 1; seq <= s.answers.Have(); seq++ {
 			b = wire.AppendBytes(b, s.answers.Item(seq))

@@ -32,6 +32,9 @@ type Options struct {
 	Journal bool
 	// Origin is the wall time at which the machine's clock was zero.
 	Origin time.Time
+	// AwaitVerdict holds claims and requests with an idempotency key back until the
+	// primary has compared the journal with the one that it remembers.
+	AwaitVerdict bool
 }
 
 // Counts is what an upstream has done since it started, and what it holds.
@@ -64,6 +67,8 @@ type Machine struct {
 	streams container.Table[wire.StreamID, Stream]
 	names   container.Table[string, Stream]
 	named   int // The names' unread answers took so many bytes at the last sweep.
+	notes   notes
+	callers map[string]int // It counts each terminal's streams of calls.
 	ready   container.FIFO[*Stream]
 	claims  container.FIFO[*Stream] // They are ready whatever the memory, since only they can drain a name.
 	running int
@@ -75,6 +80,7 @@ type Machine struct {
 	learned bool                    // Something has become known since they were parked.
 
 	journalState
+	identity
 	ticket wire.Ticket // It is the last issued.
 
 	heard    uint64 // It counts probes and forwards from the primary of hop.Epoch.
@@ -102,6 +108,10 @@ func New(env machine.Env, opts Options) *Machine {
 	}
 	m.path = m.hop.NewPath(wire.Everyone)
 	m.keys = idempotency.New(env.Config.Limits.IdempotencyBytes, env.Rand)
+	m.callers = map[string]int{}
+	if !opts.AwaitVerdict {
+		m.verdict = wire.JournalAccepted
+	}
 	m.store = volatile{m}
 	if opts.Journal {
 		m.store = newDurable(m)
@@ -167,13 +177,15 @@ func (m *Machine) onProbe(now mono.Time, from wire.Sender, p wire.Probe) {
 		m.served += min(now.Sub(m.probedAt), m.env.Keepalive())
 		m.probedAt = now
 		m.path.Redirect(p.ConfirmTo)
+		m.onVerdict(&p)
 	}
 	m.sendProbeReply(from.Address(), p.Challenge)
 }
 
 func (m *Machine) sendProbeReply(to wire.Address, echo wire.Challenge) {
-	m.env.Send(wire.Route{Audience: wire.Confirms, To: to}, wire.KindProbeReply,
-		&wire.ProbeReply{Echo: echo, Highest: m.hop.Epoch, Heard: m.heard, Challenge: m.nodes.challenge, Clock: m.clock.Read(m.now)})
+	reply := wire.ProbeReply{Echo: echo, Highest: m.hop.Epoch, Heard: m.heard, Challenge: m.nodes.challenge, Clock: m.clock.Read(m.now)}
+	m.identify(&reply)
+	m.env.Send(wire.Route{Audience: wire.Confirms, To: to}, wire.KindProbeReply, &reply)
 }
 
 func (m *Machine) onSegment(now mono.Time, seg *wire.Segment) {

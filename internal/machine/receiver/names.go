@@ -30,19 +30,18 @@ func (s *Stream) claiming() bool {
 
 func (m *Machine) claim(s *Stream, name string) {
 	old := m.names.Get(name)
-	refuse := func(s *Stream, reason string) { m.Answer(s, 1, wire.Rejected, []byte(reason)) }
 	switch {
 	case !m.store.lasts():
-		refuse(s, "a named stream needs an upstream with a journal: give it a state directory (--state)")
+		m.reject(s, 1, wire.CauseUnsupported, "a named stream needs an upstream with a journal: give it a state directory (--state)")
 	case old == nil && m.names.Len() >= m.env.Config.Limits.Streams:
-		refuse(s, "the upstream is at its limit of named streams (limits.streams)")
+		m.reject(s, 1, wire.CauseBusy, "the upstream is at its limit of named streams (limits.streams)")
 	case old == nil:
 		m.inherit(s, name, nil)
 	case old.newer(s) || old.successor != nil && old.successor.newer(s):
-		refuse(s, wire.RefusedFenced.String())
+		m.reject(s, 1, wire.CauseFenced, wire.RefusedFenced.String())
 	default:
 		if old.successor != nil {
-			refuse(old.successor, wire.RefusedFenced.String())
+			m.reject(old.successor, 1, wire.CauseFenced, wire.RefusedFenced.String())
 		}
 		// The answer waits for the handlers that the old stream has running.
 		old.successor = s
@@ -61,10 +60,11 @@ func (s *Stream) newer(other *Stream) bool {
 
 // inherit gives s the name, and all that the old stream's terminal had not acknowledged.
 func (m *Machine) inherit(s *Stream, name string, old *Stream) {
-	claimed := wire.Claimed{Next: 1}
+	claimed := wire.Claimed{Next: 1, Notes: m.notesOf(name)}
 	var left [][]byte
 	if old != nil {
 		claimed.Next, claimed.LastKey = old.Number(old.started+1), old.lastKey
+		s.pushed = old.pushed
 		s.maybeRanThrough = 1 + max(old.maybeRanThrough, old.started) - old.started
 		for seq := max(old.answers.Base(), 1) + 1; seq <= old.answers.Have(); seq++ { // Answer 1 was to its claim.
 			item := old.answers.Item(seq)
@@ -80,7 +80,7 @@ func (m *Machine) inherit(s *Stream, name string, old *Stream) {
 	}
 	s.name, s.first = name, claimed.Next
 	m.names.Add(name, s)
-	m.settle(s, 1, wire.Replied, claimed.AppendTo(nil))
+	m.settle(s, 1, wire.Replied, wire.CauseUnstated, claimed.AppendTo(nil))
 	s.lastKey = append(s.lastKey[:0], claimed.LastKey...)
 	for _, item := range left {
 		s.answers.Append([]byte{byte(wire.Inherited)}, item)

@@ -34,6 +34,9 @@ func (m *Machine) Restore(e journal.Entry) error {
 			s.answers.Release()
 		}
 		clear(m.restoring)
+		m.notes = notes{}
+	case entryNote:
+		m.restoreNote(&r)
 	case entryFact:
 		if !m.keyLog.Restore(e.Data) {
 			return errEntry
@@ -42,7 +45,7 @@ func (m *Machine) Restore(e journal.Entry) error {
 	case entryKey:
 		m.restoreKey(&r)
 	case entryStream:
-		m.restoreStream(&r)
+		m.restoreStream(&r, e.Version)
 	default:
 		r.Fail()
 	}
@@ -62,7 +65,7 @@ func (m *Machine) restoreKey(r *wire.Reader) {
 	s.keys.Push(keyed{r.Seq(), idempotency.ReadRequest(r, s.terminal)})
 }
 
-func (m *Machine) restoreStream(r *wire.Reader) {
+func (m *Machine) restoreStream(r *wire.Reader, version uint16) {
 	var header wire.StreamHeader
 	ending := Ending(r.Byte())
 	r.Fill(header.Stream[:])
@@ -81,6 +84,9 @@ func (m *Machine) restoreStream(r *wire.Reader) {
 	}
 	s.header, s.ending, s.name, s.first, s.maybeRanThrough = header, ending, string(name), first, maybeRanThrough
 	s.lastKey = append(s.lastKey[:0], lastKey...)
+	if version > 1 {
+		s.use, s.reported, s.pushed = wire.Use(r.Byte()), r.Bool(), r.Uvarint()
+	}
 	s.answers.Free(header.Acked.Answers())
 	for r.Len() > 0 {
 		item := r.Bytes(wire.MaxItem)
@@ -93,6 +99,9 @@ func (m *Machine) restoreStream(r *wire.Reader) {
 			s.started++
 		}
 	}
+	if version == 1 { // It kept no count, so a name's starts from what its last stream has carried.
+		s.pushed = uint64(s.answers.Have() - s.started)
+	}
 	for s.keys.Len() > 0 && s.keys.At(0).seq <= s.started {
 		s.keys.Pop()
 	}
@@ -102,8 +111,8 @@ func (m *Machine) restoreStream(r *wire.Reader) {
 	}
 }
 
-// Restored ends the restoring, and returns the streams that have answered a request
-// and can still be sent events.
+// Restored ends the restoring, and returns the streams that the handler may know and
+// that are live or have a name. Those whose end was never reported are also in Ended.
 func (m *Machine) Restored() (used []*Stream) {
 	for _, number := range slices.Sorted(maps.Keys(m.restoring)) {
 		s, keys := m.restoring[number].Stream, &m.restoring[number].keys
@@ -118,14 +127,20 @@ func (m *Machine) Restored() (used []*Stream) {
 		}
 		if s.ending == Live {
 			m.streams.Add(s.header.Stream, s)
+			m.countCaller(s)
 		} else {
 			s.link.Close()
 		}
+		if s.ending != Live && !s.reported {
+			m.Ended.Push(s)
+		}
 		m.onSynced(pendingSync{stream: s, start: s.started, answers: s.written})
-		// A first request that is still to come may be a claim, whose answer no event may precede.
-		if s.started > 0 {
+		if s.inUse() {
 			used = append(used, s)
 		}
+	}
+	if m.logged == 0 {
+		m.writeID()
 	}
 	m.restoring = nil
 	return used

@@ -42,6 +42,9 @@ type Stream struct {
 	heard    time.Duration // By Machine.served.
 	gotData  bool          // Data has come since the last sweep.
 	ending   Ending
+	reported bool // The driver has dealt with its end.
+	use      wire.Use
+	pushed   uint64 // It counts the events, with those of its name's earlier streams.
 
 	requests *queues.Ring // Each is freed when its outcome joins the answers.
 	early    *queues.Ring // Outcomes that wait for an earlier one, by request number.
@@ -132,12 +135,10 @@ func (m *Machine) retire(s *Stream) {
 	m.authority.retiring(s)
 	s.requests.Release()
 	s.early.Release()
-	if s.started > 0 {
-		m.Ended.Push(s)
-	}
+	m.announceEnd(s)
 	if s.successor != nil {
 		m.inherit(s.successor, s.name, s)
-	} else if s.name == "" {
+	} else if !m.holdsName(s) {
 		s.answers.Release()
 	}
 }

@@ -81,6 +81,11 @@ func (s *Stream) UseForCalls() { s.use = wire.Calls }
 // Claimed returns what an open stream was told about its name.
 func (s *Stream) Claimed() wire.Claimed { return s.claimed }
 
+// MayFinish reports whether the stream has a name, and every outcome has been read.
+func (s *Stream) MayFinish() bool {
+	return s.name != "" && s.inherited == s.claimed.Next-1 && s.end.read.Outcomes == s.end.Requests.Have()
+}
+
 // ID returns the stream's id.
 func (s *Stream) ID() wire.StreamID { return s.end.header.Stream }
 

@@ -32,13 +32,14 @@ const (
 	kindRate
 	kindDrain
 	kindApp
+	kindJournal
 	kindUnknown // A later release's key is stored and passed on, but not applied.
 	kindCount
 )
 
-var kindWords = []string{"halt", "block", "rate", "drain", "app"}
+var kindWords = []string{"halt", "block", "rate", "drain", "app", "journal"}
 
-var kindNouns = [kindUnknown]string{kindBlock: "TERMINAL", kindRate: "TERMINAL", kindDrain: "NODE", kindApp: "NAME"}
+var kindNouns = [kindUnknown]string{kindBlock: "TERMINAL", kindRate: "TERMINAL", kindDrain: "NODE", kindApp: "NAME", kindJournal: "ID"}
 
 func splitKey(key string) (k kind, name string) {
 	word, name, dotted := strings.Cut(key, ".")
@@ -108,6 +109,12 @@ func Check(key, value string) error {
 	return nil
 }
 
+// JournalKey returns the key under which the members remember a journal of the upstream's.
+func JournalKey(id string) string { return kindWords[kindJournal] + "." + id }
+
+// IsJournalKey reports whether a key comes from JournalKey.
+func IsJournalKey(key string) bool { return kindOf(key) == kindJournal }
+
 // Drains reports whether a write would drain a node, and which.
 func Drains(key, value string) (node string, drains bool) {
 	k, name := splitKey(key)
@@ -160,6 +167,6 @@ func parseValue(k kind, value string) (r rule, applies bool, err error) {
 		}
 		return rule{rate: n}, true, nil
 	default:
-		return rule{text: value}, k == kindApp, nil
+		return rule{text: value}, k == kindApp || k == kindJournal, nil
 	}
 }

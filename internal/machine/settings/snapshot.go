@@ -1,6 +1,9 @@
 package settings
 
-import "maps"
+import (
+	"iter"
+	"maps"
+)
 
 // A Snapshot is the settings in force at one moment. It never changes, so any
 // goroutine may read it. The zero value has no settings.
@@ -49,6 +52,9 @@ func (s *Snapshot) Drained(node string) bool {
 
 // App returns the value of the key "app." + name.
 func (s *Snapshot) App(name string) (value string, ok bool) { return s.text(kindApp, name) }
+
+// Journals returns the ids of the upstream's journals that the members remember, in any order.
+func (s *Snapshot) Journals() iter.Seq[string] { return maps.Keys(s.rules[kindJournal]) }
 
 // Counts returns how many terminals are blocked and limited, and how many app
 // keys there are.

@@ -11,11 +11,14 @@ import (
 
 func (u *upstreamParty) restore() {
 	w := u.w
+	if u.disk != nil && w.storm && w.chance(0.1) {
+		w.mark("journal lost")
+		u.loseJournal()
+	}
 	err := u.open(receiver.JournalOptions)
 	if _, damaged := errors.AsType[*journal.DamageError](err); damaged && w.Marks["bit rot"] > 0 {
 		w.mark("journal thrown away")
-		u.disk = nil
-		u.forgetAll()
+		u.loseJournal()
 		u.restore()
 		return
 	}
@@ -44,9 +47,8 @@ func (u *upstreamParty) stopJournal(power bool) {
 	for _, a := range w.ledger {
 		a.doubtfulEvents = a.pushed
 	}
-	// A name's numbers would start again with a new journal, so rot spares those runs.
 	u.crash(power)
-	if power && w.storm && !w.plan.named && w.chance(0.1) {
+	if power && w.storm && w.chance(0.1) {
 		u.disk.Rot()
 		w.mark("bit rot")
 	}

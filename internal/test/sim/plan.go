@@ -86,8 +86,11 @@ func (w *world) build() {
 	w.configure()
 	w.logf("%+v\n%+v", *p, *w.cfg)
 	w.populate()
-	if operated {
+	if operated || p.journal { // The members remember a journal in their settings.
 		w.operators = newOperators(w)
+	}
+	if operated {
+		w.operators.start()
 	}
 }
 

@@ -28,6 +28,7 @@ func (w *world) play() {
 	w.storm = false
 	w.mend()
 	w.operators.lift()
+	w.settleJournal()
 	w.leaveDamage()
 	for _, t := range w.terminals {
 		t.finish()

@@ -13,13 +13,15 @@ import (
 type resumer struct {
 	t       *terminalParty
 	account *account
-	// What has been read in any of its lives, which only the checks may use.
-	outcomes wire.Seq
-	events   int
+	// Only the checks may use these, which cover all its lives.
+	outcomes  wire.Seq
+	events    int
+	hasSent   bool
+	forgotten bool // A journal was lost after it had sent.
 
 	stream    *sender.Stream
-	left      []*sender.Stream // Open, and never read again.
-	sent      wire.Seq         // Zero-based; valid once begun.
+	left      []*sender.Stream // They are open, and never read again.
+	sent      wire.Seq         // It is valid once the stream has begun.
 	read      wire.Seq
 	lastEvent int
 	begun     bool
@@ -32,6 +34,18 @@ func newResumer(t *terminalParty) *resumer {
 		r.account.requests = append(r.account.requests, entry{body: t.w.body()})
 	}
 	return r
+}
+
+// startAgain gives the resumer a new file under the same name.
+func (r *resumer) startAgain() {
+	t := r.t
+	for _, s := range append(r.left, r.stream) {
+		if s != nil {
+			s.Close(t.now())
+		}
+	}
+	*r = *newResumer(t)
+	r.soon()
 }
 
 func (r *resumer) boot() {
@@ -67,6 +81,9 @@ func (r *resumer) step() {
 		r.stream, r.begun, r.lastEvent = t.machine.Resume(t.now(), t.name, w.plan.window, r.soon), false, 0
 		w.ledger[r.stream.ID()] = r.account
 	case s.State() == sender.Refused, s.State() == sender.Open && r.work():
+		if s.Refusal().Cause == wire.CauseJournalReplaced {
+			w.mark("claim refused for a lost journal")
+		}
 		if s.Refusal().Code == wire.RefusedStreams { // Its own may be what takes up the limit.
 			for _, old := range r.left {
 				old.Close(t.now())
@@ -105,6 +122,7 @@ func (r *resumer) work() bool {
 	}
 	for n := 1 + w.rand.IntN(len(a.requests)/4+1); n > 0 && int(r.sent) < len(a.requests) && s.Fits(1, len(a.requests[r.sent].body)); n-- {
 		r.sent++
+		r.hasSent = true
 		s.Send(&wire.Request{Body: a.requests[r.sent-1].body, Key: fmt.Append(nil, r.sent)})
 	}
 	if r.done() && r.events < a.pushed && a.pushed > a.doubtfulEvents {

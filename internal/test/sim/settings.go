@@ -13,12 +13,14 @@ import (
 )
 
 // operators write settings through every member during the storm, and lift them
-// all after it. A run without them has none, and these methods do nothing.
+// all after it. A run that needs no stored settings has none, and these methods do
+// nothing. The checks leave out the keys under which the members remember journals.
 type operators struct {
-	w     *world
-	hosts []*settingsHost
-	check *settingscheck.Checker
-	keys  []string // That may have been written.
+	w      *world
+	hosts  []*settingsHost
+	check  *settingscheck.Checker
+	active bool     // They write settings.
+	keys   []string // That may have been written.
 
 	// For each terminal, a number for the present stretch of time in which no node
 	// should let its requests pass. Zero outside one.
@@ -34,6 +36,7 @@ type settingsHost struct {
 	*host
 	volume
 	member *member.Member
+	writes map[settings.WriteID]bool // The operators have begun these in this run.
 }
 
 func newOperators(w *world) *operators {
@@ -45,10 +48,18 @@ func newOperators(w *world) *operators {
 		cfg.Members = append(cfg.Members, h.name)
 	}
 	o.check = settingscheck.New(cfg)
-	for range 3 {
-		w.after(w.upTo(w.plan.storm/2), o.operate)
-	}
 	return o
+}
+
+func (o *operators) start() {
+	o.active = true
+	for range 3 {
+		o.w.after(o.w.upTo(o.w.plan.storm/2), o.operate)
+	}
+}
+
+func operated(m *member.Member) []settings.Item {
+	return slices.DeleteFunc(m.Settings.List(), func(i settings.Item) bool { return settings.IsJournalKey(i.Key) })
 }
 
 func (o *operators) must(err error) {
@@ -76,9 +87,9 @@ func (o *operators) restore(m *member.Member) {
 	}
 	o.must(k.open(settings.JournalOptions()))
 	o.must(k.log.Replay(m.Settings.Restore))
-	o.must(o.check.Started(k.name, m.Settings.List()))
-	k.member = m
-	if len(m.Settings.List()) > 0 {
+	o.must(o.check.Started(k.name, operated(m)))
+	k.member, k.writes = m, map[settings.WriteID]bool{}
+	if len(operated(m)) > 0 {
 		o.w.mark("settings restored")
 	}
 }
@@ -99,6 +110,8 @@ func (o *operators) flush(m *member.Member) {
 		return
 	}
 	w, out := o.w, &m.Stored
+	out.Changes = slices.DeleteFunc(out.Changes, func(v settings.Version) bool { return settings.IsJournalKey(v.Key) })
+	out.Results = slices.DeleteFunc(out.Results, func(r settings.Result) bool { return !k.writes[r.ID] })
 	o.must(o.check.Observe(w.now, k.name, out))
 	for _, r := range out.Results {
 		w.logf("%s: write %d ends: %v", k.name, r.ID, r.Err)
@@ -153,6 +166,7 @@ func (o *operators) write(k *settingsHost, key, value string) {
 	if err != nil {
 		return
 	}
+	k.writes[id] = true
 	o.check.Began(o.w.now, id, settings.Version{Key: key, Value: value, Deleted: value == "", Via: k.name})
 	if !slices.Contains(o.keys, key) {
 		o.keys = append(o.keys, key)
@@ -163,7 +177,7 @@ func (o *operators) write(k *settingsHost, key, value string) {
 // lift runs once the storm is mended. The members must converge on what the storm
 // left, and then on its deletion.
 func (o *operators) lift() {
-	if o == nil {
+	if o == nil || !o.active {
 		return
 	}
 	o.w.await(time.Second, o.w.stillStopping) // A node that stops takes its unconfirmed writes along.
@@ -177,7 +191,7 @@ func (o *operators) lift() {
 		k.kick()
 	}
 	o.w.await(settings.DefaultLifetime, o.unsettled)
-	for _, item := range o.hosts[0].member.Settings.List() {
+	for _, item := range operated(o.hosts[0].member) {
 		if item.State != settings.Deleted {
 			o.w.fail("%+v outlived its deletion", item)
 		}
@@ -201,7 +215,7 @@ func (o *operators) writeDeaf() {
 func (o *operators) unsettled() string {
 	listings := map[string][]settings.Item{}
 	for _, k := range o.hosts {
-		listings[k.name] = k.member.Settings.List()
+		listings[k.name] = operated(k.member)
 	}
 	if err := o.check.Settled(listings); err != nil {
 		return fmt.Sprint("the settings differ: ", err)

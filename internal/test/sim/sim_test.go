@@ -26,6 +26,7 @@ var rare = []string{
 	"two primaries", "stale forward", "resend", "socket overflow", "no room at a node", "eviction", "unproven sender",
 	"open refused", "stream expired", "unknown outcome", "rejected by a node", "event",
 	"redelivery", "clean stop", "disk fault", "inherited outcome", "journal thrown away",
+	"journal lost", "claim refused for a lost journal", "lost journal accepted",
 	"response overheard in place of a confirm", "presence heard",
 	"connector repeat", "unflagged on an adopted stream", "not sent again", "call given back", "stored reply", "planned work",
 	"past its deadline", "within its deadline",

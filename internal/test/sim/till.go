@@ -206,7 +206,7 @@ func (w *world) checkCharge(by *host, s *sale, flagged bool) {
 			w.fail("%s charged the key %s again, though it knew of an earlier attempt", by.name, s.key)
 		case w.plan.connector:
 			w.mark("a node missed both a request and its facts")
-		case w.plan.journal && !flagged && w.Marks["journal thrown away"] == 0:
+		case w.plan.journal && !flagged && !w.upstream.lossAccepted:
 			w.fail("the key %s was charged again after a restart, without the flag", s.key)
 		}
 	}

@@ -15,7 +15,8 @@ type upstreamParty struct {
 	process              machine.Machine // It is the presence layer, around the machine.
 	running, mostRunning int
 	volume
-	crashed bool // Ever, with a journal.
+	crashed      bool // It has crashed at some time, with a journal.
+	lossAccepted bool // An operator has accepted the loss of a journal.
 }
 
 func newUpstream(w *world) *upstreamParty {
@@ -27,7 +28,7 @@ func newUpstream(w *world) *upstreamParty {
 }
 
 func (u *upstreamParty) boot(env machine.Env, _ mono.Time) {
-	u.machine, u.running = receiver.New(env, receiver.Options{OneAtATime: u.w.plan.oneAtATime, Journal: u.w.plan.journal, Origin: u.wall()}), 0
+	u.machine, u.running = receiver.New(env, receiver.Options{OneAtATime: u.w.plan.oneAtATime, Journal: u.w.plan.journal, Origin: u.wall(), AwaitVerdict: true}), 0
 	u.process = u.present(env, wire.PartyUpstream, wire.Confirms, u.machine)
 	if u.w.plan.journal {
 		u.restore()
