@@ -26,7 +26,11 @@ func (c *connector) callHTTP(ctx context.Context, d receiver.Delivery) {
 		key = d.Stream.ID().String() + "-" + strconv.FormatUint(uint64(d.Seq), 10)
 	}
 	result := c.http.Run(ctx, httpconnector.Call{Key: key, Request: d.Request,
-		BeforeRetry: func(ctx context.Context, pause time.Duration) error { return c.beforeRetry(ctx, &d, pause) }})
+		BeforeRetry: func(ctx context.Context, pause time.Duration) error { return c.beforeRetry(ctx, &d, pause) },
+		Held: func() bool {
+			_, stopped := c.obstacles(&d)
+			return stopped
+		}})
 
 	c.loop.Lock()
 	switch m := c.machines.Embedded.Connector; {
@@ -41,6 +45,13 @@ func (c *connector) callHTTP(ctx context.Context, d receiver.Delivery) {
 	c.loop.Kick()
 }
 
+// obstacles reports whether a call should give its request back, and whether a halt or a block applies to it.
+func (c *connector) obstacles(d *receiver.Delivery) (yielding, stopped bool) {
+	c.loop.Lock()
+	defer c.loop.Unlock()
+	return c.machines.Embedded.Connector.Yielding(d.Stream), c.machines.Relay.Stops(d.Stream.Terminal(), d.Stream.ID(), d.Seq)
+}
+
 // beforeRetry waits out the pause, and then any halt or block. A node that has lost
 // the role yields instead, and leaves the next attempt to its successor.
 func (c *connector) beforeRetry(ctx context.Context, d *receiver.Delivery, pause time.Duration) error {
@@ -51,10 +62,7 @@ func (c *connector) beforeRetry(ctx context.Context, d *receiver.Delivery, pause
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		c.loop.Lock()
-		yielding := c.machines.Embedded.Connector.Yielding(d.Stream)
-		stopped := c.machines.Relay.Stops(d.Stream.Terminal(), d.Stream.ID(), d.Seq)
-		c.loop.Unlock()
+		yielding, stopped := c.obstacles(d)
 		switch {
 		case yielding:
 			return httpconnector.ErrYield

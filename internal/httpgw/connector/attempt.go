@@ -38,10 +38,10 @@ func failed(left bool, setback string) attempt {
 }
 
 // attempt sends a request once. ctx ends with connector.retry_for.
-func (c *HTTP) attempt(ctx context.Context, r *request) attempt {
+func (c *HTTP) attempt(ctx context.Context, r *request, held func() bool) attempt {
 	brief, cancel := context.WithTimeout(ctx, c.cfg.Timeout)
 	defer cancel()
-	conn, err := c.pool.take(brief)
+	conn, waited, err := c.pool.take(brief)
 	if err != nil {
 		return failed(false, describe(err))
 	}
@@ -49,6 +49,11 @@ func (c *HTTP) attempt(ctx context.Context, r *request) attempt {
 		conn.Release()
 		c.pool.put(conn, true)
 		return failed(false, "its deadline passed before there was a connection to send it on")
+	}
+	if waited && held != nil && held() {
+		conn.Release()
+		c.pool.put(conn, true)
+		return failed(false, "it was halted or blocked while it waited for a connection")
 	}
 	// Cutting an attempt short is of use only if another can follow.
 	if cutoff, _ := brief.Deadline(); r.harmless && !r.late(cutoff) {
@@ -129,6 +134,10 @@ func (c *HTTP) read(r *request, response *http.Response) attempt {
 		return a
 	case r.enveloped:
 		c.filterResponse(response.Header)
+		if r.method == http.MethodHead && response.ContentLength >= 0 {
+			// No content follows from which the caller could learn the length.
+			response.Header.Set("Content-Length", strconv.FormatInt(response.ContentLength, 10))
+		}
 		head = envelope.AppendHead(head, strconv.Itoa(status), response.Header)
 	case status >= 300:
 		// A plain reply has no place for a status, and would pass for success.

@@ -25,6 +25,9 @@ type Call struct {
 	// least pause has passed and the next attempt may start, or an error to give the
 	// call up. Its context ends with connector.retry_for. The default is [Pause].
 	BeforeRetry func(ctx context.Context, pause time.Duration) error
+	// Held, if set, is asked after a wait for a connection. If it reports true, the
+	// request is not sent, and BeforeRetry decides when to try again.
+	Held func() bool
 }
 
 // A Result is how a call ended.
@@ -68,7 +71,7 @@ func (c *HTTP) Run(ctx context.Context, call Call) Result {
 	if call.BeforeRetry == nil {
 		call.BeforeRetry = Pause
 	}
-	last := c.persist(ctx, r, call.BeforeRetry)
+	last := c.persist(ctx, r, &call)
 	result := Result{Kind: wire.Replied, Body: last.reply, NeverLeft: !last.left, Yielded: errors.Is(last.err, ErrYield)}
 	if last.err != nil {
 		result.Kind, result.Body = wire.Unknown, []byte(last.err.Error())
@@ -79,14 +82,14 @@ func (c *HTTP) Run(ctx context.Context, call Call) Result {
 
 // persist makes attempts until one is final or it must give up. It returns the last
 // attempt that left, if any did: an earlier response says nothing of a later attempt.
-func (c *HTTP) persist(ctx context.Context, r *request, beforeRetry func(context.Context, time.Duration) error) attempt {
+func (c *HTTP) persist(ctx context.Context, r *request, call *Call) attempt {
 	end := time.Now().Add(c.cfg.RetryFor)
 	limited, cancel := context.WithDeadline(ctx, end)
 	defer cancel()
 	var last attempt
 	for attempts, backoff := 1, firstBackoff; ; attempts, backoff = attempts+1, min(2*backoff, lastBackoff) {
 		began := time.Now()
-		a := c.attempt(limited, r)
+		a := c.attempt(limited, r, call.Held)
 		if a.left || !last.left {
 			last = a
 		}
@@ -106,7 +109,7 @@ func (c *HTTP) persist(ctx context.Context, r *request, beforeRetry func(context
 			return c.giveUp(last, attempts, a.setback, "no time was left for another")
 		}
 		c.log.Warn().Str("error", a.setback).Msg("the connector will repeat a request")
-		err := beforeRetry(limited, pause)
+		err := call.BeforeRetry(limited, pause)
 		if errors.Is(err, ErrYield) {
 			return attempt{left: last.left, err: err}
 		}

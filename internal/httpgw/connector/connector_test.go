@@ -14,6 +14,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -290,11 +291,39 @@ func TestABrokenConnectionRepeatsNothingLate(t *testing.T) {
 	}
 }
 
+func TestARequestThatIsHeldAfterItsWaitForAConnectionIsNotSent(t *testing.T) {
+	arrived, release := make(chan struct{}), make(chan struct{})
+	b := newBench(t, func(http.ResponseWriter, *http.Request) {
+		close(arrived)
+		<-release
+	}, answer(200, "paid"))
+	b.cfg.Connector.Connections, b.cfg.Connector.Deduplicates = 1, false
+	c := b.open()
+	held := Call{Key: "held", Held: func() bool { return true }, BeforeRetry: func(context.Context, time.Duration) error { return ErrYield }}
+	if got := c.Run(t.Context(), held); !got.Yielded || !got.NeverLeft {
+		t.Errorf("after a dial: %+v", got)
+	}
+
+	go c.Run(t.Context(), Call{Key: "first"})
+	<-arrived
+	// The only connection comes free once the next call is seen to wait for it.
+	go func() {
+		for waiting := false; !waiting; time.Sleep(time.Millisecond) {
+			stacks := make([]byte, 1<<20)
+			waiting = strings.Contains(string(stacks[:runtime.Stack(stacks, true)]), "(*pool).await")
+		}
+		close(release)
+	}()
+	if got := c.Run(t.Context(), held); !got.Yielded || !got.NeverLeft || len(b.attempts()) != 1 {
+		t.Errorf("after a wait: %+v, and the server saw %q", got, b.attempts())
+	}
+}
+
 func TestAnOversizeResponseIsAnOutcome(t *testing.T) {
 	b := newBench(t, answer(200, strings.Repeat("x", wire.MaxBody)), answer(200, strings.Repeat("x", wire.MaxBody+1)), answer(200, "", "Content-Length", "5000000"))
 	b.run("", wire.Replied, "xxx")
 	b.run("", wire.Unknown, "the server answered 200, but its response cannot be passed on")
-	b.run("\x00http1 HEAD /\n\n", wire.Replied, "\x00http1 200\n\n")
+	b.run("\x00http1 HEAD /\n\n", wire.Replied, "\x00http1 200\nContent-Length: 5000000\n\n")
 	if n := len(b.attempts()); n != 3 {
 		t.Errorf("%d attempts", n)
 	}

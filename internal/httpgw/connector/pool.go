@@ -69,16 +69,19 @@ func dialSocket(ctx context.Context, network, address string) (net.Conn, error) 
 }
 
 // take returns a connection with room for one request. The caller must put it back.
-func (p *pool) take(ctx context.Context) (*conn, error) {
+// It reports whether it had to wait for the connection.
+func (p *pool) take(ctx context.Context) (_ *conn, waited bool, _ error) {
 	for {
-		c, err := p.await(ctx)
+		c, slept, err := p.await(ctx)
+		waited = waited || slept
 		switch {
 		case err != nil:
-			return nil, err
+			return nil, waited, err
 		case c == nil:
-			return p.dial(ctx)
+			c, err = p.dial(ctx)
+			return c, true, err
 		case !closedByPeer(c.socket.Conn): // The kernel knows it before net/http does.
-			return c, nil
+			return c, waited, nil
 		}
 		c.Release()
 		p.put(c, false)
@@ -86,20 +89,20 @@ func (p *pool) take(ctx context.Context) (*conn, error) {
 }
 
 // await returns a kept connection, or else nil once the caller may dial.
-func (p *pool) await(ctx context.Context) (*conn, error) {
+func (p *pool) await(ctx context.Context) (_ *conn, slept bool, _ error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for {
 		if c := p.reserve(); c != nil {
-			return c, nil
+			return c, slept, nil
 		}
 		if p.open < p.limit && (!p.shared || p.dialing == 0) {
 			p.open++
 			p.dialing++
-			return nil, nil
+			return nil, slept, nil
 		}
 		if ctx.Err() != nil {
-			return nil, ctx.Err()
+			return nil, slept, ctx.Err()
 		}
 		stop := context.AfterFunc(ctx, func() {
 			p.mu.Lock()
@@ -108,6 +111,7 @@ func (p *pool) await(ctx context.Context) (*conn, error) {
 		})
 		p.room.Wait()
 		stop()
+		slept = true
 	}
 }
 

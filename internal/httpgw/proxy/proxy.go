@@ -107,7 +107,11 @@ func (h *handler) reply(w http.ResponseWriter, r *http.Request, reply []byte) *p
 			return &problem{outcomeUnknown, http.StatusBadGateway, "the request ran, but its reply is not an HTTP response"}
 		}
 		reply = content
+		length := header["Content-Length"]
 		envelope.KeepEndToEnd(header)
+		if r.Method == http.MethodHead && length != nil {
+			header["Content-Length"] = length // It is that of the content which a GET would bring.
+		}
 		header["X-Content-Type-Options"] = noSniff
 	}
 	if header["Content-Type"] == nil {

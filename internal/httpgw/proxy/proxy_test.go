@@ -64,6 +64,15 @@ func TestARequestAndItsResponsePass(t *testing.T) {
 	}
 }
 
+func TestOnlyAHeadResponseKeepsTheServersLength(t *testing.T) {
+	g := &fakeGateway{reply: "\x00http1 200\nContent-Length: 450\n\n"}
+	for method, want := range map[string]string{"HEAD": "450", "GET": ""} {
+		if got := ask(newTestHandler(g), method, here, "").Header().Get("Content-Length"); got != want {
+			t.Errorf("%s: the length is %q, want %q", method, got, want)
+		}
+	}
+}
+
 func TestOutcomesAreDistinct(t *testing.T) {
 	for _, c := range []struct {
 		gateway fakeGateway

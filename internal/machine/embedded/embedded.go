@@ -77,7 +77,11 @@ func (m *Machine) followClock(now mono.Time) {
 func (m *Machine) Advance(now mono.Time) mono.Time {
 	m.followNode(now)
 	m.Connector.Tend(now, m.node.Primary())
+	m.doubting = m.Connector.DoubtOrphans(now)
 	next := m.exchange(now)
+	if m.doubting {
+		next = now
+	}
 	m.followStop(now)
 	m.tellPeer(now)
 	return min(next, m.Facts.Advance(now))

@@ -22,6 +22,8 @@ type succession struct {
 	expected receiver.Peer
 	giveUpAt mono.Time
 
+	doubting bool // Some of what was overheard of the peer's last process has yet to become facts.
+
 	said     note
 	repeatAt mono.Time
 
@@ -48,7 +50,7 @@ func (m *Machine) Serving() bool { return m.epoch != 0 && !m.stopping }
 func (m *Machine) followNode(now mono.Time) {
 	other := m.node.Other()
 	if m.Facts.Connect(now, other.Sender) {
-		m.Connector.DoubtOverheard(now)
+		m.Connector.DoubtOverheard()
 		m.said, m.expected = note{}, receiver.PeerQuiet
 	}
 	if epoch := m.node.Epoch(); epoch != m.epoch {
@@ -136,5 +138,5 @@ func (m *Machine) followStop(now mono.Time) {
 
 // Stopped reports whether the calls have ended, and the other node has been told all that it can be.
 func (m *Machine) Stopped() bool {
-	return m.node.Stopped() && m.callsEnded && (m.Facts.Delivered() || m.peerIsDone)
+	return m.node.Stopped() && m.callsEnded && !m.doubting && (m.Facts.Delivered() || m.peerIsDone)
 }

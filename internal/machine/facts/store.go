@@ -154,9 +154,12 @@ func (s *Store) Receive(now mono.Time, d *wire.Datagram, onNote func(note []byte
 		s.channel.Receive(now, &s.segment)
 		s.channel.Read(now, func(item []byte) {
 			progress = true
-			if Kind(item[0]) == kindNote {
+			if len(item) > 0 && Kind(item[0]) == kindNote {
 				onNote(item[1:])
-			} else if news, _ := s.sets.merge(now, item); news {
+				return
+			}
+			news, _ := s.sets.merge(now, item)
+			if news {
 				s.write(now, item)
 			}
 		})
@@ -166,7 +169,10 @@ func (s *Store) Receive(now mono.Time, d *wire.Datagram, onNote func(note []byte
 
 // Advance sends and writes what it can, and returns when it must next be called.
 func (s *Store) Advance(now mono.Time) mono.Time {
-	if s.diskLost && s.backlog == 0 || s.log.Outgrown(0, leastCompacted) {
+	// A busy node always has some backlog. A compaction under way must end first, or
+	// a disk that keeps falling behind would never be rid of its old entries.
+	caughtUp := s.backlog <= maxUnsyncedBytes/4 && s.log.copying.ended()
+	if s.diskLost && caughtUp || s.log.Outgrown(0, leastCompacted) {
 		s.diskLost = false
 		s.log.Compact()
 	}

@@ -16,11 +16,19 @@ func appendFactHead(b []byte, s state, request RequestID) []byte {
 	return binary.BigEndian.AppendUint64(append(b, byte(facts.KindKey), byte(s)), uint64(request))
 }
 
+func appendAge(b []byte, now mono.Time, at second) []byte {
+	return wire.AppendUvarint(b, int(max(secondOf(now)-at, 0)))
+}
+
+func readAge(r *wire.Reader, encoded mono.Time) second {
+	return secondOf(encoded) - second(r.UpTo(math.MaxInt32/2))
+}
+
 func (rec *record) appendFact(b []byte, now mono.Time, request RequestID, terminal string) []byte {
 	b = append(appendFactHead(b, rec.state, request), rec.key[:]...)
 	b = binary.BigEndian.AppendUint64(b, uint64(rec.attempt))
 	b = binary.BigEndian.AppendUint64(b, uint64(rec.fingerprint))
-	b = wire.AppendUvarint(b, int(max(secondOf(now)-rec.at, 0)))
+	b = appendAge(b, now, rec.at)
 	b = wire.AppendBool(wire.AppendBytes(b, terminal), rec.bodyKept)
 	return append(b, rec.body...)
 }
@@ -36,9 +44,13 @@ func (t *Table) Merge(encoded mono.Time, fact []byte) (news, ok bool) {
 	if rec.state == skipped {
 		return false, r.OK()
 	}
+	if rec.state == evicted {
+		at := readAge(&r, encoded)
+		return r.OK() && t.noteLost(at), r.OK()
+	}
 	r.Fill(rec.key[:])
 	rec.attempt, rec.fingerprint = attemptID(r.Uint64()), wire.Fingerprint(r.Uint64())
-	rec.at = secondOf(encoded) - second(r.UpTo(math.MaxInt32/2))
+	rec.at = readAge(&r, encoded)
 	terminal := string(r.Bytes(wire.MaxName))
 	rec.bodyKept, rec.body = r.Bool(), string(r.Rest())
 	if !r.OK() || rec.state > freed || len(rec.body) > wire.MaxBody {
@@ -51,6 +63,11 @@ func (t *Table) Merge(encoded mono.Time, fact []byte) (news, ok bool) {
 func (t *Table) Walk(now mono.Time, from int, each func(fact []byte)) (next int) {
 	p := place(from + 1)
 	if p > t.records.last {
+		// A table that is built from these facts must not claim a longer horizon than ours.
+		if t.anyLost && !t.expired(t.lost) {
+			t.fact = appendAge(appendFactHead(t.fact[:0], evicted, 0), now, t.lost)
+			each(t.fact)
+		}
 		return 0
 	}
 	if rec := t.records.at(p); rec.state != skipped {

@@ -15,6 +15,7 @@ const (
 	replied
 	unknown
 	freed
+	evicted // Only a fact has this state. It gives the age of the newest record that was lost.
 )
 
 // A record is one attempt.

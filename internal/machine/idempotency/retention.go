@@ -1,7 +1,6 @@
 package idempotency
 
 import (
-	"container/heap"
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/mono"
@@ -75,12 +74,12 @@ func (t *Table) charge(p place) {
 	}
 	if !rec.running && !rec.queued {
 		rec.queued = true
-		heap.Push(&o.records, aged{rec.at, p})
+		o.records.push(aged{rec.at, p})
 	}
 	if rec.body != "" {
 		o.bodyBytes += len(rec.body)
 		t.bytes += len(rec.body)
-		heap.Push(&o.bodies, aged{rec.at, p})
+		o.bodies.push(aged{rec.at, p})
 	}
 }
 
@@ -89,23 +88,29 @@ func (t *Table) charge(p place) {
 // bytes, or a table full of keys would have no reply for a caller that retries at once.
 func (t *Table) shrink() {
 	for t.bytes > t.limit {
-		if t.victimLeft == 0 || len(t.victim.records) == 0 {
+		if t.victimLeft == 0 || t.victim.records.len == 0 {
 			t.victim, t.victimLeft = t.largest(), evictionRun
 		}
 		t.victimLeft--
 		switch o := t.victim; {
-		case len(o.records) == 0:
+		case o.records.len == 0:
 			return // All its records are running.
 		case 4*o.bodyBytes > o.bytes():
 			t.dropOldestBody(o)
 		default:
-			oldest := o.records[0].at
-			if !t.anyLost || oldest > t.lost {
-				t.lost, t.anyLost = oldest, true
-			}
+			t.noteLost(o.records.oldest().at)
 			t.dropOldestRecord(o)
 		}
 	}
+}
+
+// noteLost reports whether the loss of a record of that time shortens the horizon.
+func (t *Table) noteLost(at second) bool {
+	if t.anyLost && at <= t.lost {
+		return false
+	}
+	t.lost, t.anyLost = at, true
+	return true
 }
 
 func (t *Table) largest() (largest *owner) {
@@ -118,7 +123,7 @@ func (t *Table) largest() (largest *owner) {
 }
 
 func (t *Table) dropOldestBody(o *owner) {
-	if rec := t.bodyOf(o, heap.Pop(&o.bodies).(aged)); rec != nil {
+	if rec := t.bodyOf(o, o.bodies.pop()); rec != nil {
 		t.dropBody(rec)
 	}
 }
@@ -138,13 +143,13 @@ func (t *Table) dropBody(rec *record) {
 }
 
 func (t *Table) dropOldestRecord(o *owner) {
-	oldest := heap.Pop(&o.records).(aged)
+	oldest := o.records.pop()
 	t.dropBody(t.records.at(oldest.place))
 	t.unlink(oldest.place)
 	t.records.remove(oldest.place)
 	// The queue of bodies would otherwise keep an entry for each record that has gone.
-	for len(o.bodies) > 0 && t.bodyOf(o, o.bodies[0]) == nil {
-		heap.Pop(&o.bodies)
+	for o.bodies.len > 0 && t.bodyOf(o, o.bodies.oldest()) == nil {
+		o.bodies.pop()
 	}
 	o.count--
 	t.count--
@@ -165,7 +170,7 @@ func (t *Table) Advance(now mono.Time) {
 	}
 	left := expiryStep
 	for o := range t.owners.All() {
-		for len(o.records) > 0 && t.expired(o.records[0].at) {
+		for o.records.len > 0 && t.expired(o.records.oldest().at) {
 			if left == 0 {
 				return
 			}
@@ -183,23 +188,4 @@ func (t *Table) Usage() wire.KeyUsage {
 		u.Horizon = min(Retention, time.Duration(max(t.now-t.lost, 0))*time.Second)
 	}
 	return u
-}
-
-type aged struct {
-	at    second
-	place place
-}
-
-// oldestFirst is a heap, because merged facts come in any order.
-type oldestFirst []aged
-
-func (q oldestFirst) Len() int           { return len(q) }
-func (q oldestFirst) Less(i, j int) bool { return q[i].at < q[j].at }
-func (q oldestFirst) Swap(i, j int)      { q[i], q[j] = q[j], q[i] }
-func (q *oldestFirst) Push(x any)        { *q = append(*q, x.(aged)) }
-
-func (q *oldestFirst) Pop() any {
-	last := (*q)[len(*q)-1]
-	*q = (*q)[:len(*q)-1]
-	return last
 }

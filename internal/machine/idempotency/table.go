@@ -88,19 +88,29 @@ func New(limit int, rnd *rand.Rand) *Table {
 	}
 }
 
-const replyGone = "it ran under this idempotency key before, but its reply is no longer kept (limits.idempotency_bytes)"
+const (
+	replyGone    = "it ran under this idempotency key before, but its reply is no longer kept (limits.idempotency_bytes)"
+	mixedContent = "it may have run before, and its idempotency key has also been used for a request with other content"
+)
 
 // Look returns how r's key has been used by other requests, and for Unknown and
 // Replied the outcome's body.
 func (t *Table) Look(r Request) (use Use, body string) {
+	conflicts := false
 	for p := t.index[r.Key.hash()]; p != 0; p = t.records.at(p).next {
 		rec := t.records.at(p)
 		if rec.key != r.Key || rec.state == freed || rec.attempt == attemptID(r.ID) {
 			continue
 		}
-		if found, outcome := rec.use(r.Fingerprint); found > use {
+		found, outcome := rec.use(r.Fingerprint)
+		conflicts = conflicts || found == Conflict
+		if found > use {
 			use, body = found, outcome
 		}
+	}
+	// A doubt may let a request run again, but never beside other content under its key.
+	if use == Doubtful && conflicts {
+		return Unknown, mixedContent
 	}
 	return use, body
 }

@@ -1,6 +1,7 @@
 package receiver
 
 import (
+	"slices"
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/container"
@@ -18,13 +19,20 @@ const (
 	// rollCallWait is how long a primary lets an overheard request wait for its
 	// terminal's roll call. Other requests under its key wait with it.
 	rollCallWait = 250 * time.Millisecond
+	// doubtStep bounds the doubts of one turn, so that they delay no heartbeat.
+	doubtStep = 512
 )
 
 type overheard struct {
-	requests container.Table[idempotency.RequestID, overheardRequest]
-	byKey    map[idempotency.KeyID]int
-	checkAt  mono.Time
+	requests overheardRequests
+	// orphans wait their turn to become doubts: the process that could tell of them is gone.
+	orphans []overheardRequests
+	byKey   map[idempotency.KeyID]int // It counts both.
+	checkAt mono.Time
+	evicted int // It counts those that became doubts for lack of room.
 }
+
+type overheardRequests = container.Table[idempotency.RequestID, overheardRequest]
 
 type overheardRequest struct {
 	idempotency.Request
@@ -39,12 +47,16 @@ func (o *overheard) forget(id idempotency.RequestID) bool {
 	if r == nil {
 		return false
 	}
-	o.requests.Remove(id)
+	o.remove(&o.requests, r)
+	return true
+}
+
+func (o *overheard) remove(from *overheardRequests, r *overheardRequest) {
+	from.Remove(r.ID)
 	o.byKey[r.Key]--
 	if o.byKey[r.Key] == 0 {
 		delete(o.byKey, r.Key)
 	}
-	return true
 }
 
 // Overhear takes each request with an idempotency key that the node's relay receives.
@@ -57,7 +69,9 @@ func (c *Connector) Overhear(now mono.Time, terminal string, h *wire.StreamHeade
 		return
 	}
 	if o.requests.Len() == maxOverheard {
-		c.doubt(now, o.requests.At(0))
+		// A removal moves the newest into the gap, so the same place must not be taken twice running.
+		c.doubt(now, &o.requests, o.requests.At(o.evicted%maxOverheard))
+		o.evicted++
 	}
 	if o.byKey == nil {
 		o.byKey = map[idempotency.KeyID]int{}
@@ -74,15 +88,36 @@ func (s *Stream) onlyRunsHere(h *wire.StreamHeader, seq wire.Seq) bool {
 
 // ForgetOverheard is for when the other node has told of every call that it started.
 func (c *Connector) ForgetOverheard() {
-	c.overheard.requests, c.overheard.byKey = container.Table[idempotency.RequestID, overheardRequest]{}, nil
 	c.learned = true
+	o := &c.overheard
+	if len(o.orphans) == 0 {
+		o.requests, o.byKey = overheardRequests{}, nil
+	}
+	for r := range o.requests.All() {
+		o.remove(&o.requests, r)
+	}
 }
 
 // DoubtOverheard is for when the other node's process will tell nothing more.
-func (c *Connector) DoubtOverheard(now mono.Time) {
-	for r := range c.overheard.requests.All() {
-		c.doubt(now, r)
+// Call DoubtOrphans from then on.
+func (c *Connector) DoubtOverheard() {
+	o := &c.overheard
+	if o.requests.Len() > 0 {
+		o.orphans, o.requests = append(o.orphans, o.requests), overheardRequests{}
 	}
+}
+
+// DoubtOrphans does a step of what DoubtOverheard began, and reports whether any is left.
+func (c *Connector) DoubtOrphans(now mono.Time) (more bool) {
+	o := &c.overheard
+	for n := 0; n < doubtStep && len(o.orphans) > 0; n++ {
+		from := &o.orphans[0]
+		c.doubt(now, from, from.At(from.Len()-1))
+		if from.Len() == 0 {
+			o.orphans = slices.Delete(o.orphans, 0, 1)
+		}
+	}
+	return len(o.orphans) > 0
 }
 
 func (c *Connector) doubtStale(now mono.Time) {
@@ -91,18 +126,27 @@ func (c *Connector) doubtStale(now mono.Time) {
 		return
 	}
 	o.checkAt = now.Add(rollCallWait / 8)
+	left := doubtStep
 	for r := range o.requests.All() {
+		if left == 0 {
+			o.checkAt = now
+			return
+		}
 		switch s := c.streams.Get(r.header.Stream); {
 		case s.onlyRunsHere(&r.header, r.seq) && r.seq > s.settled:
 			c.learned = o.forget(r.ID)
 		case now.Sub(r.at) > rollCallWait:
-			c.doubt(now, r)
+			c.doubt(now, &o.requests, r)
+			left--
 		}
 	}
 }
 
-func (c *Connector) doubt(now mono.Time, r *overheardRequest) {
-	c.overheard.forget(r.ID)
-	c.keys.Doubt(now, r.Request)
+func (c *Connector) doubt(now mono.Time, from *overheardRequests, r *overheardRequest) {
+	c.overheard.remove(from, r)
 	c.learned = true
+	// A full copy of the other node's facts names no requests, but may have brought the reply.
+	if use, _ := c.keys.Look(r.Request); use != idempotency.Replied {
+		c.keys.Doubt(now, r.Request)
+	}
 }
