@@ -149,3 +149,13 @@ func (c *Config) StateDir(member string) string {
 	systemd, _, _ := strings.Cut(os.Getenv("STATE_DIRECTORY"), ":")
 	return filepath.Join(cmp.Or(systemd, filepath.Join(c.dir, "state")), member)
 }
+
+// OtherStateDirs returns where a member would keep its state if it were started in
+// another way: by hand, or by the packaged systemd unit. The list may hold StateDir too.
+func (c *Config) OtherStateDirs(member string) []string {
+	dirs := []string{filepath.Join(c.dir, "state", member)}
+	if c.dir == filepath.Dir(defaultPath) {
+		dirs = append(dirs, filepath.Join("/var/lib/understudy", member))
+	}
+	return dirs
+}

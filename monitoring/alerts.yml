@@ -82,6 +82,22 @@ groups:
         labels: {severity: page}
         annotations: {summary: "The backlog of cluster {{ $labels.cluster_id }} is over half of its cap."}
 
+      - alert: UnderstudyDeadLetters
+        expr: max by (cluster_id) (understudy_dead_letters) > 0
+        labels: {severity: page}
+        annotations: {summary: "Cluster {{ $labels.cluster_id }} has accepted requests that failed, and keeps them as dead letters."}
+
+      - alert: UnderstudyRequestCrashesUpstream
+        expr: max by (cluster_id) (understudy_backlog_suspect) > 0
+        labels: {severity: page}
+        annotations: {summary: "One request in the backlog of cluster {{ $labels.cluster_id }} keeps crashing the upstream."}
+
+      - alert: UnderstudyLostState
+        expr: max by (cluster_id) (understudy_lost_state) > 0
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "Cluster {{ $labels.cluster_id }} has lost state, and waits for an operator."}
+
       - alert: UnderstudyBadDatagrams
         expr: rate(understudy_dropped_total{reason=~"unknown_key|forged|other_cluster"}[5m]) > 0
         for: 10m

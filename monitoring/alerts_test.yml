@@ -57,6 +57,12 @@ tests:
       - {series: 'understudy_key_rotating{cluster_id="7",member="a",key="data"}', values: 1x1500}
       - {series: 'understudy_hook_ok{cluster_id="7",member="a"}', values: 0x1500}
       - {series: 'understudy_store_ok{cluster_id="7",member="a"}', values: 0x1500}
+      - {series: 'understudy_dead_letters{cluster_id="7",member="a"}', values: 1x1500}
+      - {series: 'understudy_dead_letters{cluster_id="8",member="a"}', values: 0x1500}
+      - {series: 'understudy_backlog_suspect{cluster_id="7",member="a"}', values: 1x1500}
+      - {series: 'understudy_backlog_suspect{cluster_id="8",member="a"}', values: 0x1500}
+      - {series: 'understudy_lost_state{cluster_id="7",member="a"}', values: 1x1500}
+      - {series: 'understudy_lost_state{cluster_id="8",member="a"}', values: 0x1500}
       - {series: 'understudy_backlog_bytes{cluster_id="7",member="a"}', values: 60x1500}
       - {series: 'understudy_backlog_bytes_limit{cluster_id="7",member="a"}', values: 100x1500}
       - {series: 'understudy_backlog_bytes{cluster_id="8",member="a"}', values: 10x1500}
@@ -88,6 +94,9 @@ tests:
           - {labels: '{alertname="UnderstudySocketOverflow",cluster_id="7"}', value: 1}
           - {labels: '{alertname="UnderstudyQueuesFull",cluster_id="7"}', value: 1}
           - {labels: '{alertname="UnderstudyBacklogFilling",cluster_id="7"}', value: 1}
+          - {labels: '{alertname="UnderstudyDeadLetters",cluster_id="7"}', value: 1}
+          - {labels: '{alertname="UnderstudyRequestCrashesUpstream",cluster_id="7"}', value: 1}
+          - {labels: '{alertname="UnderstudyLostState",cluster_id="7"}', value: 1}
           - {labels: '{alertname="UnderstudyBadDatagrams",cluster_id="7"}', value: 1}
           - {labels: '{alertname="UnderstudyRotationUnfinished",cluster_id="7"}', value: 1}
           - {labels: '{alertname="UnderstudyHookFailed",cluster_id="7"}', value: 1}

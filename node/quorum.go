@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 
@@ -17,6 +20,9 @@ import (
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/report"
 )
+
+// logDir is where the log lies in a state directory.
+const logDir = "log"
 
 // A quorumNode is the shell of one node of a quorum. It never waits for the disk:
 // one goroutine writes its log, and another reads it back.
@@ -35,7 +41,7 @@ func runQuorum(ctx context.Context, s *shell) error {
 	if err := s.openLoop(assembly.QuorumAudiences, s.self.Address); err != nil {
 		return err
 	}
-	machines := assembly.NewQuorum(s.loop.Env, assembly.QuorumOptions{Options: s.assemblyOptions()})
+	machines := assembly.NewQuorum(s.loop.Env, assembly.QuorumOptions{Options: s.assemblyOptions(), EarlierLog: earlierLog(s.cfg, s.self.Name)})
 	s.node = &machines.Node
 	n := &quorumNode{shell: s, machine: machines.Quorum, pages: make(chan *quorum.Page, 1)}
 	if err := n.openLog(); err != nil {
@@ -55,9 +61,25 @@ func runQuorum(ctx context.Context, s *shell) error {
 	return errors.Join(err, n.log.Close())
 }
 
+// earlierLog returns a directory in which the node, when it was started in another
+// way, may have left a log. A service cannot look into what root made by hand, so
+// a directory that is closed to it counts too.
+func earlierLog(cfg *config.Config, name string) string {
+	own, _ := os.Stat(cfg.StateDir(name)) // It may not exist yet.
+	for _, dir := range cfg.OtherStateDirs(name) {
+		if other, err := os.Stat(dir); err == nil && os.SameFile(own, other) {
+			continue
+		}
+		if _, err := os.Stat(filepath.Join(dir, logDir)); err == nil || errors.Is(err, fs.ErrPermission) {
+			return dir
+		}
+	}
+	return ""
+}
+
 func (n *quorumNode) openLog() error {
 	m := n.machine
-	dir, err := daemon.OpenState(n.node.Member, "log")
+	dir, err := daemon.OpenState(n.node.Member, logDir)
 	if err != nil {
 		return err
 	}
@@ -125,10 +147,14 @@ func (n *quorumNode) Command(r *admin.Request) (reply admin.Reply, err error) {
 		err = n.addMember(r.Node, r.Address)
 	case admin.OpRemoveMember:
 		err = n.machine.RemoveMember(r.Node)
+	case admin.OpBacklog, admin.OpRead, admin.OpSetAside, admin.OpDeadLetters, admin.OpRetry, admin.OpDiscard:
+		reply.Backlog, err = n.backlogCommand(r.Op, r.Backlog)
+	case admin.OpAccept:
+		err = n.machine.Accept()
 	default:
 		reply, err = n.shell.Command(r)
 	}
-	if errors.Is(err, quorum.ErrChanging) {
+	if errors.Is(err, quorum.ErrChanging) || errors.Is(err, quorum.ErrPending) {
 		err = admin.ErrBusy
 	}
 	return reply, err

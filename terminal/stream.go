@@ -37,7 +37,8 @@ func (c *Client) Open(ctx context.Context) (*Stream, error) {
 
 // HandOver starts a stream whose requests outlive this program. Each ends as
 // [Accepted] once a majority of a quorum holds it, whether or not the upstream is
-// there. The quorum then delivers it, in order, and discards the reply.
+// there. The quorum then delivers it, in order, and discards the reply. If the
+// handler rejects it or fails, the quorum keeps it as a dead letter for an operator.
 //
 // If a node rejects a request, it rejects all later ones of the stream too. On a
 // pair, which holds nothing for anyone, the error matches [errors.ErrUnsupported].

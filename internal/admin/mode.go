@@ -13,6 +13,7 @@ type mode struct {
 	noPrimary error // It says how to get one.
 	noPromote error // Nil where an operator may promote a node.
 	noChange  error // Nil where members may be added and removed.
+	noBacklog error // Nil where nodes keep requests.
 
 	// names returns the names of the nodes and then those of the arbiters, as nameSource has them.
 	names      func(context.Context) ([]string, error)
@@ -31,6 +32,7 @@ func (c *Client) chooseMode(cfg *config.Config) mode {
 func pairMode(cfg *config.Config) mode {
 	return mode{
 		noPrimary:  errors.New("no node is primary; use promote"),
+		noBacklog:  errors.New("a pair stores no requests; only a quorum has a backlog and dead letters"),
 		noChange:   errors.New("a pair's members are those in its file; only a quorum's can be changed while it runs"),
 		names:      func(context.Context) ([]string, error) { return memberNames(cfg, nil), nil },
 		nameSource: "file",

@@ -36,6 +36,8 @@ type Request struct {
 
 	Query *report.Query `json:"query,omitempty"` // For OpTrace.
 
+	Backlog BacklogArgs `json:"backlog,omitzero"`
+
 	// For a change of members.
 	Node    string `json:"node,omitempty"`
 	Address string `json:"address,omitempty"`
@@ -65,6 +67,7 @@ type Reply struct {
 	Error     string            `json:"error,omitempty"` // Why it refused.
 	Status    *report.Member    `json:"status,omitempty"`
 	Sightings []report.Sighting `json:"sightings,omitempty"`
+	Backlog   BacklogReply      `json:"backlog,omitzero"`
 	Items     []settings.Item   `json:"items,omitempty"`
 	Next      settings.Mark     `json:"next,omitempty"`  // Zero after the last page.
 	Unfit     bool              `json:"unfit,omitempty"` // A write through this member would fail.

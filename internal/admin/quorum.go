@@ -116,6 +116,8 @@ func judgeSeat(n *report.Member, members []report.RosterEntry) string {
 	i := slices.IndexFunc(members, func(s report.RosterEntry) bool { return s.Name == n.Name })
 	switch {
 	case n.Node == nil || n.Quorum == nil:
+	case i < 0 && len(n.LostState) > 0:
+		return fmt.Sprintf("node %s does not help to found a quorum", n.Name)
 	case i < 0:
 		return fmt.Sprintf("node %s waits for every node in the file, to found the quorum", n.Name)
 	case members[i].Standing != report.Invited && members[i].ID != n.Quorum.ID:
@@ -132,7 +134,7 @@ func judgeQuorum(c *report.Cluster, primary *report.Member) {
 	if len(c.Members) > 0 && len(c.Members) < 3 {
 		c.Problems = append(c.Problems, "a quorum of two survives no failure: use `member add`")
 	}
-	if primary != nil && primary.Quorum != nil && primary.Quorum.Full {
-		c.Problems = append(c.Problems, "the backlog is full, and new requests wait")
+	if primary != nil && primary.Quorum != nil {
+		judgeBacklog(c, primary.Quorum)
 	}
 }

@@ -42,6 +42,8 @@ func newRoot() *cobra.Command {
 		drainCommand(),
 		undrainCommand(),
 		memberCommand(),
+		backlogCommand(),
+		deadLettersCommand(),
 		acceptCommand(),
 		settingsCommand(),
 		keysCommand(),

@@ -166,6 +166,7 @@ func writeBacklog(w io.Writer, c report.Cluster) {
 	for _, n := range c.Nodes {
 		if q := n.Quorum; q != nil && n.Name == nameOrNone(c.Primary) {
 			fmt.Fprintf(w, "backlog\t%s requests, %s\n", humanize.Comma(int64(q.Backlog)), humanize.IBytes(uint64(q.BacklogBytes)))
+			fmt.Fprintf(w, "dead letters\t%s\n", humanize.Comma(int64(q.DeadLetters)))
 		}
 	}
 }

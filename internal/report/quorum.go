@@ -36,4 +36,9 @@ type Quorum struct {
 	BacklogLimit int  `json:"backlog_limit"`
 	Full         bool `json:"full"`
 	LogBytes     int  `json:"log_bytes"`
+
+	DeadLetters     int `json:"dead_letters"`
+	DeadLetterLimit int `json:"dead_letter_limit"`
+	// Suspect is the request that keeps crashing the upstream, if the primary has found one.
+	Suspect *BacklogEntry `json:"suspect,omitempty"`
 }

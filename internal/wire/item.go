@@ -89,6 +89,9 @@ func (q *Request) AppendHead(b []byte) []byte {
 // IsOnce reports whether an item is a request with an idempotency key, without decoding it.
 func IsOnce(item []byte) bool { return item[0]&flagOnce != 0 }
 
+// IsRun reports whether an encoded request is of the kind Run.
+func IsRun(item []byte) bool { return RequestKind(item[0]&requestKindMask) == Run }
+
 // Decode reads a request.
 func (q *Request) Decode(item []byte) bool {
 	if len(item) > 0 && item[0] == byte(Run) { // Nearly every request has no flags.

@@ -16,12 +16,15 @@ type Probe struct {
 	// ConfirmTo is where a primary wants its confirms: Everyone if a backup overhears them.
 	ConfirmTo Address
 	Verdict   Verdict // It is about the journal of the upstream whose challenge is echoed.
+	// A quorum's primary asks the upstream to remember Progress in place of Replaces.
+	Progress, Replaces Progress
 }
 
 // AppendTo encodes p.
 func (p *Probe) AppendTo(b []byte) []byte {
 	b = p.Echo.AppendTo(AppendUvarint(p.Challenge.AppendTo(b), p.Epoch))
-	return append(binary.BigEndian.AppendUint64(b, uint64(p.ConfirmTo)), byte(p.Verdict))
+	b = append(binary.BigEndian.AppendUint64(b, uint64(p.ConfirmTo)), byte(p.Verdict))
+	return p.Replaces.AppendTo(p.Progress.AppendTo(b))
 }
 
 // Decode reads a probe.
@@ -29,6 +32,7 @@ func (p *Probe) Decode(body []byte) bool {
 	r := Read(body)
 	*p = Probe{Challenge: Challenge(r.Uint64()), Epoch: Epoch(r.Uvarint()), Echo: Challenge(r.Uint64()), ConfirmTo: Address(r.Uint64())}
 	p.Verdict = Verdict(r.Byte())
+	p.Progress, p.Replaces = r.Progress(), r.Progress()
 	return r.OK()
 }
 
@@ -41,13 +45,15 @@ type ProbeReply struct {
 	Clock      Reading   // It is the clock by which the upstream judges deadlines.
 	Identified bool      // Journal is set. A connector never sets it.
 	Journal    JournalID
+	Progress   Progress // This is what it remembers of a quorum.
 }
 
 // AppendTo encodes p.
 func (p *ProbeReply) AppendTo(b []byte) []byte {
 	b = p.Challenge.AppendTo(AppendUvarint(AppendUvarint(p.Echo.AppendTo(b), p.Highest), p.Heard))
 	b = p.Clock.AppendTo(b)
-	return binary.BigEndian.AppendUint64(AppendBool(b, p.Identified), uint64(p.Journal))
+	b = binary.BigEndian.AppendUint64(AppendBool(b, p.Identified), uint64(p.Journal))
+	return p.Progress.AppendTo(b)
 }
 
 // Decode reads a probe reply.
@@ -56,6 +62,7 @@ func (p *ProbeReply) Decode(body []byte) bool {
 	*p = ProbeReply{Echo: Challenge(r.Uint64()), Highest: Epoch(r.Uvarint()), Heard: r.Uvarint(), Challenge: Challenge(r.Uint64())}
 	p.Clock = r.Reading()
 	p.Identified, p.Journal = r.Bool(), JournalID(r.Uint64())
+	p.Progress = r.Progress()
 	return r.OK()
 }
 

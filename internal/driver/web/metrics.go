@@ -138,6 +138,9 @@ func (e emitter) quorum(q *report.Quorum) {
 	e.gauge("backlog_requests", "Accepted requests that are not done with.", float64(q.Backlog))
 	e.gauge("backlog_bytes", "What they count towards quorum.backlog_bytes.", float64(q.BacklogBytes))
 	e.gauge("backlog_bytes_limit", "quorum.backlog_bytes.", float64(q.BacklogLimit))
+	e.gauge("dead_letters", "Accepted requests that failed, and wait for an operator.", float64(q.DeadLetters))
+	e.gauge("dead_letters_limit", "The most that are kept.", float64(q.DeadLetterLimit))
+	e.gauge("backlog_suspect", "Whether one request keeps crashing the upstream.", number(q.Suspect != nil))
 	e.gauge("log_bytes", "The size of its log, counted likewise.", float64(q.LogBytes))
 	e.gauge("log_applied", "The last entry of the log that it has acted on.", float64(q.Applied))
 }

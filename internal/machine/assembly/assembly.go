@@ -104,7 +104,9 @@ func (n *Pair) NeedsResponses() bool {
 // QuorumOptions are what a node of a quorum is started with.
 type QuorumOptions struct {
 	Options
-	Span int // As in [quorum.Options].
+	// These are as in [quorum.Options].
+	Span, MaxLetters int
+	EarlierLog       string
 }
 
 // A Quorum is one node of a quorum.
@@ -115,7 +117,8 @@ type Quorum struct {
 
 // NewQuorum returns a node whose machine has yet to recover its log.
 func NewQuorum(env machine.Env, opts QuorumOptions) *Quorum {
-	m := quorum.New(env, quorum.Options{Name: opts.Name, Started: opts.Started, Processor: opts.Processor, Span: opts.Span})
+	m := quorum.New(env, quorum.Options{Name: opts.Name, Started: opts.Started, Processor: opts.Processor,
+		Span: opts.Span, MaxLetters: opts.MaxLetters, EarlierLog: opts.EarlierLog})
 	n := &Quorum{Node: Node{Core: m, Member: m.Member, Relay: m.Relay}, Quorum: m}
 	n.finish(env, opts.Options, QuorumAudiences, m)
 	return n

@@ -169,7 +169,7 @@ func (m *Machine) announce(now mono.Time) {
 	m.heartbeat.Clock = m.upstream.Clock(now)
 	m.Hello()
 	m.Send(member.ToMembers, wire.KindHeartbeat, &m.heartbeat)
-	m.upstream.Send(m.heartbeat.Epoch)
+	m.upstream.Send(wire.Probe{Epoch: m.heartbeat.Epoch})
 	if m.Primary() && (now >= m.beaconAt || m.tenure < eagerBeacons) {
 		m.beaconAt = now.Add(beaconEvery)
 		m.Send(wire.Route{Audience: wire.Responses}, wire.KindBeacon, &wire.Beacon{Epoch: m.heartbeat.Epoch, Upstream: m.heartbeat.Upstream, Clock: m.heartbeat.Clock})

@@ -52,11 +52,12 @@ func (p *Prober) Up() bool { return p.up }
 // Clock returns the least that the upstream's clock can show, for terminals to reckon deadlines from.
 func (p *Prober) Clock(now mono.Time) wire.Reading { return p.clock.Read(now) }
 
-// Send probes the upstream. The epoch is zero unless the node is primary.
-func (p *Prober) Send(epoch wire.Epoch) {
-	p.journal.judge(epoch != 0)
-	p.node.Send(wire.Route{Audience: wire.Forwards}, wire.KindProbe,
-		&wire.Probe{Challenge: p.node.Challenge(), Epoch: epoch, Echo: p.challenge, ConfirmTo: p.confirmTo, Verdict: p.journal.verdict})
+// Send fills in what every probe has, and sends it.
+func (p *Prober) Send(probe wire.Probe) {
+	p.journal.judge(probe.Epoch != 0)
+	probe.Verdict = p.journal.verdict
+	probe.Challenge, probe.Echo, probe.ConfirmTo = p.node.Challenge(), p.challenge, p.confirmTo
+	p.node.Send(wire.Route{Audience: wire.Forwards}, wire.KindProbe, &probe)
 }
 
 // Beat counts one beat of silence.

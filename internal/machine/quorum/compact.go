@@ -77,7 +77,7 @@ func (l *leader) moveRuns() {
 			break
 		}
 		eachOp(e.Data, func(old *op, _ int) {
-			s := m.state.streams.Get(old.stream)
+			s := m.state.holder(old.stream)
 			if s == nil || old.kind > opMove {
 				return
 			}

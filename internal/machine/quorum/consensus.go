@@ -36,6 +36,7 @@ type consensus struct {
 	raft    *raft.RawNode
 	soft    raft.SoftState
 	applied uint64
+	safe    uint64 // The last entry applied that no crash can lose.
 	// These are apart, so that a slow sync of entries holds up no heartbeat.
 	afterVote, afterEntries container.FIFO[held]
 }
@@ -210,6 +211,9 @@ func (m *Machine) apply(e *pb.Entry) {
 		return
 	}
 	m.applied = e.GetIndex()
+	if !m.log.hard.memory || needsSync(e) {
+		m.safe = m.applied
+	}
 	var ok bool
 	if e.GetType() == pb.EntryNormal {
 		ok = eachOp(e.Data, m.applyOp)
@@ -223,8 +227,9 @@ func (m *Machine) apply(e *pb.Entry) {
 }
 
 func (m *Machine) applyOp(o *op, end int) {
-	if s, ended := m.state.apply(o, m.applied, end); s != nil && m.leader != nil {
-		m.leader.onApplied(s, o.kind, ended)
+	s, ended := m.state.apply(o, m.applied, end)
+	if m.leader != nil {
+		m.leader.onApplied(o, s, ended)
 	}
 }
 

@@ -9,6 +9,10 @@
 // (state.go). The request is now accepted. The leader reads it back from the log
 // and sends it to the upstream, on a stream that the quorum owns (upstream.go).
 // The log is the backlog: an entry goes once all its runs are done (compact.go).
+// A hand-over that fails stays in it as a dead letter (keep.go, letters.go).
+//
+// The upstream remembers how far the quorum has come, so that lost state is not
+// taken for a fresh start (witness.go, history.go, found.go).
 //
 // What the driver does:
 //

@@ -81,7 +81,7 @@ func (m *Machine) onRole(now mono.Time, soft raft.SoftState) {
 	switch {
 	case m.leading() && !led:
 		m.resetElection()
-		m.servesAt = m.log.last()
+		m.proposeTerm()
 	case soft.RaftState == raft.StateCandidate:
 		m.electAt = now.Add(m.beats(m.Timeout()+m.tries) + m.upTo(3))
 	case led && !m.leading():

@@ -11,6 +11,7 @@ type heartbeat struct {
 	reason                wire.Reason // Why it is primary, or why it transfers the role.
 	transferring          bool
 	sought                bool   // A terminal has reached it lately.
+	objects               bool   // It holds up the founding of a quorum.
 	mentioned             roster // One member, or none.
 }
 
@@ -18,13 +19,14 @@ type heartbeat struct {
 func (h *heartbeat) AppendTo(b []byte) []byte {
 	b = wire.AppendUvarint(wire.AppendUvarint(wire.AppendUvarint(b, h.id), h.incarnation), h.term)
 	b = wire.AppendBool(wire.AppendBool(wire.AppendBool(b, h.primary), h.ready), h.upstream)
-	return h.mentioned.appendTo(wire.AppendBool(wire.AppendBool(append(b, byte(h.reason)), h.transferring), h.sought))
+	b = wire.AppendBool(wire.AppendBool(append(b, byte(h.reason)), h.transferring), h.sought)
+	return h.mentioned.appendTo(wire.AppendBool(b, h.objects))
 }
 
 func (h *heartbeat) decode(body []byte) bool {
 	r := wire.Read(body)
 	*h = heartbeat{id: r.Uvarint(), incarnation: r.Uvarint(), term: r.Uvarint(),
 		primary: r.Bool(), ready: r.Bool(), upstream: r.Bool(), reason: wire.Reason(r.Byte()), transferring: r.Bool(),
-		sought: r.Bool(), mentioned: readRoster(&r)}
+		sought: r.Bool(), objects: r.Bool(), mentioned: readRoster(&r)}
 	return r.OK()
 }

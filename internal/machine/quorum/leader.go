@@ -13,7 +13,8 @@ import (
 // anything that is not committed, so one that is deposed unawares does no harm.
 //
 // This file decides which stream is served when. The work itself is in
-// terminals.go, propose.go and upstream.go.
+// terminals.go, propose.go, upstream.go and keep.go. Delivery can be held back by
+// witness.go, halt.go and crashes.go.
 type leader struct {
 	m *Machine
 
@@ -23,8 +24,12 @@ type leader struct {
 	notified, proposing, waiting container.FIFO[*leaderStream]
 	sweepAt                      mono.Time
 
-	uplink   *sender.Uplink // It leads to the upstream.
-	outgoing *queues.Pool   // It holds the uplink's requests.
+	uplink       *sender.Uplink // It leads to the upstream.
+	outgoing     *queues.Pool   // It holds the uplink's requests.
+	upstreamRuns [2]wire.Sender // The upstream's process, and the one before it.
+	witness
+	halting
+	keeping
 
 	draft, items []byte // The next entry, and the run that is being put together.
 	notice       wire.Notice
@@ -45,16 +50,24 @@ type leaderStream struct {
 	proposed               wire.Seq
 	proposedDone, settling wire.Acked
 	detaching, rejecting   bool
+	binding                bool // A bind or an unbind is proposed.
+	proposedLetters        int
+	boundAt                uint64 // The entry that set sendLimit, or a later one.
 
-	ended                              bool
-	isNotified, isProposing, isWaiting bool
+	ended                                             bool
+	isNotified, isProposing, isWaiting, isUnwitnessed bool
 	upstreamLink
+	crashWatch
 }
 
 func newLeader(m *Machine) *leader {
 	quarter := m.Config.Limits.QueueBytes / 4 // The relay has the other half.
 	l := &leader{m: m, outgoing: queues.NewPool(quarter)}
 	l.uplink = sender.NewUplink(m.Env, wire.Forwards, m.termEpoch(), l.outgoing, queues.NewPool(quarter))
+	l.inherited = m.state.opened
+	if m.state.knows(m.remembered) {
+		l.replaces = m.remembered
+	}
 	for s := range m.state.streams.All() {
 		l.takeUp(s)
 	}
@@ -63,7 +76,7 @@ func newLeader(m *Machine) *leader {
 
 func (l *leader) takeUp(s *stream) {
 	s.led = &leaderStream{stream: s, leader: l, heard: l.m.now, acked: s.done, proposedDone: s.done, proposed: s.last,
-		detaching: s.detached, rejecting: len(s.rejection) > 0}
+		detaching: s.detached, rejecting: s.rejection.set(), boundAt: l.m.safe}
 	l.notify(s.led)
 }
 
@@ -86,6 +99,12 @@ func enqueue(q *container.FIFO[*leaderStream], s *leaderStream, queued *bool) {
 
 func (l *leader) notify(s *leaderStream) { enqueue(&l.notified, s, &s.isNotified) }
 func (l *leader) wait(s *leaderStream)   { enqueue(&l.waiting, s, &s.isWaiting) }
+
+func (l *leader) notifyAll() {
+	for s := range l.m.state.streams.All() {
+		l.notify(s.led)
+	}
+}
 
 // retry serves the streams that wait.
 func (l *leader) retry() {
@@ -126,17 +145,31 @@ func (l *leader) onRecord(h *wire.Header, kind wire.Kind, body []byte) {
 	}
 }
 
-// onApplied acts on an op that has been committed.
-func (l *leader) onApplied(changed *stream, kind opKind, ended bool) {
+// onApplied acts on an op that has been committed, and on the stream that it changed, if any.
+func (l *leader) onApplied(o *op, changed *stream, ended bool) {
+	switch {
+	case o.kind == opLoss:
+		l.onLoss()
+	case o.kind == opAccept:
+		l.notifyAll()
+	case changed != nil:
+		l.onChanged(o, changed, ended)
+	}
+}
+
+func (l *leader) onChanged(o *op, changed *stream, ended bool) {
 	if changed.led == nil {
 		l.takeUp(changed)
 	}
 	s := changed.led
-	switch kind {
+	switch o.kind {
 	case opOpen:
 		l.confirmOpen(s)
 	case opBind, opUnbind:
 		s.binding, s.acked = false, later(s.acked, s.done)
+		s.boundAt, l.m.probeDue = l.m.applied, true
+	case opKeep:
+		l.onKept(s, o)
 	default:
 	}
 	if s.detached {
@@ -163,7 +196,11 @@ func (l *leader) work() bool {
 
 func (l *leader) serve(s *leaderStream) {
 	attached := !s.handle.Gone() && !s.detaching
+	if s.linked() {
+		l.readAnswers(s)
+	}
 	switch {
+	case s.proposedLetters > 0: // The upstream must keep a failure until its letter is committed.
 	case s.handOver || s.detached:
 		s.acked = later(s.acked, s.answered()) // No terminal will read these answers.
 	case attached:
@@ -184,6 +221,7 @@ func (l *leader) serve(s *leaderStream) {
 
 func (l *leader) onBeat() {
 	l.retry()
+	l.logLetters()
 	if l.m.now >= l.sweepAt {
 		l.sweepAt = l.m.now.Add(l.m.Keepalive())
 		l.detachSilent()

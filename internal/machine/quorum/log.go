@@ -91,9 +91,14 @@ func (l *log) saveVote() {
 func (l *log) append(e *pb.Entry) {
 	l.place(e, l.write(appendEntry(l.batch.Begin(), e)))
 	l.slot(e.GetIndex()).entry = e
-	if e.GetType() != pb.EntryNormal || len(e.Data) > 0 && e.Data[0] == entrySync {
+	if needsSync(e) {
 		l.mustSync = l.added.batch
 	}
+}
+
+// needsSync reports whether an entry counts as held only once it is synced, under either ack.
+func needsSync(e *pb.Entry) bool {
+	return e.GetType() != pb.EntryNormal || len(e.Data) > 0 && e.Data[0] == entrySync
 }
 
 // place makes e the last entry.

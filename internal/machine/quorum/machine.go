@@ -32,6 +32,10 @@ type Options struct {
 	// Span is the bytes of log between snapshots; the default is 8 MiB. The cache and
 	// the chunks scale with it, so that a short simulation can outgrow them.
 	Span int
+	// MaxLetters bounds the dead letters; the default is 10,000.
+	MaxLetters int
+	// EarlierLog names another state directory of this node that has a log, if there is one.
+	EarlierLog string
 }
 
 // Counts is what a node has done since it started.
@@ -56,6 +60,13 @@ type Machine struct {
 	compaction
 	transport
 	role
+	founding
+
+	started    time.Time
+	born       mono.Time // The time of the first Advance.
+	maxLetters int
+	probeDue   bool // Requests wait for the upstream to hear the next probe.
+	loggedLoss string
 
 	now             mono.Time
 	beat            heartbeat
@@ -73,6 +84,7 @@ type Machine struct {
 func New(env machine.Env, opts Options) *Machine {
 	m := &Machine{Member: member.New(env, opts.Name, opts.Started)}
 	m.Relay = relay.New(env, relay.Options{Processor: opts.Processor, Sink: relaySink{m}})
+	m.started, m.maxLetters, m.earlierLog = opts.Started, cmp.Or(opts.MaxLetters, defaultMaxLetters), opts.EarlierLog
 	m.span = cmp.Or(opts.Span, defaultSpan)
 	m.log.limit, m.chunk = 2*m.span, min(chunkBytes, m.span/16)
 	m.state.pin = func(index uint64, by int) { m.log.slot(index).pins += by }
@@ -84,6 +96,8 @@ func New(env machine.Env, opts Options) *Machine {
 	m.resetElection()
 	return m
 }
+
+func (m *Machine) wall() time.Time { return m.started.Add(m.now.Sub(m.born)) }
 
 // Err returns why the node cannot go on, or nil.
 func (m *Machine) Err() error { return m.err }
@@ -113,11 +127,15 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 		m.Member.Receive(now, d, m.onRecord)
 		return
 	}
+	if m.Primary() && d.Audience == wire.Confirms && len(d.Records) > 0 {
+		m.leader.onUpstreamSender(d.Sender)
+	}
 	for kind, body, ok := d.Records.Next(); ok; kind, body, ok = d.Records.Next() {
 		switch {
 		case kind == wire.KindProbeReply:
 			m.onProbeReply(&d.Header, body)
 		case kind == wire.KindDiscover:
+			m.onDiscover(body)
 			m.soughtUntil = now.Add(soughtFor)
 			m.Send(toTerminal(d.Sender.Address()), wire.KindRoster, m.Roster)
 			m.beacon(d.Sender.Address())
@@ -137,9 +155,14 @@ func (m *Machine) beacon(to wire.Address) {
 
 func (m *Machine) onProbeReply(h *wire.Header, body []byte) {
 	r, ok := m.upstream.Receive(m.now, h, body)
-	if ok {
-		m.raiseTerm(r.Highest.Counter())
+	if !ok {
+		return
 	}
+	m.remembered = r.Progress
+	if m.Primary() {
+		m.leader.onRemembered(r.Progress, r.Challenge)
+	}
+	m.raiseTerm(r.Highest.Counter())
 }
 
 func (m *Machine) onUpstream(up bool) {
@@ -155,6 +178,9 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 	if m.err != nil {
 		return mono.Never
 	}
+	if m.Beats() == 0 {
+		m.born = now
+	}
 	rules := m.Settings.Snapshot()
 	m.drained = rules.Drained(m.Name)
 	m.runRaft(now)
@@ -167,11 +193,17 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 	m.becomeLeader()
 	m.behind = m.behind && m.Behind(m.tenure)
 	m.Relay.ApplySettings(now, rules, m.behind)
+	if m.Primary() {
+		m.leader.applySettings(rules, m.behind)
+	}
 	if due || m.urgent {
 		m.announce()
 	}
 	for m.Primary() && m.leader.work() {
 		m.runRaft(now)
+	}
+	if m.probeDue {
+		m.sendProbe()
 	}
 	next := min(m.hop.Flush(now), m.Relay.Advance(now), m.NextBeat(), m.electAt)
 	if m.Primary() {
@@ -186,6 +218,7 @@ func (m *Machine) onBeat() {
 		m.log.stalled++
 	}
 	m.found()
+	m.logLostState()
 	m.gatherGossip()
 	m.sweepPeers()
 	m.compact()
@@ -206,12 +239,13 @@ func (m *Machine) announce() {
 	b.incarnation, b.term, b.primary = m.state.incarnation, l.hard.term, m.Primary()
 	b.ready = !m.drained && !m.stopping && !m.diskHangs() && m.Standing() == report.Voter
 	b.sought, b.mentioned = m.now < m.soughtUntil, m.mention()
+	b.objects = m.objects()
 	m.Hello()
 	if l.synced.batch > 0 { // Until then, a restart could give us another id.
 		b.id = l.hard.id
 		m.Send(member.ToMembers, wire.KindQuorumHeartbeat, b)
 	}
-	m.upstream.Send(m.epoch())
+	m.sendProbe()
 	if m.tenure < eagerBeacons {
 		m.beacon(wire.Everyone)
 	}

@@ -16,27 +16,6 @@ import (
 // ErrChanging means that an earlier change of members has yet to be committed.
 var ErrChanging = errors.New("another change of members is under way")
 
-// found starts a quorum, once the first node in the file hears that every node is
-// new. A mere majority could be two that have lost their disks.
-func (m *Machine) found() {
-	l, nodes := &m.log, m.Config.Nodes
-	if l.hard.term != 0 || nodes[0].Name != m.Name {
-		return
-	}
-	st := state{incarnation: m.Rand.Uint64() | 1, roster: roster{{m.Name, nodes[0].Address, l.hard.id, true}}}
-	for _, n := range nodes[1:] {
-		p := m.peers.Get(n.Name)
-		if p == nil || p.term != 0 || m.live(p.id) == nil {
-			return
-		}
-		st.roster = append(st.roster, rosterEntry{n.Name, n.Address, p.id, true})
-	}
-	l.hard.term, l.hard.commit = 1, 1
-	l.restore(snapshot{index: 1, term: 1, data: st.encode()})
-	m.adopt()
-	m.startRaft()
-}
-
 // onRoster tells the member and the driver who the nodes are. Those in the file
 // are still listened to: one may have become leader while we were away.
 func (m *Machine) onRoster() {

@@ -21,14 +21,21 @@ const (
 	opOpen                     // A new stream, of the terminal named in data.
 	opBind                     // The upstream knows it by ticket, and may be sent up to seq.
 	opUnbind                   // The upstream forgot it, and may have run up to seq.
-	opReject                   // A hand-over takes no more, for the reason in data.
+	opReject                   // A hand-over takes no more, for the cause in seq and the reason in data.
 	opDetach                   // Its terminal is gone.
 	opSettle                   // What the answers up to acked settle is never delivered again.
+
+	opKeep    // Request seq becomes the dead letter in data, and the answers up to acked are done.
+	opRetry   // The dead letter is delivered again.
+	opDiscard // The dead letters with the numbers from seq to last are dropped.
+	opLead    // A new term has the name in data.
+	opLoss    // The log lacks what is in data, so streams with ticket numbers up to seq are held.
+	opAccept  // An operator has accepted that loss.
 )
 
 func (k opKind) needsSync() bool { return k >= opOpen }
 
-// An op is one change to one stream. Every kind has every field, which costs a
+// An op is one change, mostly to one stream. Every kind has every field, which costs a
 // few zeros for each run of requests.
 type op struct {
 	kind      opKind
@@ -36,22 +43,22 @@ type op struct {
 	seq, last wire.Seq
 	acked     wire.Acked
 	ticket    wire.Ticket
-	handOver  bool
+	flag      bool   // An open is for a hand-over, or a run is exempt from halts.
 	data      []byte // In a run, the requests, each behind its length.
 }
 
 func (o *op) appendTo(b []byte) []byte {
 	b = append(append(b, byte(o.kind)), o.stream[:]...)
 	b = appendAcked(wire.AppendUvarint(wire.AppendUvarint(b, o.seq), o.last), o.acked)
-	return wire.AppendBytes(wire.AppendBool(o.ticket.AppendTo(b), o.handOver), o.data)
+	return wire.AppendBytes(wire.AppendBool(o.ticket.AppendTo(b), o.flag), o.data)
 }
 
 func (o *op) decode(r *wire.Reader) bool {
 	o.kind = opKind(r.Byte())
 	r.Fill(o.stream[:])
 	o.seq, o.last, o.acked = r.Seq(), r.Seq(), readAcked(r)
-	o.ticket, o.handOver, o.data = r.Ticket(), r.Bool(), r.Bytes(maxRun)
-	return r.OK() && o.kind >= opRun && o.kind <= opSettle && (o.kind > opMove || o.seq > 0 && o.seq <= o.last)
+	o.ticket, o.flag, o.data = r.Ticket(), r.Bool(), r.Bytes(maxRun)
+	return r.OK() && o.kind >= opRun && o.kind <= opAccept && (o.kind > opMove || o.seq > 0 && o.seq <= o.last)
 }
 
 // eachOp passes each op of an entry to do, with the offset at which its data
@@ -68,6 +75,12 @@ func eachOp(entry []byte, do func(o *op, end int)) bool {
 		do(&o, len(entry)-r.Len())
 	}
 	return entry[0] == entryAsync || entry[0] == entrySync
+}
+
+// progress reads the data of an opLead or an opLoss.
+func (o *op) progress() wire.Progress {
+	r := wire.Read(o.data)
+	return r.Progress()
 }
 
 func appendAcked(b []byte, a wire.Acked) []byte {

@@ -12,7 +12,7 @@ const (
 	maxReason    = 1024
 )
 
-var noNames = wire.Request{Kind: wire.Reject, Body: []byte("a quorum has no named streams")}
+var noNames = wire.Request{Kind: wire.Reject, Cause: wire.CauseUnsupported, Body: []byte("a quorum has no named streams")}
 
 // add puts an op in the next entry.
 func (l *leader) add(change *op) {
@@ -86,12 +86,13 @@ func (l *leader) addRun(s *leaderStream) bool {
 		return false
 	}
 	first := s.proposed + 1
-	var reason []byte
+	exempt := first <= passed && s.handle.Exempt(first)
+	var why rejection
 	l.items = l.items[:0]
-	for ; s.proposed < passed && len(l.items) < entryBytes; s.proposed++ {
+	for ; s.proposed < passed && len(l.items) < entryBytes && s.handle.Exempt(s.proposed+1) == exempt; s.proposed++ {
 		item := s.handle.Request(s.proposed + 1)
-		if item[0] != byte(wire.Run) { // Nearly every request skips this.
-			item, reason = l.checkRequest(s, item)
+		if !wire.IsRun(item) {
+			item, why = l.checkRequest(s, item)
 			if s.rejecting {
 				break
 			}
@@ -101,10 +102,10 @@ func (l *leader) addRun(s *leaderStream) bool {
 	s.handle.Take(s.proposed)
 	if len(l.items) > 0 {
 		l.proposeDone(s)
-		l.add(&op{kind: opRun, stream: s.id, seq: first, last: s.proposed, data: l.items})
+		l.add(&op{kind: opRun, stream: s.id, seq: first, last: s.proposed, flag: exempt, data: l.items})
 	}
 	if s.rejecting {
-		l.add(&op{kind: opReject, stream: s.id, data: reason})
+		l.add(&op{kind: opReject, stream: s.id, seq: wire.Seq(why.cause), data: why.reason})
 	} else if s.proposed < passed {
 		enqueue(&l.proposing, s, &s.isProposing)
 	}
@@ -113,10 +114,10 @@ func (l *leader) addRun(s *leaderStream) bool {
 
 // checkRequest returns the item to propose. A hand-over ends at its first rejection instead:
 // its terminal must hear of that, and does not wait for the upstream.
-func (l *leader) checkRequest(s *leaderStream, item []byte) (checked, reason []byte) {
+func (l *leader) checkRequest(s *leaderStream, item []byte) ([]byte, rejection) {
 	q := &l.request
 	if !q.Decode(item) || q.Kind == wire.Run {
-		return item, nil
+		return item, rejection{}
 	}
 	if q.Kind == wire.Claim { // The upstream would fence a stream whose requests we owe it.
 		*q = noNames
@@ -124,7 +125,7 @@ func (l *leader) checkRequest(s *leaderStream, item []byte) (checked, reason []b
 	}
 	s.rejecting = s.handOver
 	if len(q.Body) == 0 {
-		return item, []byte("rejected")
+		return item, rejection{q.Cause, []byte("rejected")}
 	}
-	return item, q.Body[:min(len(q.Body), maxReason)]
+	return item, rejection{q.Cause, q.Body[:min(len(q.Body), maxReason)]}
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // JournalOptions describe a node's journal.
-var JournalOptions = journal.Options{Format: "understudy quorum", Version: 1}
+var JournalOptions = journal.Options{Format: "understudy quorum", Version: 2}
 
 // The first byte of each of the journal's records.
 const (

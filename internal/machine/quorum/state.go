@@ -8,8 +8,6 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-const stateVersion = 1
-
 // A stream is what every node knows about one stream.
 type stream struct {
 	id           wire.StreamID
@@ -19,7 +17,7 @@ type stream struct {
 	// detached means that the terminal has no more part in it. It ends once its
 	// requests are done.
 	detached  bool
-	rejection []byte // Why a hand-over took nothing after last.
+	rejection rejection // Why a hand-over took nothing after last.
 
 	last    wire.Seq // The last request accepted.
 	done    wire.Acked
@@ -29,19 +27,42 @@ type stream struct {
 	sendLimit       wire.Seq    // No later request has gone to the upstream.
 	maybeRanThrough wire.Seq    // Requests up to here may have run under an earlier ticket.
 
+	setAside []wire.Seq // The requests after done that an operator has made dead letters.
+	letter   *letter    // It is set if the stream is a dead letter.
+
 	// The rest is this node's own, and in no snapshot.
 	runs []run         // They hold the requests in (done, last], in order.
 	led  *leaderStream // Only the leader has this.
 }
+
+// A rejection is why a request did not pass a node. The zero value is none.
+type rejection struct {
+	cause  wire.Cause
+	reason []byte
+}
+
+func (r rejection) set() bool { return len(r.reason) > 0 }
 
 // A run is where some requests lie in the log.
 type run struct {
 	first, last  wire.Seq
 	index        uint64
 	offset, size uint32
+	exempt       bool // Its requests pass any halt or block.
 }
 
 func (r run) weight() int { return int(r.size) + overhead }
+
+// items returns a reader of the run's requests, given its entry.
+func (r run) items(entry []byte) wire.Reader { return wire.Read(entry[r.offset:][:r.size]) }
+
+// runOf returns the run that holds a request.
+func (s *stream) runOf(seq wire.Seq) (_ run, ok bool) {
+	if i := s.find(seq); i < len(s.runs) && s.runs[i].first <= seq {
+		return s.runs[i], true
+	}
+	return run{}, false
+}
 
 // find returns the place of the first run that reaches seq.
 func (s *stream) find(seq wire.Seq) int {
@@ -61,6 +82,9 @@ type state struct {
 	opened      uint64 // The number of the last ticket.
 	roster      roster
 	streams     container.Table[wire.StreamID, stream]
+	letters     container.Table[wire.StreamID, stream] // One that is being retried is in both tables.
+	lastLetter  uint64
+	history
 
 	backlog int                        // The weight of all runs.
 	pin     func(index uint64, by int) // Counts the runs in an entry.
@@ -68,21 +92,52 @@ type state struct {
 
 // apply returns the stream that the op changed, if any, and whether that ended it.
 func (st *state) apply(o *op, index uint64, end int) (s *stream, ended bool) {
-	s = st.streams.Get(o.stream)
-	if s == nil && o.kind == opOpen {
-		st.opened++
-		s = &stream{id: o.stream, ticketNumber: st.opened, terminal: slices.Clone(o.data), handOver: o.handOver}
-		st.streams.Add(s.id, s)
+	switch o.kind {
+	case opOpen:
+		st.open(o)
+	case opRetry:
+		st.retry(o.stream)
+	case opDiscard:
+		st.discard(uint64(o.seq), uint64(o.last))
+	case opLead:
+		st.beginTerm(o.progress(), index)
+	case opLoss:
+		st.noteLoss(o.progress(), uint64(o.seq))
+	case opAccept:
+		st.acceptLoss()
+	default:
 	}
+	s = st.holder(o.stream)
 	if s == nil {
 		return nil, false
 	}
+	st.change(s, o, index, end)
+	if s.letter != nil && !s.letter.retrying {
+		return nil, false
+	}
+	ended = s.detached && s.done.Outcomes >= s.last
+	if ended {
+		st.streams.Remove(s.id)
+		st.letters.Remove(s.id) // If it was a dead letter, it has now run.
+	}
+	return s, ended
+}
+
+func (st *state) open(o *op) {
+	if st.holder(o.stream) == nil {
+		st.opened++
+		st.streams.Add(o.stream, &stream{id: o.stream, ticketNumber: st.opened, terminal: slices.Clone(o.data), handOver: o.flag})
+	}
+}
+
+// change applies an op to the stream that it names.
+func (st *state) change(s *stream, o *op, index uint64, end int) {
 	switch o.kind {
 	case opRun, opMove:
 		if o.kind == opRun {
 			s.last = o.last
 		}
-		st.place(s, run{o.seq, o.last, index, uint32(end - len(o.data)), uint32(len(o.data))})
+		st.place(s, run{o.seq, o.last, index, uint32(end - len(o.data)), uint32(len(o.data)), o.flag})
 	case opDone:
 		st.finish(s, o.acked)
 	case opBind:
@@ -94,16 +149,14 @@ func (st *state) apply(o *op, index uint64, end int) (s *stream, ended bool) {
 	case opSettle:
 		s.settled = later(s.settled, o.acked)
 	case opReject:
-		s.rejection = slices.Clone(o.data)
+		s.rejection = rejection{wire.Cause(o.seq), slices.Clone(o.data)}
 	case opDetach:
 		s.detached = true
-	case opOpen:
+	case opKeep:
+		st.keep(s, o)
+		st.finish(s, o.acked)
+	default:
 	}
-	ended = s.detached && s.done.Outcomes >= s.last
-	if ended {
-		st.streams.Remove(s.id)
-	}
-	return s, ended
 }
 
 // place notes a run, instead of any earlier copy.
@@ -129,42 +182,10 @@ func (st *state) finish(s *stream, acked wire.Acked) {
 	if len(s.runs) == 0 {
 		s.runs = nil
 	}
+	s.setAside = slices.DeleteFunc(s.setAside, func(seq wire.Seq) bool { return seq <= s.done.Outcomes })
 }
 
 func (st *state) count(r run, by int) {
 	st.backlog += by * r.weight()
 	st.pin(r.index, by)
-}
-
-func (st *state) encode() []byte {
-	b := st.roster.appendTo(wire.AppendUvarint(wire.AppendUvarint([]byte{stateVersion}, st.incarnation), st.opened))
-	for i := range st.streams.Len() {
-		s := st.streams.At(i)
-		b = wire.AppendBytes(wire.AppendUvarint(append(b, s.id[:]...), s.ticketNumber), s.terminal)
-		b = wire.AppendBytes(wire.AppendBool(wire.AppendBool(b, s.handOver), s.detached), s.rejection)
-		b = s.ticket.AppendTo(appendAcked(appendAcked(wire.AppendUvarint(b, s.last), s.done), s.settled))
-		b = wire.AppendUvarint(wire.AppendUvarint(b, s.sendLimit), s.maybeRanThrough)
-	}
-	return b
-}
-
-// decode replaces the state. It keeps pointers into data.
-func (st *state) decode(data []byte) bool {
-	r := wire.Read(data)
-	if r.Byte() != stateVersion {
-		return false
-	}
-	*st = state{incarnation: r.Uvarint(), opened: r.Uvarint(), roster: readRoster(&r), pin: st.pin}
-	for r.Len() > 0 {
-		s := &stream{}
-		r.Fill(s.id[:])
-		s.ticketNumber, s.terminal, s.handOver, s.detached, s.rejection = r.Uvarint(), r.Bytes(wire.MaxName), r.Bool(), r.Bool(), r.Bytes(maxReason)
-		s.last, s.done, s.settled = r.Seq(), readAcked(&r), readAcked(&r)
-		s.ticket, s.sendLimit, s.maybeRanThrough = r.Ticket(), r.Seq(), r.Seq()
-		if st.streams.Get(s.id) != nil {
-			return false
-		}
-		st.streams.Add(s.id, s)
-	}
-	return r.OK()
 }

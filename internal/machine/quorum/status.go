@@ -23,6 +23,7 @@ func (m *Machine) Status(s *report.Member) {
 	l, st := &m.log, &m.state
 	q := &report.Quorum{ID: l.hard.id, Standing: m.Standing(), Applied: m.applied, Members: []report.RosterEntry{},
 		BacklogBytes: st.backlog, Full: st.backlog >= m.Config.Quorum.BacklogBytes, LogBytes: l.weightAfter(l.base.index)}
+	q.DeadLetters, q.DeadLetterLimit = st.letters.Len(), m.maxLetters
 	for _, e := range st.roster {
 		q.Members = append(q.Members, report.RosterEntry{Name: e.name, Address: e.address, ID: e.id, Standing: e.standing()})
 	}
@@ -33,6 +34,9 @@ func (m *Machine) Status(s *report.Member) {
 	s.Node = &report.Node{Sent: q.Backlog, Drained: m.drained, Upstream: m.beat.upstream, Streams: st.streams.Len(),
 		QueuedBytes: m.Relay.Counts().Bytes, Quorum: q}
 	m.upstream.Describe(s.Node)
+	if cause := m.lostState(); cause != "" {
+		s.LostState = append(s.LostState, cause)
+	}
 	if m.Primary() {
 		m.leader.describe(s.Node)
 	}
@@ -49,6 +53,9 @@ func (l *leader) describe(n *report.Node) {
 		}
 		c.Received = max(s.proposed, c.Sent, c.Confirmed)
 		c.AddTo(&sum)
+		if crashes := s.crashCount(); crashes >= blameAfter && (n.Quorum.Suspect == nil || crashes > n.Quorum.Suspect.Crashes) {
+			n.Quorum.Suspect = new(s.describe())
+		}
 	}
 	n.Pending, n.Sent, n.Confirmed = sum.Pending+l.m.Relay.Depths().Pending, sum.Sent, sum.Confirmed
 	n.QueuedBytes += l.uplink.Bytes()

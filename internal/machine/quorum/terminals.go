@@ -41,7 +41,7 @@ func (l *leader) onOpen(from wire.Address, n *wire.Notice) {
 		l.sendNotice(from, wire.KindRefused, n.StreamHeader, wire.RefusedStreams)
 	default:
 		l.opening.Add(n.Stream, &from)
-		l.add(&op{kind: opOpen, stream: n.Stream, handOver: n.HandOver, data: n.Terminal})
+		l.add(&op{kind: opOpen, stream: n.Stream, flag: n.HandOver, data: n.Terminal})
 	}
 }
 
@@ -138,8 +138,7 @@ func (l *leader) passAnswersOn(s *leaderStream) {
 
 var (
 	accepted       = []byte{byte(wire.Replied)}
-	rejected       = []byte{byte(wire.Rejected)}
-	afterRejection = []byte("an earlier request of this hand-over was rejected")
+	afterRejection = rejection{wire.CauseEarlierRejected, []byte("an earlier request of this hand-over was rejected")}
 )
 
 // answerHandOver answers for the quorum itself, since the terminal does not wait for the upstream.
@@ -149,11 +148,11 @@ func answerHandOver(s *leaderStream) {
 		h.Answer(accepted, nil)
 	}
 	_, passed := h.Passed()
-	for len(s.rejection) > 0 && h.Answered() < passed {
+	for s.rejection.set() && h.Answered() < passed {
+		why := afterRejection
 		if h.Answered() == s.last {
-			h.Answer(rejected, s.rejection)
-		} else {
-			h.Answer(rejected, afterRejection)
+			why = s.rejection
 		}
+		h.Answer([]byte{wire.Rejected.Because(why.cause)}, why.reason)
 	}
 }

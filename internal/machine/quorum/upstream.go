@@ -1,6 +1,8 @@
 package quorum
 
 import (
+	"slices"
+
 	"github.com/understudy-ha/understudy/internal/machine/sender"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
@@ -13,8 +15,11 @@ import (
 // leader can go on with it.
 type upstreamLink struct {
 	end       *sender.End // It is nil until there is a ticket, or a need for one.
-	binding   bool        // A bind or an unbind is proposed.
 	ownTicket bool        // No other leader has had the ticket.
+
+	allowed    wire.Seq // The last sendLimit that the upstream is known to remember.
+	passesStop wire.Seq // The requests up to here pass any halt or block.
+	offered    wire.Seq // The last request offered to the upstream's present process.
 }
 
 func (k *upstreamLink) linked() bool { return k.end != nil && k.end.Linked() }
@@ -29,20 +34,29 @@ func (k *upstreamLink) answered() wire.Acked {
 
 // deliver sends the upstream what it may have.
 func (l *leader) deliver(s *leaderStream) {
+	if l.m.state.holds(s.stream) {
+		return
+	}
 	if s.end != nil {
 		s.end.Acknowledge(l.m.now, s.acked)
 	}
 	if !s.linked() && !l.connect(s) {
 		return
 	}
-	l.readAnswers(s)
 	// How far requests may have gone is committed ahead of them, so that any leader
 	// can tell which to flag.
 	if !s.binding && s.sendLimit < s.acked.Outcomes+queues.MaxWindow {
 		l.bind(s, s.ticket)
 	}
-	l.loadRequests(s)
-	s.end.Offer(min(s.end.Requests.Have(), s.sendLimit))
+	rejectWith, stopped := l.stopOf(s)
+	l.loadRequests(s, stopped && !rejectWith.set())
+	limit := min(s.end.Requests.Have(), l.witnessedLimit(s))
+	if stopped {
+		limit = min(limit, l.passStop(s, rejectWith))
+	}
+	limit = l.limitSuspects(s, limit)
+	s.offered = max(s.offered, limit)
+	s.end.Offer(limit)
 }
 
 // connect links the stream if it has a ticket, and otherwise asks for one.
@@ -78,7 +92,6 @@ func (s *leaderStream) OnSegment(now mono.Time, acked wire.Acked) {
 	// The last leader may have told the upstream more than it got committed.
 	s.acked = later(s.acked, acked)
 	s.end.Acknowledge(now, s.acked)
-	s.leader.readAnswers(s)
 	s.leader.notify(s)
 }
 
@@ -98,11 +111,15 @@ func (l *leader) bind(s *leaderStream, ticket wire.Ticket) {
 	l.add(&op{kind: opBind, stream: s.id, ticket: ticket, seq: s.acked.Outcomes + 2*queues.MaxWindow})
 }
 
-// loadRequests fills the ring from the log, a run at a time.
-func (l *leader) loadRequests(s *leaderStream) {
+// loadRequests fills the ring from the log, a run at a time. What a halt holds stays
+// in the log, where it takes no memory from other streams.
+func (l *leader) loadRequests(s *leaderStream, onlyExempt bool) {
 	ring := s.end.Requests
 	for i := s.find(ring.Have() + 1); i < len(s.runs) && ring.Len() < queues.MaxWindow && ring.Bytes() < queues.WindowBytes; i++ {
 		r := s.runs[i]
+		if onlyExempt && !r.exempt {
+			return
+		}
 		if !l.outgoing.Fits(int(r.size)) || ring.Len() > 0 && l.outgoing.Crowded() {
 			l.wait(s)
 			return
@@ -112,13 +129,18 @@ func (l *leader) loadRequests(s *leaderStream) {
 			l.wait(s)
 			return
 		}
-		items := wire.Read(e.Data[r.offset:][:r.size])
+		items := r.items(e.Data)
 		for seq := r.first; seq <= r.last; seq++ {
 			item, q := items.Bytes(wire.MaxItem), &l.request
 			switch {
 			case seq != ring.Have()+1:
-			case seq <= s.maybeRanThrough && q.Decode(item):
+			case slices.Contains(s.setAside, seq):
+				ring.Append(nil, placeholder)
+			// Every retry is flagged, since a handler may have rejected the request as a repeat.
+			case (seq <= s.maybeRanThrough || s.letter != nil) && q.Decode(item):
 				q.Redelivered = true
+				// The key of a request that failed would only bring that failure back.
+				q.Once = q.Once && (s.letter == nil || s.letter.failure != failureUnknown)
 				l.head = q.AppendHead(l.head[:0])
 				ring.Append(l.head, q.Body)
 			default:
@@ -128,18 +150,10 @@ func (l *leader) loadRequests(s *leaderStream) {
 	}
 }
 
-// readAnswers counts the answers that are now whole, and frees their requests.
-func (l *leader) readAnswers(s *leaderStream) {
-	for s.end.Next() != nil {
-	}
-	if s.answered().Outcomes > s.end.Requests.Base() {
-		s.end.FreeAnswered(l.m.now)
-	}
-}
-
 // unbind gives up a ticket that the upstream has forgotten. What it answered is
 // not delivered again; whatever else may have reached it is, flagged.
 func (l *leader) unbind(s *leaderStream) {
+	l.readAnswers(s)
 	maybeRan := s.sendLimit
 	if s.ownTicket {
 		maybeRan = min(s.end.Sent()+1, s.end.Requests.Have())
@@ -175,7 +189,5 @@ func (l *leader) closeUpstream(s *leaderStream) {
 // onUpstreamBack spares the streams their backoff.
 func (l *leader) onUpstreamBack() {
 	l.uplink.Repoll(l.m.now)
-	for s := range l.m.state.streams.All() {
-		l.notify(s.led)
-	}
+	l.notifyAll()
 }

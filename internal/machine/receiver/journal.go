@@ -13,11 +13,12 @@ var JournalOptions = journal.Options{Format: "understudy upstream", Version: 2}
 const (
 	// entryTicket has the last ticket issued. It begins a checkpoint, which replaces
 	// every stream and note before it.
-	entryTicket = 1
-	entryStream = 2               // It has a stream's state, and its answers since its last entry.
-	entryFact   = facts.EntryType // It has a fact about an idempotency key.
-	entryKey    = 4               // It has the idempotency key of a request that may start.
-	entryNote   = 6               // It has the note of a name that was freed.
+	entryTicket   = 1
+	entryStream   = 2               // It has a stream's state, and its answers since its last entry.
+	entryFact     = facts.EntryType // It has a fact about an idempotency key.
+	entryKey      = 4               // It has the idempotency key of a request that may start.
+	entryProgress = 5               // It has how far a quorum has come.
+	entryNote     = 6               // It has the note of a name that was freed.
 )
 
 // A store is where a machine keeps its streams.
@@ -101,6 +102,7 @@ func (m *Machine) onSynced(g pendingSync) {
 func (m *Machine) Durable(n journal.Number) {
 	m.keyLog.Durable(n)
 	m.onIDDurable(n)
+	m.onProgressDurable(n)
 	for m.unsynced.Len() > 0 && m.unsynced.At(0).batch <= n {
 		m.onSynced(m.unsynced.Pop())
 	}
@@ -137,6 +139,7 @@ func (m *Machine) checkpoint(mayStart func(*Stream) wire.Seq) {
 	m.keyLog.Compact()
 	m.writeTicket()
 	m.writeNotes()
+	m.writeProgress()
 	for s := range m.streams.All() {
 		s.keysWritten = 0
 		m.write(s, 0, mayStart(s))

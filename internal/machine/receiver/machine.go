@@ -86,6 +86,7 @@ type Machine struct {
 	heard    uint64 // It counts probes and forwards from the primary of hop.Epoch.
 	sawStale bool
 	nodes    liveNodes
+	quorum   quorumMemory
 	// served runs only while a primary probes us. Streams age by it, because
 	// without a primary their terminals cannot be heard.
 	served, sweptAt time.Duration
@@ -178,12 +179,14 @@ func (m *Machine) onProbe(now mono.Time, from wire.Sender, p wire.Probe) {
 		m.probedAt = now
 		m.path.Redirect(p.ConfirmTo)
 		m.onVerdict(&p)
+		m.onProgress(from, &p)
 	}
 	m.sendProbeReply(from.Address(), p.Challenge)
 }
 
 func (m *Machine) sendProbeReply(to wire.Address, echo wire.Challenge) {
 	reply := wire.ProbeReply{Echo: echo, Highest: m.hop.Epoch, Heard: m.heard, Challenge: m.nodes.challenge, Clock: m.clock.Read(m.now)}
+	reply.Progress = m.quorum.durable
 	m.identify(&reply)
 	m.env.Send(wire.Route{Audience: wire.Confirms, To: to}, wire.KindProbeReply, &reply)
 }

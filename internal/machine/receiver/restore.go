@@ -42,6 +42,8 @@ func (m *Machine) Restore(e journal.Entry) error {
 			return errEntry
 		}
 		return nil
+	case entryProgress:
+		m.restoreProgress(&r)
 	case entryKey:
 		m.restoreKey(&r)
 	case entryStream:

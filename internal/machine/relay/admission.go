@@ -64,7 +64,7 @@ func (r *Relay) reconsider(now mono.Time) {
 func (r *Relay) lookUp(a *admission) {
 	a.reason, a.interval, a.held = nil, 0, r.hold
 	// Settings that may be out of date are no ground for a rejection.
-	if cause, reason := r.stopReason(a.name); reason != "" && !r.hold {
+	if cause, reason := StopReason(r.settings, a.name); reason != "" && !r.hold {
 		a.cause = cause
 		r.opts.Policy.stop(a, []byte(reason))
 	}
@@ -74,12 +74,12 @@ func (r *Relay) lookUp(a *admission) {
 	a.open = !a.held && a.reason == nil && a.interval == 0
 }
 
-// stopReason returns the cause and text of the halt or block that applies to a terminal, if any.
-func (r *Relay) stopReason(terminal string) (wire.Cause, string) {
-	if why, halted := r.settings.Halted(); halted {
+// StopReason returns the cause and text of the halt or block that applies to a terminal, if any.
+func StopReason(s *settings.Snapshot, terminal string) (wire.Cause, string) {
+	if why, halted := s.Halted(); halted {
 		return wire.CauseHalt, settings.Explain(settings.HaltText, why)
 	}
-	if why, blocked := r.settings.Blocked(terminal); blocked {
+	if why, blocked := s.Blocked(terminal); blocked {
 		return wire.CauseBlock, settings.Explain(settings.BlockText, why)
 	}
 	return wire.CauseUnstated, ""
@@ -89,7 +89,7 @@ func (r *Relay) stopReason(terminal string) (wire.Cause, string) {
 // forwarded, so that a connector does not send it again meanwhile.
 func (r *Relay) Stops(terminal string, id wire.StreamID, seq wire.Seq) bool {
 	s := r.streams.Get(id)
-	_, reason := r.stopReason(terminal)
+	_, reason := StopReason(r.settings, terminal)
 	return reason != "" && (s == nil || !s.isExempt(seq))
 }
 

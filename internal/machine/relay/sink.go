@@ -39,7 +39,10 @@ func (h StreamHandle) Passed() (after, last wire.Seq) { return h.s.requests.Base
 // Request returns a request that has passed.
 func (h StreamHandle) Request(seq wire.Seq) []byte { return h.s.requests.Item(seq) }
 
-// Take moves the requests up to n out of the pending queue, and out of a halt's reach.
+// Exempt reports whether the processor has let a request pass any halt or block.
+func (h StreamHandle) Exempt(seq wire.Seq) bool { return h.s.exempted.Len() > 0 && h.s.isExempt(seq) }
+
+// Take moves the requests up to n out of the pending queue. The sink then applies any halt to them.
 func (h StreamHandle) Take(n wire.Seq) { h.s.taken = n }
 
 // Answered returns the number of the last answer.

@@ -122,12 +122,20 @@ func (e *End) receive(now mono.Time, seg *wire.Segment) {
 // Read counts the answers that Next has returned, or that were acknowledged unread.
 func (e *End) Read() wire.Acked { return e.read }
 
-// Next returns the next whole answer, or nil. It is valid until it is acknowledged.
-func (e *End) Next() []byte {
+// Peek returns the next whole answer, or nil. It is valid until it is acknowledged.
+func (e *End) Peek() []byte {
 	if e.read.Answers() >= e.Answers.Have() {
 		return nil
 	}
-	item := e.Answers.Item(e.read.Answers() + 1)
+	return e.Answers.Item(e.read.Answers() + 1)
+}
+
+// Next is Peek, and counts the answer as read.
+func (e *End) Next() []byte {
+	item := e.Peek()
+	if item == nil {
+		return nil
+	}
 	if wire.IsOutcome(item) {
 		e.read.Outcomes++
 	} else {

@@ -1,6 +1,7 @@
 package sender
 
 import (
+	"encoding/binary"
 	"net/netip"
 	"slices"
 	"time"
@@ -50,7 +51,8 @@ func (f *byAsking) search(m *Machine, now mono.Time) mono.Time {
 		if now >= m.heardUntil {
 			f.askAt = now.Add(askAgain)
 		}
-		m.env.Out.Add(toNodes, wire.KindDiscover, nil)
+		// Nodes that have lost their state learn from this that there was a quorum.
+		m.env.Out.Add(toNodes, wire.KindDiscover, binary.BigEndian.AppendUint64(m.env.Out.Scratch(), m.issuer))
 	}
 	return f.askAt
 }

@@ -38,6 +38,7 @@ type Machine struct {
 
 	changed  container.FIFO[*Stream]
 	repollAt mono.Time
+	issuer   uint64 // The incarnation in the last ticket.
 
 	epoch      wire.Epoch
 	epochUntil mono.Time
@@ -134,7 +135,7 @@ func (m *Machine) onNotice(now mono.Time, kind wire.Kind, n *wire.Notice) {
 			m.follow(now, n.Epoch)
 			m.clock.Observe(now, now, n.Clock)
 		}
-		m.upstream = true
+		m.upstream, m.issuer = true, n.Ticket.Incarnation
 	case kind == wire.KindRefused && n.Refusal == wire.RefusedUnknown && e.Linked() && n.Ticket == e.header.Ticket && now >= m.repollAt:
 		// If the upstream restarted, find the other dead streams before they are used.
 		m.repollAt = now.Add(primaryHold)

@@ -94,6 +94,7 @@ func TestNodeThatLostItsStateHasNoVote(t *testing.T) {
 func TestPairRefusesWhatNeedsAQuorum(t *testing.T) {
 	r := prepare(t, lan.ClusterOptions{})
 	r.refused("needs a quorum", "publish", "--until", "accepted", "--count", "1")
+	r.refused("only a quorum has", "dead-letters", "list")
 	r.refused("only a quorum's", "member", "list")
 	r.refused("only a quorum's", "member", "remove", "a")
 }

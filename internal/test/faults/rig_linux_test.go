@@ -3,7 +3,9 @@ package faults
 import (
 	"flag"
 	"fmt"
+	"log"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -26,7 +28,12 @@ const (
 
 var slowBeat = map[string]string{"failover.beat": `"20ms"`, "failover.primary_misses": "15", "failover.backup_misses": "40"}
 
-func TestMain(m *testing.M) { lan.MainWithBinary(m) }
+func TestMain(m *testing.M) {
+	if path := os.Getenv(fussyConfig); path != "" {
+		log.Fatal(runFussyUpstream(path))
+	}
+	lan.MainWithBinary(m)
+}
 
 // A rig is a cluster under test.
 type rig struct {

@@ -46,18 +46,18 @@ func (w *world) checkAcceptance(a *account, seq wire.Seq, kind wire.AnswerKind, 
 	}
 }
 
-// undelivered counts the accepted requests that no handler has finished.
+// undelivered counts the accepted requests that have neither run well, nor been discarded by an operator.
 func (w *world) undelivered() string {
 	missing := 0
 	for _, a := range w.ledger {
 		for _, e := range a.requests {
-			if e.accepted && len(e.answers) == 0 && !a.mayBeDropped {
+			if e.accepted && !e.accountedFor() && !a.mayBeDropped {
 				missing++
 			}
 		}
 	}
 	if missing > 0 {
-		return fmt.Sprintf("%d accepted requests have not been delivered", missing)
+		return fmt.Sprintf("%d accepted requests have neither run nor been kept as dead letters", missing)
 	}
 	return ""
 }

@@ -89,6 +89,7 @@ type entry struct {
 	// What the handler answered. Only a quorum's redelivery leaves more than one.
 	answers  []answer
 	accepted bool
+	fate
 	// The terminal has been told that it did not run.
 	rejected bool
 	told     bool    // The terminal has the handler's outcome.
@@ -110,7 +111,7 @@ func (w *world) checkDelivery(d *receiver.Delivery) *account {
 		w.fail("request %d of %s was delivered after request %d", seq, a.terminal, a.lastRun)
 	}
 	for n := a.lastRun + 1; n < seq; n++ {
-		if body := a.requests[n-1].body; !w.mayScreenOut(body) && !w.mayStop(body) {
+		if body := a.requests[n-1].body; !w.mayScreenOut(body) && !w.mayStop(body) && !a.requests[n-1].setAside {
 			w.fail("request %d of %s was delivered, but request %d was skipped", seq, a.terminal, n)
 		}
 	}
@@ -160,6 +161,8 @@ func (w *world) checkOutcome(a *account, seq wire.Seq, kind wire.AnswerKind, bod
 	case kind == wire.Rejected && !e.ran && w.mayScreenOut(e.body):
 		e.rejected = true
 		w.mark("rejected by a node")
+	case kind == wire.Unknown && e.setAside:
+		w.mark("set aside while its terminal waits")
 	case kind == wire.Unknown && a.mayBeLost:
 		w.mark("unknown outcome")
 	default:

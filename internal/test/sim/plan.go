@@ -38,10 +38,11 @@ type plan struct {
 	named      bool // Each terminal also delivers a file on a named stream.
 	syncing    time.Duration
 
-	quorum    int     // Its nodes; zero for a pair.
-	span      int     // Of its log, between snapshots.
-	handOver  float64 // The share of streams that wait only for acceptance.
-	replacing bool    // Its nodes may lose their disks.
+	quorum     int     // Its nodes; zero for a pair.
+	span       int     // Of its log, between snapshots.
+	handOver   float64 // The share of streams that wait only for acceptance.
+	maxLetters int     // Its limit of dead letters, or zero for the default.
+	replacing  bool    // Its nodes may lose their disks.
 }
 
 func (w *world) build() {

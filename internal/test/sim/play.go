@@ -16,7 +16,7 @@ func (w *world) weather() {
 	}
 	start := w.upTo(w.plan.faultGap)
 	if w.plan.quorum > 0 && w.chance(0.8) { // Or most faults would strike before its founding.
-		start += 150 * time.Millisecond
+		start += 350 * time.Millisecond
 	}
 	w.after(start, w.strike)
 	w.pass(w.plan.storm)
@@ -55,6 +55,7 @@ func (w *world) play() {
 	if timeout := w.cfg.Upstream.StreamTimeout; timeout < time.Second {
 		w.await(4*timeout, w.leaked)
 	}
+	w.loseQuorumState()
 	for _, h := range w.hosts {
 		h.retire()
 	}

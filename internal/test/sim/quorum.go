@@ -35,9 +35,11 @@ func (w *world) planQuorum() {
 	if p.connector || !w.chance(0.2) {
 		return
 	}
-	p.quorum, p.named, p.storm = pick(w, 3, 3, 3, 5), false, p.storm+300*time.Millisecond
+	p.quorum, p.named, p.storm = pick(w, 3, 3, 3, 5), false, p.storm+500*time.Millisecond
 	p.handOver, p.span = pick(w, 0, 0.5, 1), pick(w, 2<<10, 16<<10, 1<<20)
 	p.syncing = pick(w, 200*time.Microsecond, 5*time.Millisecond, 30*time.Millisecond)
+	p.maxLetters = pick(w, 5, 0)
+	w.after(0, w.tendLetters)
 	if p.largest > 64<<10 {
 		p.span = 1 << 20 // Otherwise a chunk of the log would be a few bytes.
 	}
@@ -61,7 +63,7 @@ func (w *world) addQuorumNode(name string) {
 
 func (n *quorumNode) boot(env machine.Env, _ mono.Time) {
 	w := n.w
-	machines := assembly.NewQuorum(env, assembly.QuorumOptions{Options: n.options(), Span: w.plan.span})
+	machines := assembly.NewQuorum(env, assembly.QuorumOptions{Options: n.options(), Span: w.plan.span, MaxLetters: w.plan.maxLetters})
 	n.quorum = machines.Quorum
 	n.adopt(&machines.Node)
 	opts := quorum.JournalOptions
@@ -206,8 +208,8 @@ func (w *world) strand() {
 	})
 }
 
-// unseated says what keeps the quorum from its full strength.
-func (w *world) unseated() string {
+// shortOfVoters says what keeps the quorum from its full strength.
+func (w *world) shortOfVoters() string {
 	for _, n := range w.quorum {
 		if !n.up || n.stopping || n.quorum.Standing() != report.Voter {
 			return n.name + " is not a voter"
@@ -222,7 +224,7 @@ func (w *world) unseated() string {
 // damageMinority kills nodes and cuts the ways to and from them, but leaves a
 // majority whole.
 func (w *world) damageMinority() {
-	w.await(patience, w.unseated)
+	w.await(patience, w.shortOfVoters)
 	for _, i := range w.rand.Perm(len(w.nodes))[:len(w.nodes)/2] {
 		victim := w.nodes[i].host
 		if w.chance(0.4) {
@@ -260,14 +262,14 @@ func (w *world) disagreement() string {
 	var first string
 	for _, n := range w.quorum {
 		s := n.status()
-		state := fmt.Sprint(s.Quorum.Applied, s.Quorum.Members, s.Quorum.Backlog, s.Quorum.BacklogBytes, s.Streams)
+		state := fmt.Sprint(s.Quorum.Applied, s.Quorum.Members, s.Quorum.Backlog, s.Quorum.BacklogBytes, s.Quorum.DeadLetters, s.Streams)
 		if first == "" {
 			first = state
 		} else if state != first {
 			return fmt.Sprintf("%s has the state %s, and %s has %s", w.quorum[0].name, first, n.name, state)
 		}
 	}
-	return w.unseated()
+	return w.shortOfVoters()
 }
 
 func address(index int) netip.AddrPort {

@@ -8,10 +8,10 @@ import (
 	"github.com/understudy-ha/understudy/internal/report"
 )
 
-// loseDisk has a node come back empty. Its seat counts as a failed one until the
+// loseDisk has a node come back empty. Its place counts as a failed one until the
 // operator has replaced it, so the quorum must be whole beforehand.
 func (w *world) loseDisk() {
-	if !w.plan.replacing || w.unseated() != "" {
+	if !w.plan.replacing || w.shortOfVoters() != "" {
 		return
 	}
 	n := pick(w, w.quorum...)
@@ -21,7 +21,7 @@ func (w *world) loseDisk() {
 	w.replace(n.status().Quorum.ID)
 }
 
-// replace is an operator who removes the old seat and adds a new one, trying
+// replace is an operator who removes the old member and adds a new one, trying
 // until the primary's roster shows it.
 func (w *world) replace(old uint64) {
 	n := w.replacement
@@ -29,13 +29,13 @@ func (w *world) replace(old uint64) {
 		if !primary.up || primary.paused || !primary.quorum.Primary() {
 			continue
 		}
-		seats := primary.status().Quorum.Members
-		switch i := slices.IndexFunc(seats, func(s report.RosterEntry) bool { return s.Name == n.name }); {
+		members := primary.status().Quorum.Members
+		switch i := slices.IndexFunc(members, func(s report.RosterEntry) bool { return s.Name == n.name }); {
 		case i < 0:
 			_ = primary.quorum.AddMember(config.Node{Name: n.name, Address: n.node})
-		case seats[i].ID == old:
+		case members[i].ID == old:
 			_ = primary.quorum.RemoveMember(n.name)
-		case seats[i].Standing == report.Voter:
+		case members[i].Standing == report.Voter:
 			w.mark("member replaced")
 			w.replacement = nil
 			return
@@ -46,5 +46,5 @@ func (w *world) replace(old uint64) {
 }
 
 // mayCrash reports whether a node can crash now and leave a quorum that recovers
-// unaided. Under ack = "memory", an empty seat and a crash are a failed majority.
+// unaided. Under ack = "memory", a lost disk and a crash are a failed majority.
 func (w *world) mayCrash() bool { return w.replacement == nil || w.cfg.Quorum.Ack == config.AckDisk }

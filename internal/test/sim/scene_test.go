@@ -32,7 +32,7 @@ func scene(t *testing.T, nodes int, script func(w *world)) {
 			w.cfg.Limits = config.Limits{Streams: 1000, QueueBytes: 256 << 20}
 			w.populate()
 			w.mend()
-			w.await(patience, w.unseated)
+			w.await(patience, w.shortOfVoters)
 			w.awaitStablePrimary()
 			script(w)
 			w.terminals[0].finish()
@@ -105,12 +105,12 @@ func TestANodeLearnsOfALeaderThatItsFileLacks(t *testing.T) {
 		w.addQuorumNode("d")
 		w.network.init(w)
 		d := w.quorum[3]
-		seat := config.Node{Name: d.name, Address: d.node}
-		d.restartWith(append(slices.DeleteFunc(slices.Clone(w.cfg.Nodes), func(n config.Node) bool { return n.Name == leader.name }), seat)...)
-		if err := leader.quorum.AddMember(seat); err != nil {
+		entry := config.Node{Name: d.name, Address: d.node}
+		d.restartWith(append(slices.DeleteFunc(slices.Clone(w.cfg.Nodes), func(n config.Node) bool { return n.Name == leader.name }), entry)...)
+		if err := leader.quorum.AddMember(entry); err != nil {
 			w.fail("%v", err)
 		}
-		w.await(5*time.Second, w.unseated)
+		w.await(5*time.Second, w.shortOfVoters)
 	})
 }
 
@@ -122,9 +122,9 @@ func TestANodeThatWasAwayLearnsOfANewLeader(t *testing.T) {
 		w.addQuorumNode("d")
 		w.network.init(w)
 		d := w.quorum[3]
-		seat := config.Node{Name: d.name, Address: d.node}
-		d.restartWith(append(slices.Clone(w.cfg.Nodes), seat)...)
-		if err := leader.quorum.AddMember(seat); err != nil {
+		entry := config.Node{Name: d.name, Address: d.node}
+		d.restartWith(append(slices.Clone(w.cfg.Nodes), entry)...)
+		if err := leader.quorum.AddMember(entry); err != nil {
 			w.fail("%v", err)
 		}
 		for _, n := range w.quorum[:3] { // So that d is the one fit to lead.
@@ -139,8 +139,8 @@ func TestANodeThatWasAwayLearnsOfANewLeader(t *testing.T) {
 		w.network.mend()
 		away.start()
 		w.await(5*time.Second, func() string {
-			if seats := away.status().Quorum.Members; len(seats) != 4 {
-				return fmt.Sprint(away.name, " has the seats ", seats)
+			if members := away.status().Quorum.Members; len(members) != 4 {
+				return fmt.Sprint(away.name, " has the members ", members)
 			}
 			return ""
 		})
@@ -153,14 +153,14 @@ func TestAnInvitationIsNotForTheNodeThatWasRemoved(t *testing.T) {
 			scene(t, 3, func(w *world) {
 				leader := w.leader()
 				old := w.quorum[(slices.Index(w.quorum, leader)+1)%3]
-				seat := config.Node{Name: old.name, Address: address(20)}
+				entry := config.Node{Name: old.name, Address: address(20)}
 				if dead {
 					old.kill(false)
-					seat.Address = old.node
+					entry.Address = old.node
 				}
 				for _, change := range []func() error{
 					func() error { return leader.quorum.RemoveMember(old.name) },
-					func() error { return leader.quorum.AddMember(seat) },
+					func() error { return leader.quorum.AddMember(entry) },
 				} {
 					if err := change(); err != nil {
 						w.fail("%v", err)
@@ -169,7 +169,7 @@ func TestAnInvitationIsNotForTheNodeThatWasRemoved(t *testing.T) {
 				}
 				w.pass(time.Second)
 				if s := leader.status().Quorum.Members[2]; s.Name != old.name || s.ID != 0 {
-					w.fail("the new seat is %+v", s)
+					w.fail("the new entry is %+v", s)
 				}
 			})
 		})
@@ -194,5 +194,56 @@ func TestAHandOverThatHasEndedIsNotDeliveredAgain(t *testing.T) {
 		}
 		w.mend()
 		w.pass(time.Second)
+	})
+}
+
+func TestAnExemptRequestPassesTheBacklogThatAHaltHolds(t *testing.T) {
+	scene(t, 3, func(w *world) {
+		w.plan.handOver, w.plan.rewriting = 1, true
+		w.restartQuorum(func(i int, _ *quorumNode) {
+			if i == 0 {
+				w.operators = newOperators(w)
+			}
+		})
+		w.upstream.kill(false)
+		w.awaitStablePrimary()
+		u := w.terminals[0].users[0]
+		u.backlog = [][]byte{noise[:8], noise[:9]} // The first is exempt, and no node rejects either.
+		u.soon()
+		w.pass(time.Second)
+		requests := u.account.requests
+
+		k := w.operators.hosts[0]
+		w.operators.write(k, "halt", "true")
+		w.pass(time.Second)
+		w.upstream.start()
+		w.pass(time.Second)
+		if !requests[0].ran || !requests[1].accepted || requests[1].ran {
+			w.fail("under a halt, the requests came to %+v", requests)
+		}
+		w.operators.write(k, "halt", "")
+		w.pass(time.Second)
+		if !requests[1].ran {
+			w.fail("the backlog stayed after the halt")
+		}
+	})
+}
+
+// The upstream may be away at the founding, and then it is the first to tell.
+func TestAQuorumNoticesThatTheUpstreamHasServedAnother(t *testing.T) {
+	scene(t, 3, func(w *world) {
+		w.upstream.pause()
+		w.restartQuorum(func(_ int, n *quorumNode) { n.disk = nil })
+		w.await(patience, w.shortOfVoters)
+		w.upstream.resume()
+		w.await(time.Second, w.lossUnnoticed)
+		w.handOverMore()
+		w.await(time.Second, func() string {
+			if w.deliveries() == 0 {
+				return "new requests are held too"
+			}
+			return ""
+		})
+		w.acceptLoss()
 	})
 }

@@ -1,0 +1,103 @@
+package quorum
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+const (
+	// maxTerms bounds the terms that the state lists.
+	maxTerms = 256
+	// lostTickets is more tickets than a quorum could have issued since its backup.
+	lostTickets = 1 << 40
+)
+
+// history lets a leader tell whether what the upstream remembers is this quorum's
+// past. If it is not, the nodes were restored from a backup, or founded anew.
+type history struct {
+	// terms has the latest terms that had a leader. Index is the first entry of each.
+	terms []wire.Progress
+	// missing is what the upstream remembered and this quorum lacks, until an operator accepts that.
+	missing wire.Progress
+	// heldThrough is the ticket number of the last stream that waits for the operator.
+	heldThrough uint64
+	accepted    wire.Progress // What an operator last accepted as missing.
+}
+
+func (h *history) appendTo(b []byte) []byte {
+	b = wire.AppendUvarint(b, len(h.terms))
+	for _, t := range h.terms {
+		b = t.AppendTo(b)
+	}
+	return h.accepted.AppendTo(wire.AppendUvarint(h.missing.AppendTo(b), h.heldThrough))
+}
+
+func readHistory(r *wire.Reader) (h history) {
+	for range r.UpTo(maxTerms) {
+		h.terms = append(h.terms, r.Progress())
+	}
+	h.missing, h.heldThrough, h.accepted = r.Progress(), r.Uvarint(), r.Progress()
+	return h
+}
+
+// beginTerm takes the opLead at index, which follows Raft's own first entry of the term.
+func (h *history) beginTerm(term wire.Progress, index uint64) {
+	term.Index = index - 1
+	h.terms = append(h.terms[max(0, len(h.terms)+1-maxTerms):], term)
+}
+
+// knows reports whether p is no sign of lost state.
+func (st *state) knows(p wire.Progress) bool {
+	if p.Term == 0 || p == st.accepted {
+		return true
+	}
+	if p.Quorum != st.incarnation {
+		return false
+	}
+	i := slices.IndexFunc(st.terms, func(t wire.Progress) bool { return t.Leader == p.Leader })
+	if i < 0 {
+		return len(st.terms) == maxTerms && p.Term < st.terms[0].Term // It is too old to judge.
+	}
+	return i == len(st.terms)-1 || p.Index < st.terms[i+1].Index
+}
+
+// noteLoss holds the streams that may date from before the loss. Any of their requests
+// may have run since, and so may any dead letter.
+func (st *state) noteLoss(missing wire.Progress, through uint64) {
+	st.missing, st.heldThrough = missing, through
+	st.opened += lostTickets // Terminals that hold the lost tickets are now refused.
+	for s := range st.streams.All() {
+		if st.holds(s) {
+			s.maybeRanThrough = max(s.maybeRanThrough, s.last)
+		}
+	}
+	for s := range st.letters.All() {
+		s.letter.mayHaveRun = true
+	}
+}
+
+func (h *history) acceptLoss() {
+	if h.lost() {
+		h.accepted, h.missing = h.missing, wire.Progress{}
+	}
+}
+
+func (h *history) lost() bool { return h.missing.Term != 0 }
+
+// holds reports whether a stream's delivery waits for an operator.
+func (h *history) holds(s *stream) bool { return h.lost() && s.ticketNumber <= h.heldThrough }
+
+// describeLoss names the cause, or returns nothing if there is no loss.
+func (st *state) describeLoss() string {
+	switch {
+	case !st.lost():
+		return ""
+	case st.missing.Quorum != st.incarnation:
+		return fmt.Sprintf("the upstream has served another quorum (%016x; this is %016x), whose backlog may be stranded in other state directories; "+
+			"any older backlog of this one is held", st.missing.Quorum, st.incarnation)
+	}
+	return fmt.Sprintf("the quorum's log lacks entry %d of term %d, which the upstream has seen, so its state was restored from a backup; "+
+		"the old backlog is held, because it may have run", st.missing.Index, st.missing.Term)
+}
