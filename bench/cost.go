@@ -18,11 +18,11 @@ func costScenarios() []scenario {
 			about: "The primary's CPU at full rate with the backup, then without. The relay's change is what this LAN and the freed core account for.",
 		},
 		{
-			name: "idle", contenders: allThree, once: true, measure: idle,
+			name: "idle", contenders: pairAndRivals, once: true, measure: idle,
 			about: "CPU with no terminal.",
 		},
 		{
-			name: "memory", contenders: ours, once: true, measure: memory,
+			name: "memory", contenders: releases, once: true, measure: memory,
 			about: "Resident memory at full rate, after a tenth of the requests and after all. Bodies are 16 bytes, to get through them sooner; a machine too slow for the time allowed sends fewer.",
 		},
 	}

@@ -69,14 +69,14 @@ func failoverScenarios() (all []scenario) {
 		for _, f := range faults {
 			all = append(all, scenario{
 				name: f.name + p.suffix, about: "The longest wait between replies, at 10,000 requests/s, after " + f.about + p.about,
-				contenders: ours, gateway: p.gateway, once: true, measure: f.measure,
+				contenders: releases, gateway: p.gateway, once: true, measure: f.measure,
 			})
 		}
 	}
 	for _, ack := range []config.Ack{config.AckDisk, config.AckMemory} {
 		all = append(all, scenario{
 			name: "quorum-kill-" + string(ack), about: "As `kill`, in a quorum of three with that `ack`.",
-			contenders: ours, gateway: gateway.Options{Quorum: ack}, once: true, measure: faults[0].measure,
+			contenders: releases, gateway: gateway.Options{Quorum: ack}, once: true, measure: faults[0].measure,
 		})
 	}
 	all = append(all, scenario{
@@ -86,7 +86,7 @@ func failoverScenarios() (all []scenario) {
 	for _, p := range profiles {
 		all = append(all, scenario{
 			name: "false-swaps" + p.suffix, about: "Full rate, and a busy loop for every core" + p.about,
-			contenders: ours, gateway: p.gateway, once: true, soak: true, measure: falseSwaps,
+			contenders: releases, gateway: p.gateway, once: true, soak: true, measure: falseSwaps,
 		})
 	}
 	return all

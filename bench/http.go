@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/understudy-ha/understudy/bench/internal/gateway"
 	"github.com/understudy-ha/understudy/bench/internal/load"
+	"github.com/understudy-ha/understudy/bench/internal/score"
 )
 
 // The http family has HTTP at both ends.
@@ -12,6 +13,7 @@ func httpScenarios() []scenario {
 		about:      "64 HTTP callers and an HTTP echo. Between them, the proxy and the connector, or two httputil.ReverseProxy processes with pooled buffers and connections.",
 		contenders: []*contender{understudy, reverseProxies},
 		gateway:    gateway.Options{HTTP: true},
+		targets:    []target{against("Proxy and connector ÷ two reverse proxies", rateMeasure, reverseProxies, score.AtLeast(2))},
 		measure: func(t *trial) {
 			s := t.sample(load.Plan{Size: bodySize, Streams: 64, Window: 1})
 			t.record(charted(rateMeasure), s.Rate)

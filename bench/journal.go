@@ -4,7 +4,7 @@ import "github.com/understudy-ha/understudy/bench/internal/score"
 
 func journalScenarios() []scenario {
 	return []scenario{{
-		name: "journal", contenders: ours, measure: journalCost,
+		name: "journal", contenders: releases, measure: journalCost,
 		about: "One stream at full rate, then with `upstream --state` in `$TMPDIR`, which must be a real disk for the figure to mean anything. The percentiles have the journal, and one in flight.",
 	}}
 }

@@ -1,4 +1,4 @@
-// Command bench measures Understudy beside a bare relay and NATS JetStream, on
+// Command bench measures Understudy beside a bare relay, NATS and JetStream, on
 // a LAN of network namespaces. It needs Linux, ip and nft, but not root.
 //
 //	go run .                      everything but the soaks
@@ -6,6 +6,8 @@
 //	go run . -run rate,size- -contenders understudy,relay -rounds 1
 //	go run . -run shape,stress -rounds 5 -duration 2s
 //	go run . -run false-swaps -soak 10m
+//	go run . -run targets -baseline /path/to/checkout
+//	go run . -run target-call -rounds 1 -profile 5s | sh
 package main
 
 import (
@@ -22,6 +24,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"github.com/understudy-ha/understudy/bench/internal/gateway"
 	"github.com/understudy-ha/understudy/bench/internal/rig"
 	"github.com/understudy-ha/understudy/bench/internal/score"
 	"github.com/understudy-ha/understudy/internal/test/lan"
@@ -31,8 +34,13 @@ type options struct {
 	rounds, repeats int
 	messages        int64
 	duration, soak  time.Duration
+	profile         time.Duration
 	out             string
+	baseline        gateway.Release
 }
+
+// builtEnv tells the copy of this program in the namespace that the baseline is built.
+const builtEnv = "UNDERSTUDY_BENCH_BASELINE_BUILT"
 
 func main() {
 	rig.PlayRole()
@@ -47,14 +55,16 @@ func main() {
 	flag.Int64Var(&o.messages, "messages", 100_000_000, "requests in the memory scenario")
 	flag.DurationVar(&o.soak, "soak", 10*time.Minute, "length of a soak")
 	flag.StringVar(&o.out, "out", "results", "directory for results.md, results.png and results.json")
+	checkout := flag.String("baseline", "", "`directory` with a checkout of another commit, which joins in as the contender baseline")
+	flag.DurationVar(&o.profile, "profile", 0, "after each measurement, keep its load up for so long, and print only the perf command that records it")
 	flag.Parse()
 
-	chosen, err := choose(*names, *who)
+	chosen, err := choose(*names, *who, *checkout != "")
 	switch {
 	case flag.NArg() > 0:
 		err = fmt.Errorf("unexpected argument %q: name scenarios with -run", flag.Arg(0))
-	case o.rounds < 0 || o.repeats < 1 || o.messages < 1 || o.duration <= 0 || o.soak <= 0:
-		err = errors.New("-rounds, -repeats, -messages, -duration and -soak must be above zero")
+	case o.rounds < 0 || o.repeats < 1 || o.messages < 1 || o.duration <= 0 || o.soak <= 0 || o.profile < 0:
+		err = errors.New("-rounds, -repeats, -messages, -duration, -soak and -profile must be above zero")
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -66,6 +76,10 @@ func main() {
 		}
 		return
 	}
+	if err := o.prepare(*checkout); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
 	os.Exit(lan.WithBinary(func() int {
 		if err := benchmark(chosen, o); err != nil {
 			fmt.Fprintln(os.Stderr, "bench:", err)
@@ -75,10 +89,27 @@ func main() {
 	}))
 }
 
-func benchmark(chosen []scenario, o options) error {
-	if err := os.MkdirAll(o.out, 0o755); err != nil {
+// prepare makes the directory for the results, and builds any baseline in it. That
+// comes before the namespace, since it may have modules to download.
+func (o *options) prepare(checkout string) (err error) {
+	o.out, err = filepath.Abs(o.out)
+	if err != nil {
 		return err
 	}
+	if err := os.MkdirAll(o.out, 0o755); err != nil || checkout == "" {
+		return err
+	}
+	o.baseline = gateway.ReleaseIn(filepath.Join(o.out, "baseline"))
+	if os.Getenv(builtEnv) != "" {
+		return nil
+	}
+	if err := o.baseline.Build(checkout); err != nil {
+		return fmt.Errorf("-baseline: %w", err)
+	}
+	return os.Setenv(builtEnv, "yes")
+}
+
+func benchmark(chosen []scenario, o options) error {
 	r := newRun(o, os.Stderr)
 	if err := r.attempt(func(t *trial) { lan.Require(t, "ip", "nft") }); err != nil {
 		return err
@@ -92,7 +123,9 @@ func benchmark(chosen []scenario, o options) error {
 	for _, s := range chosen {
 		r.play(s)
 	}
-	fmt.Print(r.sheet.Markdown())
+	if o.profile == 0 {
+		fmt.Print(r.sheet.Markdown())
+	}
 	if err := save(r.sheet, o.out); err != nil {
 		return err
 	}

@@ -20,12 +20,14 @@ func TestChoose(t *testing.T) {
 	for _, c := range []struct{ run, contenders, want string }{
 		{"kill,rate", "", "rate kill"},
 		{"call-", "", "call-1 call-256"},
-		{"cost", "jetstream", "idle"},
+		{"cost", "nats", "idle"},
 		{"false-swaps", "", "false-swaps"},
 		{"rate,nope", "", `no scenario or family is called "nope": see -list`},
+		{"targets", "reverse-proxies", "http-64"},
+		{"rate", "baseline", "the contender baseline needs -baseline DIR"},
 		{"loss", "relay", "relay takes no part in loss: see -list"},
 	} {
-		chosen, err := choose(c.run, c.contenders)
+		chosen, err := choose(c.run, c.contenders, false)
 		var got []string
 		for _, s := range chosen {
 			got = append(got, s.name)
@@ -37,14 +39,14 @@ func TestChoose(t *testing.T) {
 			t.Errorf("-run %q -contenders %q: %q, want %q", c.run, c.contenders, got, c.want)
 		}
 	}
-	if all, _ := choose("", ""); slices.ContainsFunc(all, func(s scenario) bool { return s.soak }) {
+	if all, _ := choose("", "", false); slices.ContainsFunc(all, func(s scenario) bool { return s.soak }) {
 		t.Error("a soak runs by default")
 	}
 }
 
 func TestEveryContenderRuns(t *testing.T) {
 	lan.Require(t, "ip", "nft")
-	chosen, err := choose("round-trip,kill,accept-memory,journal,http-64", "")
+	chosen, err := choose("round-trip,kill,accept-memory,journal,http-64,target-publish", "", false)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -60,6 +62,7 @@ func TestEveryContenderRuns(t *testing.T) {
 			}
 		}
 	}
+	checkTargetsHaveRatios(t, r)
 }
 
 func TestFailedTrialLeavesNoFigure(t *testing.T) {

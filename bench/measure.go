@@ -8,6 +8,7 @@ import (
 	"github.com/understudy-ha/understudy/bench/internal/load"
 	"github.com/understudy-ha/understudy/bench/internal/rig"
 	"github.com/understudy-ha/understudy/bench/internal/score"
+	"github.com/understudy-ha/understudy/internal/test/lan"
 )
 
 var (
@@ -23,7 +24,7 @@ func charted(m score.Measure) score.Measure {
 
 // flatOut is one stream, as fast as the contender goes.
 func (t *trial) flatOut(size int) load.Plan {
-	return load.Plan{Size: size, Streams: 1, Window: t.bestWindow(size)}
+	return load.Plan{Size: size, Streams: 1, Window: t.bestWindow(size), Pack: t.scenario.pack}
 }
 
 // paced is one stream at a fixed offered load.
@@ -33,25 +34,52 @@ func (t *trial) paced(rate float64) load.Plan {
 	return p
 }
 
+// startLoad runs the plan in that many processes, each on a host of its own.
 func (t *trial) startLoad(p load.Plan, processes int) *rig.Load {
-	return rig.StartLoad(t, t.lan, t.system, p, processes)
+	return t.startLoadFrom(0, p, processes)
 }
 
-func warmThenMark(ld *rig.Load, d time.Duration) rig.Sample {
-	time.Sleep(min(d/3, time.Second))
-	ld.Mark()
-	time.Sleep(d)
-	return ld.Mark()
+// startNeighbours is startLoad on other hosts than that of a load of one process.
+func (t *trial) startNeighbours(p load.Plan, processes int) *rig.Load {
+	return t.startLoadFrom(1, p, processes)
+}
+
+func (t *trial) startLoadFrom(firstHost int, p load.Plan, processes int) *rig.Load {
+	hosts := make([]*lan.Host, processes)
+	for i := range hosts {
+		hosts[i] = rig.TerminalHost(t.lan, firstHost+i)
+	}
+	ld := rig.StartLoad(t, t.system, p, hosts)
+	t.terminals = append(t.terminals, ld.Running(rig.Terminal)...)
+	return ld
+}
+
+// warmThenMark returns each load's sample of the same period.
+func warmThenMark(d time.Duration, loads ...*rig.Load) []rig.Sample {
+	samples := make([]rig.Sample, len(loads))
+	for _, period := range []time.Duration{min(d/3, time.Second), d} {
+		time.Sleep(period)
+		for i, ld := range loads {
+			samples[i] = ld.Mark()
+		}
+	}
+	return samples
+}
+
+// sampleAll warms up, then measures loads that run side by side for d.
+func (t *trial) sampleAll(d time.Duration, loads ...*rig.Load) []rig.Sample {
+	samples := warmThenMark(d, loads...)
+	if slices.ContainsFunc(samples, func(s rig.Sample) bool { return s.Replies == 0 }) {
+		t.Fatalf("no reply in %v", d)
+	}
+	if t.profile > 0 {
+		t.holdForProfile(t.terminals...)
+	}
+	return samples
 }
 
 // sampleFor warms up, then measures for d.
-func (t *trial) sampleFor(ld *rig.Load, d time.Duration) rig.Sample {
-	s := warmThenMark(ld, d)
-	if s.Replies == 0 {
-		t.Fatalf("no reply in %v", d)
-	}
-	return s
-}
+func (t *trial) sampleFor(ld *rig.Load, d time.Duration) rig.Sample { return t.sampleAll(d, ld)[0] }
 
 // sample applies a load from one process for one measurement.
 func (t *trial) sample(p load.Plan) rig.Sample {
@@ -63,9 +91,18 @@ func (t *trial) sample(p load.Plan) rig.Sample {
 
 func (t *trial) recordLatency(s rig.Sample, chart float64, percentiles ...float64) {
 	for _, p := range percentiles {
-		m := score.Measure{Name: fmt.Sprint("p", p), Unit: "µs", Chart: p == chart}
-		t.record(m, float64(s.Latency.ValueAtPercentile(p))/1e3)
+		m := latencyMeasure(p)
+		m.Chart = p == chart
+		t.record(m, micros(s, p))
 	}
+}
+
+func latencyMeasure(percentile float64) score.Measure {
+	return score.Measure{Name: fmt.Sprint("p", percentile), Unit: "µs"}
+}
+
+func micros(s rig.Sample, percentile float64) float64 {
+	return float64(s.Latency.ValueAtPercentile(percentile)) / 1e3
 }
 
 func (t *trial) recordCPU(s rig.Sample) {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/understudy-ha/understudy/bench/internal/score"
-	"github.com/understudy-ha/understudy/internal/test/lan"
 )
 
 // A run plays scenarios and keeps their figures.
@@ -17,6 +16,7 @@ type run struct {
 	progress io.Writer
 	sheet    *score.Sheet
 	windows  map[tuning]int
+	profiles int // So many measurements have been held for profiling.
 }
 
 func newRun(o options, progress io.Writer) *run {
@@ -35,19 +35,26 @@ func (r *run) play(s scenario) {
 		rounds = 1
 	}
 	r.sheet.About[s.name] = fmt.Sprintf("%s Rounds: %d.", s.about, rounds)
-	for round := range rounds {
+	played := make([]round, rounds)
+	for n := range played {
+		played[n] = round{}
 		for i := range s.contenders {
-			r.turn(s, s.contenders[(round+i)%len(s.contenders)])
+			c := s.contenders[(n+i)%len(s.contenders)]
+			played[n][c] = r.turn(s, c, n)
 		}
+	}
+	for _, t := range s.targets {
+		r.sheet.Targets = append(r.sheet.Targets, score.Target{Scenario: s.name, Name: t.name, Bound: t.bound, Ratios: t.ratios(played)})
 	}
 }
 
-func (r *run) turn(s scenario, c *contender) {
+// turn runs one trial, and returns its figures unless it failed.
+func (r *run) turn(s scenario, c *contender, round int) []figure {
 	began := time.Now()
 	var figures []figure
 	err := r.attempt(func(t *trial) {
-		t.scenario, t.contender, t.lan = s, c, lan.New(t)
-		t.system = c.start(t)
+		t.scenario, t.contender, t.round = s, c, round
+		t.startSystem()
 		s.measure(t)
 		if g := t.gateway; g != nil && g.Status().Epoch != g.Epoch {
 			t.record(score.Measure{Name: "a swap that nothing asked for", Max: true}, 1)
@@ -58,12 +65,13 @@ func (r *run) turn(s scenario, c *contender) {
 		reason, _, _ := strings.Cut(err.Error(), "\n")
 		r.sheet.Failures = append(r.sheet.Failures, fmt.Sprintf("`%s`, %s: %s", s.name, c, reason))
 		r.logf("%-24s %-18s failed: %v", s.name, c, err)
-		return
+		return nil
 	}
 	for _, f := range figures {
 		r.sheet.Add(s.family, s.name, c.name, f.Measure, f.value)
 	}
 	r.logf("%-24s %-18s %5.1fs  %s", s.name, c, time.Since(began).Seconds(), headline(figures))
+	return figures
 }
 
 // headline shows a trial's samples of its first measure.

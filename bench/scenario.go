@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,7 +20,10 @@ type scenario struct {
 	rounds              int  // The -rounds flag overrides it.
 	once                bool // It has no rounds, since one trial is long or repeats by itself.
 	soak                bool // It runs only when asked for.
+	gro                 bool // Its hosts have GRO on.
+	pack                int  // The application packs so many bodies into a message, when it goes flat out.
 	measure             func(*trial)
+	targets             []target
 }
 
 // scenarios lists every family. Each has a file of its own.
@@ -36,8 +40,9 @@ func scenarios() (all []scenario) {
 		{"stress", 1, stressScenarios()},
 		{"journal", 3, journalScenarios()},
 		{"http", 3, httpScenarios()},
-		{"accept", 3, acceptScenarios()},
+		{"quorum", 3, quorumScenarios()},
 		{"settings", 1, settingsScenarios()},
+		{targetsFamily, 3, targetScenarios()},
 	} {
 		for _, s := range family.scenarios {
 			s.family, s.rounds = family.name, family.rounds
@@ -48,19 +53,22 @@ func scenarios() (all []scenario) {
 }
 
 func (s scenario) answersTo(name string) bool {
-	if name == s.name {
+	if name == s.name || name == targetsFamily && len(s.targets) > 0 {
 		return true
 	}
 	return !s.soak && (name == "" || name == s.family || strings.HasSuffix(name, "-") && strings.HasPrefix(s.name, name))
 }
 
-// choose applies the -run and -contenders flags.
-func choose(runFlag, contendersFlag string) (chosen []scenario, _ error) {
+// choose applies the -run and -contenders flags, and leaves the baseline out if there is none.
+func choose(runFlag, contendersFlag string, haveBaseline bool) (chosen []scenario, _ error) {
 	all, names, who := scenarios(), strings.Split(runFlag, ","), strings.Split(contendersFlag, ",")
 	for _, name := range names {
 		if !slices.ContainsFunc(all, func(s scenario) bool { return s.answersTo(name) }) {
 			return nil, fmt.Errorf("no scenario or family is called %q: see -list", name)
 		}
+	}
+	if !haveBaseline && slices.Contains(who, baseline.name) {
+		return nil, errors.New("the contender baseline needs -baseline DIR")
 	}
 	for _, name := range who {
 		if contendersFlag != "" && !slices.ContainsFunc(contenders, func(c *contender) bool { return c.name == name }) {
@@ -69,7 +77,7 @@ func choose(runFlag, contendersFlag string) (chosen []scenario, _ error) {
 	}
 	for _, s := range all {
 		s.contenders = slices.DeleteFunc(slices.Clone(s.contenders), func(c *contender) bool {
-			return contendersFlag != "" && !slices.Contains(who, c.name)
+			return c == baseline && !haveBaseline || contendersFlag != "" && !slices.Contains(who, c.name)
 		})
 		if len(s.contenders) > 0 && slices.ContainsFunc(names, s.answersTo) {
 			chosen = append(chosen, s)

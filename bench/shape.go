@@ -12,6 +12,10 @@ import (
 	"github.com/understudy-ha/understudy/bench/internal/score"
 )
 
+// crowdFactor lengthens a measurement of many busy terminals, whose windows together
+// make a queue that takes a while to turn over.
+const crowdFactor = 4
+
 // The shape family varies who sends, and what.
 func shapeScenarios() []scenario {
 	return []scenario{
@@ -25,13 +29,13 @@ func shapeScenarios() []scenario {
 		senders("terminals-20", "20 processes on 20 hosts, each as fast as it goes.", 20, load.Plan{Streams: 1}),
 		senders("call-1", "`Call` from one goroutine.", 1, load.Plan{Streams: 1, Window: 1, Call: true}),
 		senders("call-256", "`Call` from 256 goroutines.", 1, load.Plan{Streams: 256, Window: 1, Call: true}),
-		{name: "publish", about: "`understudy publish` from a file to a file, start-up included.", contenders: ours, measure: publishFile},
+		{name: "publish", about: "`understudy publish` from a file to a file, start-up included.", contenders: releases, measure: publishFile},
 	}
 }
 
 func bodiesOf(label string, size int) scenario {
 	return scenario{
-		name: "size-" + label, about: fmt.Sprintf("One stream of %d-byte bodies, as fast as it goes.", size), contenders: allThree,
+		name: "size-" + label, about: fmt.Sprintf("One stream of %d-byte bodies, as fast as it goes.", size), contenders: pairAndRivals,
 		measure: func(t *trial) {
 			s := t.sample(t.flatOut(size))
 			t.record(rateMeasure, s.Rate)
@@ -42,11 +46,11 @@ func bodiesOf(label string, size int) scenario {
 
 func senders(name, about string, processes int, plan load.Plan) scenario {
 	plan.Size = bodySize
-	return scenario{name: name, about: about, contenders: ours, measure: func(t *trial) {
+	return scenario{name: name, about: about, contenders: releases, measure: func(t *trial) {
 		ld := t.startLoad(plan, processes)
 		d := t.duration
 		if processes > 1 {
-			d *= 4 // Their windows together make a queue that takes a while to turn over.
+			d *= crowdFactor
 		}
 		s := t.sampleFor(ld, d)
 		ld.Stop()

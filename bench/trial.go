@@ -18,9 +18,11 @@ type trial struct {
 	*run
 	scenario  scenario
 	contender *contender
+	round     int
 	lan       *lan.LAN
 	system    *rig.System
 	gateway   *gateway.Gateway // It is nil unless the contender is Understudy.
+	terminals []*lan.Process   // These are all the load processes that it has started.
 
 	figures  []figure
 	cleanups []func()
@@ -50,6 +52,15 @@ func (r *run) attempt(f func(*trial)) (err error) {
 	}()
 	f(t)
 	return nil
+}
+
+// startSystem runs the contender on a new LAN.
+func (t *trial) startSystem() {
+	t.lan = lan.New(t)
+	if t.scenario.gro {
+		t.lan.EnableGRO()
+	}
+	t.system = t.contender.start(t)
 }
 
 func (t *trial) record(m score.Measure, value float64) {

@@ -12,13 +12,14 @@ import (
 const headlinePasses = 3
 
 type tuning struct {
-	contender *contender
-	size      int
+	contender  *contender
+	size, pack int
+	gro        bool
 }
 
-// bestWindow tries the contender's windows, once in a run for each body size.
+// bestWindow tries the contender's windows, once in a run for each kind of message and LAN.
 func (t *trial) bestWindow(size int) int {
-	key := tuning{t.contender, size}
+	key := tuning{t.contender, size, max(1, t.scenario.pack), t.scenario.gro}
 	if window, known := t.windows[key]; known || t.contender.windows == nil {
 		return window
 	}
@@ -26,7 +27,10 @@ func (t *trial) bestWindow(size int) int {
 	if size == bodySize {
 		passes = headlinePasses
 	}
-	candidates := t.contender.windows(size)
+	candidates := t.contender.windows(size * key.pack)
+	for i := range candidates {
+		candidates[i] *= key.pack
+	}
 	rates := make([]float64, len(candidates))
 	for range passes {
 		for i, window := range candidates {
@@ -44,15 +48,15 @@ func (t *trial) bestWindow(size int) int {
 	}
 	best := candidates[slices.Index(rates, slices.Max(rates))]
 	t.windows[key] = best
-	t.sheet.Setup = append(t.sheet.Setup, fmt.Sprintf("Window for %s at %d bytes: %d, the best of %v.", t.contender, size, best, candidates))
+	t.sheet.Setup = append(t.sheet.Setup, fmt.Sprintf("Window for %s, found in `%s`: %d bodies, the best of %v.", t.contender, t.scenario.name, best, candidates))
 	return best
 }
 
 func (t *trial) tryWindow(size, window int) (rate float64, _ error) {
 	err := t.attempt(func(try *trial) {
 		try.lan, try.system = t.lan, t.system
-		ld := try.startLoad(load.Plan{Size: size, Streams: 1, Window: window}, 1)
-		rate = warmThenMark(ld, t.duration/3).Rate
+		ld := try.startLoad(load.Plan{Size: size, Streams: 1, Window: window, Pack: t.scenario.pack}, 1)
+		rate = warmThenMark(t.duration/3, ld)[0].Rate
 		ld.Stop()
 	})
 	return rate, err

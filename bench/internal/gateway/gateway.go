@@ -28,6 +28,7 @@ type Options struct {
 	Quorum config.Ack
 	// HandOver ends a request once the quorum has accepted it.
 	HandOver bool
+	Release  Release
 }
 
 // A Gateway is a running cluster.
@@ -40,15 +41,17 @@ type Gateway struct {
 
 // Start runs a cluster on the LAN.
 func Start(t lan.T, l *lan.LAN, o Options) *Gateway {
-	cluster := lan.ClusterOptions{Settings: o.Settings, HTTP: o.HTTP}
+	cluster := lan.ClusterOptions{Settings: o.Settings, HTTP: o.HTTP, Binary: o.Release.Binary}
 	if o.Quorum != "" {
 		cluster.Quorum, cluster.Settings = 3, map[string]string{"quorum.ack": strconv.Quote(string(o.Quorum))}
 		maps.Copy(cluster.Settings, o.Settings)
 	}
 	g := &Gateway{Cluster: lan.NewCluster(l, cluster)}
-	g.Terminal = func(p load.Plan) []string { return terminalRole.Command(t, terminalArgs{g.Config, p, o.HandOver}) }
+	g.Terminal = func(p load.Plan) []string {
+		return terminalRole.In(o.Release.Bench).Command(t, terminalArgs{g.Config, p, o.HandOver})
+	}
 	if o.Workers > 0 {
-		g.Upstream.Command = slowUpstream.Command(t, slowArgs{g.Config, o.Workers, o.Delay})
+		g.Upstream.Command = slowUpstream.In(o.Release.Bench).Command(t, slowArgs{g.Config, o.Workers, o.Delay})
 	}
 	for _, m := range g.Members() {
 		m.Start()

@@ -39,6 +39,9 @@ func newDriver(s Stream, p Plan, rec *recorder, a audit) *driver {
 
 // run returns once it has stopped sending. Replies are still taken after that.
 func (d *driver) run(stop <-chan struct{}, fail func(error)) {
+	if d.plan.Idle {
+		return
+	}
 	var err error
 	if d.plan.Rate == 0 && d.plan.Window > 0 {
 		err = d.lockstep(stop)

@@ -30,6 +30,10 @@ type Plan struct {
 	Rate float64
 	// Call selects the contender's call-and-wait interface, if it has one.
 	Call bool
+	// Pack joins up to so many bodies into one message. All else still counts bodies.
+	Pack int `json:",omitzero"`
+	// Idle opens the streams, and sends nothing.
+	Idle bool `json:",omitzero"`
 }
 
 // A Stream is a contender's pipelined way to an echo. Send and Recv may run at once.
@@ -60,6 +64,9 @@ func Run(c Client, p Plan, in io.Reader, out io.Writer) error {
 		s, err := c.Open()
 		if err != nil {
 			return fmt.Errorf("open stream %d: %w", i, err)
+		}
+		if p.Pack > 1 {
+			s = &packer{Stream: s, size: p.Size, pack: p.Pack}
 		}
 		drivers[i] = newDriver(s, p, rec, audit{stream: i, filler: filler, ordered: c.Ordered})
 	}

@@ -2,8 +2,9 @@ package relay
 
 import (
 	"encoding/binary"
+	"net/netip"
 	"os"
-	"time"
+	"runtime"
 
 	"github.com/understudy-ha/understudy/bench/internal/load"
 	"github.com/understudy-ha/understudy/bench/internal/rig"
@@ -16,18 +17,26 @@ const (
 	pieceSize   = maxDatagram - pieceHeader
 )
 
-var terminal = rig.NewRole("relay-terminal", func(p load.Plan) error {
-	rig.ShareCores()
+type terminalArgs struct {
+	Responses netip.AddrPort
+	Plan      load.Plan
+}
+
+var terminal = rig.NewRole("relay-terminal", func(a terminalArgs) error {
+	p := a.Plan
+	// A paced sender is a second goroutine, which must not wait while the first polls.
+	if p.Rate == 0 {
+		runtime.GOMAXPROCS(1)
+	}
 	open := func() (load.Stream, error) {
-		in, err := listen(responses)
+		in, err := listen(a.Responses)
 		if err != nil {
 			return nil, err
 		}
-		out, err := dial(requests)
+		out, err := dial(a.Responses.Addr(), requests)
 		if err != nil {
 			return nil, err
 		}
-		time.Sleep(joinDelay)
 		s := stream{in: in, out: out, size: p.Size}
 		if p.Size <= maxDatagram {
 			return &packed{s}, nil
@@ -39,18 +48,25 @@ var terminal = rig.NewRole("relay-terminal", func(p load.Plan) error {
 })
 
 type stream struct {
-	in                 *receiver
-	out                *sender
-	size               int
-	buf                []byte
-	datagrams, replies [][]byte
+	in      *receiver
+	out     *sender
+	size    int
+	buf     []byte
+	replies [][]byte
 }
 
 // flush cuts the buffer into datagrams of at most that size and sends them.
 func (s *stream) flush(size int) error {
-	s.datagrams = appendCut(s.datagrams[:0], s.buf, size)
+	err := s.out.send(s.buf, size)
 	s.buf = s.buf[:0]
-	return s.out.send(s.datagrams)
+	return err
+}
+
+// receive waits for datagrams, which stay valid until the next call.
+func (s *stream) receive() [][]byte {
+	s.in.Expect()
+	s.in.Wait()
+	return s.in.read(0)
 }
 
 func appendCut(parts [][]byte, b []byte, size int) [][]byte {
@@ -72,12 +88,11 @@ func (s *packed) Send(bodies [][]byte) error {
 }
 
 func (s *packed) Recv() ([][]byte, error) {
-	datagrams, err := s.in.receive()
 	s.replies = s.replies[:0]
-	for _, d := range datagrams {
+	for _, d := range s.receive() {
 		s.replies = appendCut(s.replies, d, s.size)
 	}
-	return s.replies, err
+	return s.replies, nil
 }
 
 // split sends each body in pieces.
@@ -108,9 +123,8 @@ func (s *split) Send(bodies [][]byte) error {
 }
 
 func (s *split) Recv() ([][]byte, error) {
-	datagrams, err := s.in.receive()
 	s.replies = s.replies[:0]
-	for _, d := range datagrams {
+	for _, d := range s.receive() {
 		slot := &s.slots[binary.LittleEndian.Uint32(d)]
 		if slot.body == nil {
 			slot.body = make([]byte, s.size)
@@ -120,5 +134,5 @@ func (s *split) Recv() ([][]byte, error) {
 			s.replies, slot.filled = append(s.replies, slot.body), 0
 		}
 	}
-	return s.replies, err
+	return s.replies, nil
 }

@@ -27,13 +27,9 @@ type terminal struct {
 	intervals      *json.Decoder
 }
 
-// StartLoad runs the plan in that many processes, each on its own host, and
-// returns once all have opened their streams.
-func StartLoad(t lan.T, l *lan.LAN, s *System, plan load.Plan, processes int) *Load {
-	hosts := make([]*lan.Host, processes)
-	for i := range hosts {
-		hosts[i] = TerminalHost(l, i)
-	}
+// StartLoad runs the plan in a process on each host, and returns once all have
+// opened their streams.
+func StartLoad(t lan.T, s *System, plan load.Plan, hosts []*lan.Host) *Load {
 	ld := &Load{t: t, system: s}
 	command := s.Terminal(plan)
 	for _, h := range hosts {

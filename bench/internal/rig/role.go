@@ -2,6 +2,8 @@
 package rig
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -21,18 +23,31 @@ const (
 var roles = map[string]func(args []byte) error{}
 
 // A Role is a part that this program plays as a process of its own, given an A.
-type Role[A any] struct{ name string }
+type Role[A any] struct {
+	name    string
+	program string // It is empty for this program.
+}
 
 // NewRole registers a role. Call it from a package-level declaration.
 func NewRole[A any](name string, play func(A) error) Role[A] {
 	roles[name] = func(text []byte) error {
 		var args A
-		if err := json.Unmarshal(text, &args); err != nil {
+		// A later commit may use this one as its baseline, and ask for what it cannot do.
+		decoder := json.NewDecoder(bytes.NewReader(text))
+		decoder.DisallowUnknownFields()
+		if err := decoder.Decode(&args); err != nil {
 			return err
 		}
 		return play(args)
 	}
-	return Role[A]{name}
+	return Role[A]{name: name}
+}
+
+// In returns the role as another commit's benchmark plays it, or as this one does
+// if program is empty.
+func (r Role[A]) In(program string) Role[A] {
+	r.program = program
+	return r
 }
 
 // Command returns the command line that plays the role.
@@ -41,7 +56,7 @@ func (r Role[A]) Command(t lan.T, args A) []string {
 	Must(t, err)
 	text, err := json.Marshal(args)
 	Must(t, err)
-	return []string{self, roleArg, r.name, string(text)}
+	return []string{cmp.Or(r.program, self), roleArg, r.name, string(text)}
 }
 
 // Start plays the role on a host, and waits until it calls [Ready].

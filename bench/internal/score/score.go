@@ -38,12 +38,13 @@ type Sheet struct {
 	Contenders []string // Ratios set the first against each of the others.
 	About      map[string]string
 	Rows       []*Row
+	Targets    []Target
 	Failures   []string
 }
 
 // NewSheet returns an empty sheet.
 func NewSheet(contenders []string) *Sheet {
-	return &Sheet{Version: 1, Contenders: contenders, About: map[string]string{}}
+	return &Sheet{Version: 2, Contenders: contenders, About: map[string]string{}}
 }
 
 // Add records one sample. A scenario's rows stay together, in order of first use.

@@ -31,6 +31,25 @@ func TestTableHasMediansMaximaAndRatios(t *testing.T) {
 	}
 }
 
+func TestTargetsAreJudgedByTheirMedians(t *testing.T) {
+	s := sheet()
+	ratios := []float64{4, 1, 2}
+	s.Targets = []Target{
+		{"a", "enough", AtLeast(2), ratios}, {"b", "too little", AtLeast(3), ratios},
+		{"c", "low enough", AtMost(2), ratios}, {"d", "too much", AtMost(1.5), ratios},
+		{"e", "absent", AtMost(1), nil},
+	}
+	got := strings.Join(strings.Fields(s.Markdown()), " ")
+	for _, want := range []string{
+		"| a | enough | 2 | 1 to 4 | ≥ 2 | met |", "| ≥ 3 | missed |", "| ≤ 2 | met |", "| ≤ 1.5 | missed |",
+		"| e | absent | | | ≤ 1 | not measured |",
+	} {
+		if !strings.Contains(got, want) {
+			t.Errorf("no %q in %s", want, got)
+		}
+	}
+}
+
 func TestChartIsAPicture(t *testing.T) {
 	for _, s := range []*Sheet{sheet(), NewSheet(nil)} {
 		var b bytes.Buffer

@@ -24,6 +24,7 @@ func (s *Sheet) Markdown() string {
 		s.writeFamily(&b, rows[:n])
 		rows = rows[n:]
 	}
+	s.writeTargets(&b)
 	if len(s.Failures) > 0 {
 		b.WriteString("\n## Failed trials\n\nNo figure above comes from these.\n\n")
 		writeList(&b, s.Failures)
@@ -44,9 +45,7 @@ func (s *Sheet) writeFamily(b *strings.Builder, rows []*Row) {
 	for _, c := range rivals {
 		header = append(header, "÷ "+c)
 	}
-	t := table.NewWriter()
-	t.Style().Markdown.PadContent = true
-	t.AppendHeader(header)
+	t := newTable(header)
 
 	var about []string
 	for i, r := range rows {
@@ -67,6 +66,13 @@ func (s *Sheet) writeFamily(b *strings.Builder, rows []*Row) {
 	}
 	fmt.Fprintf(b, "\n## %s\n\n%s\n\n", rows[0].Family, t.RenderMarkdown())
 	writeList(b, about)
+}
+
+func newTable(header table.Row) table.Writer {
+	t := table.NewWriter()
+	t.Style().Markdown.PadContent = true
+	t.AppendHeader(header)
+	return t
 }
 
 func (m Measure) label() string {

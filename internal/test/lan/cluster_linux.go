@@ -1,6 +1,7 @@
 package lan
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"net/netip"
@@ -32,6 +33,9 @@ type ClusterOptions struct {
 	// Quorum is the number of a quorum's nodes, named from a on; 0 means a pair.
 	// Its LAN drops multicast.
 	Quorum int
+	// Binary is the understudy command that sets the cluster up and runs it. The
+	// default is [Binary].
+	Binary string
 }
 
 // A Cluster is an upstream, nodes and arbiters, each on a host of its name.
@@ -44,7 +48,8 @@ type Cluster struct {
 	A, B     *Member // These are the first two nodes.
 	Arbiters []*Member
 
-	http bool
+	http   bool
+	binary string
 }
 
 // A Member is one service of a cluster.
@@ -73,7 +78,7 @@ func NewCluster(l *LAN, o ClusterOptions) *Cluster {
 	t := l.t
 	t.Helper()
 	dir := t.TempDir()
-	c := &Cluster{LAN: l, http: o.HTTP, Config: filepath.Join(dir, "understudy.toml")}
+	c := &Cluster{LAN: l, http: o.HTTP, binary: cmp.Or(o.Binary, Binary(t)), Config: filepath.Join(dir, "understudy.toml")}
 	c.Upstream = c.newMember("upstream", "upstream")
 	var nodes []string
 	for i := range max(o.Quorum, 2) {
@@ -96,7 +101,7 @@ func NewCluster(l *LAN, o ClusterOptions) *Cluster {
 	if o.HTTP {
 		upstream = []string{"--upstream", "http://" + c.UpstreamAddress().String(), "--deduplicates"}
 	}
-	c.succeed(c.Desk.Start(Binary(t), append([]string{"init", dir, "--network", Subnet, mode}, upstream...)...))
+	c.succeed(c.Desk.Start(c.binary, append([]string{"init", dir, "--network", Subnet, mode}, upstream...)...))
 	c.configure(o.Settings)
 	return c
 }
@@ -157,7 +162,7 @@ func (c *Cluster) Start() {
 // Command returns an understudy command for this cluster, for [Host.StartCmd].
 func (c *Cluster) Command(args ...string) *exec.Cmd {
 	c.LAN.t.Helper()
-	return exec.Command(Binary(c.LAN.t), slices.Concat(args, []string{"--config", c.Config})...)
+	return exec.Command(c.binary, slices.Concat(args, []string{"--config", c.Config})...)
 }
 
 // Run runs an understudy command on the desk and returns its standard output.

@@ -26,6 +26,7 @@ type LAN struct {
 	t     T
 	sw    *namespace
 	hosts []*Host
+	gro   bool
 }
 
 // A Host is a network namespace plugged into a LAN.
@@ -91,6 +92,9 @@ func (h *Host) CreateInterface() {
 	)
 	h.ns.ip("link set lo up", "link set "+Interface+" gso_max_segs 1 up", "address add "+h.address())
 	h.deleted = false
+	if h.lan.gro {
+		h.enableGRO()
+	}
 	h.awaitForwarding()
 }
 

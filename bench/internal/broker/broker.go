@@ -1,12 +1,13 @@
-// Package jetstream is NATS JetStream doing Understudy's job: a terminal
-// publishes with a message id to a stream of three replicas, and an upstream
-// consumes it and replies.
+// Package broker is NATS doing Understudy's job. Core NATS stands beside the pair,
+// since it stores nothing. JetStream stands beside the quorum: a terminal publishes
+// with a message id to a stream of three replicas, and an upstream consumes it and
+// replies.
 //
 // It is tuned in its favour: the stream and the consumer are led by the server
 // that both clients use, publishing is asynchronous, one acknowledgement covers
 // many messages, replies are not stored, nothing is encrypted, and its garbage
 // collector trades memory for speed.
-package jetstream
+package broker
 
 import (
 	"errors"
@@ -14,6 +15,7 @@ import (
 	"net/netip"
 	"net/url"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -41,7 +43,7 @@ const (
 	windowBytes = 8 << 20
 )
 
-// Options select the job.
+// Options select JetStream's job.
 type Options struct {
 	// AckOnly ends a request at the stream's acknowledgement, with no upstream.
 	AckOnly bool
@@ -56,15 +58,15 @@ type access struct {
 	Plan load.Plan
 }
 
-// Start runs three servers on the LAN, and the upstream if the job has one.
-func Start(t lan.T, l *lan.LAN, o Options) *rig.System {
+// StartJetStream runs three servers on the LAN, and the upstream if the job has one.
+func StartJetStream(t lan.T, l *lan.LAN, o Options) *rig.System {
 	var hosts []*lan.Host
 	var peers []netip.Addr
 	a := access{Options: o}
 	for i := range replicas {
 		h := l.Host(fmt.Sprint("n", i))
 		hosts, peers = append(hosts, h), append(peers, h.Addr)
-		a.URLs = append(a.URLs, "nats://"+netip.AddrPortFrom(h.Addr, clientPort).String())
+		a.URLs = append(a.URLs, clientURL(h.Addr))
 	}
 	var servers []*lan.Process
 	for _, h := range hosts {
@@ -84,10 +86,14 @@ func Start(t lan.T, l *lan.LAN, o Options) *rig.System {
 	return s
 }
 
-// Windows returns the windows worth trying for a body size.
+func clientURL(addr netip.Addr) string {
+	return "nats://" + netip.AddrPortFrom(addr, clientPort).String()
+}
+
+// Windows returns the windows worth trying for a message size.
 func Windows(size int) []int {
 	most := min(8192, windowBytes/size)
-	return []int{max(1, most/16), most / 4, most}
+	return slices.Compact([]int{max(1, most/64), max(1, most/16), most / 4, most})
 }
 
 func tuneRuntime() {
@@ -98,16 +104,19 @@ func tuneRuntime() {
 type member struct {
 	Name  string
 	Addr  netip.Addr
-	Peers []netip.Addr
+	Peers []netip.Addr // A server of core NATS has none.
 	Dir   string
 }
 
-var serverRole = rig.NewRole("jetstream-server", func(m member) error {
+var serverRole = rig.NewRole("nats-server", func(m member) error {
 	tuneRuntime()
 	o := &server.Options{
 		ServerName: m.Name, Host: m.Addr.String(), Port: clientPort, MaxPayload: 2 << 20,
-		JetStream: true, StoreDir: m.Dir, NoSigs: true,
-		Cluster: server.ClusterOpts{Name: "bench", Host: m.Addr.String(), Port: routePort},
+		NoSigs: true,
+	}
+	if len(m.Peers) > 0 {
+		o.JetStream, o.StoreDir = true, m.Dir
+		o.Cluster = server.ClusterOpts{Name: "bench", Host: m.Addr.String(), Port: routePort}
 	}
 	for _, peer := range m.Peers {
 		o.Routes = append(o.Routes, &url.URL{Scheme: "nats", Host: netip.AddrPortFrom(peer, routePort).String()})

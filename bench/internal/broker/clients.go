@@ -1,4 +1,4 @@
-package jetstream
+package broker
 
 import (
 	"bytes"
@@ -55,18 +55,40 @@ var terminalRole = rig.NewRole("jetstream-terminal", func(a access) error {
 })
 
 type stream struct {
-	client  js.JetStream
-	id      []byte // No earlier load process used this prefix.
-	sent    uint64
+	client js.JetStream
+	id     []byte // No earlier load process used this prefix.
+	sent   uint64
+	inbox
+}
+
+// An inbox passes messages from the library's goroutines to the load.
+type inbox struct {
 	done    chan *nats.Msg // It carries replies, or the requests that were acknowledged.
 	failed  chan error
 	replies [][]byte
 }
 
+func newInbox(window int) inbox {
+	return inbox{done: make(chan *nats.Msg, window), failed: make(chan error, 1)}
+}
+
+func (in *inbox) Recv() ([][]byte, error) {
+	select {
+	case err := <-in.failed:
+		return nil, err
+	case m := <-in.done:
+		in.replies = append(in.replies[:0], m.Data)
+	}
+	for range len(in.done) {
+		in.replies = append(in.replies, (<-in.done).Data)
+	}
+	return in.replies, nil
+}
+
 func (a access) open() (load.Stream, error) {
 	s := &stream{
-		id:   append(strconv.AppendInt(nil, int64(os.Getpid()), 36), '-'),
-		done: make(chan *nats.Msg, a.Plan.Window), failed: make(chan error, 1),
+		id:    append(strconv.AppendInt(nil, int64(os.Getpid()), 36), '-'),
+		inbox: newInbox(a.Plan.Window),
 	}
 	options := []js.JetStreamOpt{
 		js.WithPublishAsyncMaxPending(4*a.Plan.Window + 4096), // The window is the only brake.
@@ -111,19 +133,6 @@ func (s *stream) Send(bodies [][]byte) error {
 		}
 	}
 	return nil
-}
-
-func (s *stream) Recv() ([][]byte, error) {
-	select {
-	case err := <-s.failed:
-		return nil, err
-	case m := <-s.done:
-		s.replies = append(s.replies[:0], m.Data)
-	}
-	for range len(s.done) {
-		s.replies = append(s.replies, (<-s.done).Data)
-	}
-	return s.replies, nil
 }
 
 // call publishes under one id until it is acknowledged, through a failover.

@@ -1,4 +1,4 @@
-package jetstream
+package broker
 
 import (
 	"context"
@@ -14,10 +14,14 @@ import (
 	"github.com/understudy-ha/understudy/bench/internal/rig"
 )
 
-func (a access) connect(options ...js.JetStreamOpt) (js.JetStream, error) {
+func (a access) dial() (*nats.Conn, error) {
 	tuneRuntime()
-	conn, err := nats.Connect(strings.Join(a.URLs, ","), nats.DontRandomize(), nats.SkipSubjectValidation(),
+	return nats.Connect(strings.Join(a.URLs, ","), nats.DontRandomize(), nats.SkipSubjectValidation(),
 		nats.ReconnectWait(10*time.Millisecond), nats.ReconnectJitter(0, 0))
+}
+
+func (a access) connect(options ...js.JetStreamOpt) (js.JetStream, error) {
+	conn, err := a.dial()
 	if err != nil {
 		return nil, err
 	}
