@@ -13,9 +13,9 @@ const MaxNote = 64
 
 // Progress is where a named stream stands.
 type Progress struct {
-	Next    uint64 // The number of the next request. All before it have outcomes.
-	Unread  uint64 // How many of those outcomes Recv will bring first.
-	LastKey string // The key of request Next-1.
+	Next    uint64 // The next request has this number. All before it have outcomes.
+	Unread  uint64 // Recv will bring so many of those outcomes first.
+	LastKey string // Request Next-1 had this key.
 }
 
 // Resume opens the stream of the given name, up to 255 bytes, where the last

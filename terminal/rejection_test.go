@@ -78,6 +78,13 @@ func TestEveryRejectionHasItsCause(t *testing.T) {
 	}
 }
 
+func TestARejectedHandOverHasItsCause(t *testing.T) {
+	s, err := understudytest.Start(t, picky(true)).Dial("desk").HandOver(bounded(t))
+	check(t, err)
+	wantRejection(t, firstResult(t, s, terminal.Request{Body: []byte("banned")}).Err(), terminal.CauseProcessor, "symbol_banned")
+	wantRejection(t, firstResult(t, s, terminal.Request{}).Err(), terminal.CauseEarlierRejected, "")
+}
+
 func TestANameNeedsAJournal(t *testing.T) {
 	_, _, err := understudytest.Start(t, understudytest.Options{}).Dial("desk").Resume(bounded(t), "orders")
 	wantError(t, err, "journal", errors.ErrUnsupported)

@@ -72,7 +72,7 @@ func (b *batch) count() int { return len(b.bodies) + len(b.requests) }
 
 // measure returns the batch's size, if it is within the limits.
 func (b *batch) measure(window int) (bytes int, err error) {
-	var body, key int // The longest.
+	var body, key int // These are the sizes of the longest.
 	for _, x := range b.bodies {
 		bytes, body = bytes+len(x), max(body, len(x))
 	}

@@ -34,9 +34,9 @@ func (h Head) Header() http.Header { return envelope.Head(h).Header() }
 type Delivery struct {
 	Stream   Stream
 	Seq      uint64 // It counts from 1 in each stream, or over all the streams of a name.
-	Terminal string // The name that the terminal gave itself.
-	Key      []byte // The caller's own key, if it gave one.
-	Head     Head   // The HTTP method, target and headers, if it came through the proxy.
+	Terminal string // The terminal gave itself this name.
+	Key      []byte // This is the caller's own key, if it gave one.
+	Head     Head   // It has the HTTP method, target and headers, if the request came through the proxy.
 	Body     []byte
 	Deadline time.Time // It is zero if there is none. A request that is late is not delivered.
 	// Redelivered marks a request that may have run before a crash. Reject it

@@ -28,10 +28,10 @@ const (
 // Options shape a run.
 type Options struct {
 	Terminal terminal.Options // Its Window must be set.
-	Streams  int              // At least 1.
-	Rate     float64          // Requests a second; 0 is as fast as they are taken.
-	Timeout  time.Duration    // Give up after so long without an outcome; 0 is never.
-	Resume   bool             // Skip what an earlier run delivered. It needs one stream.
+	Streams  int              // It is at least 1.
+	Rate     float64          // It is in requests a second; 0 is as fast as they are taken.
+	Timeout  time.Duration    // A run gives up after so long without an outcome; 0 is never.
+	Resume   bool             // The run skips what earlier ones delivered. It needs one stream.
 	// HandOver counts a request as replied once a quorum has accepted it.
 	HandOver bool
 

@@ -19,7 +19,7 @@ func (r *run) receive(ctx context.Context, l *lane) error {
 	space := make([]terminal.Result, min(r.Terminal.Window, max(64, 4096/len(r.lanes))))
 	ordered := r.Replies != nil && len(r.lanes) > 1
 	var b batch
-	var last time.Duration // When the previous outcome came.
+	var last time.Duration // The previous outcome came then.
 	for {
 		n, err := l.Recv(ctx, space)
 		now := r.now()
@@ -120,8 +120,8 @@ func appendCopies(to, results []terminal.Result) []terminal.Result {
 // output prints outcomes.
 type output struct {
 	mu      sync.Mutex
-	busy    atomic.Bool   // Whether a write may be blocking.
-	replies *bufio.Writer // Nil if replies are dropped.
+	busy    atomic.Bool   // It is set while a write may be blocking.
+	replies *bufio.Writer // It is nil if replies are dropped.
 	notes   *bufio.Writer
 }
 

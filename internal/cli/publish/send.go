@@ -12,7 +12,7 @@ func (r *run) send(ctx context.Context) error {
 	bodies := make([][]byte, batchRequests)
 	window := r.Terminal.Window
 	var sent uint64
-	var start time.Duration // When the first request was ready; a rate counts from here.
+	var start time.Duration // A rate counts from when the first request was ready.
 	// Batches start small, so that even a short input uses every stream.
 	for l, most := r.lanes[0], 1; ; l = l.next {
 		// Waiting here, and not in Send, keeps the wait out of the latency.

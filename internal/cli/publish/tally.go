@@ -34,9 +34,9 @@ const longestLatency = 24 * time.Hour
 type tally struct {
 	mu          sync.Mutex
 	total       Summary
-	first, last time.Duration // The first send and the last outcome.
+	first, last time.Duration // These are the times of the first send and the last outcome.
 	gap         time.Duration
-	latency     *hdrhistogram.Histogram // In microseconds.
+	latency     *hdrhistogram.Histogram // It counts in microseconds.
 }
 
 func newTally() *tally {

@@ -32,18 +32,25 @@ type problem struct {
 	Outcome outcome `json:"outcome"`
 	Status  int     `json:"status"`
 	Detail  string  `json:"detail"`
+	Cause   string  `json:"cause,omitempty"` // A rejection has one.
 }
 
-func notSent(status int, detail string) *problem { return &problem{outcomeNotSent, status, detail} }
+func notSent(status int, detail string) *problem {
+	return &problem{Outcome: outcomeNotSent, Status: status, Detail: detail}
+}
 
 func failure(err error) *problem {
 	switch {
 	case errors.Is(err, terminal.ErrNotSent):
 		return notSent(http.StatusServiceUnavailable, err.Error())
 	case errors.Is(err, terminal.ErrRejected):
-		return &problem{outcomeRejected, http.StatusUnprocessableEntity, err.Error()}
+		p := &problem{Outcome: outcomeRejected, Status: http.StatusUnprocessableEntity, Detail: err.Error()}
+		if rejection, ok := errors.AsType[*terminal.RejectedError](err); ok {
+			p.Cause = rejection.Cause.String()
+		}
+		return p
 	}
-	return &problem{outcomeUnknown, http.StatusGatewayTimeout, err.Error()}
+	return &problem{Outcome: outcomeUnknown, Status: http.StatusGatewayTimeout, Detail: err.Error()}
 }
 
 func (p *problem) write(w http.ResponseWriter) {

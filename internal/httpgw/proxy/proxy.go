@@ -104,7 +104,7 @@ func (h *handler) reply(w http.ResponseWriter, r *http.Request, reply []byte) *p
 		line, content, err := envelope.Open(reply, header)
 		status, _ = strconv.Atoi(line)
 		if err != nil || status < 200 || status > 599 {
-			return &problem{outcomeUnknown, http.StatusBadGateway, "the request ran, but its reply is not an HTTP response"}
+			return &problem{Outcome: outcomeUnknown, Status: http.StatusBadGateway, Detail: "the request ran, but its reply is not an HTTP response"}
 		}
 		reply = content
 		length := header["Content-Length"]
