@@ -92,8 +92,11 @@ type Arbiter struct {
 
 // Keys holds the absolute paths of the key files.
 type Keys struct {
-	Data    string // Terminals, nodes and the upstream hold this key.
+	Data    string // Nodes and the upstream hold this key.
 	Control string // Nodes, arbiters and operators hold this one.
+	// Terminal is the key that was issued to a terminal. One that has no such file
+	// uses the data key.
+	Terminal string
 }
 
 // Load reads and checks a file. An empty path means $UNDERSTUDY_CONFIG, then
@@ -114,7 +117,7 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	c.Keys = Keys{Data: credential(c.Keys.Data), Control: credential(c.Keys.Control)}
+	c.Keys = Keys{Data: credential(c.Keys.Data), Control: credential(c.Keys.Control), Terminal: credential(c.Keys.Terminal)}
 	return c, nil
 }
 

@@ -64,7 +64,7 @@ func TestDefaultsHoweverTheFileIsSaved(t *testing.T) {
 		Limits:   Limits{16384, 256 << 20, 256 << 20},
 		Nodes:    []Node{{Name: "a"}, {Name: "b", State: dir + "/elsewhere"}},
 		Arbiters: []Arbiter{{Name: "x", Weight: 100}},
-		Keys:     Keys{dir + "/data.key", dir + "/control.key"},
+		Keys:     Keys{dir + "/data.key", dir + "/control.key", dir + "/terminal.key"},
 		Hooks:    Hooks{Timeout: 5 * time.Second},
 		dir:      dir,
 	}

@@ -50,8 +50,9 @@ type file struct {
 		IdempotencyBytes value `toml:"idempotency_bytes"`
 	} `toml:"limits"`
 	Keys struct {
-		Data    string `toml:"data"`
-		Control string `toml:"control"`
+		Data     string `toml:"data"`
+		Control  string `toml:"control"`
+		Terminal string `toml:"terminal"`
 	} `toml:"keys"`
 	Hooks hooksTable `toml:"hooks"`
 	Nodes []struct {
@@ -102,8 +103,9 @@ func (f *file) config(k *checker) (*Config, error) {
 			IdempotencyBytes: k.size("limits.idempotency_bytes", f.Limits.IdempotencyBytes, 256*humanize.MiByte, 8*humanize.MiByte, 64*humanize.GiByte),
 		},
 		Keys: Keys{
-			Data:    k.path(cmp.Or(f.Keys.Data, "data.key")),
-			Control: k.path(cmp.Or(f.Keys.Control, "control.key")),
+			Data:     k.path(cmp.Or(f.Keys.Data, "data.key")),
+			Control:  k.path(cmp.Or(f.Keys.Control, "control.key")),
+			Terminal: k.path(cmp.Or(f.Keys.Terminal, "terminal.key")),
 		},
 		Hooks: f.Hooks.check(k),
 		dir:   k.dir,

@@ -16,8 +16,6 @@ import (
 	"os"
 	"sync"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/rs/zerolog"
 
@@ -47,7 +45,8 @@ const (
 // Options configure [Dial]. All are optional.
 type Options struct {
 	// Name is how handlers, settings and metrics know this terminal: up to 64
-	// bytes of printable text. The default is the host's name.
+	// bytes of printable text. A terminal with an issued key has the name in that key,
+	// and can take no other. With the data key, the default is the host's name.
 	Name string
 	// Window bounds the requests in flight on each stream. The default is 4096.
 	Window int
@@ -77,19 +76,21 @@ func Dial(ctx context.Context, cfg *config.Config, opts Options) (*Client, error
 	if err != nil {
 		return nil, err
 	}
-	name, err := terminalName(opts.Name)
-	if err != nil {
-		return nil, err
+	if opts.Name != "" {
+		if err := wire.CheckName(opts.Name); err != nil {
+			return nil, err
+		}
 	}
 	if opts.Window < 0 || opts.Window > MaxWindow {
 		return nil, fmt.Errorf("a window of %d is out of range: use 1 to %d", opts.Window, MaxWindow)
 	}
-	l, err := host.Of(cfg).NewLoop(loop.Options{Config: cfg, Logger: opts.Logger,
+	l, err := host.Of(cfg).NewLoop(loop.Options{Config: cfg, Logger: opts.Logger, Terminal: opts.name,
 		Hear: []wire.Audience{wire.Responses}, Send: []wire.Audience{wire.Requests}})
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{loop: l, name: name, window: cmp.Or(opts.Window, defaultWindow), machine: sender.New(l.Env, name, route.NewFinder(cfg)), streams: map[*Stream]struct{}{}}
+	name := l.Env.Terminal.Name
+	c := &Client{loop: l, name: name, window: cmp.Or(opts.Window, defaultWindow), machine: sender.New(l.Env, route.NewFinder(cfg)), streams: map[*Stream]struct{}{}}
 	var life context.Context
 	life, c.stop = context.WithCancel(context.WithoutCancel(ctx))
 	c.done.Go(func() { l.Run(life, l.Present(wire.PartyTerminal, name, c.machine)) })
@@ -112,20 +113,16 @@ func Dial(ctx context.Context, cfg *config.Config, opts Options) (*Client, error
 	return c, nil
 }
 
-func terminalName(name string) (string, error) {
-	if name == "" {
-		host, err := os.Hostname()
-		return host[:min(len(host), wire.MaxName)], err
+// name settles the terminal's name, given that in its issued key, if it has one.
+func (o Options) name(issued string) (string, error) {
+	if issued != "" && o.Name != "" && o.Name != issued {
+		return "", fmt.Errorf("keys.terminal was issued for %q, so this terminal cannot be %q: leave the name out, or use a key issued for it", issued, o.Name)
 	}
-	for _, r := range name {
-		if !unicode.IsPrint(r) || r == utf8.RuneError {
-			return "", fmt.Errorf("the terminal's name %q is not printable text", name)
-		}
+	if name := cmp.Or(issued, o.Name); name != "" {
+		return name, nil
 	}
-	if len(name) > wire.MaxName {
-		return "", fmt.Errorf("the terminal's name is %d bytes long: the limit is %d", len(name), wire.MaxName)
-	}
-	return name, nil
+	host, err := os.Hostname()
+	return host[:min(len(host), wire.MaxName)], err
 }
 
 // Name returns the terminal's name.
@@ -147,6 +144,10 @@ func (c *Client) Reachable() error {
 	switch {
 	case primary:
 		return fmt.Errorf("the primary answers, but cannot reach the upstream at %s", cfg.Upstream)
+	case stats.Drops[seal.OtherVersion] > 0:
+		return fmt.Errorf("cannot reach a primary: the cluster speaks another version of the wire than this program's %d; run one release on every host", wire.Version)
+	case stats.Drops[seal.UnknownKey] > 0 && c.loop.Env.Terminal.Issued():
+		return fmt.Errorf("cannot reach a primary: keys.terminal (%s) comes from another data key than the cluster's; issue it again", cfg.Keys.Terminal)
 	case stats.Drops[seal.UnknownKey] > 0:
 		return fmt.Errorf("cannot reach a primary: the cluster's datagrams are sealed with another key than keys.data (%s)", cfg.Keys.Data)
 	case cfg.IsQuorum():

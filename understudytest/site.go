@@ -19,6 +19,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/seal"
 	"github.com/understudy-ha/understudy/internal/test/memnet"
 	"github.com/understudy-ha/understudy/internal/test/simdisk"
+	"github.com/understudy-ha/understudy/internal/wire"
 )
 
 // A site is what outlives a cluster's processes: the network, the keys and the disks.
@@ -38,11 +39,22 @@ func newSite(cfg *config.Config) *site {
 	return s
 }
 
-func (s *site) loadKey(setting, _ string) (seal.Keyring, error) {
+// siteKeys gives one process its keys. A terminal is issued one for the name that it asks for.
+type siteKeys struct {
+	*site
+	name func(issued string) (string, error)
+}
+
+func (k siteKeys) Load(setting, _ string) (seal.Keyring, error) {
 	if setting == "keys.control" {
-		return s.keys.Control, nil
+		return k.keys.Control, nil
 	}
-	return s.keys.Data, nil
+	return k.keys.Data, nil
+}
+
+func (k siteKeys) LoadTerminal(string) (seal.TerminalKey, error) {
+	name, err := k.name("")
+	return k.keys.Data.Send.Issue(wire.NewTerminal(name, 1)), err
 }
 
 // A process is one run of one program, on a host of its own.
@@ -70,7 +82,7 @@ func (s *site) newProcess(name string, member bool) *process {
 	p := &process{name: name, site: s, cfg: &cfg, link: s.network.NewProcess(member), cancel: func(error) {}}
 	p.remove = host.Add(cfg.Network.Interface, host.Host{
 		NewLoop: func(opts loop.Options) (*loop.Loop, error) {
-			return loop.NewOn(p.link.NewTransport(), s.loadKey, opts)
+			return loop.NewOn(p.link.NewTransport(), siteKeys{s, opts.Terminal}, opts)
 		},
 		OpenDir: p.openDir,
 		// The nodes go by missed heartbeats, which take only milliseconds here.

@@ -1,4 +1,4 @@
-// Package keyring keeps a cluster key in a file, and rotates it.
+// Package keyring keeps the cluster's keys and terminals' keys in files, and rotates the former.
 package keyring
 
 import (
@@ -86,26 +86,40 @@ func reloaded(path string) string {
 
 func read(path string) (*file, error) {
 	text, err := textfile.ReadPrivate(path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w: copy the key from the host where `understudy init` ran", err)
-	case errors.Is(err, fs.ErrPermission):
-		return nil, fmt.Errorf("%w: run as the key's owner, or give it mode 0640 and a group that this user is in", err)
-	case errors.Is(err, syscall.EISDIR):
-		return nil, fmt.Errorf("%s is a directory: name the key file", path)
-	case err != nil:
-		return nil, err
+	}
+	if err != nil {
+		return nil, explain(path, err)
 	}
 	var f file
 	meta, err := toml.Decode(string(text), &f)
 	if f.Version > formatVersion {
-		return nil, fmt.Errorf("%s has version %d and this release reads version %d: upgrade understudy on this host", path, f.Version, formatVersion)
+		return nil, tooNew(path, f.Version)
+	}
+	if meta.IsDefined("terminal") {
+		return nil, fmt.Errorf("%s is a terminal's key: it belongs in terminal.key, or wherever keys.terminal says", path)
 	}
 	// The parser's own message is withheld, as it may quote a key.
 	if err != nil || f.Version != formatVersion || f.Current == nil || hasStrayKeys(meta) {
 		return nil, fmt.Errorf("%s is damaged or is not a key file: copy it again from another host", path)
 	}
 	return &f, nil
+}
+
+// explain adds the cure to an error in reading a key file.
+func explain(path string, err error) error {
+	switch {
+	case errors.Is(err, fs.ErrPermission):
+		return fmt.Errorf("%w: run as the key's owner, or give it mode 0640 and a group that this user is in", err)
+	case errors.Is(err, syscall.EISDIR):
+		return fmt.Errorf("%s is a directory: name the key file", path)
+	}
+	return err
+}
+
+func tooNew(path string, version int) error {
+	return fmt.Errorf("%s has version %d and this release reads version %d: upgrade understudy on this host", path, version, formatVersion)
 }
 
 // hasStrayKeys reports whether a line would be ignored: its key is unknown, or
@@ -121,7 +135,21 @@ func hasStrayKeys(meta toml.MetaData) bool {
 // Create writes a file with one fresh key, mode 0600. It never overwrites.
 func Create(path string) error {
 	f := file{Version: formatVersion, Current: newSecret()}
-	return f.write(path, func(p *renameio.PendingFile) error {
+	return f.contents().create(path)
+}
+
+// contents is what a key file of either kind is written from.
+type contents struct {
+	comment string
+	fields  any // The TOML encoder takes any struct.
+}
+
+func (f *file) contents() contents {
+	return contents{"An Understudy key. Keep it secret, and change it with `understudy keys`.", f}
+}
+
+func (c contents) create(path string) error {
+	return c.write(path, func(p *renameio.PendingFile) error {
 		if err := p.Sync(); err != nil {
 			return err
 		}
@@ -131,7 +159,7 @@ func Create(path string) error {
 
 // replace swaps the file in one step, keeping its owner, group and mode, so that
 // a rotation by root does not lock a service out.
-func (f *file) replace(path string) error {
+func (c contents) replace(path string) error {
 	path, err := filepath.EvalSymlinks(path)
 	if err != nil {
 		return err
@@ -140,7 +168,7 @@ func (f *file) replace(path string) error {
 	if err != nil {
 		return err
 	}
-	return f.write(path, func(p *renameio.PendingFile) error {
+	return c.write(path, func(p *renameio.PendingFile) error {
 		if owner, ok := info.Sys().(*syscall.Stat_t); ok {
 			if err := p.Chown(int(owner.Uid), int(owner.Gid)); err != nil {
 				return err
@@ -155,15 +183,15 @@ func (f *file) replace(path string) error {
 
 // write fills a private file beside path, which commit must sync and put in place.
 // It returns once the change would outlast a power cut.
-func (f *file) write(path string, commit func(*renameio.PendingFile) error) error {
+func (c contents) write(path string, commit func(*renameio.PendingFile) error) error {
 	p, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o600))
 	if err != nil {
 		return err
 	}
 	defer func() { _ = p.Cleanup() }() // Nothing more can be done about a stray temporary file.
 	var text strings.Builder
-	text.WriteString("# An Understudy key. Keep it secret, and change it with `understudy keys`.\n")
-	if err := toml.NewEncoder(&text).Encode(f); err != nil {
+	text.WriteString("# " + c.comment + "\n")
+	if err := toml.NewEncoder(&text).Encode(c.fields); err != nil {
 		return err
 	}
 	if _, err := p.WriteString(text.String()); err != nil {

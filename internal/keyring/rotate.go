@@ -52,7 +52,7 @@ func Rotate(step Step, paths ...string) ([]seal.Keyring, error) {
 	}
 	rings := make([]seal.Keyring, len(paths))
 	for i, f := range files {
-		if err := f.replace(paths[i]); err != nil {
+		if err := f.contents().replace(paths[i]); err != nil {
 			return nil, fmt.Errorf("rewrite %s: %w", paths[i], err)
 		}
 		rings[i] = f.keyring()

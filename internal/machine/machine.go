@@ -25,8 +25,10 @@ type Machine interface {
 type Env struct {
 	Config *config.Config
 	Self   wire.Sender
-	Rand   *rand.Rand // Unpredictable, outside the simulator.
-	Out    *wire.Outbox
+	// Terminal is who the process is, if it is a terminal.
+	Terminal wire.Terminal
+	Rand     *rand.Rand // Unpredictable, outside the simulator.
+	Out      *wire.Outbox
 	// Roster is where a machine tells its driver of nodes that the file may lack.
 	// It replaces the slice, and never changes one.
 	Roster *wire.Roster
@@ -37,6 +39,12 @@ func RandomID(r *rand.Rand) (id [16]byte) {
 	binary.BigEndian.PutUint64(id[:], r.Uint64())
 	binary.BigEndian.PutUint64(id[8:], r.Uint64())
 	return id
+}
+
+// RandomSalt returns a salt for a new process.
+func RandomSalt(r *rand.Rand) wire.Salt {
+	id := RandomID(r)
+	return wire.Salt(id[:])
 }
 
 // Keepalive is the longest that a terminal leaves a stream silent.

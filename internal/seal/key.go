@@ -13,7 +13,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-// A Key is a cluster key. It seals nothing itself: each process derives its own.
+// A Key is a cluster's or a terminal's key. It seals nothing itself: each process derives its own.
 type Key [32]byte
 
 // KeyID is the public fingerprint of a key.
@@ -38,19 +38,44 @@ const phaseBits = 23
 
 func phaseOf(counter uint64) phase { return phase(counter >> phaseBits) }
 
-// A senderKey seals and opens one sender's datagrams of one ring and phase.
+// A senderKey seals and opens one sender's datagrams of one purpose and phase.
 type senderKey struct {
 	cipher.AEAD
 	phase phase
 }
 
-// The rings count their datagrams separately, so they must derive different keys
-// even if both files hold the same one. Otherwise nonces would repeat.
-var purposes = [rings]string{dataRing: "understudy data seal", controlRing: "understudy control seal"}
+// A purpose is a use of a key. Each derives different sender keys, so that no nonce
+// repeats and no datagram can be turned round, even if two purposes have one key.
+type purpose uint8
 
-func (k Key) senderKey(sender wire.Sender, ring int, p phase) senderKey {
-	purpose := binary.BigEndian.AppendUint64([]byte(purposes[ring]), uint64(p))
-	return senderKey{must(cipher.NewGCM(must(aes.NewCipher(k.derive(sender[:], string(purpose)))))), p}
+const (
+	data purpose = iota
+	control
+	fromTerminal
+	toTerminal
+	purposes
+)
+
+var labels = [purposes]string{
+	data: "understudy 2 data", control: "understudy 2 control",
+	fromTerminal: "understudy 2 request", toTerminal: "understudy 2 response",
+}
+
+func purposeOf(r wire.Role, a wire.Audience) purpose {
+	switch {
+	case r == wire.FromTerminal:
+		return fromTerminal
+	case r == wire.ToTerminal:
+		return toTerminal
+	case a == wire.Control:
+		return control
+	}
+	return data
+}
+
+func (k Key) senderKey(salt wire.Salt, which purpose, p phase) senderKey {
+	info := binary.BigEndian.AppendUint64([]byte(labels[which]), uint64(p))
+	return senderKey{must(cipher.NewGCM(must(aes.NewCipher(k.derive(salt[:], string(info)))))), p}
 }
 
 func (k *senderKey) covers(p phase) bool { return k.AEAD != nil && k.phase == p }
@@ -97,22 +122,32 @@ func (r Keyring) all() []Key {
 // Equal reports whether both hold the same keys in the same places.
 func (r Keyring) Equal(other Keyring) bool { return slices.Equal(r.all(), other.all()) }
 
-// Keys is what one process holds. Most roles hold only one of the two.
-type Keys struct{ Data, Control Keyring }
+// Shares reports whether any key is in both.
+func (r Keyring) Shares(other Keyring) bool {
+	return slices.ContainsFunc(r.all(), func(k Key) bool { return slices.Contains(other.all(), k) })
+}
 
-const (
-	dataRing = iota
-	controlRing
-	rings
-)
+// Keys is what one process holds. Most parties hold only one of them.
+type Keys struct {
+	Data, Control Keyring
+	// Terminal makes the process a terminal, whatever else it holds.
+	Terminal TerminalKey
+}
 
-func (k Keys) rings() [rings]Keyring { return [rings]Keyring{k.Data, k.Control} }
+// Self returns the identity of the process that has these keys and this salt.
+func (k Keys) Self(salt wire.Salt) wire.Sender { return salt.Sender(k.Terminal.Terminal) }
 
-func ringOf(a wire.Audience) int {
-	if a == wire.Control {
-		return controlRing
+// DataIDs returns the fingerprints of the data keys that are held, or that an issued key comes from.
+func (k Keys) DataIDs() wire.Keyring {
+	if k.Terminal.Issued() {
+		return wire.Keyring{Current: k.Terminal.From}
 	}
-	return dataRing
+	return k.Data.IDs()
+}
+
+// Equal reports whether both hold the same keys in the same places.
+func (k Keys) Equal(other Keys) bool {
+	return k.Data.Equal(other.Data) && k.Control.Equal(other.Control) && k.Terminal == other.Terminal
 }
 
 // A nonce is four zero bytes and the header's counter.

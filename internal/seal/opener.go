@@ -1,6 +1,10 @@
 package seal
 
 import (
+	"time"
+
+	"github.com/understudy-ha/understudy/internal/container"
+	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
@@ -16,25 +20,32 @@ const (
 	UnknownKey           // It is sealed with a key that we do not hold.
 	Forged               // It was altered or cut short on the way.
 	Replayed             // It was seen before, or is too old to tell.
+	OtherVersion         // It is of this cluster, but of another version of the wire.
+	Forbidden            // Its sender had no right to send it.
+	Throttled            // Its source has sent too much under keys that had to be derived.
 
 	Verdicts = iota
 )
 
 func (v Verdict) String() string {
-	return [Verdicts]string{"opened", "for_another", "junk", "other_cluster", "unknown_key", "forged", "replayed"}[v]
+	return [Verdicts]string{"opened", "for_another", "junk", "other_cluster", "unknown_key", "forged", "replayed",
+		"other_version", "forbidden", "throttled"}[v]
 }
 
-// generation bounds the senders remembered: between this many and twice that.
-const generation = 4096
+// forgetAfter is how long the keys and the window of a silent terminal are kept.
+const forgetAfter = time.Minute
 
+// A peerID is all of a header that its key is derived from, but for the phase.
 type peerID struct {
-	sender wire.Sender
-	key    KeyID
-	ring   int
+	salt     wire.Salt
+	key      KeyID
+	purpose  purpose
+	terminal [wire.MaxTerminal]byte // It is encoded as in the header.
 }
 
 type peer struct {
-	id peerID
+	sender   wire.Sender
+	terminal wire.Terminal
 	// Two phases are kept, an even and an odd one, since datagrams overtake each other.
 	derived [2]senderKey
 	seen    window
@@ -42,123 +53,154 @@ type peer struct {
 
 // An Opener checks and decrypts what one process receives.
 type Opener struct {
-	// Overhear opens datagrams for this audience whoever they are addressed to.
+	// Overhear opens the datagrams for this audience that our keys allow, whoever
+	// they are addressed to. Those sealed for a terminal are opened by it alone.
 	Overhear [wire.Audiences]bool
 
 	cluster uint32
-	self    wire.Sender
-	keys    [rings]map[KeyID]Key
-	// Senders move to young when heard, and old is dropped when young is full.
-	young, old map[peerID]*peer
-	last       *peer
-	nonce      nonce
+	salt    wire.Salt
+	self    wire.Address
+	keys    heldKeys
+
+	peers    container.Recent[wire.Terminal, peerID, peer]
+	forgetAt mono.Time
+	budget   budget
+	answered bool // A node has sealed something for us since the last datagram for everyone.
+	nonce    nonce
 }
 
-// NewOpener returns an opener for the process self.
-func NewOpener(cluster uint32, self wire.Sender, keys Keys) *Opener {
-	o := &Opener{cluster: cluster, self: self, young: map[peerID]*peer{}}
+// NewOpener returns an opener for the process with this salt.
+func NewOpener(cluster uint32, salt wire.Salt, keys Keys) *Opener {
+	o := &Opener{cluster: cluster, salt: salt, self: keys.Self(salt).Address()}
 	o.SetKeys(keys)
 	return o
 }
 
-// SetKeys replaces the keys.
-func (o *Opener) SetKeys(keys Keys) {
-	for i, ring := range keys.rings() {
-		o.keys[i] = map[KeyID]Key{}
-		for _, k := range ring.all() {
-			o.keys[i][k.ID()] = k
-		}
-	}
-	o.last = nil
-}
+// SetKeys replaces the keys with others for the same party.
+func (o *Opener) SetKeys(keys Keys) { o.keys = keys.held() }
 
-// Open decrypts a datagram in place. It sets d.Header unless the verdict is
-// Junk, and d.Records if it is Opened. If it is Replayed they are empty.
-func (o *Opener) Open(datagram []byte, d *wire.Datagram) Verdict {
-	h := &d.Header
-	switch {
-	case !h.Decode(datagram) || h.Version != wire.Version || h.Audience >= wire.Audiences:
+// Open decrypts a datagram in place. The caller sets d.Source. Open sets the
+// header's clear fields unless the verdict is Junk, and all of d if it is Opened or
+// Replayed. The records of a replayed datagram are empty.
+func (o *Opener) Open(now mono.Time, datagram []byte, d *wire.Datagram) Verdict {
+	size := d.Decode(datagram)
+	if size == 0 {
 		return Junk
-	case h.Cluster != o.cluster:
-		return OtherCluster
-	case h.Sender == o.self, h.To != wire.Everyone && h.To != o.self.Address() && !o.Overhear[h.Audience]:
-		return ForAnother
 	}
-	p := o.last
-	if id := (peerID{h.Sender, h.Key, ringOf(h.Audience)}); p == nil || p.id != id {
-		p = o.find(id)
-		if p == nil {
-			return UnknownKey
-		}
+	if verdict := o.screen(&d.Header); verdict != Opened {
+		return verdict
 	}
-	phase := phaseOf(h.Counter)
-	key := p.derived[phase%2]
-	if !key.covers(phase) {
-		key = o.keys[p.id.ring][p.id.key].senderKey(h.Sender, p.id.ring, phase)
+	p, verdict := o.decrypt(now, datagram[:size], datagram[size:], d)
+	if verdict != Opened {
+		return verdict
 	}
-	sealed := datagram[wire.HeaderSize:]
-	records, err := key.Open(sealed[:0], o.nonce.of(h.Counter), sealed, datagram[:wire.HeaderSize])
-	if err != nil {
-		return Forged
-	}
-	// Only a genuine datagram may change what is remembered.
-	p.derived[phase%2] = key
-	if p != o.last {
-		o.remember(p)
-	}
-	if !p.seen.admit(h.Counter) {
+	d.Sender, d.Terminal = p.sender, p.terminal
+	o.answered = o.answered || d.Role == wire.ToTerminal
+	if !p.seen.admit(d.Counter) {
 		d.Records = nil
 		return Replayed
 	}
-	d.Records = records
+	if !d.Permit() && len(d.Records) == 0 {
+		return Forbidden
+	}
 	return Opened
 }
 
-// find returns the sender's state, or new state that is not yet remembered.
-func (o *Opener) find(id peerID) *peer {
-	if _, ok := o.keys[id.ring][id.key]; !ok {
-		return nil
+// screen judges a datagram by its clear header. Opened means that it is worth decrypting.
+func (o *Opener) screen(h *wire.Header) Verdict {
+	overhears := h.Audience < wire.Audiences && o.Overhear[h.Audience]
+	switch {
+	case h.Version != wire.Version && h.Cluster == o.cluster:
+		return OtherVersion
+	case h.Version != wire.Version || h.Audience >= wire.Audiences || h.Role >= wire.Roles:
+		return Junk
+	case h.Cluster != o.cluster:
+		return OtherCluster
+	case !h.Role.Reaches(h.Audience):
+		return Forbidden
+	case h.Salt == o.salt:
+		return ForAnother
+	case h.Role == wire.ToTerminal:
+		if h.To != o.self || !o.keys.isTerminal() {
+			return ForAnother
+		}
+	case h.To != wire.Everyone && h.To != o.self && !overhears:
+		return ForAnother
+	case o.keys.isTerminal() && h.Audience != wire.Control && (h.Role == wire.Trusted || !overhears):
+		return o.screenGroup(h)
 	}
-	if p := o.young[id]; p != nil {
-		return p
+	if !o.keys.has(purposeOf(h.Role, h.Audience), h.Key) {
+		return UnknownKey
 	}
-	if p := o.old[id]; p != nil {
-		return p
-	}
-	return &peer{id: id}
+	return Opened
 }
 
-func (o *Opener) remember(p *peer) {
-	o.last = p
-	if o.young[p.id] != nil {
+// screenGroup judges what a terminal hears besides its own datagrams. It opens none
+// of that, but if it gets nothing else, the key's id tells it why.
+func (o *Opener) screenGroup(h *wire.Header) Verdict {
+	if h.To != wire.Everyone || h.Audience != wire.Responses {
+		return ForAnother
+	}
+	answered := o.answered
+	o.answered = false
+	if answered || o.keys.has(toTerminal, h.Key) {
+		return ForAnother
+	}
+	return UnknownKey
+}
+
+// decrypt sets d.Records, and returns the sender's state. Only a genuine datagram
+// adds a sender, so that forgeries take no memory.
+func (o *Opener) decrypt(now mono.Time, header, sealed []byte, d *wire.Datagram) (*peer, Verdict) {
+	id := peerID{salt: d.Salt, key: d.Key, purpose: purposeOf(d.Role, d.Audience)}
+	copy(id.terminal[:], header[wire.HeaderSize:])
+	known, phase := o.peers.Get(id), phaseOf(d.Counter)
+	var terminal wire.Terminal
+	var key senderKey
+	if known != nil {
+		terminal, key = known.Value.terminal, known.Value.derived[phase%2]
+	}
+	if !key.covers(phase) {
+		// A known sender's next phase is derived once, and kept even for a forgery.
+		// So it needs no budget, which others could have used up.
+		next := known != nil && phase == phaseOf(known.Value.seen.top)+1
+		if !next && !o.budget.spend(now, d.Source.Addr()) {
+			return nil, Throttled
+		}
+		if known == nil && d.Role == wire.FromTerminal {
+			terminal = wire.DecodeTerminal(header[wire.HeaderSize:])
+		}
+		base, ok := o.keys.base(id.purpose, id.key, terminal)
+		if !ok {
+			return nil, ForAnother // A tap with one terminal's key hears the others too.
+		}
+		key = base.senderKey(id.salt, id.purpose, phase)
+		if next {
+			known.Value.derived[phase%2] = key
+		}
+	}
+	records, err := key.Open(sealed[:0], o.nonce.of(d.Counter), sealed, header)
+	if err != nil {
+		return nil, Forged
+	}
+	if known == nil {
+		o.forgetSilent(now)
+		group, limit := terminal.Group()
+		known = o.peers.Add(now, group, id, limit)
+		known.Value.sender, known.Value.terminal = id.salt.Sender(terminal), terminal
+	}
+	known.Heard, known.Value.derived[phase%2], d.Records = now, key, records
+	return &known.Value, Opened
+}
+
+func (o *Opener) forgetSilent(now mono.Time) {
+	if now < o.forgetAt {
 		return
 	}
-	if len(o.young) == generation {
-		o.young, o.old = map[peerID]*peer{}, o.young
-	}
-	o.young[p.id] = p
-}
-
-// A window remembers which of a sender's recent counters have been seen.
-type window struct {
-	top  uint64
-	bits [32]uint64 // The words form a ring, and each covers 64 counters.
-}
-
-func (w *window) admit(counter uint64) bool {
-	const words = uint64(len(w.bits))
-	word, top := counter/64, w.top/64
-	if word+words <= top {
-		return false
-	}
-	if counter > w.top {
-		for i := range min(word-top, words) {
-			w.bits[(top+1+i)%words] = 0
+	o.forgetAt = now.Add(forgetAfter)
+	for p := range o.peers.All() {
+		if p.Value.terminal.Issued() && now.Sub(p.Heard) > forgetAfter {
+			o.peers.Remove(p)
 		}
-		w.top = counter
 	}
-	bits, bit := &w.bits[word%words], uint64(1)<<(counter%64)
-	fresh := *bits&bit == 0
-	*bits |= bit
-	return fresh
 }

@@ -11,13 +11,14 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
 var (
 	keys            = Keys{Data: Keyring{Send: Key{1}}, Control: Keyring{Send: Key{2}}}
-	sender, opening = wire.Sender{1}, wire.Sender{2}
-	toNodes         = wire.Route{Audience: wire.Requests}
+	sender, opening = wire.Salt{1}, wire.Salt{2}
+	toNodes         = wire.Route{Audience: wire.Confirms}
 )
 
 func sealed(s *Sealer, route wire.Route, body string) []byte {
@@ -26,8 +27,16 @@ func sealed(s *Sealer, route wire.Route, body string) []byte {
 	return slices.Clone(s.Seal(out)[0].Data)
 }
 
+var clock mono.Time
+
+// tick moves the tests' clock far enough to renew an opener's budget.
+func tick() mono.Time {
+	clock = clock.Add(budgetPeriod)
+	return clock
+}
+
 func verdict(o *Opener, datagram []byte) Verdict {
-	return o.Open(slices.Clone(datagram), new(wire.Datagram))
+	return o.Open(tick(), slices.Clone(datagram), new(wire.Datagram))
 }
 
 func expect(t *testing.T, what string, got, want Verdict) {
@@ -55,7 +64,7 @@ func TestOnlyTheGenuineDatagramOpensAndOnlyOnce(t *testing.T) {
 			t.Fatalf("it opens cut to %d bytes", n)
 		}
 	}
-	if len(o.young) != 0 {
+	if o.peers.Len() != 0 {
 		t.Fatal("forgeries left state behind")
 	}
 	expect(t, "genuine", verdict(o, datagram), Opened)
@@ -63,7 +72,7 @@ func TestOnlyTheGenuineDatagramOpensAndOnlyOnce(t *testing.T) {
 	expect(t, "other cluster", verdict(NewOpener(8, opening, keys), datagram), OtherCluster)
 	expect(t, "for another", verdict(o, sealed(NewSealer(7, sender, keys), wire.Route{Audience: wire.Responses, To: 5}, "")), ForAnother)
 
-	impostor := NewSealer(7, wire.Sender{3}, Keys{Control: keys.Data})
+	impostor := NewSealer(7, wire.Salt{3}, Keys{Control: keys.Data})
 	expect(t, "a command under the data key", verdict(o, sealed(impostor, wire.Route{Audience: wire.Control}, "")), UnknownKey)
 }
 
@@ -102,9 +111,9 @@ func TestOneKeyInBothFilesRepeatsNoKeystream(t *testing.T) {
 func TestEachPhaseHasTheDocumentedKey(t *testing.T) {
 	s := NewSealer(7, sender, keys)
 	for _, counter := range []uint64{1, 1<<23 - 1, 1 << 23, 5<<23 + 9} {
-		s.rings[dataRing].counter = counter - 1
+		s.dataCounter = counter - 1
 		datagram := sealed(s, toNodes, "body")
-		info := binary.BigEndian.AppendUint64([]byte("understudy data seal"), counter>>23)
+		info := binary.BigEndian.AppendUint64([]byte("understudy 2 data"), counter>>23)
 		key := must(hkdf.Key(sha256.New, keys.Data.Send[:], sender[:], string(info), 32))
 		gcm := must(cipher.NewGCM(must(aes.NewCipher(key))))
 		nonce := binary.BigEndian.AppendUint64(make([]byte, 4), counter)
@@ -119,7 +128,7 @@ func TestDatagramsOvertakeEachOtherAcrossAPhase(t *testing.T) {
 	first := sealed(s, toNodes, "")
 	expect(t, "the first", verdict(o, first), Opened)
 	for p := uint64(1); p <= 3; p++ {
-		s.rings[dataRing].counter = p<<phaseBits - 2
+		s.dataCounter = p<<phaseBits - 2
 		before, after := sealed(s, toNodes, ""), sealed(s, toNodes, "")
 		expect(t, "after", verdict(o, after), Opened)
 		expect(t, "before", verdict(o, before), Opened)
@@ -162,7 +171,7 @@ func TestBurstsSuitSegmentationOffload(t *testing.T) {
 			}
 			for datagram := range slices.Chunk(b.Data, b.Size) {
 				var d wire.Datagram
-				expect(t, "a datagram of a burst", o.Open(datagram, &d), Opened)
+				expect(t, "a datagram of a burst", o.Open(tick(), datagram, &d), Opened)
 				for _, body, ok := d.Records.Next(); ok; _, body, ok = d.Records.Next() {
 					got = append(append(got, body...), '|')
 				}

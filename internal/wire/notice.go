@@ -34,7 +34,7 @@ type Notice struct {
 	Epoch        Epoch   // The node that passed it on has this epoch.
 	Return       Address // This is the terminal, or Everyone if the upstream does not know it.
 	Refusal      Refusal
-	Terminal     []byte  // Open gives the terminal's name.
+	Terminal     []byte  // A node puts the terminal's name in an Open.
 	HandOver     bool    // Open asks a quorum to answer each request itself, once it holds it.
 	Clock        Reading // An Opened has it, as a Beacon does.
 }

@@ -3,12 +3,25 @@ package wire
 import (
 	"encoding/binary"
 	"fmt"
+	"net/netip"
 )
 
 // A Packet is the plaintext of one datagram.
 type Packet struct {
 	To      Address
 	Records []byte
+	Delivery
+}
+
+// A Delivery says how a node's packet reaches a terminal. With the zero value it is
+// sealed under the sender's own key, and goes where its audience does.
+type Delivery struct {
+	Role     Role // With ToTerminal, it is sealed under the key that the next two name.
+	Terminal Terminal
+	Key      KeyID
+
+	Direct netip.AddrPort // If this is valid, it is sent there.
+	Trial  bool           // Nobody may be there, so it must not wait in a socket that others need.
 }
 
 // An Outbox packs the records that a machine emits into packets. Records for
@@ -38,24 +51,37 @@ func (o *Outbox) Begin(route Route, need int) []byte {
 		panic(fmt.Sprintf("wire: a record of %d bytes exceeds the packet's %d", need, o.Room()))
 	}
 	list := o.packets[route.Audience]
-	n := len(list)
-	if n == 0 || list[n-1].To != route.To || len(list[n-1].Records)+need > o.Room() {
-		if n == cap(list) {
-			list = append(list, Packet{})
-		}
-		n++
-		list = list[:n]
-		p := &list[n-1]
-		if p.Records == nil {
-			p.Records = make([]byte, o.size)
-		}
-		p.To, p.Records = route.To, p.Records[:0]
-		o.packets[route.Audience] = list
-		o.count++
+	if n := len(list); n > 0 && list[n-1].To == route.To && len(list[n-1].Records)+need <= o.Room() {
+		o.open = &list[n-1]
+	} else {
+		o.open = o.newPacket(route)
 	}
-	o.open = &list[n-1]
 	start := len(o.open.Records) + recordHeader
 	return o.open.Records[start:start:o.size]
+}
+
+// newPacket adds an empty packet, with the buffer of an earlier one if it can.
+func (o *Outbox) newPacket(route Route) *Packet {
+	list := o.packets[route.Audience]
+	n := len(list)
+	if n == cap(list) {
+		list = append(list, Packet{})
+	}
+	list = list[:n+1]
+	p := &list[n]
+	if p.Records == nil {
+		p.Records = make([]byte, o.size)
+	}
+	*p = Packet{To: route.To, Records: p.Records[:0]}
+	o.packets[route.Audience] = list
+	o.count++
+	return p
+}
+
+// AddPacket copies in whole records, as a packet of their own.
+func (o *Outbox) AddPacket(route Route, d Delivery, records []byte) {
+	p := o.newPacket(route)
+	p.Delivery, p.Records = d, append(p.Records, records...)
 }
 
 // End completes the record that Begin started.
@@ -92,6 +118,19 @@ func (o *Outbox) Packets(a Audience) []Packet { return o.packets[a] }
 func (o *Outbox) Drop(a Audience) {
 	o.count -= len(o.packets[a])
 	o.packets[a] = o.packets[a][:0]
+}
+
+// DropFor removes the packets for one route.
+func (o *Outbox) DropFor(route Route) {
+	list, kept := o.packets[route.Audience], 0
+	for i := range list {
+		if list[i].To != route.To {
+			list[kept], list[i] = list[i], list[kept] // Each buffer stays with one packet.
+			kept++
+		}
+	}
+	o.count -= len(list) - kept
+	o.packets[route.Audience] = list[:kept]
 }
 
 // Reset empties the outbox.

@@ -12,7 +12,8 @@ type Kind uint8
 const (
 	KindPadding Kind = 0 // It ends the datagram.
 
-	// These travel under the data key.
+	// These travel under the data key, or a terminal's key that is derived from it.
+	// permit.go says which a terminal may send.
 	KindSegment    Kind = 1
 	KindOpen       Kind = 2
 	KindOpened     Kind = 3
@@ -21,6 +22,12 @@ const (
 	KindProbe      Kind = 6
 	KindProbeReply Kind = 7
 	KindBeacon     Kind = 8
+
+	// These are between a node and a terminal's process, whatever its streams.
+	KindCheck      Kind = 20 // It carries a challenge, to see whether unicast arrives.
+	KindCheckReply Kind = 21 // It echoes that.
+	KindListen     Kind = 22 // A tap asks for copies of the responses.
+	KindRevoked    Kind = 23 // The terminal's key has been revoked.
 
 	// These travel under the data key, where there is a connector.
 	KindRollCall      Kind = 24
@@ -50,7 +57,8 @@ const (
 const (
 	recordHeader = 3 // A record starts with its kind and its length.
 
-	// MaxRecord is the longest record body that fits a datagram at any MTU.
+	// MaxRecord is the longest record body that fits a datagram at any MTU, unless
+	// a terminal sends it.
 	MaxRecord = MinDatagram - Overhead - recordHeader
 )
 
@@ -77,4 +85,9 @@ func (r *Records) Next() (kind Kind, body []byte, ok bool) {
 	}
 	*r = b[end:]
 	return Kind(b[0]), b[recordHeader:end:end], true
+}
+
+// AppendRecord adds a record to a datagram's plaintext.
+func AppendRecord(b []byte, kind Kind, body []byte) []byte {
+	return append(binary.BigEndian.AppendUint16(append(b, byte(kind)), uint16(len(body))), body...)
 }

@@ -75,7 +75,7 @@ const (
 type Segment struct {
 	StreamHeader
 	Epoch    Epoch
-	Terminal []byte // This is its name, and is empty on the way back.
+	Terminal []byte // A node tells the upstream its name. It is empty on the other hops.
 	Serial   uint32 // It counts this sender's segments of this stream.
 	Poll     bool   // It asks for a receipt at once.
 

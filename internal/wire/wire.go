@@ -53,7 +53,7 @@ func (e Epoch) Next(node int) Epoch { return Epoch((e.Counter()+1)<<8 | uint64(n
 // Counter is the number that operators see.
 func (e Epoch) Counter() uint64 { return uint64(e) >> 8 }
 
-// Sender identifies one run of one process. It is also the salt of its keys.
+// Sender identifies one run of one process. It follows from its salt and its name.
 type Sender [16]byte
 
 // Address is how a datagram names the one process that should open it.

@@ -49,6 +49,9 @@ type Options struct {
 	Patient bool
 	// Node is the address of a quorum's node, and zero for any other party.
 	Node netip.AddrPort
+	// Terminal is set for a terminal. It returns the name to take if no key has been
+	// issued to it, or checks the name in the one that has.
+	Terminal func(issued string) (name string, err error)
 }
 
 // A Loop drives one machine. Its lock guards the machine.
@@ -61,7 +64,7 @@ type Loop struct {
 	machine   machine.Machine
 	transport transport.Transport
 	router    route.Router
-	loadKey   KeyLoader
+	keyFiles  keyring.Source
 	turns     atomic.Uint64
 	drops     [seal.Verdicts]atomic.Uint64
 	monitor
@@ -85,21 +88,18 @@ type Loop struct {
 	armed  atomic.Int64 // The transport's deadline, as a mono.Time.
 }
 
-// A KeyLoader reads the key that a setting of the file names, as keyring.Load does.
-type KeyLoader func(setting, path string) (seal.Keyring, error)
-
 // New loads the keys and opens the sockets. The caller must go on to Run or Close.
 func New(opts Options) (*Loop, error) {
 	t, err := transport.New(opts.Config)
 	if err != nil {
 		return nil, err
 	}
-	return NewOn(t, keyring.Load, opts)
+	return NewOn(t, keyring.Files{}, opts)
 }
 
 // NewOn is New with other sockets and keys than the computer's. It owns t, even if it fails.
-func NewOn(t transport.Transport, loadKey KeyLoader, opts Options) (*Loop, error) {
-	l := &Loop{opts: opts, transport: t, loadKey: loadKey}
+func NewOn(t transport.Transport, keyFiles keyring.Source, opts Options) (*Loop, error) {
+	l := &Loop{opts: opts, transport: t, keyFiles: keyFiles}
 	keys, err := l.loadKeys()
 	if err != nil {
 		t.Close()
@@ -109,10 +109,11 @@ func NewOn(t transport.Transport, loadKey KeyLoader, opts Options) (*Loop, error
 	_, _ = crand.Read(seed[:]) // It cannot fail.
 	rnd := rand.New(rand.NewChaCha8(seed))
 	cfg := opts.Config
-	size := cfg.Network.MTU - wire.IPOverhead
-	l.Env = machine.Env{Config: cfg, Self: machine.RandomID(rnd), Rand: rnd, Out: wire.NewOutbox(size), Roster: new(wire.Roster)}
-	l.opener, l.sealer = seal.NewOpener(cfg.Cluster, l.Env.Self, keys), seal.NewSealer(cfg.Cluster, l.Env.Self, keys)
-	l.batch, l.sealing = mcast.NewBatch(batchSize, size), wire.NewOutbox(size)
+	salt := machine.RandomSalt(rnd)
+	l.opener, l.sealer = seal.NewOpener(cfg.Cluster, salt, keys), seal.NewSealer(cfg.Cluster, salt, keys)
+	size := l.sealer.OutboxSize(cfg.Network.MTU)
+	l.Env = machine.Env{Config: cfg, Self: keys.Self(salt), Terminal: keys.Terminal.Terminal, Rand: rnd, Out: wire.NewOutbox(size), Roster: new(wire.Roster)}
+	l.batch, l.sealing = mcast.NewBatch(batchSize, cfg.Network.MTU-wire.IPOverhead), wire.NewOutbox(size)
 	l.router = route.New(cfg, opts.Node)
 	l.sealer.Unicast = l.router.Unicast()
 	l.armed.Store(int64(mono.Never))
@@ -243,7 +244,7 @@ func (l *Loop) drain(in *transport.Listener) (some, more bool) {
 		if n >= flood && !l.napping {
 			l.transport.Mute(in.ID)
 		}
-		opened := l.unseal(n)
+		opened := l.unseal(mono.Now(), n)
 		l.Lock()
 		now := mono.Now()
 		l.router.Note(now, opened)
@@ -260,13 +261,13 @@ func (l *Loop) drain(in *transport.Listener) (some, more bool) {
 }
 
 // unseal returns those of the batch's first n datagrams that are authentic.
-func (l *Loop) unseal(n int) []wire.Datagram {
+func (l *Loop) unseal(now mono.Time, n int) []wire.Datagram {
 	opened := l.datagrams[:0]
 	for i := range n {
 		d := &l.datagrams[len(opened)]
 		var data []byte
 		data, d.Source = l.batch.Datagram(i)
-		verdict := l.opener.Open(data, d)
+		verdict := l.opener.Open(now, data, d)
 		if verdict == seal.Opened || verdict == seal.Replayed {
 			opened = opened[:len(opened)+1]
 		}
@@ -301,13 +302,19 @@ func (l *Loop) advance() (sentData bool) {
 func (l *Loop) send(now mono.Time, bursts []seal.Burst, roster wire.Roster) (data bool) {
 	for i, b := range bursts {
 		data = data || b.Audience != wire.Control
-		for _, to := range l.router.Find(now, b.Route, roster) {
-			l.bursts = append(l.bursts, mcast.Burst{To: to, Data: b.Data, Size: b.Size})
+		if b.Direct.IsValid() {
+			l.bursts = append(l.bursts, mcast.Burst{To: b.Direct, Data: b.Data, Size: b.Size})
+		} else {
+			for _, to := range l.router.Find(now, b.Route, roster) {
+				l.bursts = append(l.bursts, mcast.Burst{To: to, Data: b.Data, Size: b.Size})
+			}
 		}
-		if i+1 < len(bursts) && bursts[i+1].Audience == b.Audience {
+		if i+1 < len(bursts) && bursts[i+1].Audience == b.Audience && bursts[i+1].Trial == b.Trial {
 			continue
 		}
-		if err := l.sockets.Out[b.Audience].Write(l.bursts); err != nil {
+		if b.Trial {
+			_ = l.sockets.Trials.Write(l.bursts) // A trial that fails leaves its terminal on the group.
+		} else if err := l.sockets.Out[b.Audience].Write(l.bursts); err != nil {
 			l.onSendError(err)
 		}
 		l.bursts = l.bursts[:0]

@@ -89,7 +89,8 @@ func run(t *testing.T, opts loop.Options) *party {
 func only(a wire.Audience) []wire.Audience { return []wire.Audience{a} }
 
 func terminal(t *testing.T, cfg *config.Config) *party {
-	return run(t, loop.Options{Config: cfg, Hear: only(wire.Responses), Send: only(wire.Requests)})
+	return run(t, loop.Options{Config: cfg, Hear: only(wire.Responses), Send: only(wire.Requests),
+		Terminal: func(string) (string, error) { return "desk", nil }})
 }
 
 func node(t *testing.T, cfg *config.Config) *party {
@@ -99,8 +100,18 @@ func node(t *testing.T, cfg *config.Config) *party {
 func (p *party) send(route wire.Route, texts ...string) {
 	p.Lock()
 	for _, text := range texts {
-		p.Env.Out.Add(route, wire.KindSegment, []byte(text))
+		p.Env.Out.Add(route, wire.KindPing, []byte(text))
 	}
+	p.Unlock()
+	p.Flush()
+}
+
+// answer sends a terminal a response, on the group, and the backup's copy of it.
+func (p *party) answer(terminal *party, text string) {
+	records := wire.AppendRecord(nil, wire.KindPing, []byte(text))
+	p.Lock()
+	p.Env.Out.AddPacket(to(terminal), wire.Delivery{Role: wire.ToTerminal, Terminal: terminal.Env.Terminal, Key: p.DataKeys().Current}, records)
+	p.Env.Out.AddPacket(to(terminal), wire.Delivery{}, records)
 	p.Unlock()
 	p.Flush()
 }
@@ -157,11 +168,11 @@ func TestTerminalHearsOnlyItsOwnAndABackupAll(t *testing.T) {
 	turns := backup.Turns()
 	backup.await("it has had a whole turn", func() bool { backup.Kick(); return backup.Turns() > turns+1 })
 
-	primary.send(to(first), "first")
-	primary.send(to(second), "second")
+	primary.answer(first, "first")
+	primary.answer(second, "second")
 	primary.send(wire.Route{Audience: wire.Responses}, "all")
-	first.hears("first", "all")
-	second.hears("second", "all")
+	first.hears("first")
+	second.hears("second")
 	backup.hears("first", "second", "all")
 
 	// Requests put it on a timer. It must miss nothing then, nor once they have stopped.
@@ -169,7 +180,7 @@ func TestTerminalHearsOnlyItsOwnAndABackupAll(t *testing.T) {
 		time.Sleep(pause)
 		first.send(toNodes, "request")
 		backup.hears("request")
-		primary.send(to(first), "response")
+		primary.answer(first, "response")
 		backup.hears("response")
 	}
 }

@@ -3,7 +3,6 @@ package loop
 import (
 	"context"
 	"net/netip"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -69,17 +68,6 @@ func (l *Loop) setOffline(err error) {
 	}
 }
 
-func (l *Loop) loadKeys() (keys seal.Keys, err error) {
-	files := l.opts.Config.Keys
-	if slices.Contains(l.opts.Send, wire.Control) {
-		keys.Control, err = l.loadKey("keys.control", files.Control)
-	}
-	if err == nil && slices.Max(l.opts.Send) > wire.Control {
-		keys.Data, err = l.loadKey("keys.data", files.Data)
-	}
-	return keys, err
-}
-
 func (l *Loop) watch(ctx context.Context) {
 	for {
 		wait := checkEvery
@@ -105,23 +93,6 @@ func (l *Loop) watch(ctx context.Context) {
 		}
 		l.checkKeys()
 		l.logTrouble()
-	}
-}
-
-func (l *Loop) checkKeys() {
-	keys, err := l.loadKeys()
-	if err != nil {
-		if err.Error() != l.keysErr {
-			l.keysErr = err.Error()
-			l.opts.Logger.Error().Err(err).Msg("keeping the keys in use")
-		}
-		return
-	}
-	l.keysErr = ""
-	if !keys.Data.Equal(l.keys.Data) || !keys.Control.Equal(l.keys.Control) {
-		l.keys = keys
-		l.newKeys.Store(&keys)
-		l.Kick()
 	}
 }
 
@@ -173,11 +144,15 @@ func (l *Loop) logTrouble() {
 	}
 	l.logAt = time.Now().Add(logEvery)
 	a := l.dropSource.Load()
+	message := "dropped bad datagrams"
+	if l.logged[seal.OtherVersion] > was[seal.OtherVersion] {
+		message = "a process of this cluster speaks another version of the wire, and cannot be heard: run one release on every host"
+	}
 	line := l.opts.Logger.Warn().Stringer("last_from", netip.AddrFrom4([4]byte{byte(a >> 24), byte(a >> 16), byte(a >> 8), byte(a)}))
 	for v, n := range l.logged {
 		if n > was[v] {
 			line = line.Uint64(seal.Verdict(v).String(), n-was[v])
 		}
 	}
-	line.Msg("dropped bad datagrams")
+	line.Msg(message)
 }

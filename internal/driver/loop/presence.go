@@ -18,7 +18,7 @@ func (l *Loop) Present(party wire.Party, name string, m machine.Machine) *presen
 type keyIDs struct{ data, control wire.Keyring }
 
 func (m *monitor) publishKeys(keys seal.Keys) {
-	m.inUse.Store(&keyIDs{keys.Data.IDs(), keys.Control.IDs()})
+	m.inUse.Store(&keyIDs{keys.DataIDs(), keys.Control.IDs()})
 }
 
 // DataKeys returns the data keys in use.

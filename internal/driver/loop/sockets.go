@@ -55,7 +55,7 @@ func (l *Loop) replace(s *transport.Sockets) {
 	}
 	l.sockets, l.napping, l.joined = s, false, false
 	if s != nil {
-		size := min(l.Env.Config.Network.MTU, s.Interface.MTU) - wire.IPOverhead
+		size := l.sealer.OutboxSize(min(l.Env.Config.Network.MTU, s.Interface.MTU))
 		l.Env.Out.Resize(size)
 		l.sealing.Resize(size)
 	}

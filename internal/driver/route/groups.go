@@ -2,6 +2,7 @@ package route
 
 import (
 	"net/netip"
+	"slices"
 
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/mono"
@@ -29,6 +30,15 @@ func (g *groups) Endpoints(local netip.Addr, hear, send []wire.Audience) (list [
 	for _, a := range send {
 		e := anyPort(local)
 		e.Sends = []wire.Audience{a}
+		// Nodes answer a terminal by unicast to the socket that its requests come from.
+		if a == wire.Requests && slices.Contains(hear, wire.Responses) {
+			e.Listens, e.Hears = true, wire.Responses
+		}
+		list = append(list, e)
+	}
+	if slices.Contains(send, wire.Responses) {
+		e := anyPort(local)
+		e.Trials = true
 		list = append(list, e)
 	}
 	for _, a := range hear {

@@ -34,6 +34,7 @@ type Endpoint struct {
 	Listens bool
 	Hears   wire.Audience // Only if it listens.
 	Sends   []wire.Audience
+	Trials  bool // It sends the datagrams that may find nobody at their address.
 }
 
 // New returns the router for a process of the cluster. Node is the address of a

@@ -13,8 +13,9 @@ import (
 // Sockets are those that one process has open on one link.
 type Sockets struct {
 	Link
-	In  []Listener             // In the order of their ids.
-	Out [wire.Audiences]Socket // Nil for an audience that it does not send to.
+	In     []Listener             // In the order of their ids.
+	Out    [wire.Audiences]Socket // Nil for an audience that it does not send to.
+	Trials Socket                 // Only a pair's node has it.
 
 	transport Transport
 	all       []Socket
@@ -37,7 +38,7 @@ func (s *Sockets) Open(endpoints []route.Endpoint, self wire.Address) error {
 	for _, e := range endpoints {
 		if err := s.open(e, self); err != nil {
 			s.close(s.all[len(before.all):])
-			s.In, s.Out, s.all = before.In, before.Out, before.all
+			*s = before
 			return explain(e, err)
 		}
 	}
@@ -56,6 +57,9 @@ func (s *Sockets) open(e route.Endpoint, self wire.Address) error {
 	s.all = append(s.all, socket)
 	for _, a := range e.Sends {
 		s.Out[a] = socket
+	}
+	if e.Trials {
+		s.Trials = socket
 	}
 	if !e.Listens {
 		return nil

@@ -55,11 +55,18 @@ func onlyFor(self wire.Address) []bpf.Instruction {
 		return nil
 	}
 	const udpHeader = 8
+	const accept, drop = 1 << 16, 0
 	return []bpf.Instruction{
+		// A datagram of another version is let through, so that the process can say so.
+		bpf.LoadAbsolute{Off: udpHeader, Size: 1},
+		bpf.JumpIf{Cond: bpf.JumpNotEqual, Val: wire.Version, SkipTrue: 6},
 		bpf.LoadAbsolute{Off: udpHeader + wire.ToOffset + 4, Size: 4},
-		bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(self), SkipTrue: 2},
-		bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(wire.Everyone), SkipTrue: 1},
-		bpf.RetConstant{Val: 0},
-		bpf.RetConstant{Val: 1 << 16},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(wire.Everyone), SkipTrue: 4},
+		bpf.JumpIf{Cond: bpf.JumpNotEqual, Val: uint32(self), SkipTrue: 2},
+		// The backup's copy of a response has the terminal's address too.
+		bpf.LoadAbsolute{Off: udpHeader + wire.RoleOffset, Size: 1},
+		bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: uint32(wire.ToTerminal) << 4, SkipTrue: 1},
+		bpf.RetConstant{Val: drop},
+		bpf.RetConstant{Val: accept},
 	}
 }

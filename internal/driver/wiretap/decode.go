@@ -21,11 +21,13 @@ type Decoder struct {
 
 	names  map[wire.StreamID]string
 	common []slog.Attr
+	sender string // The name of the terminal that sent the datagram, if one did.
 }
 
 // Decode describes one datagram.
 func (k *Decoder) Decode(h *Heard) {
 	k.common = append(k.common[:0], slog.String("group", h.Group.String()), slog.String("from", h.Source.Addr().String()))
+	k.sender = h.Terminal.Name
 	switch {
 	case h.Verdict == seal.UnknownKey:
 		k.line("unreadable", slog.String("why", h.Verdict.String()), slog.String("key_id", fmt.Sprintf("%08x", h.Key)))
@@ -51,18 +53,18 @@ func (k *Decoder) line(what string, fields ...slog.Attr) {
 }
 
 // name returns a stream's terminal, which only its requests name, and whether to show it.
-func (k *Decoder) name(id wire.StreamID, given []byte) (slog.Attr, bool) {
-	if len(given) > 0 && k.names[id] == "" {
+func (k *Decoder) name(id wire.StreamID) (slog.Attr, bool) {
+	if k.sender != "" && k.names[id] == "" {
 		if k.names == nil || len(k.names) == maxNames {
 			k.names = map[wire.StreamID]string{}
 		}
-		k.names[id] = string(given)
+		k.names[id] = k.sender
 	}
 	return slog.String("terminal", k.names[id]), k.Terminal == "" || k.Terminal == k.names[id]
 }
 
 func (k *Decoder) notice(kind wire.Kind, n *wire.Notice) {
-	terminal, show := k.name(n.Stream, n.Terminal)
+	terminal, show := k.name(n.Stream)
 	if !show {
 		return
 	}
@@ -74,7 +76,7 @@ func (k *Decoder) notice(kind wire.Kind, n *wire.Notice) {
 }
 
 func (k *Decoder) segment(group wire.Audience, s *wire.Segment) {
-	terminal, show := k.name(s.Stream, s.Terminal)
+	terminal, show := k.name(s.Stream)
 	if !show {
 		return
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/driver/route"
 	"github.com/understudy-ha/understudy/internal/driver/transport"
 	"github.com/understudy-ha/understudy/internal/keyring"
+	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/seal"
 	"github.com/understudy-ha/understudy/internal/wire"
 	"github.com/understudy-ha/understudy/mcast"
@@ -91,10 +92,10 @@ func Open(cfg *config.Config, keys seal.Keys, groups []wire.Audience) (_ *Tap, e
 		t.transport.Close()
 		return nil, err
 	}
-	var self wire.Sender
-	_, _ = rand.Read(self[:]) // It cannot fail.
-	t.Self, t.opener, t.sealer = self.Address(), seal.NewOpener(cfg.Cluster, self, keys), seal.NewSealer(cfg.Cluster, self, keys)
-	t.Out = wire.NewOutbox(max(min(cfg.Network.MTU, t.Interface.MTU)-wire.IPOverhead, wire.MinDatagram))
+	var salt wire.Salt
+	_, _ = rand.Read(salt[:]) // It cannot fail.
+	t.Self, t.opener, t.sealer = keys.Self(salt).Address(), seal.NewOpener(cfg.Cluster, salt, keys), seal.NewSealer(cfg.Cluster, salt, keys)
+	t.Out = wire.NewOutbox(t.sealer.OutboxSize(max(min(cfg.Network.MTU, t.Interface.MTU), wire.MinDatagram+wire.IPOverhead)))
 	for _, a := range groups {
 		t.opener.Overhear[a] = true
 	}
@@ -147,7 +148,7 @@ func (t *Tap) Listen(ctx context.Context, period time.Duration, each func(*Heard
 				var data []byte
 				h = Heard{Group: in.Audience}
 				data, h.Source = t.batch.Datagram(i)
-				h.Verdict = t.opener.Open(data, &h.Datagram)
+				h.Verdict = t.opener.Open(mono.Now(), data, &h.Datagram)
 				if h.Verdict != seal.ForAnother {
 					each(&h)
 				}

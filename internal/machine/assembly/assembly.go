@@ -1,12 +1,13 @@
 // Package assembly wires a node's machines together, for the node's shell and for
-// the simulator alike. From the outside in, a datagram passes the presence layer,
-// the connector if there is one, and the pair's or the quorum's machine.
+// the simulator alike. From the outside in, a datagram passes the contacts, the
+// presence layer, the connector if there is one, and the pair's or the quorum's machine.
 package assembly
 
 import (
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/machine"
+	"github.com/understudy-ha/understudy/internal/machine/contact"
 	"github.com/understudy-ha/understudy/internal/machine/embedded"
 	"github.com/understudy-ha/understudy/internal/machine/member"
 	"github.com/understudy-ha/understudy/internal/machine/pair"
@@ -59,16 +60,24 @@ type Core interface {
 // itself, and never to one of its parts.
 type Node struct {
 	*presence.Machine
-	Core   Core
-	Member *member.Member
-	Relay  *relay.Relay
+	Contacts *contact.Machine
+	Core     Core
+	Member   *member.Member
+	Relay    *relay.Relay
 }
 
-// finish puts the presence layer around inner, which is the core or wraps it.
-func (n *Node) finish(env machine.Env, opts Options, audiences Audiences, inner machine.Machine) {
+// Receive implements machine.Machine.
+func (n *Node) Receive(now mono.Time, d *wire.Datagram) { n.Contacts.Receive(now, d) }
+
+// Advance implements machine.Machine.
+func (n *Node) Advance(now mono.Time) mono.Time { return n.Contacts.Advance(now) }
+
+// finish puts the outer layers around inner, which is the core or wraps it.
+func (n *Node) finish(env machine.Env, opts Options, audiences Audiences, overheard func() bool, inner machine.Machine) {
 	n.Relay.Trace = opts.Trace
 	n.Machine = presence.New(env, presence.Options{Party: wire.PartyMember, Name: opts.Name,
 		Version: opts.Version, Send: audiences.Send, Host: opts.Host}, inner)
+	n.Contacts = contact.New(env, contact.Options{Overheard: overheard}, n.Machine)
 }
 
 // PairOptions are what a node of a pair is started with.
@@ -90,7 +99,7 @@ func NewPair(env machine.Env, now mono.Time, opts PairOptions) *Pair {
 	m := pair.New(env, now, pair.Options{Name: opts.Name, Started: opts.Started, WatchPort: opts.WatchPort,
 		Relay: opts.Connector.relayOptions(opts.Processor)})
 	n := &Pair{Node: Node{Core: m, Member: m.Member, Relay: m.Relay}, Pair: m}
-	n.finish(env, opts.Options, PairAudiences, opts.Connector.embed(env, n, now, opts.Started))
+	n.finish(env, opts.Options, PairAudiences, n.peerNeedsResponses, opts.Connector.embed(env, n, now, opts.Started))
 	return n
 }
 
@@ -100,6 +109,10 @@ func NewPair(env machine.Env, now mono.Time, opts PairOptions) *Pair {
 func (n *Pair) NeedsResponses() bool {
 	return !n.Pair.Primary() && (n.Embedded != nil || !n.Pair.HearsUpstream())
 }
+
+// peerNeedsResponses is the primary's view of the other node's NeedsResponses. With a
+// connector it does not ask whether that node lives, as one that is unheard may yet hear.
+func (n *Pair) peerNeedsResponses() bool { return n.Embedded != nil || n.Pair.PeerIsDeaf() }
 
 // QuorumOptions are what a node of a quorum is started with.
 type QuorumOptions struct {
@@ -120,6 +133,6 @@ func NewQuorum(env machine.Env, opts QuorumOptions) *Quorum {
 	m := quorum.New(env, quorum.Options{Name: opts.Name, Started: opts.Started, Processor: opts.Processor,
 		Span: opts.Span, MaxLetters: opts.MaxLetters, EarlierLog: opts.EarlierLog})
 	n := &Quorum{Node: Node{Core: m, Member: m.Member, Relay: m.Relay}, Quorum: m}
-	n.finish(env, opts.Options, QuorumAudiences, m)
+	n.finish(env, opts.Options, QuorumAudiences, nil, m)
 	return n
 }

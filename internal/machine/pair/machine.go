@@ -89,7 +89,7 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 
 func (m *Machine) sense(d *wire.Datagram) {
 	switch {
-	case d.Audience == wire.Requests:
+	case d.Audience == wire.Requests && d.To == wire.Everyone: // A terminal must not be able to make one node seem deaf.
 		m.sensed[wire.SenseRequests] = true
 	case d.Audience == wire.Confirms && d.Sender != m.Self: // Our own connector is no evidence.
 		m.sensed[wire.SenseConfirms] = true
@@ -127,6 +127,9 @@ func (m *Machine) onProbeReply(now mono.Time, h *wire.Header, body []byte) {
 
 // HearsUpstream reports whether the upstream's probe replies, and so its confirms, arrive.
 func (m *Machine) HearsUpstream() bool { return m.heartbeat.Upstream }
+
+// PeerIsDeaf reports whether the other node lives, and does not hear the upstream.
+func (m *Machine) PeerIsDeaf() bool { return m.peer.Up && !m.peerHeartbeat.Upstream }
 
 // onUpstream has the next heartbeat and beacon say whether the upstream answers.
 func (m *Machine) onUpstream(up bool) { m.heartbeat.Upstream, m.beaconAt = up, 0 }

@@ -17,7 +17,6 @@ const (
 	// retire the key that it still uses.
 	announceEvery = 2 * time.Second
 	forgetAfter   = 3*announceEvery + time.Second
-	maxParties    = 1 << 16
 )
 
 // A Host is what the driver knows of the process.
@@ -46,13 +45,13 @@ type Machine struct {
 	inner      machine.Machine
 	self       wire.Presence
 	announceAt mono.Time
-	others     container.Table[wire.Address, other]
+	others     container.Recent[wire.Terminal, wire.Address, Other]
 }
 
-type other struct {
+// An Other is a terminal or the upstream, as a node has heard it.
+type Other struct {
 	wire.Presence
-	address wire.Address
-	heard   mono.Time
+	Issued bool // It is a terminal with a key of its own.
 }
 
 // New wraps inner.
@@ -73,6 +72,9 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 			m.onPresence(now, d, body)
 		case wire.KindTrace:
 			m.onTrace(now, d, body)
+		case wire.KindCheck:
+			m.onCheck(d, body)
+		case wire.KindCheckReply, wire.KindListen:
 		default:
 			traffic = true
 		}
@@ -96,9 +98,16 @@ func (m *Machine) onPing(d *wire.Datagram, body []byte) {
 		answer = m.env.Out.Fill(answer)
 	}
 	for _, a := range m.opts.Send {
-		if a != wire.Forwards && (a == wire.Control) == (d.Audience == wire.Control) {
+		if a != wire.Forwards && (a == wire.Control) == (d.Audience == wire.Control) && (d.Role == wire.Trusted || a == wire.Responses) {
 			m.env.Out.Add(wire.Route{Audience: a, To: d.Sender.Address()}, wire.KindPresence, answer)
 		}
+	}
+}
+
+// onCheck shows a node that its unicast arrives.
+func (m *Machine) onCheck(d *wire.Datagram, body []byte) {
+	if d.Role == wire.ToTerminal {
+		m.env.Out.Add(wire.Route{Audience: wire.Requests}, wire.KindCheckReply, body[:min(len(body), 8)])
 	}
 }
 
@@ -116,19 +125,22 @@ func (m *Machine) onPresence(now mono.Time, d *wire.Datagram, body []byte) {
 	if m.opts.Party != wire.PartyMember || d.To != wire.Everyone || !p.Decode(body) {
 		return
 	}
+	if d.Role == wire.FromTerminal { // The seal says who it is, whatever the record does.
+		p = wire.Presence{Party: wire.PartyTerminal, Name: d.Terminal.Name, Version: p.Version, Data: p.Data}
+	}
+	if d.Terminal.Issued() {
+		p.Data = wire.Keyring{Current: d.Key}
+	}
 	address := d.Sender.Address()
 	if p.Party == wire.PartyUpstream {
 		address = wire.Everyone // There is one, so a restart replaces it.
 	}
 	o := m.others.Get(address)
 	if o == nil {
-		if m.others.Len() == maxParties {
-			return
-		}
-		o = &other{address: address}
-		m.others.Add(address, o)
+		group, limit := d.Terminal.Group()
+		o = m.others.Add(now, group, address, limit)
 	}
-	o.Presence, o.heard = p, now
+	o.Value, o.Heard = Other{p, d.Terminal.Issued()}, now
 }
 
 // Advance implements machine.Machine.
@@ -141,20 +153,16 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 		if m.opts.Party != wire.PartyMember {
 			m.env.Send(wire.Route{Audience: m.opts.Send[0]}, wire.KindPresence, &m.self)
 		}
-		for o := range m.others.All() {
-			if now.Sub(o.heard) > forgetAfter {
-				m.others.Remove(o.address)
-			}
-		}
+		m.others.Forget(now.Add(-forgetAfter))
 	}
 	return min(m.inner.Advance(now), m.announceAt)
 }
 
 // Others returns the terminals and the upstream that were heard lately.
-func (m *Machine) Others() []wire.Presence {
-	list := make([]wire.Presence, 0, m.others.Len())
+func (m *Machine) Others() []Other {
+	list := make([]Other, 0, m.others.Len())
 	for o := range m.others.All() {
-		list = append(list, o.Presence)
+		list = append(list, o.Value)
 	}
 	return list
 }

@@ -135,6 +135,7 @@ func (l *leader) onRecord(h *wire.Header, kind wire.Kind, body []byte) {
 		case !n.Decode(body):
 			m.counts.Malformed++
 		case kind == wire.KindOpen:
+			n.Terminal = []byte(h.Terminal.Name)
 			l.onOpen(h.Sender.Address(), n)
 		case kind == wire.KindClose:
 			l.onClose(h.Sender.Address(), n)

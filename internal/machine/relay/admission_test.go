@@ -79,7 +79,7 @@ func (p *path) run(d time.Duration) {
 		for _, e := range p.envs {
 			for a := range wire.Audience(wire.Audiences) {
 				for _, packet := range e.Out.Packets(a) {
-					p.deliver(wire.Header{Sender: e.Self, Route: wire.Route{Audience: a, To: packet.To}}, packet.Records)
+					p.deliver(wire.Header{Sender: e.Self, Terminal: e.Terminal, Route: wire.Route{Audience: a, To: packet.To}}, packet.Records)
 				}
 			}
 			e.Out.Reset()
@@ -116,7 +116,10 @@ type stream struct {
 
 // open starts a terminal process with so many streams.
 func (p *path) open(name string, streams int) (all []*stream) {
-	t := sender.New(p.env(), name, sender.ByGroup())
+	p.env()
+	env := &p.envs[len(p.envs)-1]
+	env.Terminal = wire.NewTerminal(name, 0)
+	t := sender.New(*env, sender.ByGroup())
 	p.terminals = append(p.terminals, t)
 	for range streams {
 		all = append(all, &stream{Stream: t.Open(p.now, 4096, func() {}), p: p})
@@ -268,7 +271,7 @@ func TestWithAConnectorAHaltHoldsWhatHasNotLeft(t *testing.T) {
 	p.terminals[0].Advance(p.now)
 	e := p.envs[2]
 	for _, packet := range e.Out.Packets(wire.Requests) {
-		p.deliver(wire.Header{Sender: e.Self, Route: wire.Route{Audience: wire.Requests}}, packet.Records)
+		p.deliver(wire.Header{Sender: e.Self, Terminal: e.Terminal, Route: wire.Route{Audience: wire.Requests}}, packet.Records)
 	}
 	e.Out.Reset()
 	p.set("halt", "true")

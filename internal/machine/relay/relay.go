@@ -181,7 +181,7 @@ func (r *Relay) confirm(now mono.Time, s *stream) {
 func (r *Relay) onNotice(h *wire.Header, kind wire.Kind, n *wire.Notice) {
 	route := wire.Route{Audience: wire.Forwards}
 	if kind == wire.KindOpen || kind == wire.KindClose {
-		n.Return = h.Sender.Address()
+		n.Return, n.Terminal = h.Sender.Address(), []byte(h.Terminal.Name)
 	} else {
 		route.Audience = wire.Responses
 	}

@@ -38,6 +38,7 @@ type stream struct {
 
 type terminal struct {
 	Terminal
+	identity  wire.Terminal
 	address   wire.Address
 	name      []byte
 	path      *queues.Path
@@ -55,7 +56,7 @@ func (r *Relay) adopt(h *wire.Header, seg *wire.Segment) *stream {
 	address := h.Sender.Address()
 	t := r.terminals.Get(address)
 	if t == nil {
-		t = &terminal{Terminal: Terminal{Name: string(seg.Terminal)}, address: address, path: r.front.NewPath(address)}
+		t = &terminal{Terminal: Terminal{Name: h.Terminal.Name}, identity: h.Terminal, address: address, path: r.front.NewPath(address)}
 		t.name, t.admission = []byte(t.Name), r.admissionFor(t.Name)
 		r.terminals.Add(address, t)
 	}

@@ -32,7 +32,6 @@ var toNodes = wire.Route{Audience: wire.Requests}
 // A Machine is all of one terminal's streams.
 type Machine struct {
 	env    machine.Env
-	name   []byte
 	finder Finder
 	uplink *Uplink
 
@@ -53,10 +52,10 @@ type Machine struct {
 }
 
 // New returns a terminal with no streams.
-func New(env machine.Env, name string, finder Finder) *Machine {
+func New(env machine.Env, finder Finder) *Machine {
 	requests := queues.NewPool(math.MaxInt / 4) // The windows bound these.
 	answers := queues.NewPool(env.Config.Limits.QueueBytes)
-	return &Machine{env: env, name: []byte(name), finder: finder, uplink: NewUplink(env, wire.Requests, 0, requests, answers)}
+	return &Machine{env: env, finder: finder, uplink: NewUplink(env, wire.Requests, 0, requests, answers)}
 }
 
 // Idle reports whether a request would go out by itself, with no others to

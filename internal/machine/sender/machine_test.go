@@ -14,7 +14,7 @@ import (
 // Otherwise streams that were busy once would use up limits.queue_bytes for good.
 func TestAnIdleStreamHoldsNoMemory(t *testing.T) {
 	cfg := &config.Config{Upstream: config.Upstream{StreamTimeout: time.Minute}, Limits: config.Limits{QueueBytes: 16 << 20}}
-	m := New(machine.Env{Config: cfg, Rand: rand.New(rand.NewPCG(1, 2)), Out: wire.NewOutbox(1472)}, "desk", ByGroup())
+	m := New(machine.Env{Config: cfg, Rand: rand.New(rand.NewPCG(1, 2)), Out: wire.NewOutbox(1472)}, ByGroup())
 	const window = 4096
 	s := m.Open(0, window, func() {})
 	s.end.onOpened(0, &wire.Notice{StreamHeader: wire.StreamHeader{Ticket: wire.Ticket{Number: 1}}})

@@ -54,7 +54,7 @@ type Refusal struct {
 // onChange when the stream's state changes or it has results.
 func (m *Machine) Open(now mono.Time, window int, onChange func()) *Stream {
 	s := &Stream{m: m, window: window, onChange: onChange}
-	s.end = m.uplink.NewEnd(wire.StreamHeader{Stream: machine.RandomID(m.env.Rand)}, m.name, (*streamOwner)(s))
+	s.end = m.uplink.NewEnd(wire.StreamHeader{Stream: m.env.Terminal.Stream(machine.RandomID(m.env.Rand))}, nil, (*streamOwner)(s))
 	s.end.Open(now)
 	return s
 }

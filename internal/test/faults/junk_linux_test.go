@@ -68,7 +68,7 @@ func TestBadDatagramsChangeNothing(t *testing.T) {
 	l := r.load(loadOptions{})
 	rnd := rand.NewChaCha8([32]byte{})
 	otherKey := seal.Keyring{Send: seal.Key{1}}
-	sealer, out := seal.NewSealer(r.cfg.Cluster, wire.Sender{1}, seal.Keys{Data: otherKey, Control: otherKey}), wire.NewOutbox(wire.MinDatagram)
+	sealer, out := seal.NewSealer(r.cfg.Cluster, wire.Salt{1}, seal.Keys{Data: otherKey, Control: otherKey}), wire.NewOutbox(wire.MinDatagram)
 	changes := map[seal.Verdict]func([]byte) []byte{
 		seal.Junk:   func(b []byte) []byte { _, _ = rnd.Read(b); return b },
 		seal.Forged: func(b []byte) []byte { return b[:1+rnd.Uint64()%uint64(len(b)-1)] },

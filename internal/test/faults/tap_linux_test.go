@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/understudy-ha/understudy/internal/keyring"
+	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/seal"
 	"github.com/understudy-ha/understudy/internal/test/lan"
 	"github.com/understudy-ha/understudy/internal/wire"
@@ -85,7 +86,7 @@ func (r *rig) open(packets []packet) (records []record) {
 	r.must(err)
 	control, err := keyring.Load("keys.control", r.cfg.Keys.Control)
 	r.must(err)
-	opener := seal.NewOpener(r.cfg.Cluster, wire.Sender{}, seal.Keys{Data: data, Control: control})
+	opener := seal.NewOpener(r.cfg.Cluster, wire.Salt{}, seal.Keys{Data: data, Control: control})
 	for a := range opener.Overhear {
 		opener.Overhear[a] = true
 	}
@@ -94,7 +95,7 @@ func (r *rig) open(packets []packet) (records []record) {
 			continue
 		}
 		var d wire.Datagram
-		if verdict := opener.Open(bytes.Clone(p.payload), &d); verdict != seal.Opened {
+		if verdict := opener.Open(mono.Now(), bytes.Clone(p.payload), &d); verdict != seal.Opened {
 			r.t.Fatalf("a datagram from %s to %s is %s", p.from, p.to, verdict)
 		}
 		for kind, body, ok := d.Records.Next(); ok; kind, body, ok = d.Records.Next() {

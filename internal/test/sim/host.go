@@ -26,12 +26,13 @@ type party interface {
 
 // A host does for a party what the real loop does.
 type host struct {
-	w     *world
-	name  string
-	index int
-	hears audiences
-	party party
-	node  netip.AddrPort // Set for a quorum's node.
+	w        *world
+	name     string
+	index    int
+	hears    audiences
+	party    party
+	node     netip.AddrPort // Set for a quorum's node.
+	terminal wire.Terminal  // Set for a terminal.
 
 	up, paused bool
 	run        int // Counts the process's starts and ends.
@@ -70,6 +71,18 @@ func (h *host) wall() time.Time {
 	return time.Unix(1_800_000_000, 0).Add(time.Duration(h.w.now) + h.skew)
 }
 
+// keys returns what the host holds, which for a terminal with an issued key is that alone.
+func (h *host) keys() seal.Keys {
+	keys := h.w.keys
+	if h.terminal.Issued() {
+		keys = seal.Keys{}
+	}
+	if h.terminal.Name != "" {
+		keys.Terminal = h.w.keys.Data.Send.Issue(h.terminal)
+	}
+	return keys
+}
+
 func (h *host) start() {
 	w := h.w
 	if h.up {
@@ -78,12 +91,13 @@ func (h *host) start() {
 	w.logf("%s starts", h.name)
 	h.up, h.paused, h.origin = true, false, w.now-1
 	h.run++
-	h.self, h.out = machine.RandomID(w.rand), wire.NewOutbox(w.cfg.Network.MTU-wire.IPOverhead)
-	h.opener, h.sealer = seal.NewOpener(w.cfg.Cluster, h.self, w.keys), seal.NewSealer(w.cfg.Cluster, h.self, w.keys)
+	keys, salt := h.keys(), machine.RandomSalt(w.rand)
+	h.opener, h.sealer = seal.NewOpener(w.cfg.Cluster, salt, keys), seal.NewSealer(w.cfg.Cluster, salt, keys)
+	h.self, h.out = keys.Self(salt), wire.NewOutbox(h.sealer.OutboxSize(w.cfg.Network.MTU))
 	h.roster = nil
 	h.router = route.New(w.cfg, h.node)
 	h.sealer.Unicast = h.router.Unicast()
-	h.party.boot(machine.Env{Config: w.cfg, Self: h.self, Out: h.out, Roster: &h.roster, Rand: rand.New(rand.NewPCG(w.rand.Uint64(), 0))}, h.now())
+	h.party.boot(machine.Env{Config: w.cfg, Self: h.self, Terminal: h.terminal, Out: h.out, Roster: &h.roster, Rand: rand.New(rand.NewPCG(w.rand.Uint64(), 0))}, h.now())
 	h.kick()
 }
 
@@ -159,9 +173,9 @@ func (h *host) turn() {
 	opened := &batch[0]
 	for _, d := range h.inbox {
 		h.buf = append(h.buf[:0], d.data...)
-		switch verdict := h.opener.Open(h.buf, opened); verdict {
+		opened.Source = address(d.from.index)
+		switch verdict := h.opener.Open(now, h.buf, opened); verdict {
 		case seal.Opened, seal.Replayed:
-			opened.Source = address(d.from.index)
 			h.router.Note(now, batch)
 			if w.garble != nil && verdict == seal.Opened {
 				w.garble(opened.Records)

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"net/netip"
 	"slices"
 	"time"
 
@@ -65,7 +66,10 @@ func (n *network) send(from *host, b seal.Burst) {
 	if b.Size > w.cfg.Network.MTU-wire.IPOverhead {
 		w.fail("%s sent a datagram of %d bytes, which IP would fragment", from.name, b.Size)
 	}
-	to := from.route(b.Route)
+	to := hostAt(b.Direct)
+	if to == 0 {
+		to = from.route(b.Route)
+	}
 	for data := range slices.Chunk(slices.Clone(b.Data), b.Size) {
 		d := &datagram{from, b.Audience, data, to}
 		w.Digest = (w.Digest^uint64(data[len(data)-1])^uint64(w.now)<<8)*1099511628211 + 1
@@ -82,9 +86,17 @@ func (h *host) route(r wire.Route) (hosts uint32) {
 		if !to.IsValid() {
 			return ^uint32(0) // A simulated pair needs no addresses: all who hear the audience get it.
 		}
-		hosts |= 1 << (to.Addr().As4()[3] - 1)
+		hosts |= hostAt(to)
 	}
 	return hosts
+}
+
+// hostAt returns the bit of the host with an address, or none for the zero address.
+func hostAt(a netip.AddrPort) uint32 {
+	if !a.IsValid() {
+		return 0
+	}
+	return 1 << (a.Addr().As4()[3] - 1)
 }
 
 func (n *network) spread(d *datagram) {

@@ -38,6 +38,7 @@ type user struct {
 func newTerminal(w *world, name string) *terminalParty {
 	t := &terminalParty{quota: w.plan.requests}
 	t.host = w.addHost(name, t, wire.Responses)
+	t.terminal = wire.NewTerminal(name, wire.Generation(len(w.hosts)%2))
 	t.till.t = t
 	if w.plan.named {
 		t.resumer = newResumer(t)
@@ -46,7 +47,7 @@ func newTerminal(w *world, name string) *terminalParty {
 }
 
 func (t *terminalParty) boot(env machine.Env, _ mono.Time) {
-	t.machine, t.users = sender.New(env, t.name, route.NewFinder(env.Config)), nil
+	t.machine, t.users = sender.New(env, route.NewFinder(env.Config)), nil
 	t.process = t.present(env, wire.PartyTerminal, wire.Requests, t.machine)
 	for range t.w.plan.streams {
 		t.users = append(t.users, &user{t: t})

@@ -1,0 +1,63 @@
+package wire
+
+// This file is the one place that says what a terminal's key allows. A machine may
+// take any record that it is given to come from a party that had the right to send it.
+
+// Reaches reports whether a datagram of this role may be sent to an audience.
+func (r Role) Reaches(a Audience) bool {
+	switch r {
+	case Trusted:
+		return a < Audiences
+	case FromTerminal:
+		return a == Requests
+	case ToTerminal:
+		return a == Responses
+	}
+	return false
+}
+
+// permits reports whether a record may be on the way from terminals to the nodes.
+// A kind that is missing here never reaches a node.
+func (h *Header) permits(kind Kind, body []byte) bool {
+	switch kind {
+	case KindPing, KindPresence, KindDiscover, KindCheckReply, KindListen:
+		return true
+	case KindSegment:
+		return len(body) > 0 && h.speaksFor(body[1:])
+	case KindOpen, KindClose, KindRollCallReply:
+		return h.speaksFor(body)
+	default:
+		return false
+	}
+}
+
+// speaksFor reports whether the sender owns the stream whose id begins b.
+func (h *Header) speaksFor(b []byte) bool {
+	return h.Role == FromTerminal && len(b) >= len(StreamID{}) && h.Terminal.Owns(StreamID(b))
+}
+
+// Permit removes the records that the sender had no right to send, and reports
+// whether there were none. Only the requests need it: a terminal's key reaches no
+// other audience but that terminal itself.
+func (d *Datagram) Permit() bool {
+	if d.Audience != Requests {
+		return true
+	}
+	rest, kept, all := d.Records, 0, true
+	for {
+		record := rest
+		kind, body, ok := rest.Next()
+		size := len(record) - len(rest)
+		switch {
+		case !ok:
+			d.Records = d.Records[:kept]
+			return all
+		case !d.permits(kind, body):
+			all = false
+		case all:
+			kept += size
+		default:
+			kept += copy(d.Records[kept:], record[:size])
+		}
+	}
+}
