@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/understudy-ha/understudy/internal/report"
 	"github.com/understudy-ha/understudy/internal/test/lan"
 )
 
@@ -120,6 +121,32 @@ func TestALostJournalStopsNamesUntilItIsAccepted(t *testing.T) {
 	b.resume(batch, false, 0, "", batch)
 	restartWith(first) // It lacks what has run since.
 	refused()
+}
+
+func TestALonePrimaryServesOnlyAJournalThatIsStored(t *testing.T) {
+	b := &bench{Cluster: lan.StartCluster(t, lan.ClusterOptions{}), t: t, state: t.TempDir(), out: filepath.Join(t.TempDir(), "out")}
+	_, backup := b.Roles()
+	arbiter := b.Arbiters[0]
+	arbiter.Kill()
+	backup.Kill()
+	b.Upstream.Kill()
+	b.start()
+	waiting := b.Desk.StartCmd(b.Command("publish", b.file("one\n"), "--resume"))
+	b.Await("a word on the new journal", func(c report.Cluster) bool {
+		return c.Upstream.Journal != nil && c.Upstream.Journal.State == report.JournalUnrecorded
+	})
+	if b.size() > 0 {
+		t.Fatal("a name was served from a journal that the members could forget")
+	}
+	backup.Start()
+	if code := waiting.Wait(time.Minute); code != 0 {
+		t.Fatalf("with a majority, publish exited with %d: %s", code, waiting.Stderr())
+	}
+
+	backup.Kill()
+	b.stop(syscall.SIGKILL)
+	b.start()
+	b.resume("one\ntwo\n", false, 0, "", "two\n")
 }
 
 func (b *bench) restartMembers() {

@@ -23,7 +23,7 @@ type Reporter struct {
 // would drop an error, as the zero Logger does.
 func NewReporter(log zerolog.Logger) *Reporter {
 	log = log.Sample(nil)
-	if !log.Error().Enabled() {
+	if !log.Error().Enabled() { //nolint:zerologlint // The event only asks whether it would be written.
 		log = zerolog.New(os.Stderr).With().Timestamp().Logger()
 	}
 	return &Reporter{log: log, sampler: zerolog.BurstSampler{Burst: 3, Period: time.Minute}}
@@ -37,5 +37,6 @@ func (r *Reporter) Event(value any) *zerolog.Event {
 	if !r.sampler.Sample(zerolog.ErrorLevel) {
 		return nil
 	}
+	//nolint:zerologlint // The caller sends it.
 	return r.log.Error().Uint64("panics", count).Str("type", fmt.Sprintf("%T", value)).Bytes("stack", debug.Stack())
 }

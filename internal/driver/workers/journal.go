@@ -66,8 +66,8 @@ func (s *Server) logVerdict() {
 	switch {
 	case s.verdict == was:
 	case s.verdict == wire.JournalReplaced:
-		go s.opts.Logger.Error().Msg(wire.JournalReplacedText)
+		go func() { s.opts.Logger.Error().Msg(wire.JournalReplacedText) }()
 	case was == wire.JournalReplaced:
-		go s.opts.Logger.Info().Msg("an operator has accepted the loss of the journal")
+		go func() { s.opts.Logger.Info().Msg("an operator has accepted the loss of the journal") }()
 	}
 }
