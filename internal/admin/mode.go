@@ -46,7 +46,7 @@ func (c *Client) quorumMode(cfg *config.Config) mode {
 		noPromote: errors.New("only a majority can make a quorum's node primary: use switchover, or drain the others"),
 		names: func(ctx context.Context) ([]string, error) {
 			answers, err := c.survey(ctx, hasPrimary)
-			return memberNames(cfg, seats(answers)), err
+			return memberNames(cfg, rosterOf(answers)), err
 		},
 		nameSource: "quorum",
 		asked: func(iface string) string {

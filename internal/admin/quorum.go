@@ -18,9 +18,9 @@ var ErrBusy = errors.New("another change of members, or of the primary, is under
 // changeTimeout allows for an election, and for an earlier change to end.
 const changeTimeout = 5 * time.Second
 
-// seats returns the members according to the node that should know best, or nil
-// if none has a seat.
-func seats(answers map[string]report.Member) []report.RosterEntry {
+// rosterOf returns the members according to the node that should know best, or nil
+// if none is a member.
+func rosterOf(answers map[string]report.Member) []report.RosterEntry {
 	var best report.Quorum
 	for _, m := range answers {
 		if m.Node != nil && m.Quorum != nil && m.Quorum.Standing != report.Outsider && m.Quorum.Applied > best.Applied {
@@ -58,9 +58,9 @@ func (c *Client) Members(ctx context.Context) ([]report.RosterEntry, error) {
 		return nil, c.mode.noChange
 	}
 	answers, err := c.survey(ctx, nil)
-	members := seats(answers)
+	members := rosterOf(answers)
 	if err == nil && len(members) == 0 {
-		err = errors.New("no node that answers has a seat: a new quorum is founded once every node in the file runs")
+		err = errors.New("no node that answers is a member: a new quorum is founded once every node in the file runs")
 	}
 	for i, s := range members {
 		if m, ok := answers[s.Name]; ok && s.Standing == report.Voter && m.Quorum.Standing == report.Recovering {
@@ -75,7 +75,7 @@ func (c *Client) AddMember(ctx context.Context, n config.Node) error {
 	return c.change(ctx, Request{Op: OpAddMember, Node: n.Name, Address: n.Address.String()})
 }
 
-// RemoveMember takes a node's seat away, and waits until that is committed.
+// RemoveMember takes a node off the roster, and waits until that is committed.
 func (c *Client) RemoveMember(ctx context.Context, name string) error {
 	return c.change(ctx, Request{Op: OpRemoveMember, Node: name})
 }
@@ -93,8 +93,8 @@ func (c *Client) change(ctx context.Context, request Request) error {
 		case primary == nil:
 			why = errors.New("no node is primary: a change of members needs a majority of the voters")
 		case taken:
-			seated := slices.ContainsFunc(primary.Quorum.Members, func(s report.RosterEntry) bool { return s.Name == request.Node })
-			if seated == (request.Op == OpAddMember) {
+			listed := slices.ContainsFunc(primary.Quorum.Members, func(s report.RosterEntry) bool { return s.Name == request.Node })
+			if listed == (request.Op == OpAddMember) {
 				return nil
 			}
 		default:
@@ -111,8 +111,8 @@ func (c *Client) change(ctx context.Context, request Request) error {
 	return cmp.Or(context.Cause(ctx), why)
 }
 
-// judgeSeat returns what keeps a quorum's node that answers from voting, if anything.
-func judgeSeat(n *report.Member, members []report.RosterEntry) string {
+// judgeVote returns what keeps a quorum's node that answers from voting, if anything.
+func judgeVote(n *report.Member, members []report.RosterEntry) string {
 	i := slices.IndexFunc(members, func(s report.RosterEntry) bool { return s.Name == n.Name })
 	switch {
 	case n.Node == nil || n.Quorum == nil:

@@ -39,7 +39,7 @@ func (c *Client) survey(ctx context.Context, enough func(map[string]report.Membe
 		}
 	}
 	for {
-		members, all := seats(answers), true
+		members, all := rosterOf(answers), true
 		c.reach(members)
 		for _, name := range memberNames(cfg, members) {
 			if _, answered := answers[name]; !answered {
@@ -73,7 +73,7 @@ func (c *Client) nodeNames(ctx context.Context) ([]string, error) {
 	return names[:len(names)-len(c.loop.Env.Config.Arbiters)], err
 }
 
-// memberNames goes by a quorum's seats, if any are known, and else by the file.
+// memberNames goes by a quorum's roster, if that is known, and else by the file.
 func memberNames(cfg *config.Config, members []report.RosterEntry) (names []string) {
 	for _, s := range members {
 		names = append(names, s.Name)
@@ -92,7 +92,7 @@ func memberNames(cfg *config.Config, members []report.RosterEntry) (names []stri
 
 func summarise(cfg *config.Config, answers map[string]report.Member) report.Cluster {
 	c := report.Cluster{Problems: []string{}, History: []report.Swap{}, Upstream: report.Upstream{Address: cfg.Upstream.String()}}
-	c.Arbiters, c.Members = []report.Member{}, seats(answers)
+	c.Arbiters, c.Members = []report.Member{}, rosterOf(answers)
 	names := memberNames(cfg, c.Members)
 	nodes := len(names) - len(cfg.Arbiters)
 	for i, name := range names {
@@ -134,11 +134,11 @@ func judge(c *report.Cluster) {
 				primary = n
 			}
 		}
-		switch unseated := judgeSeat(n, c.Members); {
+		switch noVote := judgeVote(n, c.Members); {
 		case !n.Up:
 			problem("node %s does not answer", n.Name)
-		case unseated != "":
-			problem("%s", unseated)
+		case noVote != "":
+			problem("%s", noVote)
 		case n.Role == report.Starting:
 			problem("node %s is starting", n.Name)
 		case !n.Upstream:

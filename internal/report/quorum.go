@@ -12,7 +12,7 @@ const (
 	Invited Standing = "invited" // It was added, and has not been heard yet.
 	// Recovering is a voter that crashed under ack = "memory", and has not caught up.
 	Recovering Standing = "recovering"
-	// Outsider has no seat: the quorum is not founded yet, or it is not a member.
+	// Outsider is not on the roster: the quorum is not founded yet, or it is not a member.
 	Outsider Standing = "outsider"
 )
 
@@ -20,7 +20,7 @@ const (
 type RosterEntry struct {
 	Name     string         `json:"name"`
 	Address  netip.AddrPort `json:"address"`
-	ID       uint64         `json:"id,string"` // Of the state directory that holds the seat.
+	ID       uint64         `json:"id,string"` // It names the member's state directory.
 	Standing Standing       `json:"standing"`
 }
 

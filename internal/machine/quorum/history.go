@@ -26,7 +26,7 @@ type history struct {
 	accepted    wire.Progress // What an operator last accepted as missing.
 }
 
-func (h *history) appendTo(b []byte) []byte {
+func (h *history) appendHistory(b []byte) []byte {
 	b = wire.AppendUvarint(b, len(h.terms))
 	for _, t := range h.terms {
 		b = t.AppendTo(b)

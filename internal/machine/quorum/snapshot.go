@@ -9,7 +9,7 @@ const stateVersion = 2
 
 func (st *state) encode() []byte {
 	b := st.roster.appendTo(wire.AppendUvarint(wire.AppendUvarint([]byte{stateVersion}, st.incarnation), st.opened))
-	b = wire.AppendUvarint(st.history.appendTo(b), st.lastLetter)
+	b = wire.AppendUvarint(st.appendHistory(b), st.lastLetter)
 	for i := range st.streams.Len() {
 		b = st.streams.At(i).appendTo(b)
 	}

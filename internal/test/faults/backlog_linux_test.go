@@ -19,7 +19,10 @@ import (
 )
 
 // fussyConfig makes the test binary an upstream, whose arguments are the words that it minds.
-const fussyConfig = "FUSSY_UPSTREAM_CONFIG"
+const (
+	fussyConfig = "FUSSY_UPSTREAM_CONFIG"
+	fussyState  = "FUSSY_UPSTREAM_STATE"
+)
 
 // runFussyUpstream prints each body that it runs, with an exclamation mark if it is flagged.
 func runFussyUpstream(path string) error {
@@ -46,14 +49,15 @@ func runFussyUpstream(path string) error {
 		fmt.Println(word)
 		return nil, nil
 	})
-	return upstream.Run(context.Background(), cfg, upstream.Options{Handler: handler})
+	return upstream.Run(context.Background(), cfg, upstream.Options{Handler: handler, State: os.Getenv(fussyState)})
 }
 
-func (r *rig) startFussyUpstream(minds ...string) *lan.Process {
+// startFussyUpstream gives it a journal, unless state is empty.
+func (r *rig) startFussyUpstream(state string, minds ...string) *lan.Process {
 	self, err := os.Executable()
 	r.must(err)
 	cmd := exec.Command(self, minds...)
-	cmd.Env = append(os.Environ(), fussyConfig+"="+r.Config)
+	cmd.Env = append(os.Environ(), fussyConfig+"="+r.Config, fussyState+"="+state)
 	return r.Upstream.StartCmd(cmd)
 }
 
@@ -106,7 +110,7 @@ func (r *rig) hasPrinted(p *lan.Process, want string) {
 func TestFailedHandOversAreKept(t *testing.T) {
 	r := prepare(t, threeNodes(config.AckDisk))
 	r.startNodes()
-	fussy := r.startFussyUpstream("reject", "fail", "panic")
+	fussy := r.startFussyUpstream("", "reject", "fail", "panic")
 	large := "fail " + strings.Repeat("x", 200_000) // It takes several replies to show.
 	r.summary(r.handOver(r.Desk, []byte("one\nreject me\n"+large+"\npanic\ntwo\n"+strings.Repeat("reject\n", 300))), 0)
 	r.keeps(0, 303)
@@ -130,21 +134,45 @@ func TestFailedHandOversAreKept(t *testing.T) {
 	r.refused("1 is kept: rejected", "dead-letters", "retry", "1")
 
 	fussy.Kill()
-	mended := r.startFussyUpstream()
+	mended := r.startFussyUpstream("")
 	r.prints("1 ran\n2 ran\n", "dead-letters", "retry", "2", "1")
 	r.hasPrinted(mended, "reject!\nfail!\n")
 	r.prints("discarded 301", "dead-letters", "discard", "--all")
 	r.keeps(0, 0)
 }
 
+func TestFullDeadLettersLoseNothing(t *testing.T) {
+	r := prepare(t, threeNodes(config.AckDisk))
+	r.startNodes()
+	r.startFussyUpstream("", "reject")
+	r.summary(r.handOver(r.Desk, []byte(strings.Repeat("reject\n", 10_050))), 0)
+	r.mentions("the dead letters are full")
+	r.keeps(50, 10_000)
+	r.prints(string(report.HeldByDeadLetters), "backlog", "list")
+	r.Run("publish", "--count", "1")
+	r.prints("discarded 10000", "dead-letters", "discard", "--all")
+	r.keeps(0, 50)
+	if first := r.deadLetters()[0]; first.Number != 10_001 || first.Request.Seq != 10_001 {
+		t.Fatalf("the first that waited is %+v", first)
+	}
+}
+
 func TestRequestThatCrashesTheUpstreamIsSetAside(t *testing.T) {
+	if !*strict {
+		t.Parallel()
+	}
+	t.Run("no journal", func(t *testing.T) { setAsideACrasher(t, "") })
+	t.Run("journal", func(t *testing.T) { setAsideACrasher(t, t.TempDir()) })
+}
+
+func setAsideACrasher(t *testing.T, state string) {
 	r := prepare(t, threeNodes(config.AckDisk))
 	r.startNodes()
 	r.summary(r.handOver(r.Desk, []byte("one\ntwo\ncrash it\nthree\n")), 0)
 	r.summary(r.handOver(r.Desk, []byte("other\n")), 0)
 	var backlog []report.BacklogEntry
 	lan.Eventually(t, patience, "one request is singled out", func() bool {
-		r.startFussyUpstream("crash").Wait(patience)
+		r.startFussyUpstream(state, "crash").Wait(patience)
 		r.must(json.Unmarshal([]byte(r.Run("backlog", "list", "--json")), &backlog))
 		return len(backlog) == 1 && backlog[0].Crashes >= 3
 	})
@@ -156,7 +184,7 @@ func TestRequestThatCrashesTheUpstreamIsSetAside(t *testing.T) {
 
 	r.killNodes()
 	r.startNodes()
-	last := r.startFussyUpstream("crash")
+	last := r.startFussyUpstream(state, "crash")
 	r.keeps(0, 1)
 	if ran := last.Stdout(); last.Exited() || !strings.Contains(ran, "three") {
 		t.Fatalf("the upstream ran %q; exited: %v", ran, last.Exited())
@@ -172,7 +200,7 @@ func TestHaltStopsTheBacklog(t *testing.T) {
 	r.keeps(3, 0)
 	r.Run("settings", "set", "halt", "true")
 	r.mentions("halted")
-	fussy := r.startFussyUpstream()
+	fussy := r.startFussyUpstream("")
 	if code := waiting.Wait(patience); code != 1 || !strings.Contains(waiting.Stderr(), "traffic is halted") {
 		t.Fatalf("the terminal that waited: exit %d\n%s", code, waiting.Stderr())
 	}
@@ -191,7 +219,7 @@ func TestRestoredQuorumHoldsItsOldBacklog(t *testing.T) {
 	state, backup := filepath.Dir(r.cfg.StateDir("a")), t.TempDir()
 	r.must(os.CopyFS(backup, os.DirFS(state)))
 	r.startNodes()
-	fussy := r.startFussyUpstream()
+	fussy := r.startFussyUpstream("")
 	r.hasPrinted(fussy, "old\n")
 	r.keeps(0, 0)
 
@@ -249,6 +277,6 @@ func TestMovingToSystemdDoesNotStrandTheBacklog(t *testing.T) {
 	r.must(os.RemoveAll(service))
 	r.must(os.Rename(byHand, service))
 	r.startNodes()
-	r.hasPrinted(r.startFussyUpstream(), "old\n")
+	r.hasPrinted(r.startFussyUpstream(""), "old\n")
 	r.settles()
 }

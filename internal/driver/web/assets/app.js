@@ -57,7 +57,8 @@ function show(status) {
 
   showHealth(status.health, status.health);
   byId("summary").textContent = `${primary ? `${primary.name} is primary` : "no primary"} · epoch ${status.epoch}`
-    + (primary?.quorum ? ` · backlog ${whole(primary.quorum.backlog)}, ${Math.round(100 * primary.quorum.backlog_bytes / primary.quorum.backlog_limit)}% full` : "");
+    + (primary?.quorum ? ` · backlog ${whole(primary.quorum.backlog)}, ${Math.round(100 * primary.quorum.backlog_bytes / primary.quorum.backlog_limit)}% full` : "")
+    + (primary?.quorum?.dead_letters ? ` · dead letters ${whole(primary.quorum.dead_letters)}` : "");
   const problems = Object.assign(byId("problems"), { hidden: !status.problems.length, className: status.health });
   problems.replaceChildren(...status.problems.map((problem) => html("li", {}, problem)));
   drawDiagram(byId("diagram"), status, sample.rate);
