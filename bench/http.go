@@ -6,6 +6,8 @@ import (
 	"github.com/understudy-ha/understudy/bench/internal/score"
 )
 
+var httpCallers = load.Plan{Size: bodySize, Streams: 64, Window: 1}
+
 // The http family has HTTP at both ends.
 func httpScenarios() []scenario {
 	return []scenario{{
@@ -15,10 +17,14 @@ func httpScenarios() []scenario {
 		gateway:    gateway.Options{HTTP: true},
 		targets:    []target{against("Proxy and connector ÷ two reverse proxies", rateMeasure, reverseProxies, score.AtLeast(2))},
 		measure: func(t *trial) {
-			s := t.sample(load.Plan{Size: bodySize, Streams: 64, Window: 1})
+			s := t.sample(httpCallers)
 			t.record(charted(rateMeasure), s.Rate)
 			t.recordLatency(s, 0, 50, 99)
 			t.recordCPU(s)
 		},
+	}, {
+		name:       "million-keys",
+		about:      "The same callers fill the nodes with a million idempotency keys. Then reads with keys against reads without, and a backup that is sent every key.",
+		contenders: ours, gateway: gateway.Options{HTTP: true}, once: true, soak: true, measure: millionKeys,
 	}}
 }

@@ -65,7 +65,7 @@ type shop struct {
 }
 
 func openShop(t *testing.T) shop {
-	s := shop{lan.NewCluster(lan.New(t), lan.ClusterOptions{HTTP: true, Settings: map[string]string{"connector.timeout": `"300ms"`}}), newServer()}
+	s := shop{lan.NewCluster(lan.New(t), lan.ClusterOptions{HTTP: true, Settings: map[string]string{"connector.deduplicates": "true", "connector.timeout": `"300ms"`}}), newServer()}
 	var listener net.Listener
 	var err error
 	s.Upstream.Do(func() { listener, err = net.Listen("tcp", s.UpstreamAddress().String()) })

@@ -34,7 +34,19 @@ type Plan struct {
 	Pack int `json:",omitzero"`
 	// Idle opens the streams, and sends nothing.
 	Idle bool `json:",omitzero"`
+	// Method matters only to HTTP callers.
+	Method Method `json:",omitzero"`
 }
+
+// A Method is how an HTTP caller sends a body.
+type Method int
+
+// A GET has its body in the query.
+const (
+	PostWithKey Method = iota
+	GetWithKey
+	Get
+)
 
 // A Stream is a contender's pipelined way to an echo. Send and Recv may run at once.
 type Stream interface {

@@ -4,6 +4,8 @@ package web
 
 import (
 	"bytes"
+	"crypto/rand"
+	"encoding/hex"
 	"fmt"
 	"io"
 	"net"
@@ -41,6 +43,9 @@ var Echo = rig.NewRole("http-echo", func(address string) error {
 	rig.ShareCores()
 	return serve(address, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, err := io.ReadAll(r.Body)
+		if r.Method == http.MethodGet {
+			body, err = hex.DecodeString(r.URL.RawQuery)
+		}
 		if err != nil || r.Header.Get("Idempotency-Key") == "" {
 			w.WriteHeader(http.StatusBadRequest)
 		}
@@ -49,28 +54,36 @@ var Echo = rig.NewRole("http-echo", func(address string) error {
 	}))
 })
 
-// Callers posts each request of a plan to Front, under a key of its own.
+// Callers sends each request of a plan to Front. No two have the same key, in any run.
 var Callers = rig.NewRole("http-callers", func(plan load.Plan) error {
 	rig.ShareCores()
 	transport := &http.Transport{MaxIdleConnsPerHost: connections, DisableCompression: true}
-	callers := 0
 	open := func() (load.Stream, error) {
-		callers++
-		prefix, sent := fmt.Sprint("caller-", callers, "-"), 0
+		prefix, sent := rand.Text()+"-", 0
 		return load.Calls(func(body, buf []byte) ([]byte, error) {
 			sent++
-			return post(transport, prefix+strconv.Itoa(sent), body, buf)
+			return send(transport, plan.Method, prefix+strconv.Itoa(sent), body, buf)
 		}), nil
 	}
 	return load.Run(load.Client{Open: open, Ordered: true}, plan, os.Stdin, os.Stdout)
 })
 
-func post(transport *http.Transport, key string, body, buf []byte) ([]byte, error) {
-	request, err := http.NewRequest(http.MethodPost, "http://"+Front+"/charges", bytes.NewReader(body))
+func newRequest(method load.Method, body []byte) (*http.Request, error) {
+	const target = "http://" + Front + "/charges"
+	if method == load.PostWithKey {
+		return http.NewRequest(http.MethodPost, target, bytes.NewReader(body))
+	}
+	return http.NewRequest(http.MethodGet, target+"?"+hex.EncodeToString(body), nil)
+}
+
+func send(transport *http.Transport, method load.Method, key string, body, buf []byte) ([]byte, error) {
+	request, err := newRequest(method, body)
 	if err != nil {
 		return nil, err
 	}
-	request.Header.Set("Idempotency-Key", key)
+	if method != load.Get {
+		request.Header.Set("Idempotency-Key", key)
+	}
 	request.Header.Set("Content-Type", "application/octet-stream")
 	response, err := transport.RoundTrip(request)
 	if err != nil {

@@ -99,7 +99,7 @@ func NewCluster(l *LAN, o ClusterOptions) *Cluster {
 
 	upstream := []string{"--upstream", c.UpstreamAddress().String()}
 	if o.HTTP {
-		upstream = []string{"--upstream", "http://" + c.UpstreamAddress().String(), "--deduplicates"}
+		upstream = []string{"--upstream", "http://" + c.UpstreamAddress().String()}
 	}
 	c.succeed(c.Desk.Start(c.binary, append([]string{"init", dir, "--network", Subnet, mode}, upstream...)...))
 	c.configure(o.Settings)
