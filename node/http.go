@@ -10,9 +10,6 @@ import (
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
 )
 
-// haltPoll is how often a call that a halt holds back looks whether it has been lifted.
-const haltPoll = 20 * time.Millisecond
-
 // httpHandler gives each call a goroutine, so calls that hang hold up no other stream.
 func (c *connector) httpHandler() workers.Handler {
 	return workers.NewHandler(1, true, func(*workers.Server) workers.Handle {
@@ -69,6 +66,6 @@ func (c *connector) beforeRetry(ctx context.Context, d *receiver.Delivery, pause
 		case !stopped:
 			return nil
 		}
-		pause = haltPoll
+		pause = receiver.HaltPoll
 	}
 }

@@ -39,6 +39,8 @@ type Delivery struct {
 	Head     Head   // It has the HTTP method, target and headers, if the request came through the proxy.
 	Body     []byte
 	Deadline time.Time // It is zero if there is none. A request that is late is not delivered.
+	// Once says that Key is an idempotency key: the outcome is kept, and a repeat gets it.
+	Once bool
 	// Redelivered marks a request that may have run before a crash. Reject it
 	// only if you know that it did not.
 	Redelivered bool
@@ -48,7 +50,7 @@ func (d *Delivery) set(s *workers.Server, from *receiver.Delivery) {
 	// The fields are set one by one, because a literal would be built and then copied.
 	d.Stream, d.Seq, d.Terminal = Stream{s, from.Stream}, uint64(from.Stream.Number(from.Seq)), from.Stream.Terminal()
 	d.Key, d.Body, d.Redelivered, d.Deadline = from.Key, from.Body, from.Redelivered, time.Time{}
-	d.Head = from.Head
+	d.Head, d.Once = from.Head, from.Once
 	if from.Deadline != 0 {
 		d.Deadline = time.Unix(0, from.Deadline)
 	}

@@ -83,7 +83,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	}
 	log := new(trace.Log)
 	m := receiver.New(l.Env, receiver.Options{OneAtATime: handler.OneAtATime(), Trace: log,
-		Journal: opts.State != "", Origin: mono.Time(0).Clock(), AwaitVerdict: true})
+		Journal: opts.State != "", Origin: mono.Time(0).Clock(), Started: mono.Now(), AwaitVerdict: true})
 	s := workers.New(l, m, serverOpts)
 	restored, err := openJournal(cfg, s, opts.State)
 	if err != nil {

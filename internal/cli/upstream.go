@@ -120,6 +120,10 @@ type recorded struct {
 }
 
 func (r *recorder) record(_ context.Context, d *upstream.Delivery, responder upstream.Responder) {
+	if d.Redelivered && d.Once {
+		responder.Unknown("its line may have been written before a crash, and was not written again")
+		return
+	}
 	if d.Redelivered {
 		r.log.Warn().Str("stream", d.Stream.ID()).Uint64("seq", d.Seq).Msg("redelivered: the output may have this line twice")
 	}

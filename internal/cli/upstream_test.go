@@ -13,6 +13,36 @@ import (
 	"github.com/understudy-ha/understudy/upstream"
 )
 
+func TestALineWithAnIdempotencyKeyIsNotWrittenAgainAfterACrash(t *testing.T) {
+	var written strings.Builder
+	crashing := make(chan struct{})
+	cluster := understudytest.Start(t, understudytest.Options{Upstream: func(ctx context.Context, cfg *config.Config) error {
+		r := recorder{out: bufio.NewWriter(&written), stop: func() {}}
+		if written.Len() == 0 {
+			r.sync = func() error {
+				close(crashing)
+				<-ctx.Done()
+				return ctx.Err()
+			}
+		}
+		return upstream.Run(ctx, cfg, upstream.Options{Handler: upstream.Async(r.record), Flush: r.flush, State: "state"})
+	}})
+	client, outcomes := cluster.Dial("till"), make(chan error, 2)
+	go func() {
+		for range 2 {
+			_, err := client.Do(t.Context(), terminal.Request{Key: "sale-1", Once: true, Body: []byte("sale")}, nil)
+			outcomes <- err
+		}
+	}()
+	<-crashing
+	cluster.RestartUpstream()
+	first, retry := <-outcomes, <-outcomes
+	cluster.Close()
+	if !errors.Is(first, terminal.ErrUnknown) || !errors.Is(retry, terminal.ErrUnknown) || written.String() != "sale\n" {
+		t.Fatalf("the sale ended with %v and its retry with %v; the output is %q", first, retry, &written)
+	}
+}
+
 func TestALineIsConfirmedOnlyOnceItIsSynced(t *testing.T) {
 	var written strings.Builder
 	synced := make(chan string, 3)

@@ -26,7 +26,7 @@ func (c *Connector) embed(env machine.Env, n *Pair, now mono.Time, wall time.Tim
 	if c == nil {
 		return n.Pair
 	}
-	n.Embedded = embedded.New(env, n.Pair, wall.Add(-time.Duration(now)), embedded.Options(*c))
+	n.Embedded = embedded.New(env, n.Pair, wall.Add(-time.Duration(now)), now, embedded.Options(*c))
 	n.Core = withConnector{n.Pair, n.Embedded}
 	return n.Embedded
 }

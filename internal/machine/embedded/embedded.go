@@ -41,13 +41,14 @@ type Machine struct {
 
 // New wraps a node that was made with env. Origin is the wall time at which the
 // machine's clock was zero.
-func New(env machine.Env, node *pair.Machine, origin time.Time, opts Options) *Machine {
+func New(env machine.Env, node *pair.Machine, origin time.Time, now mono.Time, opts Options) *Machine {
 	m := &Machine{node: node, nodeOut: env.Out, ownOut: wire.NewOutbox(env.Config.Network.MTU - wire.IPOverhead)}
 	m.datagram.Sender = env.Self
 	own := env
 	own.Out = m.ownOut
 	m.Connector = receiver.NewConnector(own, opts.Connector, origin, func(now mono.Time, fact []byte) { m.Facts.Record(now, fact) })
-	m.Facts = facts.NewStore(env, origin, m.Connector.Facts()...)
+	m.Facts = facts.NewStore(env, origin, now, m.Connector.Facts()...)
+	m.Connector.Stops = node.Relay.Stops
 	m.served = opts.Serve(m.Connector)
 	node.Relay.OnKeyed = m.Connector.Overhear
 	return m

@@ -18,6 +18,7 @@ type Log struct {
 	batch  *journal.Batch
 	sets   Sets
 	origin time.Time
+	opened mono.Time
 
 	added, copied int // These are the bytes written since the last compaction began.
 	copying       walk
@@ -27,8 +28,8 @@ type Log struct {
 
 // NewLog returns a log that adds to batch. Origin is the wall time at which the
 // machine's clock was zero.
-func NewLog(batch *journal.Batch, origin time.Time, sets ...Set) *Log {
-	return &Log{batch: batch, sets: sets, origin: origin}
+func NewLog(batch *journal.Batch, origin time.Time, now mono.Time, sets ...Set) *Log {
+	return &Log{batch: batch, sets: sets, origin: origin, opened: now}
 }
 
 // Restore merges an entry of [EntryType], and reports whether it could be read.
@@ -36,7 +37,7 @@ func (l *Log) Restore(entry []byte) bool {
 	r := wire.Read(entry)
 	kind, written := r.Byte(), time.Unix(int64(r.Seq()), 0)
 	// A wall clock that has been put back must not make an old fact the newest.
-	_, ok := l.sets.merge(mono.Time(min(written.Sub(l.origin), 0)), r.Rest())
+	_, ok := l.sets.merge(min(mono.Time(written.Sub(l.origin)), l.opened), r.Rest())
 	l.added += len(entry)
 	return ok && kind == EntryType
 }

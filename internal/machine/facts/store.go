@@ -60,9 +60,9 @@ type unsynced struct {
 
 // NewStore returns a store that sends through env.Out. Origin is the wall time at
 // which the machine's clock was zero.
-func NewStore(env machine.Env, origin time.Time, sets ...Set) *Store {
+func NewStore(env machine.Env, origin time.Time, now mono.Time, sets ...Set) *Store {
 	s := &Store{sets: sets, hop: queues.NewHop(wire.Confirms, env.Rand, env.Out), offerAt: mono.Never}
-	s.log = NewLog(&s.Batch, origin, sets...)
+	s.log = NewLog(&s.Batch, origin, now, sets...)
 	s.hop.Keepalive = env.Keepalive()
 	s.channel = s.hop.NewChannel(queues.NewPool(math.MaxInt / 4))
 	return s

@@ -70,7 +70,7 @@ func start(t *testing.T, seed uint64, disk *simdisk.Disk, factSize int) *node {
 	cfg := &config.Config{Upstream: config.Upstream{StreamTimeout: time.Minute}}
 	n := &node{t: t, set: &numbers{size: factSize, encoded: map[uint32]mono.Time{}}, notes: map[string]int{},
 		env: machine.Env{Config: cfg, Self: machine.RandomID(rnd), Rand: rnd, Out: wire.NewOutbox(1472)}}
-	n.Store = NewStore(n.env, wall, n.set)
+	n.Store = NewStore(n.env, wall, 0, n.set)
 	var err error
 	n.journal, err = disk.OpenLog(JournalOptions)
 	n.must(err)
@@ -171,6 +171,23 @@ func TestACrashBetweenTheStepsOfACompactionLosesNothing(t *testing.T) {
 		n.turn()
 		disk.Crash()
 		start(t, 2, disk, 0).expect(old + crashAt)
+	}
+}
+
+// A node that a program embeds may be started again long after the program's clock was zero.
+func TestAFactKeepsItsTimeThroughARestart(t *testing.T) {
+	const written, restarted = mono.Time(48 * time.Hour), mono.Time(49 * time.Hour)
+	n := start(t, 1, simdisk.New(1), 0)
+	n.now = written
+	n.learn(0, 1)
+	n.turn()
+	n.sync()
+	for back, want := range map[time.Duration]mono.Time{0: written, 1000 * time.Hour: restarted} {
+		set := &numbers{encoded: map[uint32]mono.Time{}}
+		n.must(n.journal.Replay(NewStore(n.env, wall.Add(-back), restarted, set).Restore))
+		if got := set.encoded[0]; got != want {
+			t.Errorf("with the wall clock put back %v, the fact is of %v, want %v", back, got.Sub(0), want.Sub(0))
+		}
 	}
 }
 

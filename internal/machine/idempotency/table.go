@@ -96,7 +96,7 @@ const (
 // Look returns how r's key has been used by other requests, and for Unknown and
 // Replied the outcome's body.
 func (t *Table) Look(r Request) (use Use, body string) {
-	conflicts := false
+	var conflicts, taken bool // Other content may have run under the key, or surely has.
 	for p := t.index[r.Key.hash()]; p != 0; p = t.records.at(p).next {
 		rec := t.records.at(p)
 		if rec.key != r.Key || rec.state == freed || rec.attempt == attemptID(r.ID) {
@@ -104,12 +104,16 @@ func (t *Table) Look(r Request) (use Use, body string) {
 		}
 		found, outcome := rec.use(r.Fingerprint)
 		conflicts = conflicts || found == Conflict
+		taken = taken || found == Conflict && rec.state == replied
 		if found > use {
 			use, body = found, outcome
 		}
 	}
 	// A doubt may let a request run again, but never beside other content under its key.
-	if use == Doubtful && conflicts {
+	switch {
+	case use == Doubtful && taken:
+		return Conflict, ""
+	case use == Doubtful && conflicts:
 		return Unknown, mixedContent
 	}
 	return use, body

@@ -97,9 +97,11 @@ func TestAKeyFollowsItsAttempts(t *testing.T) {
 
 func TestADoubtDoesNotLetOtherContentRun(t *testing.T) {
 	b := newBench(t, roomy)
-	b.sell(0, "k", "paid")
+	b.Doubt(0, b.request("k", 1))
 	b.Doubt(0, b.request("k", 2))
 	b.expect("k", 2, Unknown, mixedContent)
+	b.sell(0, "k", "paid")
+	b.expect("k", 2, Conflict, "")
 	b.expect("k", 1, Replied, "paid")
 }
 

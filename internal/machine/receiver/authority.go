@@ -15,6 +15,8 @@ type authority interface {
 	// ownsAnswers reports whether every answer that a terminal holds came from this machine.
 	ownsAnswers() bool
 
+	// holdsBack reports whether a request must not start for now. It is asked again later.
+	holdsBack(d *Delivery) bool
 	// elsewhere says what another process made of a request that may have run.
 	elsewhere(d *Delivery) history
 	// keyInFlux reports whether more is about to be learned of a key, as [idempotency.Table.Look] found it.
@@ -42,6 +44,7 @@ type sole struct{}
 func (sole) admit(mono.Time, *wire.Segment) bool                 { return true }
 func (sole) onRollCallReply([]byte)                              {}
 func (sole) ownsAnswers() bool                                   { return true }
+func (sole) holdsBack(*Delivery) bool                            { return false }
 func (sole) elsewhere(*Delivery) history                         { return history{} }
 func (sole) keyInFlux(idempotency.Request, idempotency.Use) bool { return false }
 func (sole) skipped(idempotency.RequestID)                       {}

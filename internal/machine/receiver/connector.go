@@ -38,6 +38,10 @@ const (
 // (transfer.go).
 type Connector struct {
 	*Machine
+	// Stops reports whether a halt or a block applies to a request. One that the node
+	// has let pass may wait here for long: for a worker, a roll call or its key.
+	Stops func(terminal string, stream wire.StreamID, seq wire.Seq) bool
+
 	opts   ConnectorOptions
 	record facts.Recorder
 	peer   Peer
@@ -45,12 +49,16 @@ type Connector struct {
 	transfers transfers
 	finishing int // It counts the streams that were given up while a call ran.
 	overheard overheard
+	recheckAt mono.Time // The requests that Stops has held back are looked at again then.
 }
+
+// HaltPoll is how often a request that a halt or a block holds back looks whether that has been lifted.
+const HaltPoll = 20 * time.Millisecond
 
 // NewConnector returns a connector that knows no streams. Origin is as in [Options],
 // and record is told of its facts.
 func NewConnector(env machine.Env, opts ConnectorOptions, origin time.Time, record facts.Recorder) *Connector {
-	c := &Connector{Machine: New(env, Options{OneAtATime: true}), opts: opts, record: record}
+	c := &Connector{Machine: New(env, Options{OneAtATime: true}), opts: opts, record: record, recheckAt: mono.Never}
 	c.authority, c.transfers.c = c, c
 	c.clock = clock.Own(wire.ClockID(env.Rand.Uint32()|1), origin)
 	c.keys.Record = record
@@ -77,9 +85,20 @@ func (c *Connector) Expect(p Peer) {
 func (c *Connector) Tend(now mono.Time, primary bool) {
 	c.now = now
 	c.transfers.expire(now)
+	if now >= c.recheckAt {
+		c.learned, c.recheckAt = true, mono.Never
+	}
 	if primary && c.peer != PeerUntold {
 		c.doubtStale(now)
 	}
+}
+
+func (c *Connector) holdsBack(d *Delivery) bool {
+	held := d.Kind == wire.Run && c.Stops(d.Stream.terminal, d.Stream.ID(), d.Seq)
+	if held {
+		c.recheckAt = min(c.recheckAt, c.now.Add(HaltPoll))
+	}
+	return held
 }
 
 func (c *Connector) ownsAnswers() bool { return false }

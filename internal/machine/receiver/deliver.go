@@ -61,9 +61,13 @@ func (m *Machine) Next(d *Delivery) bool {
 		d.Redelivered = d.Redelivered || d.Seq <= s.maybeRanThrough
 		var past history
 		unvouched := ok && m.unvouched(d)
-		if unvouched {
+		switch {
+		case !ok:
+		case unvouched:
 			past.wait = m.awaitsVerdict(d)
-		} else if ok && (d.Once || d.Redelivered) {
+		case m.authority.holdsBack(d):
+			past.wait = true
+		case d.Once || d.Redelivered:
 			past = m.lookBack(d)
 		}
 		if past.wait {

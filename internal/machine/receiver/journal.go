@@ -47,7 +47,7 @@ type durable struct{ m *Machine }
 
 func newDurable(m *Machine) durable {
 	m.restoring = map[uint64]*restoring{}
-	m.keyLog = facts.NewLog(&m.Batch, m.opts.Origin, m.keys)
+	m.keyLog = facts.NewLog(&m.Batch, m.opts.Origin, m.opts.Started, m.keys)
 	m.keys.Record = m.keyLog.Add
 	return durable{m}
 }

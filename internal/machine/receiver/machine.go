@@ -32,6 +32,8 @@ type Options struct {
 	Journal bool
 	// Origin is the wall time at which the machine's clock was zero.
 	Origin time.Time
+	// Started is what that clock shows now.
+	Started mono.Time
 	// AwaitVerdict holds claims and requests with an idempotency key back until the
 	// primary has compared the journal with the one that it remembers.
 	AwaitVerdict bool

@@ -32,6 +32,7 @@ type sale struct {
 
 // A try is one request under a sale's key, on a stream of its own.
 type try struct {
+	till     *host
 	sale     *sale
 	content  wire.Fingerprint
 	stream   *sender.Stream
@@ -78,7 +79,7 @@ func (l *till) newSale() *sale {
 }
 
 func (l *till) try(s *sale, content wire.Fingerprint) *try {
-	y := &try{sale: s, content: content}
+	y := &try{till: l.t.host, sale: s, content: content}
 	l.open(y)
 	l.tries = append(l.tries, y)
 	return y
@@ -179,6 +180,7 @@ func (w *world) runSale(by serving, d *receiver.Delivery) {
 	} else {
 		w.checkCharge(by.host, s, d.Redelivered)
 		s.charges = append(s.charges, y)
+		w.crashAtCharge(by.host, y)
 	}
 	s.replies[y.content] = append(s.replies[y.content], reply)
 	by.host.after(w.upTo(w.handling()), func() {
@@ -189,6 +191,21 @@ func (w *world) runSale(by serving, d *receiver.Delivery) {
 			by.Answer(d.Stream, d.Seq, wire.Unknown, []byte("the server failed"))
 		default:
 			by.Answer(d.Stream, d.Seq, wire.Replied, []byte(reply))
+		}
+	})
+}
+
+// crashAtCharge now and then kills the process that has just charged, before its facts
+// leave, and the till with it. No request comes again then, and only its key can stop a retry.
+func (w *world) crashAtCharge(by *host, y *try) {
+	if !slices.Contains(w.plan.faults, killTerminal) || !w.chance(0.1) {
+		return
+	}
+	by.after(0, func() {
+		if w.storm {
+			w.mark("crash at a charge")
+			w.restart(by)
+			w.restart(y.till)
 		}
 	})
 }
