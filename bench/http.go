@@ -25,6 +25,8 @@ func httpScenarios() []scenario {
 	}, {
 		name:       "million-keys",
 		about:      "The same callers fill the nodes with a million idempotency keys. Then reads with keys against reads without, and a backup that is sent every key.",
-		contenders: ours, gateway: gateway.Options{HTTP: true}, once: true, soak: true, measure: millionKeys,
+		contenders: ours, once: true, soak: true, measure: millionKeys,
+		// A swap is to be counted, and must not end the load with an unknown outcome.
+		gateway: gateway.Options{HTTP: true, Settings: map[string]string{"connector.deduplicates": "true"}},
 	}}
 }
