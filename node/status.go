@@ -26,6 +26,7 @@ func (s *shell) Status(status *report.Member) {
 	c, counters := r.Counts(), status.Counters
 	counters["requests"], counters["confirmed"], counters["rejected"] = c.Requests, c.Confirmed, c.Rejected
 	counters["dropped_malformed"], counters["streams_evicted"] = c.Malformed, c.Evicted
+	counters["dropped_revoked"], counters["responses_by_group"] = s.node.Contacts.Refused, s.node.Contacts.ByGroup
 	countRepairs(counters, "terminal_", c.Front)
 	s.roles.hook.Describe(status)
 	s.describeOthers(status)
@@ -41,10 +42,11 @@ func (s *shell) describeOthers(status *report.Member) {
 	type kind struct {
 		version string
 		keys    wire.Keyring
+		issued  bool
 	}
 	names := map[kind][]string{}
 	for _, p := range s.node.Others() {
-		if k := (kind{p.Version, p.Data}); p.Party == wire.PartyUpstream {
+		if k := (kind{p.Version, p.Data, p.Issued}); p.Party == wire.PartyUpstream {
 			status.UpstreamProcess = report.Process{Version: p.Version, Keys: daemon.Fingerprints(p.Data)}
 			status.IdempotencyKeys = describeKeys(p.Keys)
 		} else {
@@ -55,11 +57,12 @@ func (s *shell) describeOthers(status *report.Member) {
 	for k, list := range names {
 		slices.Sort(list)
 		list = slices.Compact(list)
-		fleets = append(fleets, report.Fleet{Version: k.version, Keys: daemon.Fingerprints(k.keys), Count: len(list), Names: list[:min(len(list), maxFleetNames)]})
+		fleets = append(fleets, report.Fleet{Version: k.version, Keys: daemon.Fingerprints(k.keys), Issued: k.issued,
+			Count: len(list), Names: list[:min(len(list), maxFleetNames)]})
 	}
 	// Those whose keys differ from ours are the ones that must not be left out.
 	alike := func(f report.Fleet) int {
-		if f.Keys == status.Keys.Data {
+		if f.Keys == status.Keys.Data || f.Issued && f.Keys.Current == status.Keys.Data.Current {
 			return 1
 		}
 		return 0

@@ -30,7 +30,11 @@ func show(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	client, err := terminal.Dial(ctx, c.Config, terminal.Options{Name: "desk-7", Window: 1024})
+	cfg, err := c.Issue("desk-7")
+	if err != nil {
+		return err
+	}
+	client, err := terminal.Dial(ctx, cfg, terminal.Options{Window: 1024})
 	if err != nil {
 		return err
 	}

@@ -79,7 +79,7 @@ func trade(ctx context.Context, c *demo.Cluster) (receipts []receipt, err error)
 	}
 	proxy := spare.Addr().String()
 	spare.Close()
-	if _, err := c.Start("proxy", "proxy", "--listen", proxy); err != nil {
+	if _, err := c.StartTerminal("proxy", "proxy", "--listen", proxy); err != nil {
 		return nil, err
 	}
 	fmt.Printf("%d tills ring up %d sales, each like this:\n  curl --header 'Idempotency-Key: sale-1' --data '{\"sale\":1,\"cents\":101}' http://%s/charges\n", tills, sales, proxy)
@@ -109,7 +109,7 @@ func trade(ctx context.Context, c *demo.Cluster) (receipts []receipt, err error)
 		case len(receipts) == sales*2/3:
 			fmt.Println("  kill -9 of the proxy, which is started again")
 			c.Kill("proxy")
-			_, err = c.Start("proxy", "proxy", "--listen", proxy)
+			_, err = c.StartTerminal("proxy", "proxy", "--listen", proxy)
 		}
 		if err != nil {
 			return nil, err

@@ -99,6 +99,9 @@ func (c *Client) noAnswer(who string) error {
 	stats := c.loop.Stats()
 	c.loop.Unlock()
 	cfg := c.loop.Env.Config
+	if stats.Drops[seal.OtherVersion] > 0 {
+		return fmt.Errorf("%w from %s: the cluster speaks another version of the wire than this program's %d; run one release on every host", ErrNoAnswer, who, wire.Version)
+	}
 	if stats.Drops[seal.UnknownKey] > 0 {
 		return fmt.Errorf("%w from %s: the cluster's datagrams are sealed with another key than keys.control (%s)", ErrNoAnswer, who, cfg.Keys.Control)
 	}

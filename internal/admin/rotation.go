@@ -11,6 +11,8 @@ import (
 type holder struct {
 	names []string
 	keys  report.Keyring
+	// An issued key takes no part in the steps. It is issued again before the last.
+	issued bool
 }
 
 // sumKeys moves what the nodes know of terminals and the upstream to the cluster,
@@ -21,7 +23,7 @@ func sumKeys(c *report.Cluster) {
 	for i := range c.Nodes {
 		n := &c.Nodes[i]
 		name := []string{"node " + n.Name}
-		data, control = append(data, holder{name, n.Keys.Data}), append(control, holder{name, n.Keys.Control})
+		data, control = append(data, holder{names: name, keys: n.Keys.Data}), append(control, holder{names: name, keys: n.Keys.Control})
 		// One that has only just started has not heard from all.
 		if n.Up && (witness == nil || cmp.Or(cmp.Compare(fleetSize(n), fleetSize(witness)), cmp.Compare(n.Uptime, witness.Uptime)) > 0) {
 			witness = n
@@ -29,17 +31,17 @@ func sumKeys(c *report.Cluster) {
 		c.Upstream.Process = cmp.Or(c.Upstream.Process, n.UpstreamProcess)
 	}
 	for _, a := range c.Arbiters {
-		control = append(control, holder{[]string{"arbiter " + a.Name}, a.Keys.Control})
+		control = append(control, holder{names: []string{"arbiter " + a.Name}, keys: a.Keys.Control})
 	}
 	c.Terminals = []report.Fleet{}
 	if witness != nil {
 		c.Terminals = append(c.Terminals, witness.Fleets...)
 	}
 	if c.Upstream.Process != (report.Process{}) || !c.Upstream.Up {
-		data = append(data, holder{[]string{"upstream"}, c.Upstream.Keys})
+		data = append(data, holder{names: []string{"upstream"}, keys: c.Upstream.Keys})
 	}
 	for _, f := range c.Terminals {
-		h := holder{keys: f.Keys}
+		h := holder{keys: f.Keys, issued: f.Issued}
 		for _, name := range f.Names {
 			h.names = append(h.names, "terminal "+name)
 		}
@@ -63,7 +65,8 @@ func fleetSize(n *report.Member) (size int) {
 
 // rotation returns the key's rotation, or nothing if none is under way.
 func rotation(key string, holders []holder) []report.Rotation {
-	r := report.Rotation{Key: key, LackingNew: []string{}, SendingOld: []string{}, AcceptingOld: []string{}, Unheard: []string{}}
+	r := report.Rotation{Key: key, LackingNew: []string{}, SendingOld: []string{}, AcceptingOld: []string{}, Unheard: []string{},
+		ToReissue: []string{}}
 	for _, h := range holders {
 		switch k := h.keys; {
 		case r.New != "":
@@ -83,6 +86,12 @@ func rotation(key string, holders []holder) []report.Rotation {
 			r.Unheard = append(r.Unheard, h.names...)
 			continue
 		}
+		if h.issued {
+			if k.Current != r.New {
+				r.ToReissue = append(r.ToReissue, h.names...)
+			}
+			continue
+		}
 		if k.Current != r.New && k.Next != r.New {
 			r.LackingNew = append(r.LackingNew, h.names...)
 		}
@@ -98,7 +107,7 @@ func rotation(key string, holders []holder) []report.Rotation {
 	case len(r.Unheard)+len(r.LackingNew) > 0:
 	case !switched:
 		r.Next = "use"
-	case len(r.SendingOld) == 0:
+	case len(r.SendingOld)+len(r.ToReissue) == 0:
 		r.Next = "retire"
 	}
 	return []report.Rotation{r}

@@ -101,7 +101,7 @@ func traceUpstream(ctx context.Context, cfg *config.Config, requests []report.Qu
 			return found, err
 		}
 		tap.Listen(ctx, askEvery, func(h *wiretap.Heard) {
-			for kind, body, ok := h.Records.Next(); ok && h.To == tap.Self; kind, body, ok = h.Records.Next() {
+			for kind, body, ok := h.Records.Next(); ok && h.Answers; kind, body, ok = h.Records.Next() {
 				var s report.Sighting
 				if kind != wire.KindTraced || json.Unmarshal(body, &s) != nil || open[request{s.Stream, s.Seq}] == nil {
 					continue

@@ -22,10 +22,11 @@ func doctorCommand() *cobra.Command {
 	}, nil)
 	asJSON := cmd.Flags().Bool("json", false, "print each finding as a line of JSON")
 	wait := cmd.Flags().Duration("querier-wait", 1500*time.Millisecond, "how long to wait for an IGMP query")
+	useKey := addKeyFlag(cmd)
 	// A file that does not load is a finding like any other.
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		ctx, faults := cmd.Context(), 0
-		doctor.Run(ctx, doctor.Options{File: cmd.Flag("config").Value.String(), QuerierWait: *wait, Found: func(f doctor.Finding) {
+		doctor.Run(ctx, doctor.Options{File: cmd.Flag("config").Value.String(), UseKey: useKey, QuerierWait: *wait, Found: func(f doctor.Finding) {
 			if ctx.Err() != nil { // A check that was cut short has found nothing.
 				return
 			}

@@ -66,16 +66,20 @@ func nextSteps(o setup.Options) string {
 		step("node --name b", "both keys")
 	}
 	if o.HTTP() {
-		step("proxy --listen ADDR", "data.key")
+		step("proxy --listen ADDR", "terminal.key")
 	} else {
 		step("upstream", "data.key")
 	}
-	step("publish", "data.key")
+	step("publish", "terminal.key")
 	step("status", "control.key")
 	return text.String()
 }
 
 const afterInit = `Wrote %s and, beside it, data.key and control.key.
+
+Give each terminal a key of its own, which its host keeps as terminal.key:
+
+  understudy keys issue NAME --out FILE
 
 Copy the file to every host, with the keys that the host needs. Then run:
 

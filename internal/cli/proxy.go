@@ -29,13 +29,17 @@ func proxyCommand() *cobra.Command {
 	f.StringVar(&o.Certificate, "tls-cert", "", "serve HTTPS with the certificate in `FILE`")
 	f.StringVar(&o.Key, "tls-key", "", "the `FILE` with the certificate's key")
 	f.StringVar(&o.TokenFile, "token-file", "", "take only requests that bear the token in `FILE`")
-	f.StringVar(&o.Name, "name", "", "the terminal's `NAME` (default the host's name)")
+	f.StringVar(&o.Name, "name", "", "the terminal's `NAME` (default that in its key, or else the host's)")
+	useKey := addKeyFlag(cmd)
 	f.IntVar(&o.MaxRequests, "max-requests", 1024, "how many requests may be under way; more are refused")
 	f.DurationVar(&o.Timeout, "timeout", 0, "how long to wait for an outcome (default connector.retry_for plus 5s, or else 30s)")
 	flags.Must(cmd.MarkFlagRequired("listen"))
 	level := flags.AddLogLevel(cmd, zerolog.InfoLevel)
 	return flags.WithConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error {
 		signal.Ignore(syscall.SIGHUP) // A reload must not end it; it notices new keys by itself.
+		if _, err := useKey(cfg); err != nil {
+			return err
+		}
 		o.Logger = level.Logger()
 		return proxy.Run(ctx, cfg, o)
 	})

@@ -47,7 +47,8 @@ func publishCommand() *cobra.Command {
 	set.Float64Var(&p.Rate, "rate", 0, "send `R` requests a second, and count latency from when each was due (default no limit)")
 	set.IntVar(&p.Terminal.Window, "window", 4096, "keep at most `W` requests in flight on each stream")
 	set.IntVar(&p.Streams, "streams", 1, "spread the requests over `S` streams; order holds only within each")
-	set.StringVar(&p.Terminal.Name, "name", "", "the terminal's `NAME` (default the host's)")
+	set.StringVar(&p.Terminal.Name, "name", "", "the terminal's `NAME` (default that in its key, or else the host's)")
+	useKey := addKeyFlag(cmd)
 	set.DurationVar(&p.Timeout, "timeout", 30*time.Second, "give up after so long without an outcome; 0 waits for ever")
 	set.BoolVar(&p.Resume, "resume", false, "send only the lines that earlier runs with this flag and --name have not; give it on the first run too")
 	set.StringVar(&p.until, "until", "replied", "wait until each request is in this `STATE`: replied, or only accepted by a quorum, which then delivers it")
@@ -56,6 +57,9 @@ func publishCommand() *cobra.Command {
 	return flags.WithConfig(cmd, func(ctx context.Context, cfg *config.Config, args []string) error {
 		p.HandOver = p.until == "accepted"
 		if err := p.check(cfg, args); err != nil {
+			return err
+		}
+		if _, err := useKey(cfg); err != nil {
 			return err
 		}
 		p.Terminal.Logger = level.Logger()

@@ -20,7 +20,11 @@ func writeProcesses(w io.Writer, c report.Cluster) {
 		if f.Count > len(f.Names) {
 			names += ", ..."
 		}
-		fmt.Fprintf(w, "%d\t%s\t%s\t%s\n", f.Count, printable(f.Version), f.Keys.Current, names)
+		key := f.Keys.Current
+		if f.Issued {
+			key = "issued from " + key
+		}
+		fmt.Fprintf(w, "%d\t%s\t%s\t%s\n", f.Count, printable(f.Version), key, names)
 	}
 	for _, r := range c.Rotations {
 		fmt.Fprintf(w, "\nThe %s key is changing from %s to %s\n", r.Key, r.Old, r.New)
@@ -33,6 +37,7 @@ func writeProcesses(w io.Writer, c report.Cluster) {
 		line("lack the new key", r.LackingNew)
 		line("send with the old key", r.SendingOld)
 		if len(r.SendingOld) == 0 {
+			line("need their keys issued again", r.ToReissue)
 			line("accept the old key", r.AcceptingOld)
 		}
 		if r.Next != "" {

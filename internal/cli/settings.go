@@ -25,6 +25,7 @@ func settingsCommand() *cobra.Command {
   halt             true, or "true: REASON": stop all requests
   block.TERMINAL   the same, for one terminal
   rate.TERMINAL    requests a second
+  revoked.TERMINAL written by "keys revoke"; deleting it brings the old keys back
   drain.NODE       true: keep the node from being primary
   app.NAME         a line of text, for Processors`,
 		Example: "  understudy settings set halt 'true: market closed'\n  understudy settings delete halt\n  understudy settings set rate.desk-7 500",

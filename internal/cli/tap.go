@@ -15,6 +15,8 @@ import (
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/cli/flags"
 	"github.com/understudy-ha/understudy/internal/driver/wiretap"
+	"github.com/understudy-ha/understudy/internal/keyring"
+	"github.com/understudy-ha/understudy/internal/seal"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
@@ -23,6 +25,7 @@ type tapFlags struct {
 	groups []string
 	json   bool
 	count  uint64
+	useKey func(*config.Config) (bool, error)
 }
 
 func tapCommand() *cobra.Command {
@@ -30,7 +33,8 @@ func tapCommand() *cobra.Command {
 		Use:   "tap",
 		Short: "Decode live traffic",
 		Long: "Print the traffic of each group that this host has the key for, until interrupted.\n" +
-			"It sends nothing. Forwards are unicast, and do not show; nor does a quorum.",
+			"A terminal's key shows that terminal's traffic alone. The tap asks the nodes for\n" +
+			"copies of the responses. Forwards do not show; nor does a quorum.",
 		Example: "  understudy tap --terminal desk-7\n  understudy tap --group control --count 20",
 	}
 	var t tapFlags
@@ -41,14 +45,26 @@ func tapCommand() *cobra.Command {
 	set.StringSliceVar(&t.groups, "group", nil, "hear only this `GROUP`: request, confirm, response or control")
 	set.BoolVar(&t.json, "json", false, "print each line as JSON")
 	set.Uint64Var(&t.count, "count", 0, "stop after `N` lines")
+	t.useKey = addKeyFlag(cmd)
 	return flags.WithConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error { return t.run(ctx, cfg) })
+}
+
+func (t *tapFlags) keys(cfg *config.Config) (keys seal.Keys, err error) {
+	switch given, err := t.useKey(cfg); {
+	case err != nil:
+		return keys, err
+	case !given:
+		return wiretap.HeldKeys(cfg)
+	}
+	keys.Terminal, err = keyring.LoadTerminal(cfg.Keys.Terminal)
+	return keys, err
 }
 
 func (t *tapFlags) run(ctx context.Context, cfg *config.Config) error {
 	if cfg.IsQuorum() {
 		return errors.New("a quorum uses no multicast, so there is nothing to overhear: use trace or status")
 	}
-	keys, err := wiretap.HeldKeys(cfg)
+	keys, err := t.keys(cfg)
 	if err != nil {
 		return err
 	}
@@ -65,6 +81,12 @@ func (t *tapFlags) run(ctx context.Context, cfg *config.Config) error {
 		return err
 	}
 	defer tap.Close()
+	ask := func() {
+		if slices.Contains(groups, wire.Responses) {
+			_ = tap.AskForResponses() // A host that may not send still hears the rest.
+		}
+	}
+	ask()
 	fmt.Fprintf(os.Stderr, "listening to %v on %s\n", groups, tap.Interface.Name)
 
 	ctx, stop := context.WithCancel(ctx)
@@ -85,6 +107,7 @@ func (t *tapFlags) run(ctx context.Context, cfg *config.Config) error {
 	}
 	for ctx.Err() == nil && err == nil {
 		tap.Listen(ctx, 100*time.Millisecond, t.Decode)
+		ask()
 		err = out.Flush()
 	}
 	if missed := tap.Missed(); missed > 0 {

@@ -17,8 +17,9 @@ type Keys struct {
 type Fleet struct {
 	Version string   `json:"version"`
 	Keys    Keyring  `json:"keys"`
-	Count   int      `json:"count"` // Of names.
-	Names   []string `json:"names"` // The first few.
+	Issued  bool     `json:"issued"` // Each has a key of its own, which comes from Keys.Current.
+	Count   int      `json:"count"`  // Of names.
+	Names   []string `json:"names"`  // The first few.
 }
 
 // Process is the release and keys of the upstream.
@@ -35,6 +36,7 @@ type Rotation struct {
 	New          string   `json:"new"`
 	LackingNew   []string `json:"lacking_new"`
 	SendingOld   []string `json:"sending_old"`
+	ToReissue    []string `json:"to_reissue"` // These terminals' own keys come from the old one.
 	AcceptingOld []string `json:"accepting_old"`
 	Unheard      []string `json:"unheard"`
 	// Next is the step that is safe now, "use" or "retire", or empty for none.

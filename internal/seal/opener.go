@@ -1,6 +1,7 @@
 package seal
 
 import (
+	"bytes"
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/container"
@@ -60,6 +61,7 @@ type Opener struct {
 	cluster uint32
 	salt    wire.Salt
 	self    wire.Address
+	name    []byte // It is that in our issued key, if we have one, as a header has it.
 	keys    heldKeys
 
 	peers    container.Recent[wire.Terminal, peerID, peer]
@@ -72,6 +74,9 @@ type Opener struct {
 // NewOpener returns an opener for the process with this salt.
 func NewOpener(cluster uint32, salt wire.Salt, keys Keys) *Opener {
 	o := &Opener{cluster: cluster, salt: salt, self: keys.Self(salt).Address()}
+	if keys.Terminal.Issued() {
+		o.name = keys.Terminal.AppendTo(nil)
+	}
 	o.SetKeys(keys)
 	return o
 }
@@ -87,7 +92,7 @@ func (o *Opener) Open(now mono.Time, datagram []byte, d *wire.Datagram) Verdict 
 	if size == 0 {
 		return Junk
 	}
-	if verdict := o.screen(&d.Header); verdict != Opened {
+	if verdict := o.screen(&d.Header, datagram[wire.HeaderSize:size]); verdict != Opened {
 		return verdict
 	}
 	p, verdict := o.decrypt(now, datagram[:size], datagram[size:], d)
@@ -107,7 +112,7 @@ func (o *Opener) Open(now mono.Time, datagram []byte, d *wire.Datagram) Verdict 
 }
 
 // screen judges a datagram by its clear header. Opened means that it is worth decrypting.
-func (o *Opener) screen(h *wire.Header) Verdict {
+func (o *Opener) screen(h *wire.Header, terminal []byte) Verdict {
 	overhears := h.Audience < wire.Audiences && o.Overhear[h.Audience]
 	switch {
 	case h.Version != wire.Version && h.Cluster == o.cluster:
@@ -128,6 +133,8 @@ func (o *Opener) screen(h *wire.Header) Verdict {
 		return ForAnother
 	case o.keys.isTerminal() && h.Audience != wire.Control && (h.Role == wire.Trusted || !overhears):
 		return o.screenGroup(h)
+	case o.name != nil && h.Role == wire.FromTerminal && !bytes.Equal(terminal, o.name):
+		return ForAnother // A tap with an issued key hears the other terminals too.
 	}
 	if !o.keys.has(purposeOf(h.Role, h.Audience), h.Key) {
 		return UnknownKey
@@ -172,7 +179,7 @@ func (o *Opener) decrypt(now mono.Time, header, sealed []byte, d *wire.Datagram)
 		}
 		base, ok := o.keys.base(id.purpose, id.key, terminal)
 		if !ok {
-			return nil, ForAnother // A tap with one terminal's key hears the others too.
+			return nil, UnknownKey
 		}
 		key = base.senderKey(id.salt, id.purpose, phase)
 		if next {

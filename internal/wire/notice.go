@@ -11,6 +11,9 @@ const (
 	RefusedStreams                // It is at its limit of streams.
 	RefusedBytes                  // It is at its limit of queued bytes.
 	RefusedFenced                 // A later stream has claimed this one's name.
+
+	// RefusedRevoked is never sent. A terminal ends its streams with it on a KindRevoked.
+	RefusedRevoked Refusal = 255
 )
 
 func (r Refusal) String() string {
@@ -23,6 +26,8 @@ func (r Refusal) String() string {
 		return "the upstream is at its limit of queued bytes (limits.queue_bytes)"
 	case RefusedFenced:
 		return "a later stream has claimed this one's name"
+	case RefusedRevoked:
+		return "this terminal's key has been revoked: an operator can issue another"
 	}
 	return "the upstream refused the stream"
 }

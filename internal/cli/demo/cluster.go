@@ -18,7 +18,9 @@ import (
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/admin"
 	"github.com/understudy-ha/understudy/internal/cli/setup"
+	"github.com/understudy-ha/understudy/internal/keyring"
 	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/wire"
 )
 
 // A Cluster is copies of this program on loopback, with all their files in one
@@ -115,6 +117,26 @@ func freePorts(n int) (free []netip.AddrPort, err error) {
 
 // Path returns the path of a file in the directory.
 func (c *Cluster) Path(name string) string { return filepath.Join(c.dir, name) }
+
+// Issue writes the key of a terminal, and returns the configuration that it dials with.
+func (c *Cluster) Issue(name string) (*config.Config, error) {
+	ring, err := keyring.Load("keys.data", c.Config.Keys.Data)
+	if err != nil {
+		return nil, err
+	}
+	cfg := *c.Config
+	cfg.Keys.Terminal = c.Path(name + ".key")
+	return &cfg, keyring.SaveTerminal(cfg.Keys.Terminal, ring.Send.Issue(wire.NewTerminal(name, 1)))
+}
+
+// StartTerminal is Start for a command that is given a key issued for name.
+func (c *Cluster) StartTerminal(name string, args ...string) (int, error) {
+	cfg, err := c.Issue(name)
+	if err != nil {
+		return 0, err
+	}
+	return c.Start(name, append(args, "--key", cfg.Keys.Terminal)...)
+}
 
 // Start runs this program with args, and returns the process id.
 func (c *Cluster) Start(name string, args ...string) (int, error) {

@@ -107,8 +107,12 @@ func (d *demo) publishAndKill(ctx context.Context, primary string) (publish.Summ
 		return victim.Kill()
 	}}
 	replies.Grow(requests * (bodySize + 1))
-	summary, err := publish.Run(ctx, d.Config, publish.Numbers(requests, bodySize), publish.Options{
-		Terminal: terminal.Options{Name: "demo", Window: 4096},
+	cfg, err := d.Issue("demo")
+	if err != nil {
+		return publish.Summary{}, nil, err
+	}
+	summary, err := publish.Run(ctx, cfg, publish.Numbers(requests, bodySize), publish.Options{
+		Terminal: terminal.Options{Window: 4096},
 		Streams:  1,
 		Rate:     rate,
 		Timeout:  10 * time.Second,

@@ -35,7 +35,7 @@ func (d *demo) keepRunning(ctx context.Context) error {
 		return err
 	}
 	for name, rate := range map[string]string{"desk-1": "6000", "desk-2": "3000", "till-7": "200"} {
-		if _, err := d.Start(name, "publish", "--name", name, "--rate", rate, "--count", "1000000000000", "--json"); err != nil {
+		if _, err := d.StartTerminal(name, "publish", "--rate", rate, "--count", "1000000000000", "--json"); err != nil {
 			return err
 		}
 	}

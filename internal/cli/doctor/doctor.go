@@ -3,7 +3,6 @@ package doctor
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -17,7 +16,6 @@ import (
 
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/driver/wiretap"
-	"github.com/understudy-ha/understudy/internal/keyring"
 	"github.com/understudy-ha/understudy/internal/seal"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -43,7 +41,9 @@ type Finding struct {
 
 // Options configure Run.
 type Options struct {
-	File        string // As for config.Load.
+	File string // As for config.Load.
+	// UseKey may put another file in place of keys.terminal. Only that key is then checked.
+	UseKey      func(*config.Config) (given bool, err error)
 	QuerierWait time.Duration
 	Found       func(Finding)
 }
@@ -119,36 +119,6 @@ func (d *doctor) checkFile() bool {
 	}
 	d.say(OK, "file", fmt.Sprintf("cluster %d, with %d nodes", d.cfg.Cluster, len(d.cfg.Nodes)), "")
 	return true
-}
-
-// checkKeys reports whether any key can be used.
-func (d *doctor) checkKeys() bool {
-	var dataErr, controlErr error
-	d.keys.Data, dataErr = keyring.Load("keys.data", d.cfg.Keys.Data)
-	d.keys.Control, controlErr = keyring.Load("keys.control", d.cfg.Keys.Control)
-	d.checkKey("data", d.keys.Data, dataErr, controlErr == nil, "nodes, terminals and the upstream")
-	d.checkKey("control", d.keys.Control, controlErr, dataErr == nil, "nodes, arbiters and operators")
-	if dataErr == nil && controlErr == nil && d.keys.Data.Send == d.keys.Control.Send {
-		d.say(Fault, "keys", "both files hold the same key, so any terminal could command the cluster", "copy each file again from another host")
-	}
-	return dataErr == nil || controlErr == nil
-}
-
-func (d *doctor) checkKey(name string, ring seal.Keyring, err error, hasOther bool, users string) {
-	check := name + " key"
-	switch {
-	case hasOther && errors.Is(err, os.ErrPermission):
-		d.say(Skipped, check, "this user may not read it, so its groups are not checked", "run doctor as root to check them")
-	case hasOther && wiretap.NotOurs(err):
-		d.say(Skipped, check, "not on this host, so its groups are not checked; only "+users+" need it", "")
-	case err != nil:
-		d.fail(check, err)
-	case len(ring.Accept) > 0:
-		d.say(Warning, check, fmt.Sprintf("sends with %08x and also accepts %08x", ring.Send.ID(), ring.Accept[0].ID()),
-			"finish the rotation; `understudy status` names the next step")
-	default:
-		d.say(OK, check, fmt.Sprintf("%08x, closed to other users", ring.Send.ID()), "")
-	}
 }
 
 func (d *doctor) checkHook() {

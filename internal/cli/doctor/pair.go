@@ -70,9 +70,13 @@ func (d pairChecks) reportUnanswered(p *peer, a wire.Audience) {
 	if a == wire.Control {
 		ours, back = d.keys.Control, wire.Control
 	}
+	id := ours.Send.ID()
+	if a != wire.Control && d.keys.Terminal.Issued() {
+		id, back = d.keys.Terminal.From, wire.Responses
+	}
 	switch {
-	case !p.answers(a) && p.from[back] > nothing && p.sendsKey[back] != ours.Send.ID():
-		d.say(Fault, p.title, fmt.Sprintf("wrong key: it sends with %08x, and does not answer this host's %08x", p.sendsKey[back], ours.Send.ID()),
+	case !p.answers(a) && p.from[back] > nothing && p.sendsKey[back] != id:
+		d.say(Fault, p.title, fmt.Sprintf("wrong key: it sends with %08x, and does not answer this host's %08x", p.sendsKey[back], id),
 			"copy this host's key file to it and reload it: a step of the rotation has not reached it")
 	case p.answers(a) || p.from[back] > nothing:
 		d.say(Fault, p.title, "blocked: "+d.describe(a)+" does not pass from this host to it", d.cure(a, "its"))

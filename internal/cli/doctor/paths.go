@@ -14,6 +14,9 @@ import (
 func (d *doctor) checkPaths(ctx context.Context) bool {
 	s := d.newSurvey()
 	s.run(ctx)
+	if !d.checkIssuedKey(s) {
+		return false
+	}
 	explained := d.checkStrangers(s)
 	silent := !slices.ContainsFunc(s.peers, func(p *peer) bool { return p.address.IsValid() })
 	// The wrong interface also makes sends fail, and no firewall is to blame for that.
@@ -51,11 +54,21 @@ func (d *doctor) checkStrangers(s *survey) map[bool]bool {
 		case o.verdict == seal.OtherCluster && (opened(true) || opened(false)):
 			d.say(Warning, "groups", fmt.Sprintf("%s sends on these groups for cluster %d", o.address, o.id),
 				"give each cluster its own groups or, if that host is meant to be in this one, this file")
+		case o.verdict == seal.OtherVersion:
+			explained[false], explained[true] = !opened(false), !opened(true)
+			d.say(Fault, "version", fmt.Sprintf("%s speaks version %d of the wire, and this program %d", o.address, o.id, wire.Version),
+				"run one release on every host; the changelog has the steps")
 		case explained[o.control]:
 		case o.verdict == seal.OtherCluster:
 			explained[false], explained[true] = true, true
 			d.say(Fault, "file", fmt.Sprintf("wrong cluster: %s sends on these groups for cluster %d, and this file says %d", o.address, o.id, d.cfg.Cluster),
 				"copy the file from that host")
+		case !o.control && d.keys.Terminal.Issued():
+			if !opened(false) {
+				explained[false] = true
+				d.say(Fault, "terminal key", fmt.Sprintf("wrong key: it comes from data key %08x, but %s sends with %08x", d.keys.Terminal.From, o.address, o.id),
+					"issue it again, where the cluster's data key is")
+			}
 		case opened(o.control):
 			d.say(Fault, name+" key", fmt.Sprintf("wrong key: %s sends with %08x, which this host lacks, while others use ours", o.address, o.id),
 				"compare `understudy keys list` there and here, and copy the newer file over the older")

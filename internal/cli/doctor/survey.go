@@ -46,7 +46,7 @@ type stranger struct {
 	address netip.Addr
 	verdict seal.Verdict
 	control bool
-	id      uint32 // Of its key or its cluster.
+	id      uint32 // It is that of its key, its cluster or its version.
 }
 
 // A survey pings on every group, and each peer answers each ping on every group.
@@ -56,12 +56,19 @@ type survey struct {
 	strangers []stranger
 	opened    [wire.Audiences]bool // Something on the group was sealed with a key of ours.
 	sendErr   error
+	// The nodes tell these to a holder of an issued key.
+	checkedBy map[netip.Addr]bool
+	revoked   bool
 }
 
 func (d *doctor) newSurvey() *survey {
-	s, cfg := &survey{tap: d.tap}, d.cfg
+	s, cfg := &survey{tap: d.tap, checkedBy: map[netip.Addr]bool{}}, d.cfg
 	groups := wiretap.Groups(d.keys)
 	hears, sends := d.mode.nodePaths(groups)
+	if d.keys.Terminal.Issued() { // Its key goes only one way on each group.
+		hears = slices.DeleteFunc(slices.Clone(hears), func(a wire.Audience) bool { return a == wire.Responses })
+		sends = slices.DeleteFunc(slices.Clone(sends), func(a wire.Audience) bool { return a == wire.Requests })
+	}
 	for _, n := range cfg.Nodes {
 		s.peers = append(s.peers, &peer{title: "node " + n.Name, name: n.Name, node: n.Address, hears: hears, sends: sends})
 	}
@@ -109,7 +116,10 @@ func (s *survey) hear(h *wiretap.Heard) {
 	if h.Verdict == seal.OtherCluster {
 		other.id, other.control = h.Cluster, false
 	}
-	if (h.Verdict == seal.UnknownKey || h.Verdict == seal.OtherCluster) && len(s.strangers) < maxStrangers && !slices.Contains(s.strangers, other) {
+	if h.Verdict == seal.OtherVersion {
+		other.id, other.control = uint32(h.Version), false
+	}
+	if (h.Verdict == seal.UnknownKey || h.Verdict == seal.OtherCluster || h.Verdict == seal.OtherVersion) && len(s.strangers) < maxStrangers && !slices.Contains(s.strangers, other) {
 		s.strangers = append(s.strangers, other)
 	}
 	for kind, body, ok := h.Records.Next(); ok; kind, body, ok = h.Records.Next() {
@@ -120,9 +130,13 @@ func (s *survey) hear(h *wiretap.Heard) {
 		// What flows anyway shows the way in, even if our pings do not get out.
 		case kind == wire.KindHello && hello.Decode(body):
 			s.find(wire.PartyMember, string(hello.Name)).heard(h, small)
+		case kind == wire.KindCheck:
+			s.checkedBy[h.Source.Addr()] = true
+		case kind == wire.KindRevoked && h.Role == wire.ToTerminal:
+			s.revoked = true
 		case kind == wire.KindProbeReply:
 			s.find(wire.PartyUpstream, "").heard(h, small)
-		case kind == wire.KindPresence && h.To == s.tap.Self && presence.Decode(body):
+		case kind == wire.KindPresence && h.Answers && presence.Decode(body):
 			carried, p := small, s.find(presence.Party, presence.Name)
 			if presence.Full {
 				carried = full

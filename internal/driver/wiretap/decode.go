@@ -42,6 +42,8 @@ func (k *Decoder) Decode(h *Heard) {
 			k.segment(h.Group, &seg)
 		case kind >= wire.KindOpen && kind <= wire.KindRefused && n.Decode(body):
 			k.notice(kind, &n)
+		case kind == wire.KindRevoked:
+			k.line("revoked")
 		case k.All && k.Terminal == "":
 			k.routine(kind, body)
 		}

@@ -29,11 +29,19 @@ const (
 	lookEvery = 50 * time.Millisecond
 )
 
-// HeldKeys loads the keys that this host holds. It fails if it holds none.
+// HeldKeys loads the keys that this host holds. It fails if it holds none. A
+// terminal's key is loaded only if there is no data key.
 func HeldKeys(cfg *config.Config) (keys seal.Keys, err error) {
 	var dataErr, controlErr error
 	keys.Data, dataErr = keyring.Load("keys.data", cfg.Keys.Data)
 	keys.Control, controlErr = keyring.Load("keys.control", cfg.Keys.Control)
+	if NotOurs(dataErr) {
+		var err error
+		keys.Terminal, err = keyring.LoadTerminal(cfg.Keys.Terminal)
+		if !NotOurs(err) {
+			dataErr = err
+		}
+	}
 	if dataErr == nil && NotOurs(controlErr) || controlErr == nil && NotOurs(dataErr) {
 		return keys, nil
 	}
@@ -50,6 +58,9 @@ func Groups(keys seal.Keys) (groups []wire.Audience) {
 	if keys.Data.Send != (seal.Key{}) {
 		groups = append(groups, wire.Requests, wire.Confirms, wire.Responses)
 	}
+	if keys.Terminal.Issued() {
+		groups = append(groups, wire.Requests, wire.Responses)
+	}
 	if keys.Control.Send != (seal.Key{}) {
 		groups = append(groups, wire.Control)
 	}
@@ -59,16 +70,17 @@ func Groups(keys seal.Keys) (groups []wire.Audience) {
 // A Tap belongs to one goroutine.
 type Tap struct {
 	transport.Link
-	Self wire.Address
 	// Out holds what the next Flush sends.
 	Out *wire.Outbox
 
-	transport transport.Transport
-	router    route.Router
-	sockets   *transport.Sockets
-	batch     *mcast.Batch
-	opener    *seal.Opener
-	sealer    *seal.Sealer
+	// With an issued key, its address on the control group differs from that on the others.
+	self, trusted wire.Address
+	transport     transport.Transport
+	router        route.Router
+	sockets       *transport.Sockets
+	batch         *mcast.Batch
+	opener        *seal.Opener
+	sealer        *seal.Sealer
 }
 
 // Open joins the groups. A quorum has none, so there a tap hears only the answers
@@ -84,9 +96,13 @@ func Open(cfg *config.Config, keys seal.Keys, groups []wire.Audience) (_ *Tap, e
 	}
 	t.Link, err = t.transport.Link()
 	if err == nil {
+		send := append(slices.Clip(groups), wire.Forwards)
+		if !slices.Contains(send, wire.Requests) {
+			send = append(send, wire.Requests) // AskForResponses needs it.
+		}
 		t.NoOffload = true // A path must be seen to carry each datagram as it is.
 		t.sockets = transport.NewSockets(t.transport, t.Link)
-		err = t.sockets.Open(t.router.Endpoints(t.Addr, groups, append(slices.Clip(groups), wire.Forwards)), wire.Everyone)
+		err = t.sockets.Open(t.router.Endpoints(t.Addr, groups, send), wire.Everyone)
 	}
 	if err != nil {
 		t.transport.Close()
@@ -94,7 +110,8 @@ func Open(cfg *config.Config, keys seal.Keys, groups []wire.Audience) (_ *Tap, e
 	}
 	var salt wire.Salt
 	_, _ = rand.Read(salt[:]) // It cannot fail.
-	t.Self, t.opener, t.sealer = keys.Self(salt).Address(), seal.NewOpener(cfg.Cluster, salt, keys), seal.NewSealer(cfg.Cluster, salt, keys)
+	t.self, t.trusted = keys.Self(salt).Address(), salt.Sender(wire.Terminal{}).Address()
+	t.opener, t.sealer = seal.NewOpener(cfg.Cluster, salt, keys), seal.NewSealer(cfg.Cluster, salt, keys)
 	t.Out = wire.NewOutbox(t.sealer.OutboxSize(max(min(cfg.Network.MTU, t.Interface.MTU), wire.MinDatagram+wire.IPOverhead)))
 	for _, a := range groups {
 		t.opener.Overhear[a] = true
@@ -126,12 +143,20 @@ func (t *Tap) Flush() (err error) {
 	return err
 }
 
+// AskForResponses has the nodes copy to the tap, for a few seconds, the responses
+// that its key allows it to read. Otherwise they go by unicast, out of its hearing.
+func (t *Tap) AskForResponses() error {
+	t.Out.Add(wire.Route{Audience: wire.Requests}, wire.KindListen, nil)
+	return t.Flush()
+}
+
 // Heard is one datagram. Its records are there only if it was opened, and are
 // valid only during the call.
 type Heard struct {
 	wire.Datagram
 	Group   wire.Audience
 	Verdict seal.Verdict
+	Answers bool // It is addressed to the tap.
 }
 
 // Listen passes on each datagram that comes in the given time, or until ctx ends.
@@ -149,6 +174,7 @@ func (t *Tap) Listen(ctx context.Context, period time.Duration, each func(*Heard
 				h = Heard{Group: in.Audience}
 				data, h.Source = t.batch.Datagram(i)
 				h.Verdict = t.opener.Open(mono.Now(), data, &h.Datagram)
+				h.Answers = h.To == t.self || h.To == t.trusted
 				if h.Verdict != seal.ForAnother {
 					each(&h)
 				}

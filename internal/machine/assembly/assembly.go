@@ -14,6 +14,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/machine/presence"
 	"github.com/understudy-ha/understudy/internal/machine/quorum"
 	"github.com/understudy-ha/understudy/internal/machine/relay"
+	"github.com/understudy-ha/understudy/internal/machine/settings"
 	"github.com/understudy-ha/understudy/internal/machine/trace"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/report"
@@ -77,7 +78,8 @@ func (n *Node) finish(env machine.Env, opts Options, audiences Audiences, overhe
 	n.Relay.Trace = opts.Trace
 	n.Machine = presence.New(env, presence.Options{Party: wire.PartyMember, Name: opts.Name,
 		Version: opts.Version, Send: audiences.Send, Host: opts.Host}, inner)
-	n.Contacts = contact.New(env, contact.Options{Overheard: overheard}, n.Machine)
+	n.Contacts = contact.New(env, contact.Options{Overheard: overheard,
+		Settings: func() *settings.Snapshot { return n.Member.Settings.Snapshot() }}, n.Machine)
 }
 
 // PairOptions are what a node of a pair is started with.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/understudy-ha/understudy/internal/container"
 	"github.com/understudy-ha/understudy/internal/machine"
+	"github.com/understudy-ha/understudy/internal/machine/settings"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -24,6 +25,8 @@ type Options struct {
 	// Overheard reports whether the other node needs the responses too. It is nil in a
 	// quorum, which has no groups: there the router alone knows the way to a terminal.
 	Overheard func() bool
+	// Settings returns those in force.
+	Settings func() *settings.Snapshot
 }
 
 type contact struct {
@@ -42,6 +45,11 @@ type sighting = container.Sighting[wire.Terminal, wire.Address, contact]
 
 // A Machine is a machine.Machine around another.
 type Machine struct {
+	// Refused counts the datagrams that came under revoked keys.
+	Refused uint64
+	// ByGroup counts the responses that went to the group, for want of unicast.
+	ByGroup uint64
+
 	env   machine.Env
 	opts  Options
 	inner machine.Machine
@@ -49,19 +57,27 @@ type Machine struct {
 	contacts container.Recent[wire.Terminal, wire.Address, contact]
 	sweepAt  mono.Time
 	due      container.FIFO[*sighting] // They are to be sent a check.
+	settings *settings.Snapshot
+	refusals container.FIFO[refusal]
 	taps
 	broadcast
 }
 
 // New wraps inner.
 func New(env machine.Env, opts Options, inner machine.Machine) *Machine {
-	return &Machine{env: env, opts: opts, inner: inner}
+	return &Machine{env: env, opts: opts, inner: inner, settings: new(settings.Snapshot)}
 }
 
 func (m *Machine) hasGroups() bool { return m.opts.Overheard != nil }
 
 // Receive implements machine.Machine.
 func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
+	if d.Terminal.Issued() {
+		m.followSettings(now)
+		if m.refuses(d) {
+			return
+		}
+	}
 	if d.Audience == wire.Requests && len(d.Records) > 0 {
 		m.onRequests(now, d)
 	}
@@ -102,6 +118,7 @@ func (m *Machine) hear(now mono.Time, d *wire.Datagram) *sighting {
 // Advance implements machine.Machine.
 func (m *Machine) Advance(now mono.Time) mono.Time {
 	next := m.inner.Advance(now)
+	m.followSettings(now)
 	if now >= m.sweepAt {
 		m.sweepAt = now.Add(time.Second)
 		m.contacts.Forget(now.Add(-forgetAfter))
@@ -110,6 +127,7 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 	m.address(now)
 	next = min(next, m.sendBroadcast(now))
 	m.sendChecks(now)
+	m.sendRefusals()
 	return next
 }
 
@@ -131,6 +149,8 @@ func (m *Machine) address(now mono.Time) {
 		p.Delivery = s.Value.delivery(now, s.Heard)
 		if p.Direct.IsValid() {
 			m.checkSoon(now, s)
+		} else if m.hasGroups() {
+			m.ByGroup++
 		}
 		to, records := p.To, p.Records // Adding a packet may move p.
 		if overheard {
@@ -151,21 +171,4 @@ func (c *contact) delivery(now, heard mono.Time) wire.Delivery {
 		d.Direct = c.proven
 	}
 	return d
-}
-
-// Counts says how the terminals' processes are answered.
-type Counts struct{ Unicast, Group int }
-
-// Counts counts the processes that were heard lately. It is zero in a quorum.
-func (m *Machine) Counts(now mono.Time) (n Counts) {
-	for s := range m.contacts.All() {
-		switch {
-		case !m.hasGroups() || now.Sub(s.Heard) > trustFor:
-		case s.Value.arrives(now, s.Heard):
-			n.Unicast++
-		default:
-			n.Group++
-		}
-	}
-	return n
 }

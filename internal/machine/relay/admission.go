@@ -40,6 +40,7 @@ func (r *Relay) ApplySettings(now mono.Time, s *settings.Snapshot, hold bool) {
 		return
 	}
 	r.settings, r.hold = s, hold
+	r.evictRevoked()
 	changed := false
 	for a := range r.admissions.All() {
 		was := *a
@@ -49,6 +50,22 @@ func (r *Relay) ApplySettings(now mono.Time, s *settings.Snapshot, hold bool) {
 	}
 	if changed {
 		r.reconsider(now)
+	}
+}
+
+// evictRevoked forgets the streams of revoked keys, with the requests that still wait.
+func (r *Relay) evictRevoked() {
+	revoked := false
+	for t := range r.terminals.All() {
+		revoked = revoked || t.Streams > 0 && r.settings.Revoked(t.identity)
+	}
+	if !revoked {
+		return
+	}
+	for s := range r.streams.All() {
+		if r.settings.Revoked(s.terminal.identity) {
+			r.evict(s)
+		}
 	}
 }
 

@@ -108,6 +108,8 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 			if b.Decode(body) {
 				m.onBeacon(now, d.Sender, b)
 			}
+		case wire.KindRevoked:
+			m.onRevoked()
 		case wire.KindRoster:
 			m.finder.onRoster(m, now, d.Sender, body)
 		default:

@@ -33,13 +33,14 @@ const (
 	kindDrain
 	kindApp
 	kindJournal
+	kindRevoked
 	kindUnknown // A later release's key is stored and passed on, but not applied.
 	kindCount
 )
 
-var kindWords = []string{"halt", "block", "rate", "drain", "app", "journal"}
+var kindWords = []string{"halt", "block", "rate", "drain", "app", "journal", "revoked"}
 
-var kindNouns = [kindUnknown]string{kindBlock: "TERMINAL", kindRate: "TERMINAL", kindDrain: "NODE", kindApp: "NAME", kindJournal: "ID"}
+var kindNouns = [kindUnknown]string{kindBlock: "TERMINAL", kindRate: "TERMINAL", kindDrain: "NODE", kindApp: "NAME", kindJournal: "ID", kindRevoked: "TERMINAL"}
 
 func splitKey(key string) (k kind, name string) {
 	word, name, dotted := strings.Cut(key, ".")
@@ -139,8 +140,9 @@ func checkText(what, text string, limit int) error {
 
 // A rule is a value as the relay uses it.
 type rule struct {
-	text string // This is a reason, or an app value.
-	rate int
+	text       string // This is a reason, or an app value.
+	rate       int
+	generation wire.Generation
 }
 
 var (
@@ -166,6 +168,9 @@ func parseValue(k kind, value string) (r rule, applies bool, err error) {
 			return rule{}, false, errRate
 		}
 		return rule{rate: n}, true, nil
+	case kindRevoked:
+		r.generation, err = parseGeneration(value)
+		return r, err == nil, err
 	default:
 		return rule{text: value}, k == kindApp || k == kindJournal, nil
 	}

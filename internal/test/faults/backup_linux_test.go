@@ -77,18 +77,23 @@ func TestNodesSendEachOtherNoRequestOrAcknowledgement(t *testing.T) {
 	}
 
 	// All that the backup says, it says once a beat, however many requests there are.
-	heartbeats := 0
+	heartbeats, checks := 0, 0
 	for _, rec := range r.open(atBackup) {
 		switch {
 		case rec.from != r.backup.Addr:
 		case rec.kind == wire.KindHeartbeat:
 			heartbeats++
+		case rec.kind == wire.KindCheck:
+			checks++
 		case rec.kind < wire.KindHello && rec.kind != wire.KindProbe:
 			t.Fatalf("the backup sent a record of kind %d to %s", rec.kind, rec.to)
 		}
 	}
 	if heartbeats == 0 || heartbeats > beats+2 {
 		t.Fatalf("the backup sent %d heartbeats in %d beats", heartbeats, beats)
+	}
+	if checks > 1+beats/10 {
+		t.Fatalf("the backup checked the way to the terminal %d times in %d beats", checks, beats)
 	}
 	r.figure("the backup sent %d heartbeats and no receipt", heartbeats)
 

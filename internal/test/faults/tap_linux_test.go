@@ -87,6 +87,7 @@ func (r *rig) open(packets []packet) (records []record) {
 	control, err := keyring.Load("keys.control", r.cfg.Keys.Control)
 	r.must(err)
 	opener := seal.NewOpener(r.cfg.Cluster, wire.Salt{}, seal.Keys{Data: data, Control: control})
+	terminals := map[wire.Address]*seal.Opener{}
 	for a := range opener.Overhear {
 		opener.Overhear[a] = true
 	}
@@ -95,8 +96,19 @@ func (r *rig) open(packets []packet) (records []record) {
 			continue
 		}
 		var d wire.Datagram
-		if verdict := opener.Open(mono.Now(), bytes.Clone(p.payload), &d); verdict != seal.Opened {
+		d.Decode(p.payload)
+		if d.Role == wire.ToTerminal && terminals[d.To] == nil {
+			continue // The tap began between a request and its response.
+		}
+		by := opener
+		if d.Role == wire.ToTerminal {
+			by = terminals[d.To]
+		}
+		if verdict := by.Open(mono.Now(), bytes.Clone(p.payload), &d); verdict != seal.Opened {
 			r.t.Fatalf("a datagram from %s to %s is %s", p.from, p.to, verdict)
+		}
+		if from := d.Sender.Address(); d.Role == wire.FromTerminal && terminals[from] == nil {
+			terminals[from] = seal.NewOpener(r.cfg.Cluster, d.Salt, seal.Keys{Terminal: data.Send.Issue(d.Terminal)})
 		}
 		for kind, body, ok := d.Records.Next(); ok; kind, body, ok = d.Records.Next() {
 			rec := record{packet: p, Header: d.Header, kind: kind}
