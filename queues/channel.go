@@ -16,6 +16,8 @@ type Channel struct {
 	header  wire.StreamHeader
 	in, out *Ring
 	link    *Link // It is nil before the first Connect.
+	frame   wire.Frame
+	segment wire.Segment
 }
 
 // NewChannel returns a channel that has yet to be connected.
@@ -25,15 +27,16 @@ func (h *Hop) NewChannel(pool *Pool) *Channel {
 
 // Connect drops what is queued, and turns to another process. Our items keep their
 // count, in case that process has known us before.
-func (c *Channel) Connect(now mono.Time, to wire.Address) {
+func (c *Channel) Connect(to wire.Address) {
 	if c.link != nil {
-		c.Drop(now)
+		c.Drop()
 		c.link.Close()
+		c.link.path.Close()
 	}
 	c.in.Release()
 	c.in = NewRing(c.in.pool, 0)
 	c.header.Acked.Outcomes = 0
-	c.link = c.hop.NewPath(to).NewLink(&c.header, nil, c.in, c.out)
+	c.link = c.hop.NewPath(to).NewLink(&c.header, wire.Origin{}, c.in, c.out)
 }
 
 // Queue adds an item, and returns its number. It goes after the next Offer.
@@ -52,23 +55,29 @@ func (c *Channel) Queued() (items, bytes int) { return c.out.Len(), c.out.Bytes(
 func (c *Channel) Done() wire.Seq { return c.out.Base() }
 
 // Drop gives up all that is queued.
-func (c *Channel) Drop(now mono.Time) { c.free(now, c.out.Have()) }
+func (c *Channel) Drop() { c.free(c.out.Have()) }
 
-func (c *Channel) free(now mono.Time, upTo wire.Seq) {
+func (c *Channel) free(upTo wire.Seq) {
 	c.out.Free(upTo)
-	c.link.Freed(now)
+	c.link.Freed()
 	c.header.Acked.Events = c.out.Base()
 }
 
-// Receive takes one of the peer's segments, and reports whether the peer has
+// Receive takes the body of one of the peer's frames, and reports whether the peer has
 // dropped items that we never read. Call Read afterwards.
-func (c *Channel) Receive(now mono.Time, seg *wire.Segment) (skipped bool) {
-	if read := seg.Acked.Outcomes; read > c.out.Base() && read <= c.out.Have() {
-		c.free(now, read)
+func (c *Channel) Receive(now mono.Time, body []byte) (skipped bool) {
+	if !c.frame.Decode(body) {
+		return false
 	}
-	skipped = seg.Acked.Events > c.in.Base()
-	c.in.Free(seg.Acked.Events)
-	c.link.Receive(now, seg)
+	c.link.path.Receive(now, &c.frame)
+	for seg := &c.segment; c.frame.Next(seg); {
+		if read := seg.Acked.Outcomes; read > c.out.Base() && read <= c.out.Have() {
+			c.free(read)
+		}
+		skipped = skipped || seg.Acked.Events > c.in.Base()
+		c.in.Free(seg.Acked.Events)
+		c.link.Receive(now, seg)
+	}
 	return skipped
 }
 
@@ -81,6 +90,9 @@ func (c *Channel) Read(now mono.Time, each func(item []byte)) {
 	}
 	if c.header.Acked.Outcomes < c.in.Base() {
 		c.header.Acked.Outcomes = c.in.Base()
-		c.link.SendReceiptSoon(now)
+		c.link.SendHeaderSoon(now)
 	}
 }
+
+// Last returns the number of the last item that was queued.
+func (c *Channel) Last() wire.Seq { return c.out.Have() }

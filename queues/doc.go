@@ -3,22 +3,26 @@
 // those packages; its API is not promised to other programs.
 //
 // A [Ring] holds one direction's items. A [Link] fills one ring from its peer
-// and sends another ring to it. Links to the same peer share a [Path], which
-// paces them and gives each a turn to send, and a [Hop] drives all its paths. A
-// node's pending, sent and confirmed queues are [Cursors] on the ring between its
-// two links.
+// and sends another ring to it, in segments. Links to the same peer share a [Path],
+// which packs their segments into frames, and a [Hop] drives all its paths. A node's
+// pending, sent and confirmed queues are [Cursors] on the ring between its two links.
 //
-// Items are numbered by their stream. Segments, which carry them, have a serial
-// from their link, so an item that is sent again travels under a new serial.
+// Items are numbered by their stream, and frames by their path. Each frame acks the
+// frames that have come the other way, and the sender queues again what was in those
+// that have not. Windows, timers and polls belong to the path, too.
 //
-// A receiver keeps no timers. Its receipt says what it holds and which segment
-// it saw last, and from that alone the sender works out what is left to send.
-// So a receiver may forget everything, or be replaced by another node, and the
-// next receipt repairs it like any other loss.
+// An ack is no promise. A receiver that turns an item away or drops it sends that
+// stream's receipt, which says what it really holds. One that has been replaced, or has
+// forgotten a stream, shows another path id, and is asked for the receipt of every stream
+// that has items outstanding.
+//
+// Two more parts keep streams from costing traffic each. A [Register] lets one census
+// keep all of a terminal's streams alive, and a [Repeater] paces the records that travel
+// outside links.
 //
 // Nothing here does I/O or locks. The caller, on one goroutine at a time:
 //
-//  1. passes each segment to its [Link.Receive];
+//  1. passes each frame to [Path.Receive], and then each of its segments to [Link.Receive];
 //  2. reads new items from the ring, and frees them when it may;
 //  3. calls [Link.Offer] for items that may be sent;
 //  4. calls [Hop.Flush], and again no later than the time it returns.

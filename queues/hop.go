@@ -11,25 +11,24 @@ import (
 )
 
 const (
-	// flushPackets bounds one Flush, so that data cannot starve heartbeats.
+	// flushPackets and flushTurns bound one Flush, so that data cannot starve heartbeats.
 	flushPackets = 440
-	// quantum is how many segments a link sends before the next has its turn.
-	quantum = 16
-	// grain makes the timers of many links share a wake-up.
+	flushTurns   = 4096
+	// grain makes the timers of many paths share a wake-up.
 	grain = mono.Time(time.Millisecond)
 )
 
-// A Hop is all of a party's links towards one audience.
+// A Hop is all of a party's paths towards one audience.
 //
-// Always: timers is a heap, and each entry agrees with its link's wakeAt and index.
+// Always: timers is a heap, and each entry agrees with its path's wakeAt and index.
 type Hop struct {
-	// Epoch is stamped on every segment.
+	// Epoch is stamped on every frame.
 	Epoch wire.Epoch
-	// Muted makes the links listen without sending. On clearing it, call
-	// [Link.Restart] on each.
+	// Muted makes the paths listen without sending. On changing it, call
+	// [Path.Restart] and then [Link.Restart] on each.
 	Muted bool
-	// Keepalive, if set, makes this the end that keeps its streams going: it
-	// never gives up on a silent peer, and is never silent for longer itself.
+	// Keepalive, if set, makes this the end that keeps its streams going. While they
+	// hold items it checks on its peer, and never less often than this.
 	Keepalive time.Duration
 
 	audience wire.Audience
@@ -37,8 +36,10 @@ type Hop struct {
 	out      *wire.Outbox
 	active   container.FIFO[*Path] // These paths have something to send.
 	timers   timers
-	segment  wire.Segment
-	head     []byte
+
+	// These fields are for the Flush that is running.
+	packetLimit, turnsLeft int
+	writer                 frameWriter
 }
 
 // NewHop returns a hop that sends to audience through out.
@@ -46,31 +47,25 @@ func NewHop(audience wire.Audience, rnd *rand.Rand, out *wire.Outbox) *Hop {
 	return &Hop{audience: audience, rand: rnd, out: out}
 }
 
-// NewPath returns a path to the peer at the given address.
-func (h *Hop) NewPath(to wire.Address) *Path { return &Path{hop: h, to: to, window: initialWindow} }
-
 // Flush runs the timers that are due and sends what the windows allow. It
 // returns when it must next be called.
 func (h *Hop) Flush(now mono.Time) mono.Time {
 	for len(h.timers) > 0 && h.timers[0].at <= now {
-		l := h.timers[0].link
+		p := h.timers[0].path
 		heap.Pop(&h.timers)
-		l.onTimer(now)
+		p.onTimer(now)
 	}
-	limit := h.out.Len() + flushPackets
-	for h.active.Len() > 0 && h.out.Len() < limit {
+	h.packetLimit, h.turnsLeft = h.out.Len()+flushPackets, flushTurns
+	for h.active.Len() > 0 && h.hasBudget() {
 		p := h.active.Pop()
-		for p.ready.Len() > 0 && p.inFlight < p.window && h.out.Len() < limit {
-			p.ready.Pop().sendData(now)
-		}
-		for p.receipts.Len() > 0 && h.out.Len() < limit {
-			p.receipts.Pop().sendDueReceipt(now)
-		}
+		p.flush(now)
 		p.active = false
 		p.activate()
 	}
 	return h.Next(now)
 }
+
+func (h *Hop) hasBudget() bool { return h.out.Len() < h.packetLimit && h.turnsLeft > 0 }
 
 // Next returns when Flush must next be called.
 func (h *Hop) Next(now mono.Time) mono.Time {
@@ -83,14 +78,14 @@ func (h *Hop) Next(now mono.Time) mono.Time {
 	return mono.Never
 }
 
-// timers is a heap of links. A link whose deadline moves later stays where it
-// is and wakes for nothing, which is cheaper than moving it for every receipt.
+// timers is a heap of paths. A path whose deadline moves later stays where it
+// is and wakes for nothing, which is cheaper than moving it for every ack.
 type timers []wakeUp
 
-// A wakeUp repeats its link's wakeAt, so that sorting visits no link.
+// A wakeUp repeats its path's wakeAt, so that sorting visits no path.
 type wakeUp struct {
 	at   mono.Time
-	link *Link
+	path *Path
 }
 
 func (t timers) Len() int           { return len(t) }
@@ -98,40 +93,40 @@ func (t timers) Less(i, j int) bool { return t[i].at < t[j].at }
 
 func (t timers) Swap(i, j int) {
 	t[i], t[j] = t[j], t[i]
-	t[i].link.index, t[j].link.index = i, j
+	t[i].path.index, t[j].path.index = i, j
 }
 
 func (t *timers) Push(x any) {
-	l := x.(*Link)
-	l.index = len(*t)
-	*t = append(*t, wakeUp{l.wakeAt, l})
+	p := x.(*Path)
+	p.index = len(*t)
+	*t = append(*t, wakeUp{p.wakeAt, p})
 }
 
 func (t *timers) Pop() any {
 	end := len(*t) - 1
-	l := (*t)[end].link
+	p := (*t)[end].path
 	(*t)[end], *t = wakeUp{}, (*t)[:end]
-	l.wakeAt = mono.Never
-	return l
+	p.wakeAt = mono.Never
+	return p
 }
 
 // wake rounds up to the grain. Equal times also spare the heap most of its work.
-func (t *timers) wake(l *Link, at mono.Time) {
-	if at >= l.wakeAt {
+func (t *timers) wake(p *Path, at mono.Time) {
+	if at >= p.wakeAt {
 		return
 	}
-	queued := l.wakeAt != mono.Never
-	l.wakeAt = (at + grain - 1) / grain * grain
+	queued := p.wakeAt != mono.Never
+	p.wakeAt = (at + grain - 1) / grain * grain
 	if queued {
-		(*t)[l.index].at = l.wakeAt
-		heap.Fix(t, l.index)
+		(*t)[p.index].at = p.wakeAt
+		heap.Fix(t, p.index)
 	} else {
-		heap.Push(t, l)
+		heap.Push(t, p)
 	}
 }
 
-func (t *timers) cancel(l *Link) {
-	if l.wakeAt != mono.Never {
-		heap.Remove(t, l.index)
+func (t *timers) cancel(p *Path) {
+	if p.wakeAt != mono.Never {
+		heap.Remove(t, p.index)
 	}
 }

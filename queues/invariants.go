@@ -2,6 +2,7 @@ package queues
 
 import (
 	"fmt"
+	"math/bits"
 	"slices"
 
 	"github.com/understudy-ha/understudy/internal/container"
@@ -143,7 +144,7 @@ func (a *Audit) Pool(p *Pool) {
 	}
 }
 
-// Link checks a link, but not its rings, and notes its flights.
+// Link checks a link, but not its rings.
 func (a *Audit) Link(l *Link) {
 	a.links = append(a.links, l)
 	if n := len(l.unsent); n == 0 || l.unsent[n-1].To != wire.End || !l.unsent.ordered() {
@@ -153,16 +154,8 @@ func (a *Audit) Link(l *Link) {
 	if l.offered > l.out.have {
 		a.Failf("a link may send up to item %d, and its ring is whole up to %d", l.offered, l.out.have)
 	}
-	previous := l.settled
-	for i := range l.flights.Len() {
-		f := l.flights.At(i)
-		if int32(f.serial-previous) <= 0 || int32(l.serial-f.serial) < 0 {
-			a.Failf("a flight has serial %d, outside (%d, %d]", f.serial, previous, l.serial)
-		}
-		previous = f.serial
-	}
-	if !Flagged(l.isReady, &l.path.ready, l) || !Flagged(l.receiptQueued, &l.path.receipts, l) {
-		a.Failf("a link's flags (ready: %t, receipt: %t) do not match its path's queues", l.isReady, l.receiptQueued)
+	if l.holder == 0 && l.offered > l.out.base || l.holder > 0 && l.path.holders.links[l.holder-1] != l {
+		a.Failf("a link that holds items would not be asked about them")
 	}
 	if !l.silent() {
 		a.progress(l)
@@ -173,58 +166,99 @@ func (a *Audit) Link(l *Link) {
 func (a *Audit) progress(l *Link) {
 	// This is sendable, without its trimming of unsent.
 	hasData := l.offered > l.out.base && l.unsent.overlaps(wire.Span{From: wire.Start(l.out.base + 1), To: wire.Start(l.offered + 1)})
-	if hasData && !l.stalled && (!l.blocked || l.trial) && !l.isReady {
-		a.Failf("a link has data to send, and does not wait for its turn")
+	if (hasData && (!l.blocked || l.trial) || l.due != noControl) && l.queued&inReady == 0 {
+		a.Failf("a link has something to send, and does not wait for its turn")
 	}
-	if l.receiptDue && !l.receiptQueued {
-		a.Failf("a link owes a receipt, and is not queued to send it")
+	if l.blocked && !l.trial && l.queued&inBlocked == 0 {
+		a.Failf("a link is blocked, and will never try again")
 	}
-	hop := l.path.hop
-	gaveUp := l.tries >= quickTries && hop.Keepalive == 0
-	if l.waiting() && !gaveUp && l.retryAt == mono.Never && !l.receiptDue {
-		a.Failf("a link waits for a receipt, and will never poll for it")
-	}
-	if due := min(l.retryAt, l.receiptAt); due != mono.Never && l.wakeAt-grain >= due {
-		a.Failf("a link is due at %d, and wakes at %d", due, l.wakeAt)
-	}
-	if l.wakeAt != mono.Never && (l.index >= len(hop.timers) || hop.timers[l.index].link != l) {
-		a.Failf("a link that should wake is not among its hop's timers")
+	if l.headerAt != mono.Never && l.queued&inSoon == 0 {
+		a.Failf("a link owes its header, and is not queued to send it")
 	}
 }
 
-// Path checks that a path counts just the flights of the links shown.
+// Path checks a path, all of whose open links must have been shown.
 func (a *Audit) Path(p *Path) {
-	inFlight := 0
-	for _, l := range a.links {
-		if l.path != p {
-			continue
-		}
-		for i := range l.flights.Len() {
-			inFlight += l.flights.At(i).bytes
-		}
-	}
-	if inFlight != p.inFlight {
-		a.Failf("a path counts %d bytes in flight, and its links have %d", p.inFlight, inFlight)
-	}
-	if p.window < minWindow || p.window > maxWindow {
-		a.Failf("a path has a window of %d bytes", p.window)
+	a.flights(p)
+	a.queues(p)
+	if p.window.size < minWindow || p.window.size > maxWindow {
+		a.Failf("a path has a window of %d bytes", p.window.size)
 	}
 	if !Flagged(p.active, &p.hop.active, p) || p.canSend() && !p.active {
 		a.Failf("a path's flag (active: %t) does not match its hop's queue, or its work (can send: %t)", p.active, p.canSend())
 	}
+	if p.silent() {
+		return
+	}
+	if (p.waiting() || p.stalled) && p.retryAt == mono.Never && !p.ackDue {
+		a.Failf("a path waits for an ack, and will never poll for it")
+	}
+	if p.blocked.Len() > 0 && p.trialAt == mono.Never {
+		a.Failf("a path has blocked links, and no time for their trials")
+	}
+	if due := p.deadline(); due != mono.Never && p.wakeAt-grain >= due {
+		a.Failf("a path is due at %d, and wakes at %d", due, p.wakeAt)
+	}
 }
 
-// PathOf is Path for the path of a link that has been shown.
-func (a *Audit) PathOf(l *Link) { a.Path(l.path) }
+func (a *Audit) flights(p *Path) {
+	inFlight, least := 0, p.settled+1
+	for i := range p.flights.Len() {
+		f := p.flights.At(i)
+		if least.After(f.serial) || f.serial.After(p.serial) {
+			a.Failf("a flight has serial %d, outside [%d, %d]", f.serial, least, p.serial)
+		}
+		least = f.serial
+		inFlight += int(f.bytes)
+	}
+	if inFlight != p.window.inFlight {
+		a.Failf("a path counts %d bytes in flight, and has %d", p.window.inFlight, inFlight)
+	}
+}
+
+// queues checks that a path's queues hold each open link as often as its flags say.
+func (a *Audit) queues(p *Path) {
+	flagged, queued := 0, 0
+	for _, l := range a.links {
+		if l.path == p {
+			flagged += bits.OnesCount8(uint8(l.queued))
+		}
+	}
+	p.eachQueue(func(q *linkQueue, bit queueSet) {
+		for i := range q.Len() {
+			if l := *q.At(i); !l.closed && l.queued&bit != 0 {
+				queued++
+			} else if !l.closed {
+				a.Failf("a link is in a queue without its flag")
+			}
+		}
+	})
+	if flagged != queued {
+		a.Failf("a path's links have %d flags, and %d places in its queues", flagged, queued)
+	}
+	if slices.ContainsFunc(p.holders.links, func(l *Link) bool { return l.closed }) {
+		a.Failf("a path still counts a closed link among its holders")
+	}
+}
+
+// Channel checks a channel that has been connected, with its rings and its path.
+func (a *Audit) Channel(c *Channel) {
+	a.Ring(c.in)
+	a.Ring(c.out)
+	a.Link(c.link)
+	a.Path(c.link.path)
+	a.Equal("Acked.Outcomes, in.Base", c.header.Acked.Outcomes, c.in.Base())
+	a.Equal("Acked.Events, out.Base", c.header.Acked.Events, c.out.Base())
+}
 
 // Hop checks a hop's timers.
 func (a *Audit) Hop(h *Hop) {
 	for i, t := range h.timers {
-		if t.link.closed {
-			a.Failf("a closed link still has a timer")
+		if t.path.closed {
+			a.Failf("a closed path still has a timer")
 		}
-		if t.link.index != i || t.link.wakeAt != t.at || t.at < h.timers[max(i-1, 0)/2].at {
-			a.Failf("timer %d, at %d, is out of place: its link has %d, at %d", i, t.at, t.link.index, t.link.wakeAt)
+		if t.path.index != i || t.path.wakeAt != t.at || t.at < h.timers[max(i-1, 0)/2].at {
+			a.Failf("timer %d, at %d, is out of place: its path has %d, at %d", i, t.at, t.path.index, t.path.wakeAt)
 		}
 	}
 }

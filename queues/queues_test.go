@@ -36,7 +36,7 @@ func TestSpansAgreeWithABitmap(t *testing.T) {
 }
 
 func fragment(seq wire.Seq, item []byte, digest uint64, from, to int) *wire.Segment {
-	return &wire.Segment{First: seq, IsFragment: true, Data: item[from:to],
+	return &wire.Segment{First: seq, Shape: wire.ItemPart, Data: item[from:to],
 		Fragment: wire.Fragment{Length: uint32(len(item)), Digest: digest, Offset: uint32(from)}}
 }
 
@@ -81,8 +81,25 @@ func newEnd(r *rand.Rand) *end {
 	e, pool := &end{out: wire.NewOutbox(1472)}, NewPool(64<<20)
 	e.hop = NewHop(wire.Requests, r, e.out)
 	e.hop.Keepalive = time.Second
-	e.Link = e.hop.NewPath(0).NewLink(new(wire.StreamHeader), nil, NewRing(pool, 0), NewRing(pool, 0))
+	e.Link = e.hop.NewPath(0).NewLink(new(wire.StreamHeader), wire.Origin{}, NewRing(pool, 0), NewRing(pool, 0))
 	return e
+}
+
+func decode(body []byte) (f *wire.Frame, segments []*wire.Segment) {
+	f = new(wire.Frame)
+	f.Decode(body)
+	for s := new(wire.Segment); f.Next(s); s = new(wire.Segment) {
+		segments = append(segments, s)
+	}
+	return f, segments
+}
+
+func (e *end) receive(now mono.Time, body []byte) {
+	f, segments := decode(body)
+	e.path.Receive(now, f)
+	for _, s := range segments {
+		e.Receive(now, s)
+	}
 }
 
 // sendTo passes on what e has to send, and returns how many bytes of data that was.
@@ -91,11 +108,12 @@ func (e *end) sendTo(now mono.Time, peer *end, lost func() bool) (data int) {
 	for _, p := range e.out.Packets(wire.Requests) {
 		records, drop := wire.Records(p.Records), lost()
 		for _, body, ok := records.Next(); ok; _, body, ok = records.Next() {
-			var s wire.Segment
-			s.Decode(body)
-			data += len(s.Data)
+			_, segments := decode(body)
+			for _, s := range segments {
+				data += len(s.Data)
+			}
 			if !drop {
-				peer.Receive(now, &s)
+				peer.receive(now, body)
 			}
 		}
 	}
@@ -155,7 +173,7 @@ func TestAReceiverThatForgetsIsRefilled(t *testing.T) {
 func TestANewSenderIsHeardWhateverItsSerial(t *testing.T) {
 	r, never := rand.New(rand.NewPCG(1, 1)), func() bool { return false }
 	a, b := newEnd(r), newEnd(r)
-	b.seen = a.serial + reorder - 1
+	b.path.peer, b.path.ack.Seen = a.path.id+2, a.path.serial+4000
 	a.Link.out.Append(nil, make([]byte, 2*initialWindow))
 	a.Offer(1)
 	for now := mono.Time(0); now < mono.Time(100*time.Millisecond); now = now.Add(time.Millisecond) {

@@ -13,11 +13,12 @@ const maxOpening = 2 * wire.MaxKey
 type Stored struct {
 	Repeated bool // Some of it was there already.
 	Refused  bool // Some of it found no room.
+	Replaced bool // It took the place of parts of another version.
 }
 
 // Store takes in the items or the fragment that a segment carries.
 func (r *Ring) Store(s *wire.Segment) (result Stored) {
-	if s.IsFragment {
+	if s.Shape == wire.ItemPart {
 		return r.storeFragment(s.First, s.Fragment, s.Data)
 	}
 	// Usually the data comes in order, and there is room for all of it.
@@ -41,7 +42,7 @@ func (r *Ring) Store(s *wire.Segment) (result Stored) {
 	return result
 }
 
-func (r *Ring) storeFragment(seq wire.Seq, f wire.Fragment, data []byte) Stored {
+func (r *Ring) storeFragment(seq wire.Seq, f wire.Fragment, data []byte) (result Stored) {
 	if r.Holds(seq) {
 		return Stored{Repeated: true}
 	}
@@ -55,13 +56,14 @@ func (r *Ring) storeFragment(seq wire.Seq, f wire.Fragment, data []byte) Stored 
 			// Another primary rewrote the item differently; the two must not mix.
 			r.release(s)
 			r.ahead.remove(itemSpan(seq))
+			result.Replaced = true
 		}
 		r.allocate(s, int(f.Length))
 		s.digest = f.Digest
 	}
 	copy(r.Item(seq)[f.Offset:], data)
 	r.arrived(fragmentSpan(seq, f, len(data)))
-	return Stored{}
+	return result
 }
 
 // assembling reports whether f belongs to an item that already has its space.
@@ -99,19 +101,23 @@ func (r *Ring) admitsNext(n int) bool {
 	return r.bytes+n <= ringBytes+2*wire.MaxItem && !r.pool.Crowded() && r.pool.Fits(n)
 }
 
-// DropAhead gives up all that has arrived beyond Have. Receipts then ask for it again.
-func (r *Ring) DropAhead() {
+// DropAhead gives up all that has arrived beyond Have, and reports whether there was any.
+// The sender must then be sent a receipt.
+func (r *Ring) DropAhead() (dropped bool) {
+	if len(r.ahead) == 0 {
+		return false
+	}
 	for seq := r.have + 1; seq <= r.base+wire.Seq(len(r.slots)); seq++ {
 		if s := r.slot(seq); s.chunk != nil {
 			r.release(s)
 		}
 	}
 	r.ahead = r.ahead[:0]
+	return true
 }
 
-// describe fills in what the ring holds. If there are too many gaps to list,
-// it reports the later ones as held: a receipt frees nothing, and they show up
-// once the earlier ones are filled.
+// describe fills in what the ring holds. If there are too many spans to list,
+// the later ones are sent again for nothing.
 func (r *Ring) describe(rc *wire.Receipt) {
 	ahead := r.ahead
 	rc.Have = wire.Start(r.have + 1)
@@ -119,7 +125,4 @@ func (r *Ring) describe(rc *wire.Receipt) {
 		rc.Have, ahead = ahead[0].To, ahead[1:]
 	}
 	rc.Held = append(rc.Held[:0], ahead[:min(len(ahead), wire.MaxSpans)]...)
-	if len(ahead) > wire.MaxSpans {
-		rc.Held[wire.MaxSpans-1].To = ahead[len(ahead)-1].To
-	}
 }

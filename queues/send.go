@@ -5,90 +5,112 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-const (
-	// fragmentHead is the most that a fragment adds to a segment's head.
-	fragmentHead = 3 + 8 + 3
-	// minFragment is the least that is worth starting in a part-filled packet.
-	minFragment = 128
-)
+// minFragment is the least that is worth starting in a part-filled frame.
+const minFragment = 128
 
 // sendable reports whether the link has data that it may send now.
 func (l *Link) sendable() bool {
-	if l.silent() || l.stalled || l.blocked && !l.trial {
+	if l.blocked && !l.trial {
 		return false
 	}
-	if first := wire.Start(l.out.base + 1); l.unsent[0].From.Less(first) {
+	switch first, next := wire.Start(l.out.base+1), &l.unsent[0]; {
+	case !next.From.Less(first):
+	case first.Less(next.To):
+		next.From = first
+	default:
 		l.unsent.remove(wire.Span{To: first})
 	}
 	return l.unsent[0].From.Seq <= l.offered
 }
 
-func (l *Link) wake() {
-	if !l.isReady && l.sendable() {
-		l.isReady = true
-		l.path.ready.Push(l)
-		l.path.activate()
+// takeTurn sends until the link is done, or the path has so many bytes in flight.
+func (l *Link) takeTurn(now mono.Time, until int) {
+	if l.closed {
+		return
 	}
-}
-
-// sendData is the link's turn on its path.
-func (l *Link) sendData(now mono.Time) {
-	p := l.path
-	l.isReady = false
-	urgent := l.blocked
-	for n, more := 0, l.sendable(); more; n++ {
-		body, span := l.packData(n == 0)
-		if span.From.Less(l.top) {
-			p.Stats.Resent++
-			urgent = true
-		}
-		if l.top.Less(span.To) {
-			l.top = span.To
-		}
-		if span.To == l.unsent[0].To {
-			l.unsent.remove(span)
-		} else {
-			l.unsent[0].From = span.To
-		}
-		wasWaiting := l.waiting()
-		l.flights.Push(flight{Span: span, serial: l.serial, bytes: len(body), sent: now})
-		p.inFlight += len(body)
-		l.unpolled += len(body)
-		l.trial, l.quiet = false, 0
-
-		more = n+1 < quantum && p.inFlight < p.window && l.sendable()
-		// Receipts ride on answers for free, so ask for one only when the window
-		// needs it or a repair is at stake.
-		if l.unpolled >= p.window/4 || !more && (urgent || p.inFlight >= p.window/2) {
-			l.mustPoll = true
-		}
-		l.finish(now, body, wasWaiting)
+	// Data carries the header too.
+	if l.due > headerControl || l.due == headerControl && !l.sendable() {
+		l.sendControl(now)
+	}
+	for l.path.window.inFlight < until && l.sendable() {
+		l.sendData(now)
 	}
 	l.wake()
 }
 
-// packData starts a segment with as much of the first span of unsent as fits.
-func (l *Link) packData(withReceipt bool) (body []byte, span wire.Span) {
-	h, next := l.path.hop, l.unsent[0]
+func (l *Link) sendControl(now mono.Time) {
+	p := l.path
+	s := l.newSegment(wire.NoData)
+	s.Poll, s.HasReceipt = l.due == pollControl, l.due >= receiptControl
+	if s.HasReceipt {
+		l.in.describe(&s.Receipt)
+		s.Receipt.Full = l.full
+	}
+	p.beginSegment(now, s, 0)
+	p.mustPoll = true // No answer will carry the ack.
+	l.endSegment(now, wire.Span{}, l.due)
+}
+
+func (l *Link) sendData(now mono.Time) {
+	p := l.path
+	span, whole := l.packItems(now)
+	if !whole {
+		span = l.packFragment(now)
+	}
+	if span.From.Less(l.top) {
+		p.Stats.Resent++
+		p.mustPoll = true // A repair is at stake.
+	}
+	if l.top.Less(span.To) {
+		l.top = span.To
+	}
+	if span.To == l.unsent[0].To {
+		l.unsent.remove(span)
+	} else {
+		l.unsent[0].From = span.To
+	}
+	l.endSegment(now, span, noControl)
+	if l.blocked {
+		l.trial, p.mustPoll = false, true
+		p.awaitTrial(now, l)
+	}
+	p.sentData = true
+}
+
+// packItems writes a segment with as many whole items of the first span of unsent as fit.
+// It reports false if the first must go in fragments.
+func (l *Link) packItems(now mono.Time) (span wire.Span, ok bool) {
+	w, next := &l.path.hop.writer, l.unsent[0]
+	seq, last := next.From.Seq, min(next.To.Seq-1, l.offered)
+	need := wire.ItemSize(len(l.out.Item(seq)))
+	if next.From.Offset > 0 || last < seq || need > l.path.hop.out.Room() {
+		return span, false
+	}
+	s := l.newSegment(wire.ItemRun)
+	s.First = seq
+	if last == seq {
+		s.Shape = wire.OneItem
+	}
+	if l.path.beginSegment(now, s, need) < need {
+		w.cancelSegment()
+		return span, false
+	}
+	for seq <= last {
+		var run []byte
+		run, seq = l.out.run(seq, last, w.room())
+		if len(run) == 0 {
+			break
+		}
+		w.body = append(w.body, run...)
+	}
+	return wire.Span{From: next.From, To: wire.Start(seq)}, true
+}
+
+// packFragment writes a segment with as much of the first unsent item as fits.
+func (l *Link) packFragment(now mono.Time) wire.Span {
+	w, next := &l.path.hop.writer, l.unsent[0]
 	seq := next.From.Seq
 	item := l.out.Item(seq)
-	s := l.newSegment(withReceipt)
-	s.First = seq
-	h.head = s.AppendHead(h.head[:0])
-
-	if need := len(h.head) + wire.ItemSize(len(item)); next.From.Offset == 0 && next.To.Seq > seq && need <= h.out.Room() {
-		body = append(h.out.Begin(l.route(), need), h.head...)
-		for last := min(next.To.Seq-1, l.offered); seq <= last; {
-			var run []byte
-			run, seq = l.out.run(seq, last, cap(body)-len(body))
-			if len(run) == 0 {
-				break
-			}
-			body = append(body, run...)
-		}
-		return body, wire.Span{From: next.From, To: wire.Start(seq)}
-	}
-
 	from, to := int(next.From.Offset), len(item)
 	if next.To.Seq == seq {
 		to = min(to, int(next.To.Offset))
@@ -98,60 +120,34 @@ func (l *Link) packData(withReceipt bool) (body []byte, span wire.Span) {
 		// of ours makes it start again.
 		from = 0
 	}
-	s.IsFragment, s.Fragment = true, wire.Fragment{Length: uint32(len(item)), Digest: l.out.digest(seq), Offset: uint32(from)}
-	body = s.AppendHead(h.out.Begin(l.route(), min(len(h.head)+fragmentHead+minFragment, h.out.Room())))
-	n := min(to-from, cap(body)-len(body))
-	span = fragmentSpan(seq, s.Fragment, n)
+	s := l.newSegment(wire.ItemPart)
+	s.First, s.Fragment = seq, wire.Fragment{Length: uint32(len(item)), Digest: l.out.digest(seq), Offset: uint32(from)}
+	n := min(to-from, l.path.beginSegment(now, s, min(to-from, minFragment)))
+	w.body = append(w.body, item[from:from+n]...)
+	span := fragmentSpan(seq, s.Fragment, n)
 	if span.From != next.From || next.To.Less(span.To) {
-		span = wire.Span{From: next.From, To: next.To}
+		span = next
 		if next.To.Seq > seq {
 			span.To = wire.Start(seq + 1)
 		}
 	}
-	return append(body, item[from:from+n]...), span
+	return span
 }
 
-// sendDueReceipt sends an empty segment, unless data has carried the receipt already.
-func (l *Link) sendDueReceipt(now mono.Time) {
-	l.receiptQueued = false
-	if !l.receiptDue || l.silent() {
-		return
-	}
-	h := l.path.hop
-	h.head = l.newSegment(true).AppendHead(h.head[:0])
-	l.finish(now, append(h.out.Begin(l.route(), len(h.head)), h.head...), l.waiting())
-}
-
-func (l *Link) route() wire.Route { return wire.Route{Audience: l.path.hop.audience, To: l.path.to} }
-
-func (l *Link) newSegment(withReceipt bool) *wire.Segment {
-	h := l.path.hop
-	s := &h.segment
-	l.serial++
-	s.StreamHeader, s.Epoch, s.Terminal, s.Serial = *l.header, h.Epoch, l.terminal, l.serial
-	s.HasReceipt, s.First, s.IsFragment = withReceipt, 0, false
-	if withReceipt {
-		l.in.describe(&s.Receipt)
-		s.Receipt.Seen, s.Receipt.Full = l.seen, l.full
-		l.full, l.receiptDue, l.receiptAt = false, false, mono.Never
-	}
+func (l *Link) newSegment(shape wire.Shape) *wire.Segment {
+	s := &l.path.hop.writer.segment
+	s.StreamHeader, s.Origin, s.Shape = *l.header, l.origin, shape
+	s.Poll, s.HasReceipt = l.blocked, false // The receipt says how a trial went.
 	return s
 }
 
-func (l *Link) finish(now mono.Time, body []byte, wasWaiting bool) {
-	// A timeout runs from the oldest segment that awaits a receipt, or from a poll.
-	rearm := !wasWaiting || l.retryAt == mono.Never
-	if l.mustPoll {
-		wire.SetPoll(body)
-		l.mustPoll, l.unpolled = false, 0
-		if !l.polled {
-			l.polled, l.pollSerial, l.pollTime = true, l.serial, now
-			rearm = true
-		}
-	}
-	l.path.hop.out.End(wire.KindSegment, body)
-	l.lastSent = now
-	if rearm {
-		l.rearm(now)
-	}
+// endSegment completes the segment that is being written, and puts it in flight.
+func (l *Link) endSegment(now mono.Time, span wire.Span, c control) {
+	p := l.path
+	size := p.hop.writer.endSegment()
+	p.flights.Push(flight{Span: span, link: l, previous: l.lastFlight, sent: now, serial: p.serial, bytes: int32(size), control: c})
+	p.window.inFlight += size
+	p.unpolled += size
+	l.lastFlight = p.landed + flightNumber(p.flights.Len())
+	l.due, l.headerAt = noControl, mono.Never
 }

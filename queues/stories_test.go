@@ -19,11 +19,11 @@ import (
 // TestStories plays the scripts in testdata, in which one link sends to another.
 // After a change of behaviour, run it with -rewrite and read the diff.
 //
-//	offer items=N [size=BYTES]  gives the sender more items; by default each fills a segment
-//	run for=TIME                lets time pass, and prints each segment: > is the sender's
-//	    [lose=(N,...)|all]      loses the sender's Nth segments of this run
+//	offer items=N [size=BYTES]  gives the sender more items; by default each fills a frame
+//	run for=TIME                lets time pass, and prints each frame: > is the sender's
+//	    [lose=(N,...)|all]      loses the sender's Nth frames of this run
 //	    [lose-back=(N,...)|all] loses the receiver's
-//	    [repeat=(N,...)]        delivers the sender's Nth segments twice
+//	    [repeat=(N,...)]        delivers the sender's Nth frames twice
 //	    [late=(N,...)]          delivers them after the others of their flush
 //	    [quietly]               prints only the result
 //	room bytes=N                sets the limit of the receiver's pool
@@ -31,7 +31,7 @@ import (
 //	replace receiver|sender     starts that end afresh; a new sender has the same items
 func TestStories(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
-		s := &story{rand: rand.New(rand.NewPCG(1, 1)), parts: map[wire.Seq][]uint32{}}
+		s := &story{rand: rand.New(rand.NewPCG(1, 1)), parts: map[wire.Seq][]uint32{}, carried: map[wire.Serial]string{}}
 		s.sender, s.receiver = newEnd(s.rand), s.newReceiver()
 		datadriven.RunTest(t, path, s.play)
 	})
@@ -44,8 +44,9 @@ type story struct {
 	rand             *rand.Rand
 	now              mono.Time
 	sender, receiver *end
-	sent             spans                 // Some sender has sent these before.
-	parts            map[wire.Seq][]uint32 // An item's fragments first began at these offsets.
+	sent             spans                  // Some sender has sent these before.
+	parts            map[wire.Seq][]uint32  // An item's fragments first began at these offsets.
+	carried          map[wire.Serial]string // Each frame held these segments.
 	lines            []string
 }
 
@@ -75,7 +76,7 @@ func (s *story) play(t *testing.T, d *datadriven.TestData) string {
 		d.ScanArgs(t, "through", &through)
 		s.receiver.in.Free(wire.Seq(through))
 		items.Free(wire.Seq(through))
-		s.sender.Freed(s.now)
+		s.sender.Freed()
 	case "replace":
 		s.replace(d.HasArg("sender"))
 	case "run":
@@ -100,7 +101,7 @@ func (s *story) replace(sender bool) {
 	s.sender.Restart()
 }
 
-// A direction is one end's segments during one run, and what befalls them.
+// A direction is one end's frames during one run, and what befalls them.
 type direction struct {
 	arrow              string
 	from, to           *end
@@ -149,46 +150,69 @@ func (s *story) run(t *testing.T, d *datadriven.TestData) string {
 
 func (s *story) flush(way *direction) {
 	way.from.hop.Flush(s.now)
-	var onTime, late []*wire.Segment
+	var onTime, late [][]byte
 	for _, p := range way.from.out.Packets(wire.Requests) {
 		records := wire.Records(p.Records)
 		for _, body, ok := records.Next(); ok; _, body, ok = records.Next() {
-			segment := new(wire.Segment)
-			segment.Decode(body)
 			way.count++
-			line, nth := s.describe(segment), strconv.Itoa(way.count)
+			line, nth := s.describeFrame(body, way), strconv.Itoa(way.count)
 			switch {
 			case slices.Contains(way.lose, nth), slices.Contains(way.lose, "all"):
 				line += " (lost)"
 			case slices.Contains(way.late, nth):
 				line += " (late)"
-				late = append(late, segment)
+				late = append(late, body)
 			case slices.Contains(way.repeat, nth):
 				line += " (arrives twice)"
-				onTime = append(onTime, segment, segment)
+				onTime = append(onTime, body, body)
 			default:
-				onTime = append(onTime, segment)
+				onTime = append(onTime, body)
 			}
 			s.lines = append(s.lines, fmt.Sprintf("%4d ms %s %s", time.Duration(s.now).Milliseconds(), way.arrow, line))
 		}
 	}
-	for _, segment := range append(onTime, late...) {
-		way.to.Receive(s.now.Add(storyStep/2), segment)
+	for _, body := range append(onTime, late...) {
+		way.to.receive(s.now.Add(storyStep/2), body)
 	}
 	way.from.out.Reset()
 }
 
-// describe leaves out what depends on the length of a header: sizes, offsets, and
-// which segments of data also poll.
+// describeFrame leaves out what depends on the length of a header: sizes, offsets, and
+// which frames of data also poll. It names a gap by what its frames carried.
+func (s *story) describeFrame(body []byte, way *direction) string {
+	f, segments := decode(body)
+	var pieces []string
+	for _, segment := range segments {
+		pieces = append(pieces, s.describe(segment))
+	}
+	if len(pieces) == 0 && f.Poll {
+		pieces = []string{"poll"}
+	}
+	s.carried[f.Serial] = strings.Join(pieces, "; ")
+	var missed []string
+	for _, gap := range f.Ack.Gaps {
+		for serial := gap.First; !serial.After(gap.Last); serial++ {
+			missed = append(missed, s.carried[serial])
+		}
+	}
+	switch {
+	case len(missed) > 0 && way.from == s.receiver:
+		pieces = slices.Insert(pieces, 0, "ack, but for "+strings.Join(missed, ", "))
+	case len(pieces) == 0:
+		pieces = []string{"ack"}
+	}
+	return strings.Join(pieces, "; ")
+}
+
 func (s *story) describe(segment *wire.Segment) string {
 	var text string
 	span := wire.Span{From: wire.Start(segment.First), To: wire.Start(segment.First)}
 	switch {
-	case len(segment.Data) == 0 && segment.Poll:
-		return "poll"
-	case len(segment.Data) == 0:
+	case segment.Shape == wire.NoData && segment.Poll:
+		return "what do you hold?"
+	case segment.Shape == wire.NoData:
 		return describeReceipt(&segment.Receipt)
-	case segment.IsFragment:
+	case segment.Shape == wire.ItemPart:
 		span = fragmentSpan(segment.First, segment.Fragment, len(segment.Data))
 		if !s.sent.overlaps(span) {
 			s.parts[segment.First] = append(s.parts[segment.First], span.From.Offset)

@@ -23,7 +23,7 @@ var (
 
 func sealed(s *Sealer, route wire.Route, body string) []byte {
 	out := wire.NewOutbox(1472)
-	out.Add(route, wire.KindSegment, []byte(body))
+	out.Add(route, wire.KindFrame, []byte(body))
 	return slices.Clone(s.Seal(out)[0].Data)
 }
 
@@ -162,7 +162,7 @@ func TestBurstsSuitSegmentationOffload(t *testing.T) {
 		var sent, got []byte
 		for range r.IntN(200) {
 			body := bytes.Repeat([]byte{byte(r.Uint32())}, r.IntN(out.Room()+1)>>r.IntN(2))
-			out.Add(toNodes, wire.KindSegment, body)
+			out.Add(toNodes, wire.KindFrame, body)
 			sent = append(append(sent, body...), '|')
 		}
 		for _, b := range s.Seal(out) {

@@ -26,7 +26,7 @@ func TestNoTwoKindsShareANumber(t *testing.T) {
 			taken[m[2]] = m[1]
 		}
 	}
-	if taken["1"] != "KindSegment" {
+	if taken["1"] != "KindFrame" {
 		t.Fatalf("the declarations were not found: %v", taken)
 	}
 }

@@ -20,15 +20,28 @@ func (r Role) Reaches(a Audience) bool {
 // A kind that is missing here never reaches a node.
 func (h *Header) permits(kind Kind, body []byte) bool {
 	switch kind {
-	case KindPing, KindPresence, KindDiscover, KindCheckReply, KindListen:
+	case KindCensus, KindPing, KindPresence, KindDiscover, KindCheckReply, KindListen:
 		return true
-	case KindSegment:
-		return len(body) > 0 && h.speaksFor(body[1:])
+	case KindFrame:
+		return h.Role == FromTerminal && (!h.Terminal.Issued() || h.Terminal.ownsAll(body))
 	case KindOpen, KindClose, KindRollCallReply:
 		return h.speaksFor(body)
 	default:
 		return false
 	}
+}
+
+// ownsAll reports whether t owns the stream of each segment in a frame.
+func (t Terminal) ownsAll(frame []byte) bool {
+	var f Frame
+	var s Segment
+	f.Decode(frame)
+	for f.Next(&s) {
+		if !t.Owns(s.Stream) {
+			return false
+		}
+	}
+	return f.OK()
 }
 
 // speaksFor reports whether the sender owns the stream whose id begins b.

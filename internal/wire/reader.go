@@ -51,6 +51,13 @@ func (r *Reader) Byte() byte {
 // Bool reads a byte that is true unless zero.
 func (r *Reader) Bool() bool { return r.Byte() != 0 }
 
+// Uint16 reads two bytes, big-endian.
+func (r *Reader) Uint16() uint16 {
+	var b [2]byte
+	r.Fill(b[:])
+	return binary.BigEndian.Uint16(b[:])
+}
+
 // Uint32 reads four bytes, big-endian.
 func (r *Reader) Uint32() uint32 {
 	var b [4]byte

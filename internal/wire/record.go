@@ -14,7 +14,7 @@ const (
 
 	// These travel under the data key, or a terminal's key that is derived from it.
 	// permit.go says which a terminal may send.
-	KindSegment    Kind = 1
+	KindFrame      Kind = 1
 	KindOpen       Kind = 2
 	KindOpened     Kind = 3
 	KindClose      Kind = 4
@@ -22,6 +22,8 @@ const (
 	KindProbe      Kind = 6
 	KindProbeReply Kind = 7
 	KindBeacon     Kind = 8
+	KindCensus     Kind = 13
+	KindRecount    Kind = 14
 
 	// These are between a node and a terminal's process, whatever its streams.
 	KindCheck      Kind = 20 // It carries a challenge, to see whether unicast arrives.
@@ -45,7 +47,7 @@ const (
 	KindChallenge    Kind = 36
 	KindCommandReply Kind = 37
 
-	// These travel under the control key, in a quorum. Segments carry the log there too.
+	// These travel under the control key, in a quorum. Frames carry the log there too.
 	KindQuorumHeartbeat Kind = 44
 	KindRaft            Kind = 45
 

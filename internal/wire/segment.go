@@ -45,11 +45,10 @@ type StreamHeader struct {
 // MaxSpans bounds the spans in a receipt.
 const MaxSpans = 12
 
-// A Receipt tells a sender what its peer holds. The gaps between the spans are
-// the NAK.
+// A Receipt says what the receiver of a stream holds. It is sent only where the
+// acks of frames would mislead, as when the receiver is new, has forgotten, or is full.
 type Receipt struct {
-	Seen uint32 // The newest segment that arrived had this serial.
-	Full bool   // An item was turned away for lack of room.
+	Full bool   // The last segment of data found no room.
 	Have Pos    // Everything before this is held, or no longer needed.
 	Held []Span // These are held beyond Have, and are in order.
 }
@@ -61,62 +60,113 @@ type Fragment struct {
 	Offset uint32
 }
 
-// A segment starts with these flags.
+// A segment starts with these flags. Those that busy streams set fit one byte.
 const (
-	flagPoll = 1 << iota
+	flagItem = 1 << iota
+	flagRun
+	flagFirst
+	flagOrigin
+	flagEvents
+	flagRound
+	flagFragment
+	flagPoll
 	flagReceipt
 	flagFull
-	flagFragment
-	flagRound
 )
 
-// A Segment carries a run of a stream's items across one hop, and may carry a
-// receipt for the opposite direction.
+// A Shape says what a segment's data is.
+type Shape uint8
+
+// These are the shapes.
+const (
+	NoData   Shape = iota
+	OneItem        // The item's own length serves for the data.
+	ItemRun        // It is one item or more, each behind its length.
+	ItemPart       // It is the bytes of a fragment.
+)
+
+// An Origin says whose a stream is. A node adds it to what it forwards.
+type Origin struct {
+	Terminal []byte  // This is its name.
+	Return   Address // This is the process that keeps the stream going.
+}
+
+// A Segment is one stream's part of a frame.
 type Segment struct {
 	StreamHeader
-	Epoch    Epoch
-	Terminal []byte // A node tells the upstream its name. It is empty on the other hops.
-	Serial   uint32 // It counts this sender's segments of this stream.
-	Poll     bool   // It asks for a receipt at once.
+	Origin
+	Epoch Epoch // It is the frame's.
+	Poll  bool  // It asks for the stream's receipt.
 
 	HasReceipt bool
 	Receipt    Receipt
 
-	First      Seq // The first item has this number.
-	IsFragment bool
-	Fragment   Fragment
-	Data       []byte // It holds items, each behind its length, or a fragment's bytes.
+	Shape    Shape
+	First    Seq // The first item has this number.
+	Fragment Fragment
+	Data     []byte
 }
 
-// AppendHead encodes all but s.Data, which follows to the end of the record.
-func (s *Segment) AppendHead(b []byte) []byte {
-	b = append(b, flag(s.Poll, flagPoll)|flag(s.HasReceipt, flagReceipt)|
-		flag(s.HasReceipt && s.Receipt.Full, flagFull)|
-		flag(s.IsFragment, flagFragment)|flag(s.Round > 0, flagRound))
-	b = append(b, s.Stream[:]...)
-	b = s.Ticket.AppendTo(b)
+// A Context is what a segment leaves out if it has it in common with the one
+// before it in the frame. The zero value is for the first.
+type Context struct {
+	incarnation uint64
+	origin      Origin
+}
+
+// Context returns the context of the segment after s.
+func (s *Segment) Context() Context { return Context{s.Ticket.Incarnation, s.Origin} }
+
+var shapeFlags = [...]byte{OneItem: flagItem, ItemRun: flagRun, ItemPart: flagFragment}
+
+// AppendHead encodes all but s.Data, which follows. The caller then calls SetLength.
+func (s *Segment) AppendHead(b []byte, c *Context) []byte {
+	newOrigin := s.Ticket.Incarnation != c.incarnation || s.Return != c.origin.Return || string(s.Terminal) != string(c.origin.Terminal)
+	skips := s.Shape != NoData && s.First != s.Acked.Outcomes+1
+	flags := int(shapeFlags[s.Shape] | flag(skips, flagFirst) | flag(newOrigin, flagOrigin) |
+		flag(s.Acked.Events > 0, flagEvents) | flag(s.Round > 0, flagRound) | flag(s.Poll, flagPoll))
+	if s.HasReceipt {
+		flags |= flagReceipt
+	}
+	if s.HasReceipt && s.Receipt.Full {
+		flags |= flagFull
+	}
+	b = AppendUvarint(b, flags)
+	if newOrigin {
+		b = binary.BigEndian.AppendUint64(b, s.Ticket.Incarnation)
+		b = AppendUvarint(AppendBytes(b, s.Terminal), s.Return)
+	}
+	b = AppendUvarint(append(b, s.Stream[:]...), s.Ticket.Number)
 	b = AppendUvarint(b, s.Acked.Outcomes)
-	b = AppendUvarint(b, s.Acked.Events)
+	if s.Acked.Events > 0 {
+		b = AppendUvarint(b, s.Acked.Events)
+	}
 	if s.Round > 0 {
 		b = AppendUvarint(b, s.Round)
 	}
-	b = AppendUvarint(b, s.Epoch)
-	b = AppendBytes(b, s.Terminal)
-	b = binary.BigEndian.AppendUint32(b, s.Serial)
 	if s.HasReceipt {
 		b = s.Receipt.appendTo(b)
 	}
-	b = AppendUvarint(b, s.First)
-	if s.IsFragment {
+	if skips {
+		b = AppendUvarint(b, s.First)
+	}
+	if s.Shape == ItemPart {
 		b = AppendUvarint(b, s.Fragment.Length)
 		b = binary.BigEndian.AppendUint64(b, s.Fragment.Digest)
 		b = AppendUvarint(b, s.Fragment.Offset)
 	}
+	if s.Shape >= ItemRun {
+		b = append(b, 0, 0)
+	}
 	return b
 }
 
-// SetPoll sets Poll in an encoded segment, once its sender knows how much it holds.
-func SetPoll(encoded []byte) { encoded[0] |= flagPoll }
+// SetLength completes a head, which ends b, once its sender knows that n bytes of data follow.
+func (s *Segment) SetLength(b []byte, n int) {
+	if s.Shape >= ItemRun {
+		binary.BigEndian.PutUint16(b[len(b)-2:], uint16(n))
+	}
+}
 
 func flag(set bool, bit byte) byte {
 	if set {
@@ -125,39 +175,59 @@ func flag(set bool, bit byte) byte {
 	return 0
 }
 
-// Decode reads a segment, reusing s.Receipt.Held.
-func (s *Segment) Decode(body []byte) bool {
-	r := Read(body)
-	flags := r.Byte()
-	s.Poll, s.HasReceipt, s.IsFragment = flags&flagPoll != 0, flags&flagReceipt != 0, flags&flagFragment != 0
+// decode reads a segment, reusing s.Receipt.Held.
+func (s *Segment) decode(r *Reader, c *Context) {
+	flags := r.UpTo(2*flagFull - 1)
+	if flags&flagOrigin != 0 {
+		*c = Context{r.Uint64(), Origin{r.Bytes(MaxName), Address(r.Uvarint())}}
+	}
 	r.Fill(s.Stream[:])
-	s.Ticket = r.Ticket()
-	s.Acked = Acked{Outcomes: r.Seq(), Events: r.Seq()}
-	s.Round = 0
+	s.Origin, s.Ticket = c.origin, Ticket{c.incarnation, r.Uvarint()}
+	s.Acked, s.Round = Acked{Outcomes: r.Seq()}, 0
+	if flags&flagEvents != 0 {
+		s.Acked.Events = r.Seq()
+	}
 	if flags&flagRound != 0 {
 		s.Round = Round(r.Uvarint())
 	}
-	s.Epoch = Epoch(r.Uvarint())
-	s.Terminal = r.Bytes(MaxName)
-	s.Serial = r.Uint32()
+	s.Poll, s.HasReceipt = flags&flagPoll != 0, flags&flagReceipt != 0
 	if s.HasReceipt {
 		s.Receipt.Full = flags&flagFull != 0
-		s.Receipt.decode(&r)
+		s.Receipt.decode(r)
 	}
-	s.First = r.Seq()
-	if s.IsFragment {
+	s.First = s.Acked.Outcomes + 1
+	if flags&flagFirst != 0 && flags&(flagItem|flagRun|flagFragment) != 0 {
+		s.First = r.Seq()
+	}
+	s.decodeData(r, flags)
+}
+
+func (s *Segment) decodeData(r *Reader, flags int) {
+	switch flags & (flagItem | flagRun | flagFragment) {
+	case 0:
+		s.Shape, s.Data = NoData, nil
+		return
+	case flagItem:
+		item, _ := NextItem(r.rest)
+		s.Shape, s.Data = OneItem, r.Take(ItemSize(len(item)))
+	case flagRun:
+		s.Shape, s.Data = ItemRun, r.Take(int(r.Uint16()))
+	case flagFragment:
 		s.Fragment = Fragment{Length: uint32(r.UpTo(MaxItem)), Digest: r.Uint64(), Offset: uint32(r.UpTo(MaxItem))}
-		if r.Len() == 0 || int(s.Fragment.Offset)+r.Len() > int(s.Fragment.Length) {
+		s.Shape, s.Data = ItemPart, r.Take(int(r.Uint16()))
+		if int(s.Fragment.Offset)+len(s.Data) > int(s.Fragment.Length) {
 			r.Fail()
 		}
+	default:
+		r.Fail()
 	}
-	s.Data = r.Rest()
-	return r.OK()
+	if len(s.Data) == 0 {
+		r.Fail()
+	}
 }
 
 // Positions are written as steps from the one before, which keeps them short.
 func (rc *Receipt) appendTo(b []byte) []byte {
-	b = binary.BigEndian.AppendUint32(b, rc.Seen)
 	b = appendPos(b, Pos{}, rc.Have)
 	b = AppendUvarint(b, len(rc.Held))
 	last := rc.Have
@@ -169,7 +239,6 @@ func (rc *Receipt) appendTo(b []byte) []byte {
 }
 
 func (rc *Receipt) decode(r *Reader) {
-	rc.Seen = r.Uint32()
 	rc.Have = Pos{Seq: r.Seq(), Offset: uint32(r.UpTo(MaxItem))}
 	rc.Held = rc.Held[:0]
 	last := rc.Have

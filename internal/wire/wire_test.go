@@ -12,9 +12,22 @@ type record interface {
 	AppendTo([]byte) []byte
 }
 
-type wholeSegment struct{ Segment }
+type wholeFrame struct {
+	Frame
+	Segments []Segment
+}
 
-func (s *wholeSegment) AppendTo(b []byte) []byte { return append(s.AppendHead(b), s.Data...) }
+func (f *wholeFrame) AppendTo(b []byte) []byte { return f.AppendWith(b, f.Segments...) }
+
+func (f *wholeFrame) Decode(body []byte) bool {
+	f.Frame.Decode(body)
+	for s := (Segment{}); f.Next(&s); s = (Segment{}) {
+		f.Segments = append(f.Segments, s)
+	}
+	ok := f.OK()
+	f.segments, f.context = Reader{}, Context{}
+	return ok
+}
 
 type wholeRequest struct{ Request }
 
@@ -25,13 +38,16 @@ var header = StreamHeader{Stream: StreamID{1, 2}, Ticket: Ticket{3, 400}, Acked:
 // Each sample comes with an empty value of its type to decode into.
 var samples = []func() (sample, empty record){
 	func() (record, record) {
-		return &wholeSegment{Segment{StreamHeader: header, Epoch: 0x301, Terminal: []byte("desk"), Serial: 7, Poll: true, HasReceipt: true,
-			Receipt: Receipt{Seen: 9, Full: true, Have: Pos{10, 11}, Held: []Span{{Pos{10, 500}, Pos{12, 0}}, {Pos{14, 0}, Pos{14, 3}}}},
-			First:   501, Data: AppendItem(nil, []byte("\x00hi"))}}, &wholeSegment{}
+		desk, item := Origin{Terminal: []byte("desk"), Return: 9}, AppendItem(nil, []byte("\x00hi"))
+		receipt := Receipt{Full: true, Have: Pos{10, 11}, Held: []Span{{Pos{10, 500}, Pos{12, 0}}, {Pos{14, 0}, Pos{14, 3}}}}
+		return &wholeFrame{Frame{Epoch: 0x301, Path: 5, Serial: 2, Oldest: 1<<32 - 2, Poll: true, HasAck: true, Ack: Ack{9, []Gap{{1<<32 - 1, 3}, {7, 7}}}}, []Segment{
+			{StreamHeader: header, Origin: desk, Epoch: 0x301, Poll: true, HasReceipt: true, Receipt: receipt, First: 501},
+			{StreamHeader: header, Origin: desk, Epoch: 0x301, Shape: OneItem, First: 501, Data: item},
+			{StreamHeader: header, Epoch: 0x301, Shape: ItemRun, First: 7, Data: append(item, item...)},
+			{StreamHeader: StreamHeader{Round: 2}, Epoch: 0x301, Shape: ItemPart, First: 2, Fragment: Fragment{9000, 77, 100}, Data: []byte("part")},
+		}}, &wholeFrame{}
 	},
-	func() (record, record) {
-		return &wholeSegment{Segment{StreamHeader: header, First: 2, IsFragment: true, Fragment: Fragment{9000, 77, 100}, Data: []byte("part")}}, &wholeSegment{}
-	},
+	func() (record, record) { return &Census{Epoch: 1, Return: 2, Through: 3, Sum: 4}, &Census{} },
 	func() (record, record) {
 		return &wholeRequest{Request{Kind: Reject, Cause: MaxCause, Use: HandedOver, Redelivered: true, Key: []byte("k"), Deadline: 1 << 60, Once: true, Fingerprint: 7, Head: []byte("h"), Body: []byte("why")}}, &wholeRequest{}
 	},
@@ -74,8 +90,11 @@ func TestRecordsSurviveTheTripAndRefuseToBeCutShort(t *testing.T) {
 		}
 		head := len(encoded)
 		switch s := sample.(type) {
-		case *wholeSegment:
-			head -= len(s.Data)
+		case *wholeFrame:
+			head = len(s.AppendHead(nil)) // A frame may end after any segment.
+			if decoded.Decode(encoded[:len(encoded)-1]) {
+				t.Error("a frame decodes although its last segment is cut short")
+			}
 		case *wholeRequest:
 			head -= len(s.Body)
 		default:
@@ -92,11 +111,12 @@ func TestRecordsSurviveTheTripAndRefuseToBeCutShort(t *testing.T) {
 }
 
 // docs/protocol.md shows these bytes, and other clients are written from it.
-func TestSegmentLayout(t *testing.T) {
-	s := wholeSegment{Segment{StreamHeader: StreamHeader{Stream: StreamID{0: 0xaa, 15: 0xbb}, Ticket: Ticket{Incarnation: 0xcc, Number: 1}, Acked: Acked{Outcomes: 300}},
-		Terminal: []byte("t"), Serial: 7, HasReceipt: true, Receipt: Receipt{Seen: 9, Have: Start(301)}, First: 301, Data: AppendItem(nil, []byte("\x00hi"))}}
-	const want = "02" + "aa0000000000000000000000000000bb" + "00000000000000cc01" + "ac0200" + "00" + "0174" + "00000007" +
-		"00000009ad020000" + "ad02" + "0003006869"
+func TestFrameLayout(t *testing.T) {
+	h := StreamHeader{Stream: StreamID{0: 0xaa, 15: 0xbb}, Ticket: Ticket{Incarnation: 0xcc, Number: 1}, Acked: Acked{Outcomes: 300}}
+	s := wholeFrame{Frame{Path: 0xdd, Serial: 7, Oldest: 7, HasAck: true, Ack: Ack{Seen: 9}},
+		[]Segment{{StreamHeader: h, Shape: OneItem, First: 301, Data: AppendItem(nil, []byte("\x00hi"))}}}
+	const want = "02" + "00" + "000000dd" + "00000007" + "00" + "00000009" +
+		"09" + "00000000000000cc0000" + "aa0000000000000000000000000000bb" + "01" + "ac02" + "0003006869"
 	if got := fmt.Sprintf("%x", s.AppendTo(nil)); got != want {
 		t.Fatalf("got  %s\nwant %s", got, want)
 	}
@@ -142,7 +162,7 @@ func TestOutboxPacksByRoute(t *testing.T) {
 	out := NewOutbox(MinDatagram)
 	third := make([]byte, MaxRecord/3-recordHeader)
 	for _, to := range []Address{1, 1, 1, 1, 3, 3} {
-		out.Add(Route{Responses, to}, KindSegment, third)
+		out.Add(Route{Responses, to}, KindFrame, third)
 		out.Add(Route{Control, 0}, KindHello, nil)
 	}
 	var got []string

@@ -35,11 +35,11 @@ func (k *Decoder) Decode(h *Heard) {
 		k.line("unreadable", slog.String("why", h.Verdict.String()))
 	}
 	for kind, body, ok := h.Records.Next(); ok; kind, body, ok = h.Records.Next() {
-		var seg wire.Segment
+		var frame wire.Frame
 		var n wire.Notice
 		switch {
-		case kind == wire.KindSegment && seg.Decode(body):
-			k.segment(h.Group, &seg)
+		case kind == wire.KindFrame && frame.Decode(body):
+			k.frame(h.Group, &frame)
 		case kind >= wire.KindOpen && kind <= wire.KindRefused && n.Decode(body):
 			k.notice(kind, &n)
 		case kind == wire.KindRevoked:
@@ -77,6 +77,17 @@ func (k *Decoder) notice(kind wire.Kind, n *wire.Notice) {
 	k.line([]string{"open", "opened", "close", "ended"}[kind-wire.KindOpen], fields...)
 }
 
+func (k *Decoder) frame(group wire.Audience, f *wire.Frame) {
+	// A gap belongs to no stream, and so to no terminal that we could name.
+	if gaps := f.Ack.Gaps; len(gaps) > 0 && k.Terminal == "" {
+		k.line("nak", slog.Uint64("missing", uint64(gaps[0].First)), slog.Int("gaps", len(gaps)))
+	}
+	var seg wire.Segment
+	for f.Next(&seg) {
+		k.segment(group, &seg)
+	}
+}
+
 func (k *Decoder) segment(group wire.Audience, s *wire.Segment) {
 	terminal, show := k.name(s.Stream)
 	if !show {
@@ -88,13 +99,10 @@ func (k *Decoder) segment(group wire.Audience, s *wire.Segment) {
 	if group == wire.Requests {
 		number = "seq"
 	}
-	switch {
-	case s.HasReceipt && len(s.Receipt.Held) > 0:
-		k.line("nak", terminal, stream, slog.Uint64("missing", uint64(s.Receipt.Have.Seq)), slog.Int("gaps", len(s.Receipt.Held)))
-	case len(s.Data) == 0 && k.All:
+	if s.Shape == wire.NoData && k.All {
 		k.line("receipt", terminal, stream, slog.Uint64("acked", uint64(s.Acked.Outcomes)), slog.Bool("poll", s.Poll))
 	}
-	if s.IsFragment {
+	if s.Shape == wire.ItemPart {
 		fields := []slog.Attr{terminal, stream, slog.Uint64(number, uint64(s.First)),
 			slog.Uint64("offset", uint64(s.Fragment.Offset)), slog.Uint64("of", uint64(s.Fragment.Length))}
 		k.line("fragment", k.withBody(fields, s.Data)...)

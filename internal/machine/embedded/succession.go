@@ -49,7 +49,7 @@ func (m *Machine) Serving() bool { return m.epoch != 0 && !m.stopping }
 // followNode acts on a change of the node's role or of its peer.
 func (m *Machine) followNode(now mono.Time) {
 	other := m.node.Other()
-	if m.Facts.Connect(now, other.Sender) {
+	if m.Facts.Connect(other.Sender) {
 		m.Connector.DoubtOverheard()
 		m.said, m.expected = note{}, receiver.PeerQuiet
 	}

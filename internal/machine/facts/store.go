@@ -50,7 +50,6 @@ type Store struct {
 	note     []byte
 	noteDue  bool
 	offerAt  mono.Time
-	segment  wire.Segment
 }
 
 type unsynced struct {
@@ -115,12 +114,12 @@ func (s *Store) connected() bool { return s.peer != wire.Sender{} }
 
 // Connect names the other node's process, and reports whether it is a new one. A
 // new one may lack anything, so it is sent every fact.
-func (s *Store) Connect(now mono.Time, peer wire.Sender) bool {
+func (s *Store) Connect(peer wire.Sender) bool {
 	if peer == s.peer {
 		return false
 	}
 	s.peer, s.peerLost = peer, true
-	s.channel.Connect(now, peer.Address())
+	s.channel.Connect(peer.Address())
 	return true
 }
 
@@ -148,10 +147,10 @@ func (s *Store) Receive(now mono.Time, d *wire.Datagram, onNote func(note []byte
 	}
 	done := s.channel.Done()
 	for kind, body, ok := d.Records.Next(); ok; kind, body, ok = d.Records.Next() {
-		if kind != wire.KindSegment || !s.segment.Decode(body) {
+		if kind != wire.KindFrame {
 			continue
 		}
-		s.channel.Receive(now, &s.segment)
+		s.channel.Receive(now, body)
 		s.channel.Read(now, func(item []byte) {
 			progress = true
 			if len(item) > 0 && Kind(item[0]) == kindNote {

@@ -124,8 +124,8 @@ func (n *node) sendTo(to *node, loss float64) {
 
 func exchange(a, b *node, loss float64) {
 	a.t.Helper()
-	a.Connect(a.now, b.env.Self)
-	b.Connect(b.now, a.env.Self)
+	a.Connect(b.env.Self)
+	b.Connect(a.env.Self)
 	for turns := 0; !a.Delivered() || !b.Delivered(); turns++ {
 		if turns == 60_000 {
 			a.t.Fatalf("after a minute, the nodes have %d and %d facts", len(a.set.order), len(b.set.order))
@@ -248,7 +248,7 @@ func TestTwoNodesEndWithTheUnionThroughLoss(t *testing.T) {
 		a, b := start(t, 2*seed, simdisk.New(seed), 100), start(t, 2*seed+1, disk, 3000)
 		a.learn(0, 5000)
 		b.learn(4990, 5100)
-		a.Connect(0, b.env.Self)
+		a.Connect(b.env.Self)
 		a.Say([]byte("all"))
 		exchange(a, b, 0.2)
 		a.expect(5100)
@@ -287,7 +287,7 @@ func TestAPeerThatFallsFarBehindIsSentEverything(t *testing.T) {
 func TestOnlyThePeersFactsCount(t *testing.T) {
 	a, b := start(t, 1, simdisk.New(1), 0), start(t, 2, simdisk.New(2), 0)
 	exchange(a, b, 0)
-	b.Connect(b.now, wire.Sender{1})
+	b.Connect(wire.Sender{1})
 	a.learn(0, 1)
 	a.turn()
 	if len(a.env.Out.Packets(wire.Confirms)) == 0 {

@@ -89,9 +89,9 @@ func missHalt(t *testing.T) (c *members, a *pair.Machine, x *party) {
 			return relay.Verdict{}
 		}}})
 	c.up[1], x.mute = &party{Machine: a, member: a.Member}, true
-	request, item := wire.Segment{First: 1, Terminal: []byte("desk")}, []byte{byte(wire.Run)}
-	a.Relay.Record(c.now, &wire.Header{Route: wire.Route{Audience: wire.Requests}}, wire.KindSegment,
-		wire.AppendItem(wire.AppendItem(request.AppendHead(nil), item), item))
+	frame, item := wire.Frame{Path: 1}, []byte{byte(wire.Run)}
+	a.Relay.Record(c.now, &wire.Header{Route: wire.Route{Audience: wire.Requests}}, wire.KindFrame,
+		frame.AppendWith(nil, wire.Segment{Shape: wire.ItemRun, First: 1, Data: wire.AppendItem(wire.AppendItem(nil, item), item)}))
 	c.run(500 * time.Millisecond)
 	if d := a.Relay.Depths(); !a.Primary() || d.Pending != 2 || c.screened != 1 {
 		t.Fatalf("primary: %v, with %+v; want the requests held", a.Primary(), d)

@@ -9,12 +9,7 @@ import (
 // It is for tests, and is no method so that the linker always leaves it out of programs.
 func Audit(a *queues.Audit, m *Machine) {
 	for p := range m.peers.All() {
-		a.Ring(p.in)
-		a.Ring(p.out)
-		a.Link(p.link)
-		a.PathOf(p.link)
-		a.Equal("Acked.Outcomes, in.Base", p.header.Acked.Outcomes, p.in.Base())
-		a.Equal("Acked.Events, out.Base", p.header.Acked.Events, p.out.Base())
+		a.Channel(p.channel)
 	}
 	a.Pool(m.pool)
 	a.Hop(m.hop)

@@ -37,7 +37,7 @@ func (l *leader) readAnswers(s *leaderStream) {
 		s.end.Next()
 	}
 	if s.answered().Outcomes > s.end.Requests.Base() {
-		s.end.FreeAnswered(l.m.now)
+		s.end.FreeAnswered()
 	}
 }
 

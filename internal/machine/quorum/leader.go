@@ -32,6 +32,7 @@ type leader struct {
 	keeping
 
 	draft, items []byte // The next entry, and the run that is being put together.
+	frame        wire.Frame
 	notice       wire.Notice
 	request      wire.Request
 	head         []byte
@@ -121,14 +122,16 @@ func (l *leader) retry() {
 func (l *leader) onRecord(h *wire.Header, kind wire.Kind, body []byte) {
 	m, n := l.m, &l.notice
 	switch kind {
-	case wire.KindSegment:
+	case wire.KindFrame, wire.KindCensus, wire.KindRecount:
 		switch {
-		case !m.segment.Decode(body):
-			m.counts.Malformed++
 		case h.Audience == wire.Requests:
-			l.onRequests(h, &m.segment, body)
+			m.Relay.Record(m.now, h, kind, body)
+		case kind == wire.KindRecount:
+			l.uplink.Recount()
+		case kind == wire.KindFrame && l.frame.Decode(body):
+			l.uplink.ReceiveFrame(m.now, &l.frame)
 		default:
-			l.uplink.ReceiveSegment(m.now, &m.segment)
+			m.counts.Malformed++
 		}
 	case wire.KindOpen, wire.KindClose, wire.KindOpened, wire.KindRefused:
 		switch {
@@ -231,7 +234,6 @@ func (l *leader) onBeat() {
 
 // flush sends to the upstream, and returns when Advance must next be called.
 func (l *leader) flush() mono.Time {
-	l.uplink.RunTimers(l.m.now)
 	next := l.uplink.Flush(l.m.now)
 	if l.notified.Len() > 0 {
 		return l.m.now

@@ -77,7 +77,6 @@ type Machine struct {
 	counts          Counts
 	err             error
 	onRecord        func(*member.Peer, wire.Kind, []byte)
-	segment         wire.Segment
 }
 
 // New returns a node that has yet to Recover.

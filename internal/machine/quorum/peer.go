@@ -23,23 +23,23 @@ const (
 	maxQueued = 2 * inFlightBytes
 )
 
-// A peer is another node, and the link that carries the log to and from it.
+// A peer is another node, and the channel that carries the log to and from it.
 // Heartbeats and votes go as plain records, so that they never queue behind that.
-//
-// In the link's header, Acked.Outcomes is the last item that we have read, and
-// Acked.Events the last that we no longer hold. So either end may drop its queue.
 type peer struct {
 	heartbeat
 	name    string
 	sender  wire.Sender
 	heardAt uint64 // The last entry that we had applied when its heartbeat came.
 
-	header   wire.StreamHeader
-	in, out  *queues.Ring
-	link     *queues.Link
+	channel  *queues.Channel
 	message  []byte   // The chunks so far; empty if the first was dropped.
 	snapshot wire.Seq // The last item of a snapshot that is on its way.
 	prompted bool     // It has answered a heartbeat since the last append.
+}
+
+func (p *peer) queuedBytes() int {
+	_, bytes := p.channel.Queued()
+	return bytes
 }
 
 type transport struct {
@@ -71,7 +71,7 @@ func (m *Machine) onControl(from *member.Peer, kind wire.Kind, body []byte) {
 	switch {
 	case kind == wire.KindQuorumHeartbeat && s.decode(body):
 		if p == nil {
-			p = &peer{name: from.Name, out: queues.NewRing(m.pool, 0)}
+			p = &peer{name: from.Name, channel: m.hop.NewChannel(m.pool)}
 			m.peers.Add(p.name, p)
 		}
 		if p.sender != from.Sender {
@@ -81,55 +81,41 @@ func (m *Machine) onControl(from *member.Peer, kind wire.Kind, body []byte) {
 	case p == nil || p.sender != from.Sender:
 	case kind == wire.KindRaft:
 		m.unmarshal(p, body)
-	case kind == wire.KindSegment && m.segment.Decode(body):
-		m.onChunks(p, &m.segment)
+	case kind == wire.KindFrame:
+		m.onChunks(p, body)
 	}
 }
 
-// connect starts a link to a new run of a peer. Our items keep their count, in
-// case it is a run that we have known before.
+// connect turns the channel to a new run of a peer.
 func (m *Machine) connect(p *peer, sender wire.Sender) {
-	if p.link != nil {
+	if p.sender != (wire.Sender{}) {
 		m.dropQueue(p)
-		p.link.Close()
-		p.in.Release()
 	}
-	p.sender, p.in, p.message, p.header.Acked.Outcomes = sender, queues.NewRing(m.pool, 0), nil, 0
-	p.link = m.hop.NewPath(sender.Address()).NewLink(&p.header, nil, p.in, p.out)
+	p.sender, p.message = sender, nil
+	p.channel.Connect(sender.Address())
 }
 
 func (m *Machine) dropQueue(p *peer) {
-	m.free(p, p.out.Have())
+	p.channel.Drop()
+	m.followSnapshot(p)
 	m.raft.ReportUnreachable(p.id)
 }
 
-func (m *Machine) free(p *peer, upTo wire.Seq) {
-	p.out.Free(upTo)
-	p.link.Freed(m.now)
-	p.header.Acked.Events = p.out.Base()
-	if p.snapshot != 0 && p.snapshot <= upTo {
+// followSnapshot tells Raft when a snapshot has left the channel.
+func (m *Machine) followSnapshot(p *peer) {
+	if p.snapshot != 0 && p.snapshot <= p.channel.Done() {
 		p.snapshot = 0
 		m.raft.ReportSnapshot(p.id, raft.SnapshotFinish) // If it was dropped, the next append finds out.
 	}
 }
 
-func (m *Machine) onChunks(p *peer, seg *wire.Segment) {
-	if read := seg.Acked.Outcomes; read > p.out.Base() && read <= p.out.Have() {
-		m.free(p, read)
-	}
-	if gone := seg.Acked.Events; gone > p.in.Base() {
-		p.in.Free(gone)
+func (m *Machine) onChunks(p *peer, frame []byte) {
+	skipped := p.channel.Receive(m.now, frame)
+	if skipped {
 		p.message = p.message[:0]
 	}
-	p.link.Receive(m.now, seg)
-	for p.in.Len() > 0 {
-		m.onChunk(p, p.in.Item(p.in.Base()+1))
-		p.in.Free(p.in.Base() + 1)
-	}
-	if p.header.Acked.Outcomes < p.in.Base() {
-		p.header.Acked.Outcomes = p.in.Base()
-		p.link.SendReceiptSoon(m.now)
-	}
+	m.followSnapshot(p)
+	p.channel.Read(m.now, func(item []byte) { m.onChunk(p, item) })
 }
 
 func (m *Machine) onChunk(p *peer, item []byte) {
@@ -158,7 +144,7 @@ func (m *Machine) unmarshal(from *peer, data []byte) {
 func (m *Machine) sendMessage(message *pb.Message) {
 	p, kind := m.live(message.GetTo()), message.GetType()
 	linked := kind == pb.MsgApp || kind == pb.MsgAppResp || kind == pb.MsgSnap
-	if p == nil || linked && p.out.Bytes() > maxQueued {
+	if p == nil || linked && p.queuedBytes() > maxQueued {
 		m.raft.ReportUnreachable(message.GetTo())
 		if kind == pb.MsgSnap {
 			m.raft.ReportSnapshot(message.GetTo(), raft.SnapshotFailure)
@@ -187,19 +173,19 @@ func (m *Machine) sendMessage(message *pb.Message) {
 		if left == 0 {
 			flags[0] |= chunkLast
 		}
-		p.out.Append(flags[:], chunk)
+		p.channel.Queue(flags[:], chunk)
 		flags[0] = 0
 	}
-	p.link.Offer(p.out.Have())
+	p.channel.Offer()
 	if kind == pb.MsgSnap {
-		p.snapshot = p.out.Have()
+		p.snapshot = p.channel.Last()
 	}
 }
 
 // sweepPeers frees what waits for nodes that are down.
 func (m *Machine) sweepPeers() {
 	for p := range m.peers.All() {
-		if !m.hears(p) && p.out.Len() > 0 {
+		if !m.hears(p) && p.queuedBytes() > 0 {
 			m.dropQueue(p)
 		}
 	}

@@ -11,6 +11,10 @@ import (
 // The relaySink passes the relay's calls to the leader.
 type relaySink struct{ m *Machine }
 
+func (r relaySink) Admits(from wire.Address, header *wire.StreamHeader) bool {
+	return r.m.leader.admits(from, header)
+}
+
 func (r relaySink) Attach(h relay.StreamHandle) { r.m.state.streams.Get(h.ID()).led.handle = h }
 
 func (r relaySink) Notify(id wire.StreamID) {
@@ -70,15 +74,14 @@ func (l *leader) lookUp(from wire.Address, header wire.StreamHeader) *leaderStre
 	return nil
 }
 
-func (l *leader) onRequests(h *wire.Header, seg *wire.Segment, body []byte) {
-	s := l.lookUp(h.Sender.Address(), seg.StreamHeader)
-	switch {
-	case s == nil:
-	case s.handOver && !s.rejecting && seg.Acked.Outcomes > s.proposed:
+// admits reports whether a terminal's segment is for the relay.
+func (l *leader) admits(from wire.Address, header *wire.StreamHeader) bool {
+	s := l.lookUp(from, *header)
+	if s != nil && s.handOver && !s.rejecting && header.Acked.Outcomes > s.proposed {
 		l.detach(s) // Every node has lost requests that it held in memory. A gap must not pass unseen.
-	default:
-		l.m.Relay.Record(l.m.now, h, wire.KindSegment, body)
+		return false
 	}
+	return s != nil
 }
 
 func (l *leader) onClose(from wire.Address, n *wire.Notice) {
@@ -90,6 +93,9 @@ func (l *leader) onClose(from wire.Address, n *wire.Notice) {
 // detachSilent detaches the streams whose terminals have not been heard for too long.
 func (l *leader) detachSilent() {
 	for s := range l.m.state.streams.All() {
+		if !s.led.handle.Gone() {
+			s.led.heard = max(s.led.heard, s.led.handle.Vouched())
+		}
 		if !s.led.detaching && l.m.now.Sub(s.led.heard) > l.m.Config.Upstream.StreamTimeout {
 			l.detach(s.led)
 		}
@@ -125,7 +131,7 @@ func (l *leader) answer(s *leaderStream) {
 
 func (l *leader) passAnswersOn(s *leaderStream) {
 	h := s.handle
-	h.Acknowledge(l.m.now, s.acked)
+	h.Acknowledge(s.acked)
 	for s.linked() && h.Answered() < s.end.Answers.Have() {
 		item := s.end.Answers.Item(h.Answered() + 1)
 		if wire.KindOf(item) == wire.Rejected && h.Answered() >= s.settled.Answers() {

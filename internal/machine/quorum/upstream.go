@@ -64,11 +64,11 @@ func (l *leader) connect(s *leaderStream) (linked bool) {
 	switch {
 	case s.binding:
 	case s.bound():
-		l.endOf(s).Link(l.m.now, s.ticket)
+		l.endOf(s).Link(s.ticket)
 		s.end.Poll()
 		return true
 	case s.end == nil && s.last > s.acked.Outcomes && l.m.upstream.Up():
-		l.endOf(s).Open(l.m.now)
+		l.endOf(s).Open()
 	}
 	return false
 }
@@ -182,12 +182,12 @@ func (s *leaderStream) dropLink() {
 func (l *leader) closeUpstream(s *leaderStream) {
 	s.dropLink()
 	if s.bound() {
-		l.endOf(s).Close(l.m.now, s.ticket, s.done)
+		l.endOf(s).Close(s.ticket, s.done)
 	}
 }
 
 // onUpstreamBack spares the streams their backoff.
 func (l *leader) onUpstreamBack() {
-	l.uplink.Repoll(l.m.now)
+	l.uplink.Prompt()
 	l.notifyAll()
 }

@@ -10,8 +10,10 @@ import (
 // whereas a [Connector] shares them with the other node's.
 type authority interface {
 	// admit sees each segment first, and reports whether the machine should take it.
-	admit(now mono.Time, seg *wire.Segment) bool
+	admit(seg *wire.Segment) bool
 	onRollCallReply(body []byte)
+	// flush sends what is due, and returns when it must next be called.
+	flush(now mono.Time) mono.Time
 	// ownsAnswers reports whether every answer that a terminal holds came from this machine.
 	ownsAnswers() bool
 
@@ -41,8 +43,9 @@ type authority interface {
 // sole is the authority of an upstream, which alone decides whether a request has run.
 type sole struct{}
 
-func (sole) admit(mono.Time, *wire.Segment) bool                 { return true }
+func (sole) admit(*wire.Segment) bool                            { return true }
 func (sole) onRollCallReply([]byte)                              {}
+func (sole) flush(mono.Time) mono.Time                           { return mono.Never }
 func (sole) ownsAnswers() bool                                   { return true }
 func (sole) holdsBack(*Delivery) bool                            { return false }
 func (sole) elsewhere(*Delivery) history                         { return history{} }

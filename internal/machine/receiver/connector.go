@@ -3,6 +3,7 @@ package receiver
 import (
 	"time"
 
+	"github.com/understudy-ha/understudy/internal/container"
 	"github.com/understudy-ha/understudy/internal/machine"
 	"github.com/understudy-ha/understudy/internal/machine/clock"
 	"github.com/understudy-ha/understudy/internal/machine/facts"
@@ -46,6 +47,7 @@ type Connector struct {
 	record facts.Recorder
 	peer   Peer
 
+	rollCalls container.Table[wire.Address, rollCalls]
 	transfers transfers
 	finishing int // It counts the streams that were given up while a call ran.
 	overheard overheard

@@ -66,16 +66,17 @@ type Machine struct {
 	hop               *queues.Hop
 	path              *queues.Path
 
-	streams container.Table[wire.StreamID, Stream]
-	names   container.Table[string, Stream]
-	named   int // The names' unread answers took so many bytes at the last sweep.
-	notes   notes
-	callers map[string]int // It counts each terminal's streams of calls.
-	ready   container.FIFO[*Stream]
-	claims  container.FIFO[*Stream] // They are ready whatever the memory, since only they can drain a name.
-	running int
-	tenure  int  // It counts the times that a connector has given up its streams.
-	paused  bool // No more requests start.
+	streams   container.Table[wire.StreamID, Stream]
+	registers container.Table[wire.Address, register] // There is one for each terminal's process.
+	names     container.Table[string, Stream]
+	named     int // The names' unread answers took so many bytes at the last sweep.
+	notes     notes
+	callers   map[string]int // It counts each terminal's streams of calls.
+	ready     container.FIFO[*Stream]
+	claims    container.FIFO[*Stream] // They are ready whatever the memory, since only they can drain a name.
+	running   int
+	tenure    int  // It counts the times that a connector has given up its streams.
+	paused    bool // No more requests start.
 
 	keys    *idempotency.Table
 	parked  container.FIFO[*Stream] // Their next requests wait for more to be known.
@@ -96,7 +97,9 @@ type Machine struct {
 
 	now     mono.Time
 	counts  Counts
+	frame   wire.Frame
 	segment wire.Segment
+	census  wire.Census
 	notice  wire.Notice
 }
 
@@ -141,13 +144,17 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 	for kind, body, ok := d.Records.Next(); ok; kind, body, ok = d.Records.Next() {
 		var probe wire.Probe
 		switch {
-		case kind == wire.KindSegment && m.segment.Decode(body):
-			if m.current(d.Sender, m.segment.Epoch) {
-				m.onSegment(now, &m.segment)
+		case kind == wire.KindFrame && m.frame.Decode(body):
+			if m.current(d.Sender, m.frame.Epoch) {
+				m.onFrame(now, &m.frame)
+			}
+		case kind == wire.KindCensus && m.census.Decode(body):
+			if m.current(d.Sender, m.census.Epoch) {
+				m.onCensus(&m.census)
 			}
 		case (kind == wire.KindOpen || kind == wire.KindClose) && m.notice.Decode(body):
 			if m.current(d.Sender, m.notice.Epoch) {
-				m.onNotice(now, kind, &m.notice)
+				m.onNotice(kind, &m.notice)
 			}
 		case kind == wire.KindProbe && probe.Decode(body):
 			m.onProbe(now, d.Sender, probe)
@@ -193,8 +200,18 @@ func (m *Machine) sendProbeReply(to wire.Address, echo wire.Challenge) {
 	m.env.Send(wire.Route{Audience: wire.Confirms, To: to}, wire.KindProbeReply, &reply)
 }
 
+func (m *Machine) onFrame(now mono.Time, f *wire.Frame) {
+	m.path.Receive(now, f)
+	for f.Next(&m.segment) {
+		m.onSegment(now, &m.segment)
+	}
+	if !f.OK() {
+		m.counts.Malformed++
+	}
+}
+
 func (m *Machine) onSegment(now mono.Time, seg *wire.Segment) {
-	if !m.authority.admit(now, seg) {
+	if !m.authority.admit(seg) {
 		return
 	}
 	s := m.streams.Get(seg.Stream)
@@ -203,7 +220,8 @@ func (m *Machine) onSegment(now mono.Time, seg *wire.Segment) {
 		return
 	}
 	s.heard, s.gotData = m.served, s.gotData || len(seg.Data) > 0
-	if !m.acknowledge(now, s, seg.Acked) && m.authority.ownsAnswers() {
+	m.registerOf(seg.Return).Note(&s.entry, &s.header)
+	if !m.acknowledge(s, seg.Acked) && m.authority.ownsAnswers() {
 		// The journal has been put back to an earlier state, so the ticket is void.
 		m.end(s, Expired)
 		return
@@ -213,21 +231,17 @@ func (m *Machine) onSegment(now mono.Time, seg *wire.Segment) {
 	if s.requests.Have() > have {
 		m.store.changed(s)
 	}
-	if s.epoch != seg.Epoch && s.answers.Len() > 0 {
-		s.link.Repoll() // The new primary may have missed confirms that the old one got.
-	}
-	s.epoch = seg.Epoch
 	m.schedule(s)
 }
 
-func (m *Machine) onNotice(now mono.Time, kind wire.Kind, n *wire.Notice) {
+func (m *Machine) onNotice(kind wire.Kind, n *wire.Notice) {
 	s := m.streams.Get(n.Stream)
 	answer := wire.Notice{StreamHeader: n.StreamHeader, Return: n.Return}
 	limit, full := m.full()
 	switch {
 	case kind == wire.KindClose:
 		if s != nil && s.header.Ticket == n.Ticket {
-			m.acknowledge(now, s, n.Acked)
+			m.acknowledge(s, n.Acked)
 			m.end(s, Closed)
 		}
 		m.sendNotice(wire.KindRefused, answer)
@@ -278,28 +292,29 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 	m.keys.Advance(now)
 	m.unpark()
 	m.store.flush()
-	return m.hop.Flush(now)
+	return min(m.authority.flush(now), m.hop.Flush(now))
 }
 
 func (m *Machine) sweep() {
 	short := m.requests.Short()
 	for s := range m.streams.All() {
 		// A new primary may lack the rest, and have no room for it until we take what it holds.
-		if short && !s.gotData {
-			s.requests.DropAhead()
+		if short && !s.gotData && s.requests.DropAhead() {
+			s.link.SendReceipt()
 		}
 		s.gotData = false
-		switch idle := m.served - s.heard; {
+		switch {
 		case s.running > 0:
 			s.heard = m.served
-		case idle > m.env.Config.Upstream.StreamTimeout:
+		case m.served-s.vouched() > m.env.Config.Upstream.StreamTimeout:
 			m.end(s, Expired)
-		case idle > m.env.Keepalive()/4:
+		case m.served-s.heard > m.env.Keepalive()/4:
 			s.requests.Trim()
 			s.early.Trim()
 			s.answers.Trim()
 		}
 	}
+	m.sweepRegisters()
 	m.named = 0
 	for s := range m.names.All() {
 		if s.ending != Live {

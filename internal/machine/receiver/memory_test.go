@@ -16,7 +16,7 @@ func TestBodiesThatStopHalfwayMakeRoomForOthers(t *testing.T) {
 	}
 	feed := func(s *Stream) {
 		m.onSegment(0, &wire.Segment{
-			StreamHeader: s.header, First: 1, Data: []byte{byte(wire.Run)}, IsFragment: true, Fragment: wire.Fragment{Length: wire.MaxBody},
+			StreamHeader: s.header, First: 1, Data: []byte{byte(wire.Run)}, Shape: wire.ItemPart, Fragment: wire.Fragment{Length: wire.MaxBody},
 		})
 	}
 	for _, s := range streams {
@@ -44,7 +44,7 @@ func TestTheJournalLearnsOfLargeAcknowledgements(t *testing.T) {
 		m.Next(d)
 		m.Answer(s, d.Seq, wire.Replied, make([]byte, size))
 		commit(m)
-		m.acknowledge(0, s, wire.Acked{Outcomes: 1})
+		m.acknowledge(s, wire.Acked{Outcomes: 1})
 		if s.answers.Len() > 0 || m.Settled() == want {
 			t.Errorf("a reply of %d bytes: %d held, and written: %v", size, s.answers.Len(), !m.Settled())
 		}

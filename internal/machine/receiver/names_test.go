@@ -26,7 +26,7 @@ func commit(m *Machine) {
 func opened(t *testing.T, m *Machine) *Stream {
 	t.Helper()
 	id := machine.RandomID(m.env.Rand)
-	m.onNotice(0, wire.KindOpen, &wire.Notice{StreamHeader: wire.StreamHeader{Stream: id}})
+	m.onNotice(wire.KindOpen, &wire.Notice{StreamHeader: wire.StreamHeader{Stream: id}})
 	s := m.streams.Get(id)
 	if s == nil {
 		t.Fatalf("an open was refused, with %d bytes in use", m.Counts().Bytes)
@@ -38,7 +38,7 @@ func opened(t *testing.T, m *Machine) *Stream {
 func send(m *Machine, s *Stream, kind wire.RequestKind, body []byte) bool {
 	item := append([]byte{byte(kind)}, body...)
 	stored := s.requests.Store(&wire.Segment{
-		First: s.requests.Have() + 1, Data: item, IsFragment: true, Fragment: wire.Fragment{Length: uint32(len(item))},
+		First: s.requests.Have() + 1, Data: item, Shape: wire.ItemPart, Fragment: wire.Fragment{Length: uint32(len(item))},
 	})
 	m.store.changed(s)
 	commit(m)
@@ -68,7 +68,7 @@ func TestANameWithoutAHolderKeepsOnlyWhatIsUnread(t *testing.T) {
 			}
 		}
 		commit(m)
-		m.acknowledge(0, s, wire.Acked{Outcomes: 1, Events: wire.Seq(events - i)})
+		m.acknowledge(s, wire.Acked{Outcomes: 1, Events: wire.Seq(events - i)})
 		m.end(s, Closed)
 	}
 	m.sweep()
@@ -108,7 +108,7 @@ func claimWithNoMemory(t *testing.T, expire bool) {
 	reply := make([]byte, wire.MaxBody)
 	for _, s := range named {
 		commit(m)
-		m.acknowledge(0, s, wire.Acked{Outcomes: 1})
+		m.acknowledge(s, wire.Acked{Outcomes: 1})
 	}
 	for _, s := range named {
 		send(m, s, wire.Run, nil)

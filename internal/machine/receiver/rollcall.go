@@ -3,6 +3,7 @@ package receiver
 import (
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
+	"github.com/understudy-ha/understudy/queues"
 )
 
 // A connector runs a stream's requests only while it owns the stream's round. It
@@ -15,6 +16,7 @@ type adoption struct {
 	round wire.Round // It is the highest heard.
 	// challenge is the roll call that must be answered before any request starts.
 	challenge wire.Challenge
+	rollCall  queues.Question
 	owned     wire.Round // It is the last round that we owned, unless neverOwned is set.
 
 	neverOwned bool
@@ -25,7 +27,7 @@ type adoption struct {
 }
 
 // admit takes up seg's stream if it is new, and reports whether there is room for it.
-func (c *Connector) admit(now mono.Time, seg *wire.Segment) bool {
+func (c *Connector) admit(seg *wire.Segment) bool {
 	s := c.streams.Get(seg.Stream)
 	if s != nil && s.header.Ticket != seg.Ticket {
 		// We answered its open too, but the terminal took another node's ticket.
@@ -39,14 +41,15 @@ func (c *Connector) admit(now mono.Time, seg *wire.Segment) bool {
 		}
 		s = c.open(wire.StreamHeader{Stream: seg.Stream, Ticket: seg.Ticket, Acked: seg.Acked}, string(seg.Terminal))
 		s.neverOwned = true
+		s.link.Poll() // The relay may take us to hold requests that we have given up.
 		c.suspend(s)
 	}
 	if seg.Round > s.round {
 		s.round = seg.Round
 		c.suspend(s)
 	}
-	if s.challenge != 0 && !c.paused {
-		c.env.Send(toNodes, wire.KindRollCall, &wire.RollCall{Stream: seg.Stream, Ticket: seg.Ticket, Epoch: seg.Epoch, Challenge: s.challenge})
+	if s.challenge != 0 && !s.rollCall.Asked() {
+		c.callRoll(s, seg.Return)
 	}
 	if seg.Acked.Answers() > s.acked.Answers() {
 		s.acked = seg.Acked
@@ -56,7 +59,7 @@ func (c *Connector) admit(now mono.Time, seg *wire.Segment) bool {
 		s.settled = max(s.settled, held-1-seg.Acked.Events) // The relay has overheard these.
 	}
 	if c.catchUp(s) {
-		s.link.Freed(now)
+		s.link.Freed()
 	}
 	return true
 }
@@ -65,6 +68,36 @@ func (c *Connector) suspend(s *Stream) {
 	if s.challenge == 0 {
 		s.challenge = wire.Challenge(c.env.Rand.Uint64() | 1)
 	}
+}
+
+// rollCalls paces the roll calls for one terminal's process, so that one that has died
+// holds up no other.
+type rollCalls struct {
+	*queues.Repeater
+	terminal wire.Address
+}
+
+func (c *Connector) callRoll(s *Stream, terminal wire.Address) {
+	calls := c.rollCalls.Get(terminal)
+	if calls == nil {
+		calls = &rollCalls{c.path.NewRepeater(), terminal}
+		c.rollCalls.Add(terminal, calls)
+	}
+	calls.Ask(&s.rollCall, func(int) {
+		c.env.Send(toNodes, wire.KindRollCall, &wire.RollCall{Stream: s.header.Stream, Ticket: s.header.Ticket, Epoch: c.hop.Epoch, Challenge: s.challenge})
+	})
+}
+
+func (c *Connector) flush(now mono.Time) mono.Time {
+	next := mono.Never
+	for calls := range c.rollCalls.All() {
+		if calls.Len() == 0 {
+			c.rollCalls.Remove(calls.terminal)
+		} else if !c.paused {
+			next = min(next, calls.Flush(now))
+		}
+	}
+	return next
 }
 
 func (c *Connector) onRollCallReply(body []byte) {
@@ -77,6 +110,7 @@ func (c *Connector) onRollCallReply(body []byte) {
 	if s == nil || s.challenge == 0 || call.Challenge != s.challenge || call.Round < s.round {
 		return
 	}
+	s.rollCall.End()
 	s.challenge, s.round = 0, call.Round
 	s.owned, s.neverOwned = call.Round, false
 	s.maybeRanThrough, s.settled = max(s.maybeRanThrough, call.Newest), max(s.settled, call.Held)

@@ -5,7 +5,6 @@ import (
 
 	"github.com/understudy-ha/understudy/internal/machine/idempotency"
 	"github.com/understudy-ha/understudy/internal/machine/trace"
-	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 	"github.com/understudy-ha/understudy/queues"
 )
@@ -38,7 +37,7 @@ type Stream struct {
 	header   wire.StreamHeader
 	terminal string
 	link     *queues.Link
-	epoch    wire.Epoch
+	entry    queues.Entry
 	heard    time.Duration // By Machine.served.
 	gotData  bool          // Data has come since the last sweep.
 	ending   Ending
@@ -93,13 +92,13 @@ func (m *Machine) newStream(header wire.StreamHeader, terminal string) *Stream {
 		early:    queues.NewRing(m.answers, header.Acked.Outcomes),
 		answers:  queues.NewRing(m.answers, header.Acked.Answers()),
 	}
-	s.link = m.path.NewLink(&s.header, nil, s.requests, s.answers)
+	s.link = m.path.NewLink(&s.header, wire.Origin{}, s.requests, s.answers)
 	s.mayConfirm, s.tenure = s.answers.Base(), m.tenure
 	return s
 }
 
 // acknowledge reports false if the terminal holds answers that we never sent.
-func (m *Machine) acknowledge(now mono.Time, s *Stream, acked wire.Acked) bool {
+func (m *Machine) acknowledge(s *Stream, acked wire.Acked) bool {
 	if acked.Answers() > s.mayConfirm {
 		return false
 	}
@@ -107,7 +106,7 @@ func (m *Machine) acknowledge(now mono.Time, s *Stream, acked wire.Acked) bool {
 		s.header.Acked = acked
 		held := s.answers.Bytes()
 		s.answers.Free(acked.Answers())
-		s.link.Freed(now)
+		s.link.Freed()
 		// Journal the acknowledgement, so that the name's next holder is not sent these
 		// answers again, and a restart does not fill the memory with them.
 		s.freed += held - s.answers.Bytes()
@@ -121,6 +120,8 @@ func (m *Machine) acknowledge(now mono.Time, s *Stream, acked wire.Acked) bool {
 func (m *Machine) end(s *Stream, why Ending) {
 	s.ending = why
 	s.link.Close()
+	s.entry.Leave()
+	s.rollCall.End()
 	m.streams.Remove(s.header.Stream)
 	m.store.changed(s)
 	m.retire(s)

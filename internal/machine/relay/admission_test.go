@@ -285,8 +285,8 @@ func TestANewPrimaryDropsTheAnswersThatItOverheardInPart(t *testing.T) {
 	p := newPath(t, relay.Options{})
 	p.relay.SetEpoch(0)
 	for _, a := range []wire.Audience{wire.Requests, wire.Responses} {
-		seg := wire.Segment{First: 1, IsFragment: true, Fragment: wire.Fragment{Length: wire.MaxBody}}
-		p.relay.Record(p.now, &wire.Header{Route: wire.Route{Audience: a}}, wire.KindSegment, append(seg.AppendHead(nil), 0))
+		seg := wire.Segment{First: 1, Shape: wire.ItemPart, Fragment: wire.Fragment{Length: wire.MaxBody}, Data: []byte{0}}
+		p.relay.Record(p.now, &wire.Header{Route: wire.Route{Audience: a}}, wire.KindFrame, (&wire.Frame{Path: 1}).AppendWith(nil, seg))
 	}
 	before := p.relay.Counts().Bytes
 	p.relay.SetEpoch(2)

@@ -48,8 +48,10 @@ type Relay struct {
 	admissions container.Table[string, admission]
 	busy       container.FIFO[*admission] // The admissions at which streams wait.
 
+	frame   wire.Frame
 	segment wire.Segment
 	notice  wire.Notice
+	census  wire.Census
 	request wire.Request
 	head    []byte
 }
@@ -74,13 +76,24 @@ func New(env machine.Env, opts Options) *Relay {
 func (r *Relay) SetEpoch(e wire.Epoch) {
 	r.front.Epoch, r.back.Epoch = e, e
 	r.front.Muted, r.back.Muted = e == 0, e == 0 || r.opts.Sink != nil
+	r.upstream.Restart()
+	for t := range r.terminals.All() {
+		t.path.Restart()
+	}
+	for s := range r.streams.All() {
+		s.front.Restart()
+		s.back.Restart()
+	}
 	if e == 0 {
 		return
 	}
 	for s := range r.streams.All() {
 		s.answers.DropAhead() // A connector has none of what another left unfinished.
-		s.front.Restart()
-		s.back.Restart()
+	}
+	// Our peers learn from any frame that we are new, and then ask what we lack.
+	r.upstream.Poll()
+	for t := range r.terminals.All() {
+		t.path.Poll()
 	}
 	r.promoted = true
 }
@@ -90,12 +103,10 @@ func (r *Relay) primary() bool { return r.front.Epoch != 0 }
 // Record takes one record from a terminal, the upstream or the other node.
 func (r *Relay) Record(now mono.Time, h *wire.Header, kind wire.Kind, body []byte) {
 	switch kind {
-	case wire.KindSegment:
-		if !r.segment.Decode(body) {
-			r.counts.Malformed++
-			return
-		}
-		r.onSegment(now, h, &r.segment)
+	case wire.KindFrame:
+		r.onFrame(now, h, body)
+	case wire.KindCensus, wire.KindRecount:
+		r.onCensus(now, h, kind, body)
 	case wire.KindOpen, wire.KindOpened, wire.KindClose, wire.KindRefused:
 		if !r.notice.Decode(body) {
 			r.counts.Malformed++
@@ -108,28 +119,55 @@ func (r *Relay) Record(now mono.Time, h *wire.Header, kind wire.Kind, body []byt
 	}
 }
 
-func (r *Relay) onSegment(now mono.Time, h *wire.Header, seg *wire.Segment) {
-	s := r.streams.Get(seg.Stream)
-	if s == nil && h.Audience == wire.Requests {
-		s = r.adopt(h, seg)
-	}
-	if s == nil || s.header.Ticket != seg.Ticket {
+func (r *Relay) onFrame(now mono.Time, h *wire.Header, body []byte) {
+	f, seg := &r.frame, &r.segment
+	if !f.Decode(body) {
+		r.counts.Malformed++
 		return
 	}
-	acked := s.acknowledge(now, seg.Acked)
+	var from *terminal
+	switch h.Audience {
+	case wire.Requests:
+		from = r.terminalOf(h)
+		from.path.Receive(now, f)
+	case wire.Confirms:
+		r.upstream.Receive(now, f)
+	default:
+	}
+	for f.Next(seg) {
+		r.onSegment(now, h, from, seg)
+	}
+	if !f.OK() {
+		r.counts.Malformed++
+	}
+}
+
+// onSegment is told the terminal that sent the segment, or nil if none did.
+func (r *Relay) onSegment(now mono.Time, h *wire.Header, from *terminal, seg *wire.Segment) {
+	if sink := r.opts.Sink; sink != nil && (from == nil || !sink.Admits(from.address, &seg.StreamHeader)) {
+		return
+	}
+	s := r.streams.Get(seg.Stream)
+	if s == nil && from != nil {
+		s = r.adopt(from, seg)
+	}
+	if s == nil || s.header.Ticket != seg.Ticket || from != nil && from != s.terminal {
+		return
+	}
+	acked := s.acknowledge(seg.Acked)
 	switch h.Audience {
 	case wire.Requests:
 		r.onRequest(now, s, seg, acked)
 	case wire.Confirms:
 		s.back.Receive(now, seg)
-		r.confirm(now, s)
+		r.confirm(s)
 		if r.holding(s) {
 			r.forward(now, s)
 		}
 	case wire.Responses:
 		if !r.primary() {
 			s.answers.Store(seg)
-			r.confirm(now, s)
+			r.confirm(s)
 		}
 	default:
 	}
@@ -139,30 +177,29 @@ func (r *Relay) onSegment(now mono.Time, h *wire.Header, seg *wire.Segment) {
 func (r *Relay) onRequest(now mono.Time, s *stream, seg *wire.Segment, acked bool) {
 	before := s.requests.Have()
 	s.heard = now
+	s.terminal.register.Note(&s.entry, &s.header)
 	s.header.Round = max(s.header.Round, seg.Round)
 	s.front.Receive(now, seg)
 	s.terminal.Requests += uint64(s.requests.Have() - before)
 	r.showKeyed(now, s, before)
 	r.forward(now, s)
 	if r.holding(s) && len(seg.Data) > 0 {
-		s.front.SendReceipt() // No outcome will carry the receipt soon.
+		s.terminal.path.SendAck() // No outcome will carry the ack soon.
 	}
 
 	// Only terminals keep a stream going, so their checks are passed on.
-	// So is the news that they live, even while all their data is held or refused.
-	empty, overdue := len(seg.Data) == 0, now.Sub(s.back.LastSent()) > r.env.Keepalive()
-	switch {
-	case seg.Poll && (empty || overdue):
+	switch empty := seg.Shape == wire.NoData; {
+	case empty && seg.Poll:
 		s.back.Poll()
-	case overdue, empty && acked:
-		s.back.SendReceipt()
+	case empty && acked:
+		s.back.SendHeader()
 	case acked:
-		s.back.SendReceiptSoon(now)
+		s.back.SendHeaderSoon(now)
 	}
 }
 
 // confirm moves the requests whose outcomes are now whole to the confirmed queue.
-func (r *Relay) confirm(now mono.Time, s *stream) {
+func (r *Relay) confirm(s *stream) {
 	if s.scanned == s.answers.Have() {
 		return
 	}
@@ -174,7 +211,7 @@ func (r *Relay) confirm(now mono.Time, s *stream) {
 		}
 	}
 	s.requests.Free(s.confirmed)
-	s.back.Freed(now)
+	s.back.Freed()
 	s.front.Offer(s.scanned)
 }
 

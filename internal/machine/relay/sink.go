@@ -8,6 +8,8 @@ import (
 // A Sink takes the place of the hop to the upstream. It takes the requests
 // that have passed the processor and admission, and supplies their answers.
 type Sink interface {
+	// Admits sees each segment first, and reports whether the relay should take it.
+	Admits(from wire.Address, header *wire.StreamHeader) bool
 	// Attach is called when the relay takes a stream up.
 	Attach(h StreamHandle)
 	// Notify is called when a stream has more requests or acknowledgements, or has gone.
@@ -31,7 +33,10 @@ func (h StreamHandle) Gone() bool { return h.s == nil || h.s.evicted }
 func (h StreamHandle) Acked() wire.Acked { return h.s.header.Acked }
 
 // Acknowledge passes on an acknowledgement that came another way.
-func (h StreamHandle) Acknowledge(now mono.Time, acked wire.Acked) { h.s.acknowledge(now, acked) }
+func (h StreamHandle) Acknowledge(acked wire.Acked) { h.s.acknowledge(acked) }
+
+// Vouched returns when the terminal last showed that it keeps the stream going.
+func (h StreamHandle) Vouched() mono.Time { return h.s.vouched() }
 
 // Passed returns the range (after, last] of the requests that may be taken.
 func (h StreamHandle) Passed() (after, last wire.Seq) { return h.s.requests.Base(), h.s.passed }
@@ -53,7 +58,7 @@ func (h StreamHandle) Answer(head, body []byte) { h.s.answers.Append(head, body)
 
 // Confirm sends the answers, and frees their requests.
 func (h StreamHandle) Confirm(now mono.Time) {
-	h.r.confirm(now, h.s)
+	h.r.confirm(h.s)
 	if h.r.holding(h.s) {
 		h.r.forward(now, h.s)
 	}

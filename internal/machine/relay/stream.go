@@ -21,7 +21,8 @@ type stream struct {
 	terminal          *terminal
 	requests, answers *queues.Ring
 	front, back       *queues.Link
-	heard             mono.Time // The terminal was last heard then.
+	heard             mono.Time // Its last segment came from the terminal then.
+	entry             queues.Entry
 
 	passed    wire.Seq // The last request that may be forwarded.
 	taken     wire.Seq // The last that a sink has taken.
@@ -42,23 +43,29 @@ type terminal struct {
 	address   wire.Address
 	name      []byte
 	path      *queues.Path
+	register  queues.Register
 	admission *admission
 }
 
-// adopt starts a stream where its terminal says it stands.
-func (r *Relay) adopt(h *wire.Header, seg *wire.Segment) *stream {
-	// The upstream enforces the limit. The slack is for streams that have ended
-	// without our hearing of it.
-	if limit := r.env.Config.Limits.Streams; r.streams.Len() >= limit+limit/4 {
-		r.evict(r.stalest())
-		r.counts.Evicted++
-	}
+// terminalOf returns the process that sent a datagram, which it adds if it is new.
+func (r *Relay) terminalOf(h *wire.Header) *terminal {
 	address := h.Sender.Address()
 	t := r.terminals.Get(address)
 	if t == nil {
 		t = &terminal{Terminal: Terminal{Name: h.Terminal.Name}, identity: h.Terminal, address: address, path: r.front.NewPath(address)}
 		t.name, t.admission = []byte(t.Name), r.admissionFor(t.Name)
 		r.terminals.Add(address, t)
+	}
+	return t
+}
+
+// adopt starts a stream where its terminal says it stands.
+func (r *Relay) adopt(t *terminal, seg *wire.Segment) *stream {
+	// The upstream enforces the limit. The slack is for streams that have ended
+	// without our hearing of it.
+	if limit := r.env.Config.Limits.Streams; r.streams.Len() >= limit+limit/4 {
+		r.forget(r.stalest())
+		r.counts.Evicted++
 	}
 	t.Streams++
 	s := &stream{
@@ -69,8 +76,11 @@ func (r *Relay) adopt(h *wire.Header, seg *wire.Segment) *stream {
 		confirmed: seg.Acked.Outcomes,
 		scanned:   seg.Acked.Answers(),
 	}
-	s.front = t.path.NewLink(&s.header, nil, s.requests, s.answers)
-	s.back = r.upstream.NewLink(&s.header, t.name, s.answers, s.requests)
+	s.front = t.path.NewLink(&s.header, wire.Origin{}, s.requests, s.answers)
+	s.back = r.upstream.NewLink(&s.header, wire.Origin{Terminal: t.name, Return: t.address}, s.answers, s.requests)
+	// Either peer may take us to hold what we once did, or what we acked and had no stream for.
+	s.front.SendReceipt()
+	s.back.Poll()
 	r.streams.Add(seg.Stream, s)
 	if r.opts.Sink != nil {
 		r.opts.Sink.Attach(StreamHandle{r, s})
@@ -79,17 +89,17 @@ func (r *Relay) adopt(h *wire.Header, seg *wire.Segment) *stream {
 }
 
 // acknowledge frees what the terminal is done with, and reports whether that was news.
-func (s *stream) acknowledge(now mono.Time, acked wire.Acked) bool {
+func (s *stream) acknowledge(acked wire.Acked) bool {
 	if acked.Answers() <= s.header.Acked.Answers() {
 		return false
 	}
 	s.header.Acked = acked
 	s.answers.Free(acked.Answers())
-	s.front.Freed(now)
+	s.front.Freed()
 	if s.scanned <= acked.Answers() {
 		s.scanned, s.confirmed = acked.Answers(), acked.Outcomes
 		s.requests.Free(s.confirmed)
-		s.back.Freed(now)
+		s.back.Freed()
 	}
 	return true
 }
@@ -98,14 +108,23 @@ func (s *stream) acknowledge(now mono.Time, acked wire.Acked) bool {
 func (r *Relay) stalest() *stream {
 	var pick *stream
 	for range 8 {
-		if s := r.streams.At(r.env.Rand.IntN(r.streams.Len())); pick == nil || s.heard < pick.heard {
+		if s := r.streams.At(r.env.Rand.IntN(r.streams.Len())); pick == nil || s.vouched() < pick.vouched() {
 			pick = s
 		}
 	}
 	return pick
 }
 
+// forget evicts a stream that its terminal may still keep going.
+func (r *Relay) forget(s *stream) {
+	if s.requests.Bytes() > 0 {
+		s.terminal.path.Forgot()
+	}
+	r.evict(s)
+}
+
 func (r *Relay) evict(s *stream) {
+	s.entry.Leave()
 	s.front.Close()
 	s.back.Close()
 	s.requests.Release()
@@ -120,10 +139,10 @@ func (r *Relay) sweep(now mono.Time) {
 	keepalive := r.env.Keepalive()
 	r.sweepAt = now.Add(keepalive)
 	for s := range r.streams.All() {
-		switch idle := now.Sub(s.heard); {
-		case idle > forgetAfter*keepalive:
-			r.evict(s)
-		case idle > keepalive/4:
+		switch {
+		case now.Sub(s.vouched()) > forgetAfter*keepalive:
+			r.forget(s)
+		case now.Sub(s.heard) > keepalive/4:
 			s.requests.Trim()
 			s.answers.Trim()
 		}
@@ -133,6 +152,7 @@ func (r *Relay) sweep(now mono.Time) {
 		if t.Streams == 0 {
 			r.counts.Requests += t.Requests
 			r.counts.Front.Add(t.path.Stats)
+			t.path.Close()
 			r.terminals.Remove(t.address)
 			t.admission.terminals--
 		}

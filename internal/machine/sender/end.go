@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// Acknowledgements of this much go at once and for sure, since the upstream may
+	// Acknowledgements of this much go at once, since the upstream may
 	// be waiting for the room.
 	urgentBytes = queues.WindowBytes / 4
 	urgentItems = queues.MaxWindow / 4
@@ -59,8 +59,7 @@ type End struct {
 	urgentlyAcked    wire.Seq   // The answers that the last urgent acknowledgement covered.
 	bytesSinceUrgent int        // The bytes acknowledged since then.
 	swept            wire.Seq   // The last answer at the last sweep.
-	handshakeAt      mono.Time
-	tries            int
+	handshake        queues.Question
 	rollCall         wire.Challenge // The last roll call answered.
 }
 
@@ -80,7 +79,7 @@ func (u *Uplink) NewEnd(header wire.StreamHeader, terminal []byte, owner Owner) 
 }
 
 // Open asks for a ticket until one comes.
-func (e *End) Open(now mono.Time) { e.startHandshake(now, opening) }
+func (e *End) Open() { e.startHandshake(opening) }
 
 // onOpened takes only the first ticket. A later one could come from a restarted
 // upstream, which would run again what had already run.
@@ -95,11 +94,10 @@ func (e *End) onOpened(now mono.Time, n *wire.Notice) {
 }
 
 // Link starts to carry requests under the ticket.
-func (e *End) Link(now mono.Time, ticket wire.Ticket) {
+func (e *End) Link(ticket wire.Ticket) {
 	e.stop()
 	e.phase, e.header.Ticket = linked, ticket
-	e.link = e.uplink.path.NewLink(&e.header, e.terminal, e.Answers, e.Requests)
-	e.link.Freed(now) // This starts the keepalive.
+	e.link = e.uplink.path.NewLink(&e.header, wire.Origin{Terminal: e.terminal, Return: e.uplink.returnTo}, e.Answers, e.Requests)
 }
 
 // Linked reports whether the end has a ticket that is still good.
@@ -145,10 +143,10 @@ func (e *End) Next() []byte {
 }
 
 // FreeAnswered frees the requests whose outcomes have been read.
-func (e *End) FreeAnswered(now mono.Time) {
+func (e *End) FreeAnswered() {
 	e.Requests.Free(e.read.Outcomes)
 	if e.Linked() {
-		e.link.Freed(now)
+		e.link.Freed()
 	}
 }
 
@@ -164,23 +162,23 @@ func (e *End) Acknowledge(now mono.Time, acked wire.Acked) {
 	held := e.Answers.Bytes()
 	e.Answers.Free(acked.Answers())
 	e.bytesSinceUrgent += held - e.Answers.Bytes()
-	e.FreeAnswered(now)
+	e.FreeAnswered()
 	switch {
 	case !e.Linked():
 	case e.bytesSinceUrgent < urgentBytes && acked.Answers()-e.urgentlyAcked < urgentItems:
-		e.link.SendReceiptSoon(now)
+		e.link.SendHeaderSoon(now)
 	default:
 		e.urgentlyAcked, e.bytesSinceUrgent = acked.Answers(), 0
-		e.link.Poll()
+		e.link.SendHeader()
 	}
 }
 
 // Close tells the peer that the stream is over, with a last acknowledgement.
 // The rings are the owner's to release.
-func (e *End) Close(now mono.Time, ticket wire.Ticket, acked wire.Acked) {
+func (e *End) Close(ticket wire.Ticket, acked wire.Acked) {
 	e.stop()
 	e.header.Ticket, e.header.Acked = ticket, acked
-	e.startHandshake(now, closing)
+	e.startHandshake(closing)
 }
 
 func (e *End) onClosed() {
@@ -199,33 +197,26 @@ func (e *End) stop() {
 	if e.Linked() {
 		e.link.Close()
 	}
-	e.uplink.handshakes.Remove(e.header.Stream)
+	e.handshake.End()
 	e.phase = idle
 }
 
-func (e *End) startHandshake(now mono.Time, next phase) {
-	e.phase, e.handshakeAt, e.tries = next, now, 0
-	e.uplink.handshakeAt = now
-	e.uplink.handshakes.Add(e.header.Stream, e)
+func (e *End) startHandshake(next phase) {
+	e.phase = next
+	e.uplink.handshakes.Ask(&e.handshake, e.sendHandshake)
 }
 
-// sendHandshake sends the open or the close, if it is due.
-func (e *End) sendHandshake(now mono.Time) {
-	u := e.uplink
-	if now >= e.handshakeAt {
-		kind := wire.KindOpen
-		if e.phase == closing {
-			kind = wire.KindClose
-			if e.tries >= closeTries {
-				e.onClosed()
-				return
-			}
-		}
-		u.sendNotice(kind, wire.Notice{StreamHeader: e.header, Terminal: e.terminal, HandOver: e.handOver})
-		e.handshakeAt = now.Add(u.path.Backoff(e.tries))
-		e.tries++
+// sendHandshake sends the open or the close.
+func (e *End) sendHandshake(tries int) {
+	kind := wire.KindOpen
+	if e.phase == closing {
+		kind = wire.KindClose
 	}
-	u.handshakeAt = min(u.handshakeAt, e.handshakeAt)
+	if kind == wire.KindClose && tries >= closeTries {
+		e.onClosed()
+		return
+	}
+	e.uplink.sendNotice(kind, wire.Notice{StreamHeader: e.header, Terminal: e.terminal, HandOver: e.handOver})
 }
 
 // sweep gives back the memory of a stream that has fallen idle.

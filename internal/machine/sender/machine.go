@@ -35,18 +35,18 @@ type Machine struct {
 	finder Finder
 	uplink *Uplink
 
-	changed  container.FIFO[*Stream]
-	repollAt mono.Time
-	issuer   uint64 // The incarnation in the last ticket.
+	changed   container.FIFO[*Stream]
+	recountAt mono.Time
+	issuer    uint64 // The incarnation in the last ticket.
 
 	epoch      wire.Epoch
 	epochUntil mono.Time
 	heardUntil mono.Time // Until then, some primary counts as heard.
 	upstream   bool      // Whether the last beacon said that the upstream answers.
 
-	segment wire.Segment
-	notice  wire.Notice
-	head    []byte
+	frame  wire.Frame
+	notice wire.Notice
+	head   []byte
 
 	clock clock.Estimate // The upstream judges deadlines by it.
 }
@@ -93,10 +93,10 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 	}
 	for kind, body, ok := d.Records.Next(); ok; kind, body, ok = d.Records.Next() {
 		switch kind {
-		case wire.KindSegment:
-			if m.segment.Decode(body) {
-				m.onSegment(now, &m.segment)
-			}
+		case wire.KindFrame:
+			m.onFrame(now, body)
+		case wire.KindRecount:
+			m.uplink.Recount()
 		case wire.KindOpened, wire.KindRefused:
 			if m.notice.Decode(body) {
 				m.onNotice(now, kind, &m.notice)
@@ -117,10 +117,10 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 	}
 }
 
-func (m *Machine) onSegment(now mono.Time, seg *wire.Segment) {
-	if e := m.uplink.linked(seg.Stream, seg.Ticket); e != nil && !m.stale(now, seg.Epoch) {
-		m.follow(now, seg.Epoch)
-		e.receive(now, seg)
+func (m *Machine) onFrame(now mono.Time, body []byte) {
+	if f := &m.frame; f.Decode(body) && !m.stale(now, f.Epoch) {
+		m.follow(now, f.Epoch)
+		m.uplink.ReceiveFrame(now, f)
 	}
 }
 
@@ -137,10 +137,10 @@ func (m *Machine) onNotice(now mono.Time, kind wire.Kind, n *wire.Notice) {
 			m.clock.Observe(now, now, n.Clock)
 		}
 		m.upstream, m.issuer = true, n.Ticket.Incarnation
-	case kind == wire.KindRefused && n.Refusal == wire.RefusedUnknown && e.Linked() && n.Ticket == e.header.Ticket && now >= m.repollAt:
+	case kind == wire.KindRefused && n.Refusal == wire.RefusedUnknown && e.Linked() && n.Ticket == e.header.Ticket && now >= m.recountAt:
 		// If the upstream restarted, find the other dead streams before they are used.
-		m.repollAt = now.Add(primaryHold)
-		m.uplink.Repoll(now)
+		m.recountAt = now.Add(primaryHold)
+		m.uplink.hurryCensus()
 	}
 	m.uplink.ReceiveNotice(now, kind, n)
 }
@@ -152,8 +152,10 @@ func (m *Machine) onBeacon(now mono.Time, from wire.Sender, b wire.Beacon) {
 	}
 	m.clock.Observe(now, now, b.Clock)
 	redirected := m.finder.onBeacon(m, from)
-	if redirected || b.Epoch != m.epoch || b.Upstream && !m.upstream {
-		m.uplink.Repoll(now)
+	if redirected || b.Epoch != m.epoch {
+		m.uplink.repoll()
+	} else if b.Upstream && !m.upstream {
+		m.uplink.Prompt()
 	}
 	m.heardUntil, m.upstream = now.Add(primaryHold), b.Upstream
 }
@@ -162,14 +164,14 @@ func (m *Machine) stale(now mono.Time, e wire.Epoch) bool { return e < m.epoch &
 
 func (m *Machine) follow(now mono.Time, e wire.Epoch) {
 	if e != m.epoch && m.epoch != 0 {
-		m.uplink.Repoll(now)
+		m.uplink.repoll()
 	}
 	m.epoch, m.epochUntil, m.heardUntil = e, now.Add(epochHold), now.Add(primaryHold)
 }
 
 // Advance implements machine.Machine.
 func (m *Machine) Advance(now mono.Time) mono.Time {
-	m.uplink.RunTimers(now)
+	m.uplink.handshakes.Flush(now) // A close that is given up changes its stream.
 	for m.changed.Len() > 0 {
 		s := m.changed.Pop()
 		s.isChanged = false

@@ -55,7 +55,7 @@ type Refusal struct {
 func (m *Machine) Open(now mono.Time, window int, onChange func()) *Stream {
 	s := &Stream{m: m, window: window, onChange: onChange}
 	s.end = m.uplink.NewEnd(wire.StreamHeader{Stream: m.env.Terminal.Stream(machine.RandomID(m.env.Rand))}, nil, (*streamOwner)(s))
-	s.end.Open(now)
+	s.end.Open()
 	return s
 }
 
@@ -179,7 +179,7 @@ func (s *Stream) Close(now mono.Time) {
 	e := s.end
 	switch s.state {
 	case Open, Claiming:
-		e.Close(now, e.header.Ticket, e.read)
+		e.Close(e.header.Ticket, e.read)
 	case Opening:
 		e.Drop()
 		s.notify()
@@ -193,9 +193,9 @@ func (s *Stream) Close(now mono.Time) {
 // A streamOwner is a Stream as its End sees it, so that callers do not see these methods.
 type streamOwner Stream
 
-func (o *streamOwner) OnTicket(now mono.Time, ticket wire.Ticket) {
+func (o *streamOwner) OnTicket(_ mono.Time, ticket wire.Ticket) {
 	s := (*Stream)(o)
-	s.end.Link(now, ticket)
+	s.end.Link(ticket)
 	if s.name == "" {
 		s.state = Open
 		s.notify()

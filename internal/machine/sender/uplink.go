@@ -18,21 +18,29 @@ type Uplink struct {
 	hop               *queues.Hop
 	path              *queues.Path
 
-	ends        container.Table[wire.StreamID, End]
-	handshakes  container.Table[wire.StreamID, End] // Those with an open or a close unanswered.
-	handshakeAt mono.Time
-	sweepAt     mono.Time
-	notice      wire.Notice
+	// returnTo goes in each segment. It is zero for a terminal, whose node fills it in.
+	returnTo wire.Address
+
+	ends       container.Table[wire.StreamID, End]
+	handshakes *queues.Repeater // It repeats opens and closes.
+	keepalive
+
+	segment wire.Segment
+	notice  wire.Notice
 }
 
 // NewUplink returns an uplink with no streams. The epoch is zero for a terminal.
 func NewUplink(env machine.Env, to wire.Audience, epoch wire.Epoch, requests, answers *queues.Pool) *Uplink {
 	u := &Uplink{
 		env: env, route: wire.Route{Audience: to}, requests: requests, answers: answers,
-		hop: queues.NewHop(to, env.Rand, env.Out), handshakeAt: mono.Never,
+		hop: queues.NewHop(to, env.Rand, env.Out),
 	}
 	u.hop.Epoch, u.hop.Keepalive = epoch, env.Keepalive()
 	u.path = u.hop.NewPath(wire.Everyone)
+	u.handshakes = u.path.NewRepeater()
+	if to == wire.Forwards {
+		u.returnTo = env.Self.Address()
+	}
 	return u
 }
 
@@ -50,10 +58,15 @@ func (u *Uplink) linked(stream wire.StreamID, ticket wire.Ticket) *End {
 	return nil
 }
 
-// ReceiveSegment passes a segment to its stream, if the ticket is that stream's.
-func (u *Uplink) ReceiveSegment(now mono.Time, seg *wire.Segment) {
-	if e := u.linked(seg.Stream, seg.Ticket); e != nil {
-		e.receive(now, seg)
+// ReceiveFrame passes each segment of a frame to its stream, if the ticket is that stream's.
+func (u *Uplink) ReceiveFrame(now mono.Time, f *wire.Frame) {
+	if u.path.Receive(now, f) {
+		u.hurryCensus() // The new peer may not know the idle streams either.
+	}
+	for seg := &u.segment; f.Next(seg); {
+		if e := u.linked(seg.Stream, seg.Ticket); e != nil {
+			e.receive(now, seg)
+		}
 	}
 }
 
@@ -72,36 +85,23 @@ func (u *Uplink) ReceiveNotice(now mono.Time, kind wire.Kind, n *wire.Notice) {
 	}
 }
 
-// Repoll asks at once what a new peer lacks, instead of waiting for timers.
-func (u *Uplink) Repoll(now mono.Time) {
-	for e := range u.ends.All() {
-		if e.Linked() {
-			e.link.Repoll()
-		} else {
-			e.handshakeAt, u.handshakeAt = now, now
-		}
-	}
+// repoll asks at once what a new peer lacks, instead of waiting for timers.
+func (u *Uplink) repoll() {
+	u.path.Repoll()
+	u.handshakes.Hurry()
 }
 
-// RunTimers repeats the opens and closes that are due, and trims idle streams.
-func (u *Uplink) RunTimers(now mono.Time) {
-	if now >= u.handshakeAt {
-		u.handshakeAt = mono.Never
-		for e := range u.handshakes.All() {
-			e.sendHandshake(now)
-		}
-	}
-	// The sweep needs no timer of its own, because keepalives bring us here often enough.
-	if now >= u.sweepAt {
-		u.sweepAt = now.Add(u.hop.Keepalive)
-		for e := range u.ends.All() {
-			e.sweep()
-		}
-	}
+// Prompt ends the backoff, for when the upstream answers again.
+func (u *Uplink) Prompt() {
+	u.path.Poll()
+	u.path.Check()
+	u.handshakes.Hurry()
 }
 
-// Flush sends what it can, and returns when RunTimers and Flush must next be called.
-func (u *Uplink) Flush(now mono.Time) mono.Time { return min(u.hop.Flush(now), u.handshakeAt) }
+// Flush sends what is due, and returns when it must next be called.
+func (u *Uplink) Flush(now mono.Time) mono.Time {
+	return min(u.handshakes.Flush(now), u.keepAlive(now), u.hop.Flush(now))
+}
 
 func (u *Uplink) sendNotice(kind wire.Kind, n wire.Notice) {
 	u.notice = n

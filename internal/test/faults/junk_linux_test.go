@@ -31,7 +31,7 @@ func (r *rig) recording() []packet {
 	l.finish()
 	packets := slices.DeleteFunc(stop(), func(p packet) bool { return p.protocol != unix.IPPROTO_UDP })
 	records := r.open(packets)
-	for _, kind := range []wire.Kind{wire.KindOpen, wire.KindSegment, wire.KindProbe, wire.KindProbeReply, wire.KindHeartbeat, wire.KindGrant, wire.KindCommand} {
+	for _, kind := range []wire.Kind{wire.KindOpen, wire.KindFrame, wire.KindProbe, wire.KindProbeReply, wire.KindHeartbeat, wire.KindGrant, wire.KindCommand} {
 		if !slices.ContainsFunc(records, func(rec record) bool { return rec.kind == kind }) {
 			r.t.Fatalf("the recording has no record of kind %d", kind)
 		}

@@ -76,7 +76,7 @@ type record struct {
 	packet
 	wire.Header
 	kind  wire.Kind
-	items int // The whole requests or answers in a segment.
+	items int // The whole requests or answers in a frame.
 }
 
 // open decrypts the UDP packets with the cluster's keys.
@@ -112,15 +112,25 @@ func (r *rig) open(packets []packet) (records []record) {
 		}
 		for kind, body, ok := d.Records.Next(); ok; kind, body, ok = d.Records.Next() {
 			rec := record{packet: p, Header: d.Header, kind: kind}
-			if s := new(wire.Segment); kind == wire.KindSegment && s.Decode(body) && !s.IsFragment {
-				for item, rest := wire.NextItem(s.Data); item != nil; item, rest = wire.NextItem(rest) {
-					rec.items++
-				}
+			if kind == wire.KindFrame {
+				rec.items = wholeItems(body)
 			}
 			records = append(records, rec)
 		}
 	}
 	return records
+}
+
+func wholeItems(frame []byte) (n int) {
+	var f wire.Frame
+	var s wire.Segment
+	f.Decode(frame)
+	for f.Next(&s) {
+		for item, rest := wire.NextItem(s.Data); item != nil && s.Shape != wire.ItemPart; item, rest = wire.NextItem(rest) {
+			n++
+		}
+	}
+	return n
 }
 
 // items counts the requests or answers that went to an audience.
