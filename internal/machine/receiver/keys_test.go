@@ -72,7 +72,7 @@ func (r *run) sell(first, end int) {
 		r.Answer(d.Stream, d.Seq, wire.Replied, d.Key)
 	}
 	r.sync()
-	r.acknowledge(0, r.stream, wire.Acked{Outcomes: r.stream.started})
+	r.acknowledge(r.stream, wire.Acked{Outcomes: r.stream.started})
 }
 
 // retry returns what becomes of a new request for each of the sales.
