@@ -87,6 +87,10 @@ func (r *Repeater) requeue() {
 func (r *Repeater) Flush(now mono.Time) mono.Time {
 	overdue := now.Add(-r.path.backoff(r.rounds))
 	for r.sent.Len() > 0 && (!r.sent.At(0).stands() || r.sent.At(0).sent <= overdue) {
+		if r.sent.At(0).stands() && now >= r.roundAt {
+			r.rounds++
+			r.roundAt = now.Add(r.path.backoff(r.rounds))
+		}
 		r.requeue()
 	}
 	for r.away < maxQuestions && r.unsent.Len() > 0 {
@@ -95,10 +99,6 @@ func (r *Repeater) Flush(now mono.Time) mono.Time {
 			continue
 		}
 		q := a.question
-		if q.tries > 0 && now >= r.roundAt {
-			r.rounds++
-			r.roundAt = now.Add(r.path.backoff(r.rounds))
-		}
 		q.tries++
 		q.send(q.tries - 1)
 		if a.stands() {
