@@ -261,7 +261,13 @@ func (m *Machine) onNotice(kind wire.Kind, n *wire.Notice) {
 }
 
 func (m *Machine) full() (wire.Refusal, bool) {
-	if m.streams.Len() >= m.env.Config.Limits.Streams {
+	limit := m.env.Config.Limits.Streams
+	if m.env.Config.IsQuorum() {
+		// The leader limits the terminals. A dead letter's retry needs one stream more, and
+		// theirs may all be waiting for the room that it takes in the backlog.
+		limit++
+	}
+	if m.streams.Len() >= limit {
 		return wire.RefusedStreams, true
 	}
 	// Only a new stream can drain a name whose holder is gone or does not read. So
