@@ -194,10 +194,14 @@ func TestChooseInterface(t *testing.T) {
 		on("eth1", net.FlagUp, "10.0.1.5/24"),
 		on("eth2", 0, "172.16.0.5/24"),
 		on("eth3", net.FlagUp),
+		on("lo", net.FlagUp|net.FlagLoopback, "127.0.0.1/8", "10.0.0.100/24"),
+		on("vip", net.FlagUp, "10.0.0.101/32", "10.2.0.1/32"),
 	}
 	for setting, want := range map[string]string{
 		"10.0.0.0/24":   "eth0 10.0.0.5",
 		"eth1":          "eth1 10.0.1.5",
+		"lo":            "lo 127.0.0.1",
+		"10.2.0.0/24":   "vip 10.2.0.1",
 		"10.0.0.0/16":   "both eth0 and eth1",
 		"172.16.0.0/24": "eth2 is down",
 		"eth3":          "eth3 has no IPv4 address",

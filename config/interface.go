@@ -1,9 +1,11 @@
 package config
 
 import (
+	"bytes"
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 )
 
@@ -69,7 +71,29 @@ func (l link) match(want string) (netip.Addr, bool) {
 	return netip.Addr{}, l.Name == want
 }
 
+// vrrpPrefix starts the hardware address of a VRRP router's interface (RFC 9568).
+var vrrpPrefix = []byte{0, 0, 0x5e, 0, 1}
+
+// withoutFloating drops the addresses of the kinds that move between hosts.
+func (l link) withoutFloating() link {
+	virtual := l.Flags&net.FlagLoopback != 0 || bytes.HasPrefix(l.HardwareAddr, vrrpPrefix)
+	l.addrs = slices.DeleteFunc(slices.Clone(l.addrs), func(p netip.Prefix) bool { return virtual || p.IsSingleIP() })
+	return l
+}
+
+// choose takes an address that may be floating only if there is no other.
 func choose(links []link, want string) (*net.Interface, netip.Addr, error) {
+	fixed := make([]link, len(links))
+	for i, l := range links {
+		fixed[i] = l.withoutFloating()
+	}
+	if found, address, err := chooseOne(fixed, want); err == nil {
+		return found, address, nil
+	}
+	return chooseOne(links, want)
+}
+
+func chooseOne(links []link, want string) (*net.Interface, netip.Addr, error) {
 	var (
 		found   *net.Interface
 		address netip.Addr

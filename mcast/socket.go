@@ -105,6 +105,9 @@ func (s *Socket) setUp(addr netip.AddrPort, opts Options, configure func(*ipv4.P
 // Close closes the socket, which nobody may be using.
 func (s *Socket) Close() { _ = unix.Close(s.fd) }
 
+// Descriptor returns the socket's descriptor, which is valid until Close.
+func (s *Socket) Descriptor() int { return s.fd }
+
 // Offload reports whether the kernel splits bursts for this socket.
 func (s *Socket) Offload() bool { return s.offload }
 

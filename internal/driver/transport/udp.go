@@ -13,7 +13,8 @@ import (
 // udp is the kernel's transport.
 type udp struct {
 	*mcast.Poller
-	cfg *config.Config
+	cfg  *config.Config
+	link linkFinder
 }
 
 // New returns the transport for a process of the cluster. The caller must close it.
@@ -22,25 +23,33 @@ func New(cfg *config.Config) (Transport, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &udp{poller, cfg}, nil
+	return &udp{Poller: poller, cfg: cfg}, nil
 }
 
-func (u *udp) Link() (link Link, err error) {
-	link.Interface, link.Addr, err = u.cfg.Interface()
-	return link, err
-}
+func (u *udp) Link() (Link, error) { return u.link.find(u.cfg) }
 
 func (u *udp) Open(link Link, at netip.AddrPort, only wire.Address) (Socket, error) {
 	opts := mcast.Options{Interface: link.Interface, Buffer: u.cfg.Network.SocketBuffer, NoOffload: link.NoOffload}
 	if at.Addr().IsMulticast() {
 		return mcast.Join(at, onlyFor(only), opts)
 	}
-	return mcast.Bind(at, opts)
+	socket, err := mcast.Bind(at, opts)
+	if err != nil {
+		return nil, err
+	}
+	return mindCarrier(socket, link, at.Port() != 0)
 }
 
-func (u *udp) Watch(s Socket, id int) error { return u.Poller.Watch(s.(*mcast.Socket), id) }
+func (u *udp) Watch(s Socket, id int) error { return u.Poller.Watch(kernelSocket(s), id) }
 
-func (u *udp) Ignore(s Socket) { u.Poller.Ignore(s.(*mcast.Socket)) }
+func (u *udp) Ignore(s Socket) { u.Poller.Ignore(kernelSocket(s)) }
+
+func kernelSocket(s Socket) *mcast.Socket {
+	if wrapper, ok := s.(interface{ unwrap() *mcast.Socket }); ok {
+		return wrapper.unwrap()
+	}
+	return s.(*mcast.Socket)
+}
 
 func (u *udp) Expect() {
 	if !u.cfg.Network.NoBusyPoll {

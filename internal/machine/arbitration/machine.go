@@ -162,7 +162,7 @@ func (m *Machine) setOffer(o offer) {
 func (m *Machine) decide(now mono.Time, primary *node) offer {
 	if primary == nil {
 		to := m.candidate()
-		if to == nil {
+		if to == nil || m.transferring(to) || m.transferring(to.other) {
 			return offer{}
 		}
 		reason := wire.ReasonVacant
@@ -178,6 +178,11 @@ func (m *Machine) decide(now mono.Time, primary *node) offer {
 		return offer{to: primary.other, replaces: primary.heartbeat.Epoch, reason: reason}
 	}
 	return offer{}
+}
+
+// transferring reports whether n has just given up the role, and its peer may yet take it unasked.
+func (m *Machine) transferring(n *node) bool {
+	return m.live(n) && n.heartbeat.Transfer != wire.ReasonNone
 }
 
 func (m *Machine) eligible(n *node) bool { return m.live(n) && n.heartbeat.Ready && !m.died(n) }

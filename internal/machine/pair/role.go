@@ -8,9 +8,14 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
+// settleTimeouts is how many timeouts the nodes leave a vacant role to the arbiters.
+// It lets one start, make an offer, and move that to the other node.
+const settleTimeouts = 4
+
 // role is the state from which a node decides whether to be primary.
 type role struct {
 	quiet     int        // So many beats have passed with no sign of a primary.
+	vacant    int        // For so many beats the peer has said that it is a backup, like us.
 	tenure    int        // So many beats have passed since our role changed.
 	peerEpoch wire.Epoch // The peer has been primary of no higher epoch.
 
@@ -102,8 +107,12 @@ func (m *Machine) onGrant(from *member.Peer, g wire.Grant) {
 func (m *Machine) ageRole() {
 	m.quiet++
 	m.tenure++
+	m.vacant++
+	if m.Primary() || m.peerHeartbeat.Epoch != 0 || !m.Live(m.peer) || m.peer.Listening {
+		m.vacant = 0
+	}
 	if m.tenure > m.Timeout() {
-		m.heartbeat.Transfer = wire.ReasonNone // The arbiter takes it from here.
+		m.heartbeat.Transfer = wire.ReasonNone // The role now counts as vacant.
 	}
 	m.grantLeft--
 	if m.grantLeft < 0 && m.arbiter != nil {
@@ -128,6 +137,8 @@ func (m *Machine) decide() {
 	switch hb, g := &m.peerHeartbeat, &m.grant; {
 	case hb.Transfer != wire.ReasonNone && hb.Highest >= m.heartbeat.Highest && m.Live(m.peer):
 		m.takeOver(hb.Transfer)
+	case m.arbiter == nil && min(m.vacant, m.quiet) > m.settleAfter():
+		m.takeOver(wire.ReasonVacant)
 	case !g.Primary:
 	case g.Replaces != 0 && g.Replaces >= m.peerEpoch:
 		m.takeOver(g.Reason)
@@ -136,6 +147,25 @@ func (m *Machine) decide() {
 	case m.quiet > m.Timeout():
 		m.takeOver(cmp.Or(g.Reason, wire.ReasonVacant))
 	}
+}
+
+// settleAfter returns the beats after which a node with no arbiter takes a vacant
+// role. The less fit node waits twice as long, in case the other does not hear it.
+func (m *Machine) settleAfter() int {
+	ours, theirs := &m.heartbeat, &m.peerHeartbeat
+	first := m.index == 0
+	switch {
+	case !theirs.Ready:
+		first = true
+	case ours.Upstream != theirs.Upstream:
+		first = ours.Upstream
+	case ours.Warm != theirs.Warm:
+		first = ours.Warm
+	}
+	if first {
+		return settleTimeouts * m.Timeout()
+	}
+	return 2 * settleTimeouts * m.Timeout()
 }
 
 func (m *Machine) primaryDied() bool {

@@ -106,14 +106,11 @@ func TestHaltOutlastsEveryProcess(t *testing.T) {
 
 func TestHaltWithNoPrimary(t *testing.T) {
 	r := start(t, lan.ClusterOptions{})
-	r.Arbiters[0].Kill()
+	r.Run("drain", r.backup.Name)
 	r.primary.Kill()
-	r.primary.Start()
-	r.Await("two backups", func(s report.Cluster) bool {
-		return node(s, r.A).Role == report.Backup && node(s, r.B).Role == report.Backup
-	})
-	r.halt(r.A)
-	r.Run("promote", "b")
+	r.Await("no primary", func(s report.Cluster) bool { return s.Primary == nil })
+	r.halt(r.backup)
+	r.Run("undrain", r.backup.Name)
 	r.rejects(halted)
 }
 

@@ -74,13 +74,17 @@ func (w *world) mend() {
 }
 
 // leaveDamage kills members and cuts the control group between them at random,
-// but for one node and one arbiter that stay alive and hear each other.
+// but for one node and one arbiter, or else both nodes, that stay alive and hear each other.
 func (w *world) leaveDamage() {
 	if w.chance(0.3) {
 		return
 	}
 	if w.plan.quorum > 0 {
 		w.damageMinority()
+		return
+	}
+	if w.chance(0.2) {
+		w.loseArbiters()
 		return
 	}
 	node, arbiter := pick(w, w.nodes...).host, pick(w, w.arbiters...).host
@@ -94,6 +98,20 @@ func (w *world) leaveDamage() {
 			if from != to && !spared && w.chance(0.3) {
 				w.network.cut(from, to, controlOnly)
 			}
+		}
+	}
+}
+
+// loseArbiters kills every arbiter, and restarts the primary so that the role falls vacant.
+func (w *world) loseArbiters() {
+	for _, a := range w.arbiters {
+		a.kill(w.chance(0.5))
+	}
+	for _, n := range w.pair {
+		if n.up && n.half.Primary() {
+			w.mark("vacant with no arbiter")
+			n.kill(w.chance(0.5))
+			n.start()
 		}
 	}
 }

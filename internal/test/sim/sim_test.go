@@ -27,7 +27,7 @@ var rare = []string{
 	"open refused", "stream expired", "unknown outcome", "rejected by a node", "event",
 	"redelivery", "clean stop", "disk fault", "inherited outcome", "journal thrown away",
 	"journal lost", "claim refused for a lost journal", "lost journal accepted",
-	"response overheard in place of a confirm", "presence heard",
+	"response overheard in place of a confirm", "presence heard", "vacant with no arbiter",
 	"connector repeat", "unflagged on an adopted stream", "not sent again", "call given back", "stored reply", "planned work",
 	"past its deadline", "within its deadline",
 	"write confirmed", "write not confirmed", "settings restored", "halted or blocked", "exempt from a halt", wire.ReasonDrained.String(),
