@@ -117,22 +117,8 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	c.Keys = Keys{Data: credential(c.Keys.Data), Control: credential(c.Keys.Control), Terminal: credential(c.Keys.Terminal)}
+	c.Keys = Keys{Data: textfile.Credential(c.Keys.Data), Control: textfile.Credential(c.Keys.Control), Terminal: textfile.Credential(c.Keys.Terminal)}
 	return c, nil
-}
-
-// credential returns systemd's copy of a key file if the unit loads one, and
-// path otherwise. The prefix keeps it apart from a program's other credentials.
-func credential(path string) string {
-	dir := os.Getenv("CREDENTIALS_DIRECTORY")
-	if dir == "" {
-		return path
-	}
-	copied := filepath.Join(dir, "understudy-"+filepath.Base(path))
-	if _, err := os.Stat(copied); err != nil {
-		return path
-	}
-	return copied
 }
 
 // StateDir returns where a member keeps its state: the directory that the file

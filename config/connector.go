@@ -11,6 +11,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/understudy-ha/understudy/internal/httpgw/envelope"
+	"github.com/understudy-ha/understudy/internal/textfile"
 )
 
 // Connector is how the nodes call the server at upstream.url. All but Deduplicates
@@ -116,7 +117,7 @@ func (f *file) connector(k *checker, u Upstream) Connector {
 		if v == "" {
 			return ""
 		}
-		return credential(k.path(string(v)))
+		return textfile.Credential(k.path(string(v)))
 	}
 	c := Connector{
 		Deduplicates:  deduplicates,

@@ -51,8 +51,11 @@ groups:
         labels: {severity: ticket}
         annotations: {summary: "{{ $labels.instance }} is down, stuck or off its network."}
 
+      # A member that restarts reports epoch 0 at first, which is no swap.
       - alert: UnderstudyFlapping
-        expr: max by (cluster_id) (delta(understudy_epoch[10m])) > 3.5
+        expr: >
+          max by (cluster_id) (understudy_epoch)
+          - max by (cluster_id) (understudy_epoch offset 10m > 0) > 3
         labels: {severity: ticket}
         annotations: {summary: "Cluster {{ $labels.cluster_id }} keeps swapping roles."}
 

@@ -24,6 +24,14 @@ tests:
           - {labels: '{alertname="UnderstudyNoRedundancy"}', value: 1}
           - {labels: '{alertname="UnderstudyNoPrimary"}', value: 1}
 
+  - name: a restart with no swap is not flapping
+    interval: 1m
+    input_series:
+      - {series: 'understudy_epoch{cluster_id="7",member="a"}', values: 9x5 0 9x20}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="UnderstudyFlapping"}', eval_time: 15m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="UnderstudyFlapping"}', eval_time: 16m, exp_samples: []}
+
   - name: loss and lag name the terminal
     interval: 1m
     input_series:

@@ -16,6 +16,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/driver/loop"
 	"github.com/understudy-ha/understudy/internal/driver/workers"
 	httpconnector "github.com/understudy-ha/understudy/internal/httpgw/connector"
+	"github.com/understudy-ha/understudy/internal/journal"
 	"github.com/understudy-ha/understudy/internal/machine"
 	"github.com/understudy-ha/understudy/internal/machine/assembly"
 	"github.com/understudy-ha/understudy/internal/machine/facts"
@@ -100,12 +101,13 @@ func (c *connector) start(machines *assembly.Pair) error {
 		return nil
 	}
 	c.machines = machines
-	dir, err := daemon.OpenState(machines.Member, "facts")
+	open := func() (journal.Dir, error) { return daemon.OpenState(machines.Member, "facts") }
+	dir, err := open()
 	if err != nil {
 		return err
 	}
 	store := machines.Embedded.Facts
-	c.journal, err = disk.Open(dir, disk.Options{Format: facts.JournalOptions, Restore: disk.Replay(store.Restore), Batch: &store.Batch, Wake: c.loop.Kick})
+	c.journal, err = disk.OpenReplica(dir, open, disk.Options{Format: facts.JournalOptions, Restore: disk.Replay(store.Restore), Batch: &store.Batch, Wake: c.loop.Kick})
 	if err != nil {
 		return fmt.Errorf("cannot read the idempotency keys: %w; if the other node is well, move %s away and this one will copy its keys", err, dir.Path())
 	}

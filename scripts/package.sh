@@ -27,8 +27,9 @@ GOBIN=$work go install "$nfpm"
 name=understudy-$VERSION
 stage=$work/$name
 mkdir -p "$stage"/{completions,systemd}
-cp systemd/*.service systemd/*.conf "$stage/systemd"
-cp -r docs "$stage"
+cp systemd/*.service systemd/*.slice systemd/*.conf "$stage/systemd"
+cp -r README.md CHANGELOG.md docs "$stage"
+scripts/package/notices.sh >"$stage/NOTICES"
 cp monitoring/alerts.yml "$stage"
 for shell in bash zsh fish; do
 	CGO_ENABLED=0 go run -trimpath ./cmd/understudy completion "$shell" >"$stage/completions/understudy.$shell"

@@ -2,8 +2,10 @@
 package systemd_test
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
+	"os/user"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -15,16 +17,16 @@ import (
 	"github.com/understudy-ha/understudy/internal/test/lan"
 )
 
-func TestMain(m *testing.M) { lan.Main(m) }
+func TestMain(m *testing.M) { lan.MainWithBinary(m) }
 
 func TestUnitsVerifyAndAreSandboxed(t *testing.T) {
 	lan.Require(t, "systemd-analyze")
-	for _, name := range []string{"understudy-node@", "understudy-arbiter@"} {
+	for _, name := range []string{"understudy-node@", "understudy-arbiter@", "understudy-proxy@", "understudy-upstream@"} {
 		text, err := os.ReadFile(name + ".service")
 		must(t, err)
 		// verify wants each program to exist, and ours is not installed.
 		unit := filepath.Join(t.TempDir(), name+"a.service")
-		must(t, os.WriteFile(unit, []byte(strings.ReplaceAll(string(text), "/usr/bin/understudy", "/bin/true")), 0o644))
+		must(t, os.WriteFile(unit, []byte(strings.NewReplacer("/usr/bin/understudy", "/bin/true", "/usr/local/bin/%i", "/bin/true").Replace(string(text))), 0o644))
 		// A setting that systemd does not understand is only a warning, which names the unit.
 		out, err := exec.Command("systemd-analyze", "verify", "--recursive-errors=no", unit).CombinedOutput()
 		if err != nil || strings.Contains(string(out), name) {
@@ -40,13 +42,15 @@ func TestUnitsVerifyAndAreSandboxed(t *testing.T) {
 
 // The test plays systemd's part, from the unit's own lines, in scratch directories.
 func TestReloadReachesTheNodesKeys(t *testing.T) {
-	lan.Require(t, "/usr/bin/install")
+	group, err := user.LookupGroupId(strconv.Itoa(os.Getgid()))
+	must(t, err)
 	etc, credentials := t.TempDir(), t.TempDir()
 	file, err := setup.Write(etc, setup.Options{Network: "lo", Upstream: "127.0.0.1:7400"})
 	must(t, err)
 	text, err := os.ReadFile("understudy-node@.service")
 	must(t, err)
-	unit := strings.NewReplacer("/etc/understudy", etc, "%t/%N", t.TempDir()+"/unit", "-g understudy", "-g "+strconv.Itoa(os.Getgid())).Replace(string(text))
+	unit := strings.NewReplacer("/etc/understudy", etc, "%t/%N", t.TempDir()+"/unit", "%i", "a",
+		"/usr/bin/understudy", lan.Binary(t), "copy-credentials understudy", "copy-credentials "+group.Name).Replace(string(text))
 	each := func(prefix string, do func(value string)) {
 		for line := range strings.Lines(unit) {
 			if value, ok := strings.CutPrefix(strings.TrimSpace(line), prefix); ok {
@@ -76,11 +80,27 @@ func TestReloadReachesTheNodesKeys(t *testing.T) {
 	_, err = keyring.Rotate(keyring.Add, etc+"/data.key", etc+"/control.key")
 	must(t, err)
 	wantAccepted("before the reload", 0)
-	each("ExecReload=+", func(v string) {
-		words := strings.Fields(v)
-		must(t, exec.Command(words[0], words[1:]...).Run())
-	})
+	reload := func() (failures string) {
+		each("ExecReload=", func(v string) {
+			words := strings.Fields(os.ExpandEnv(strings.TrimPrefix(v, "+")))
+			if words[0] == "/bin/kill" {
+				return
+			}
+			if out, err := exec.Command(words[0], words[1:]...).CombinedOutput(); err != nil {
+				failures += fmt.Sprintf("%v: %s", err, out)
+			}
+		})
+		return failures
+	}
+	if failures := reload(); failures != "" {
+		t.Fatal(failures)
+	}
 	wantAccepted("after the reload", 1)
+
+	must(t, os.WriteFile(etc+"/data.key", []byte("half a"), 0o600))
+	if failures := reload(); !strings.Contains(failures, "is damaged") {
+		t.Errorf("a reload with a damaged key gave %q", failures)
+	}
 }
 
 func must(t *testing.T, err error) {

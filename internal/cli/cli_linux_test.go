@@ -98,8 +98,6 @@ func TestMistakesAreNamed(t *testing.T) {
 		"keys ad":                          `"ad"`,
 		"keys use":                         "starts with `understudy keys add`",
 		"node":                             `"name"`,
-		"node --name x":                    `["a" "b"]`,
-		"arbiter --name a":                 `"a"`,
 		"drain":                            "drain NAME",
 		"promote c":                        `["a" "b"]`,
 		"publish --count 1 --size 1048577": "1 MiB",
@@ -116,6 +114,8 @@ func TestMistakesAreNamed(t *testing.T) {
 	} {
 		s.want(1, text, strings.Fields(line)...)
 	}
+	s.want(78, `["a" "b"]`, "node", "--name", "x")
+	s.want(78, `"a"`, "arbiter", "--name", "a")
 	s.want(3, "--config", "status", "--config", "/nowhere")
 }
 

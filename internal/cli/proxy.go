@@ -2,14 +2,14 @@ package cli
 
 import (
 	"context"
-	"os/signal"
-	"syscall"
+	"errors"
 
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/cli/flags"
+	"github.com/understudy-ha/understudy/internal/driver/daemon"
 	"github.com/understudy-ha/understudy/internal/httpgw/proxy"
 )
 
@@ -34,13 +34,19 @@ func proxyCommand() *cobra.Command {
 	f.IntVar(&o.MaxRequests, "max-requests", 1024, "how many requests may be under way; more are refused")
 	f.DurationVar(&o.Timeout, "timeout", 0, "how long to wait for an outcome (default connector.retry_for plus 5s, or else 30s)")
 	flags.Must(cmd.MarkFlagRequired("listen"))
-	level := flags.AddLogLevel(cmd, zerolog.InfoLevel)
-	return flags.WithConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error {
-		signal.Ignore(syscall.SIGHUP) // A reload must not end it; it notices new keys by itself.
+	check := func(cfg *config.Config) error {
 		if _, err := useKey(cfg); err != nil {
 			return err
 		}
-		o.Logger = level.Logger()
+		return errors.Join(flags.CheckTerminalKey(cfg), o.CheckFiles())
+	}
+	run := func(ctx context.Context, cfg *config.Config, log zerolog.Logger) error {
+		// The proxy reads its key only after it has told systemd that it has started.
+		if err := check(cfg); err != nil {
+			return err
+		}
+		o.Logger, o.Ready = log, daemon.NotifyReady
 		return proxy.Run(ctx, cfg, o)
-	})
+	}
+	return flags.AsService(cmd, flags.Service{Check: check, Run: run})
 }

@@ -34,6 +34,7 @@ func newRoot() *cobra.Command {
 		upstreamCommand(),
 		publishCommand(),
 		proxyCommand(),
+		copyCredentialsCommand(),
 	)
 	section("Operate",
 		flags.FailsWith(statusCommand(), exitNoAnswer), // Its other codes all describe a cluster that answered.

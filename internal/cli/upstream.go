@@ -7,9 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"path/filepath"
-	"syscall"
 
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
@@ -26,10 +24,7 @@ func upstreamCommand() *cobra.Command {
 	}
 	out := cmd.Flags().String("out", "", "append each body and a newline to `FILE` before replying; - is standard output")
 	state := cmd.Flags().String("state", "", "keep a journal in `DIR`, so that streams survive a restart and can be resumed")
-	level := flags.AddLogLevel(cmd, zerolog.InfoLevel)
-	return flags.WithConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) (err error) {
-		signal.Ignore(syscall.SIGHUP) // A reload must not end it; it notices new keys by itself.
-		log := level.Logger()
+	run := func(ctx context.Context, cfg *config.Config, log zerolog.Logger) (err error) {
 		o := upstream.Options{Logger: log, State: *state, Handler: upstream.Async(echo)}
 		if *out == "" {
 			return upstream.Run(ctx, cfg, o)
@@ -52,7 +47,8 @@ func upstreamCommand() *cobra.Command {
 		}
 		o.Handler, o.Flush = upstream.Async(r.record), r.flush
 		return errors.Join(upstream.Run(ctx, cfg, o), r.err, file.Close())
-	})
+	}
+	return flags.AsService(cmd, flags.Service{Check: flags.CheckDataKey, Run: run})
 }
 
 // openOutput opens a file to append lines to. A kill -9 can cut a write short, so

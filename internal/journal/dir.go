@@ -68,7 +68,7 @@ func lockDir(path string) (*os.File, error) {
 	case err == nil:
 		err = f.Chmod(dirMode)
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, syscall.EROFS) { // What a read-only disk holds can still be read.
 		return nil, errors.Join(err, f.Close())
 	}
 	return f, nil
@@ -89,7 +89,17 @@ func (d osDir) List() ([]string, error) {
 	return names, err
 }
 
-func (d osDir) Open(name string) (File, error) { return d.open(name, 0) }
+func (d osDir) Open(name string) (File, error) {
+	file, refusal := d.open(name, 0)
+	if !errors.Is(refusal, syscall.EROFS) {
+		return file, refusal
+	}
+	f, err := os.Open(d.join(name))
+	if err != nil {
+		return nil, err
+	}
+	return readOnlyFile{osFile{f}, refusal}, nil
+}
 
 func (d osDir) Create(name string) (File, error) { return d.open(name, os.O_CREATE|os.O_EXCL) }
 
@@ -108,3 +118,11 @@ func (d osDir) Remove(name string) error { return os.Remove(d.join(name)) }
 type osFile struct{ *os.File }
 
 func (f osFile) Size() (int64, error) { return f.Seek(0, io.SeekEnd) }
+
+// A readOnlyFile is on a read-only disk. Each write fails with the reason.
+type readOnlyFile struct {
+	osFile
+	refusal error
+}
+
+func (f readOnlyFile) WriteAt([]byte, int64) (int, error) { return 0, f.refusal }

@@ -38,10 +38,16 @@ const (
 
 // Open checks the whole journal in dir, or creates one. The Log owns dir from
 // then on; if Open fails, dir is closed.
-func Open(dir Dir, opts Options) (*Log, error) {
+func Open(dir Dir, opts Options) (*Log, error) { return open(dir, opts, (*Log).open) }
+
+// OpenToRead is [Open] for a disk that cannot be written. The Log must not be
+// appended to, and ends with [Log.Abandon]. A directory with no journal reads as empty.
+func OpenToRead(dir Dir, opts Options) (*Log, error) { return open(dir, opts, (*Log).openToRead) }
+
+func open(dir Dir, opts Options, prepare func(*Log) error) (*Log, error) {
 	opts.SegmentBytes = wholeSectors(cmp.Or(opts.SegmentBytes, defaultSegmentBytes))
 	l := &Log{dir: dir, opts: opts, start: 1, next: 1, lastStop: Fresh}
-	if err := l.open(); err != nil {
+	if err := prepare(l); err != nil {
 		return nil, errors.Join(l.fail(err), l.Abandon())
 	}
 	return l, nil
@@ -60,17 +66,31 @@ func (l *Log) open() error {
 			return err
 		}
 	}
-	if err := l.loadManifest(); err != nil {
-		return err
-	}
-	leftovers, err := l.leftovers(names)
+	leftovers, err := l.check(names)
 	if err != nil {
 		return err
 	}
-	if err := l.scan(); err != nil {
-		return err
-	}
 	return l.resume(leftovers)
+}
+
+func (l *Log) openToRead() error {
+	names, err := l.dir.List()
+	if err == nil && slices.ContainsFunc(names, isJournalFile) {
+		_, err = l.check(names)
+	}
+	return err
+}
+
+// check reads the whole journal, and writes nothing.
+func (l *Log) check(names []string) (leftovers []string, err error) {
+	if err := l.loadManifest(); err != nil {
+		return nil, err
+	}
+	leftovers, err = l.leftovers(names)
+	if err != nil {
+		return nil, err
+	}
+	return leftovers, l.scan()
 }
 
 func isJournalFile(name string) bool {

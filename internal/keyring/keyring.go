@@ -62,26 +62,11 @@ func (f *file) keyring() seal.Keyring {
 // Load reads the key file at path. Errors begin with setting, the configuration
 // key that names the file, and never quote the file's contents.
 func Load(setting, path string) (seal.Keyring, error) {
-	f, err := read(reloaded(path))
+	f, err := read(path)
 	if err != nil {
 		return seal.Keyring{}, fmt.Errorf("%s: %w", setting, err)
 	}
 	return f.keyring(), nil
-}
-
-// reloaded returns the newest copy of a systemd credential. systemd copies
-// credentials only when a unit starts, so on reload the units put fresh copies
-// in $UNDERSTUDY_RELOADED_CREDENTIALS.
-func reloaded(path string) string {
-	dir := os.Getenv("UNDERSTUDY_RELOADED_CREDENTIALS")
-	if dir == "" || filepath.Dir(path) != filepath.Clean(os.Getenv("CREDENTIALS_DIRECTORY")) {
-		return path
-	}
-	fresh := filepath.Join(dir, filepath.Base(path))
-	if _, err := os.Stat(fresh); errors.Is(err, fs.ErrNotExist) {
-		return path
-	}
-	return fresh
 }
 
 func read(path string) (*file, error) {

@@ -39,7 +39,7 @@ type terminalFile struct {
 
 // LoadTerminal reads an issued key. Its errors never quote the file's contents.
 func LoadTerminal(path string) (seal.TerminalKey, error) {
-	key, err := readTerminal(reloaded(path))
+	key, err := readTerminal(path)
 	if err != nil {
 		return key, fmt.Errorf("keys.terminal: %w", err)
 	}

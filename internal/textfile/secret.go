@@ -50,6 +50,7 @@ func ReadKeyPair(certificatePath, keyPath string) (tls.Certificate, error) {
 
 // ReadPrivate is [Read] for a file that must be closed to other users.
 func ReadPrivate(path string) ([]byte, error) {
+	path = newest(path)
 	info, err := os.Stat(path)
 	if err == nil && !info.IsDir() {
 		err = checkPrivate(path, info)

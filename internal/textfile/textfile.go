@@ -13,9 +13,10 @@ import (
 const maxMiB = 4
 
 // Read returns a whole file as UTF-8, without a byte order mark. It refuses a file
-// that is too long or never ends, and one whose encoding would be misread.
+// that is too long or never ends, and one whose encoding would be misread. Of a systemd
+// credential it reads the newest copy.
 func Read(path string) ([]byte, error) {
-	f, err := os.Open(path)
+	f, err := os.Open(newest(path))
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"syscall"
 
+	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
@@ -36,7 +37,10 @@ func Execute(root *cobra.Command, args []string) int {
 	if code, ok := errors.AsType[ExitCode](err); ok {
 		return int(code)
 	}
-	fmt.Fprintf(os.Stderr, "%s: %v\n", cmd.CommandPath(), err)
+	_, _ = stderr().WriteLevel(zerolog.ErrorLevel, fmt.Appendf(nil, "%s: %v\n", cmd.CommandPath(), err))
+	if _, ok := errors.AsType[unknownName](err); ok {
+		return exitUnknownName
+	}
 	if code, err := strconv.Atoi(cmd.Annotations[failureCode]); err == nil {
 		return code
 	}
@@ -47,6 +51,12 @@ func Execute(root *cobra.Command, args []string) int {
 type ExitCode int
 
 func (c ExitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
+
+// exitUnknownName is EX_CONFIG of sysexits.h. The units do not restart after it.
+const exitUnknownName = 78
+
+// An unknownName says that the file has no member of the name given.
+type unknownName struct{ error }
 
 const failureCode = "failure code"
 

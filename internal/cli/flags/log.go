@@ -1,10 +1,14 @@
 package flags
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
+	"io"
 	"os"
 	"slices"
 
+	"github.com/coreos/go-systemd/v22/journal"
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 )
@@ -36,11 +40,45 @@ func (l *LogLevel) Set(s string) error {
 }
 
 // Logger writes to standard error: for people on a terminal, and JSON otherwise.
-func (l *LogLevel) Logger() zerolog.Logger {
+func (l *LogLevel) Logger() zerolog.Logger { return l.loggerTo(logOutput()) }
+
+func (l *LogLevel) loggerTo(out zerolog.LevelWriter) zerolog.Logger {
 	zerolog.TimeFieldFormat = "2006-01-02T15:04:05.000Z07:00" // A failover is over in milliseconds.
-	log := zerolog.New(os.Stderr)
+	return zerolog.New(out).Level(l.level).With().Timestamp().Logger()
+}
+
+func logOutput() zerolog.LevelWriter {
 	if IsTerminal(os.Stderr) {
-		log = log.Output(zerolog.ConsoleWriter{Out: os.Stderr, TimeFormat: "15:04:05.000"})
+		return zerolog.LevelWriterAdapter{Writer: zerolog.ConsoleWriter{Out: os.Stderr, TimeFormat: "15:04:05.000"}}
 	}
-	return log.Level(l.level).With().Timestamp().Logger()
+	return stderr()
+}
+
+// stderr returns standard error, which tells systemd's journal of levels if it leads there.
+func stderr() zerolog.LevelWriter {
+	if ours, _ := journal.StderrIsJournalStream(); ours {
+		return journalWriter{os.Stderr}
+	}
+	return zerolog.LevelWriterAdapter{Writer: os.Stderr}
+}
+
+// A journalWriter starts each line with its priority, which the journal takes off again.
+type journalWriter struct{ io.Writer }
+
+func (w journalWriter) WriteLevel(level zerolog.Level, p []byte) (int, error) {
+	priority := journal.PriInfo
+	switch level {
+	case zerolog.DebugLevel:
+		priority = journal.PriDebug
+	case zerolog.WarnLevel:
+		priority = journal.PriWarning
+	case zerolog.ErrorLevel:
+		priority = journal.PriErr
+	}
+	var marked []byte
+	for line := range bytes.Lines(p) {
+		marked = fmt.Appendf(marked, "<%d>%s", priority, line)
+	}
+	_, err := w.Write(marked)
+	return len(p), err
 }

@@ -2,6 +2,7 @@ package flags
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -12,7 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/driver/credentials"
 	"github.com/understudy-ha/understudy/internal/driver/daemon"
+	"github.com/understudy-ha/understudy/internal/keyring"
 )
 
 // CompleteNames offers the names of the file's nodes or arbiters to the shell.
@@ -54,13 +57,31 @@ func memberCommand(kind daemon.Kind, run RunMember, cmd *cobra.Command) *cobra.C
 	name := cmd.Flags().String("name", "", "this "+string(kind)+"'s `NAME` in the configuration (required)")
 	Must(cmd.MarkFlagRequired("name"))
 	Must(cmd.RegisterFlagCompletionFunc("name", CompleteNames(kind)))
-	level, http := AddLogLevel(cmd, zerolog.InfoLevel), addHTTP(cmd)
-	return WithConfig(cmd, func(ctx context.Context, cfg *config.Config, _ []string) error {
-		hangups := make(chan os.Signal, 1)
-		signal.Notify(hangups, syscall.SIGHUP)
-		defer signal.Stop(hangups)
-		return run(daemon.AsProgram(ctx, daemon.Program{HTTP: *http, Hangups: hangups}), cfg, *name, level.Logger())
+	http := addHTTP(cmd)
+	return AsService(cmd, Service{
+		Check: func(cfg *config.Config) error { return checkMember(kind, cfg, *name) },
+		Run: func(ctx context.Context, cfg *config.Config, log zerolog.Logger) error {
+			if _, err := kind.Find(cfg, *name); err != nil {
+				return unknownName{err}
+			}
+			hangups := make(chan os.Signal, 1)
+			signal.Notify(hangups, syscall.SIGHUP)
+			defer signal.Stop(hangups)
+			return run(daemon.AsProgram(ctx, daemon.Program{HTTP: *http, Hangups: hangups}), cfg, *name, log)
+		},
 	})
+}
+
+func checkMember(kind daemon.Kind, cfg *config.Config, name string) error {
+	if _, err := kind.Find(cfg, name); err != nil {
+		return unknownName{err}
+	}
+	_, err := keyring.Load("keys.control", cfg.Keys.Control)
+	if kind == daemon.Arbiter {
+		return err
+	}
+	_, connectorErr := credentials.OfConnector(cfg.Connector).Read()
+	return errors.Join(err, CheckDataKey(cfg), connectorErr)
 }
 
 // Main runs a member's command as a program of its own, and exits.

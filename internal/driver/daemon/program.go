@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 
+	"github.com/understudy-ha/understudy/internal/driver/disk"
 	"github.com/understudy-ha/understudy/internal/driver/web"
 )
 
@@ -13,12 +14,16 @@ type Program struct {
 	HTTP web.Options
 	// Hangups makes the member read its key files at once.
 	Hangups <-chan os.Signal
+
+	started func() // It ends the extension of systemd's start timeout.
 }
 
 type programKey struct{}
 
-// AsProgram returns a context under which a member runs as p.
+// AsProgram returns a context under which a member runs as p. Until that member is
+// ready, systemd is asked to wait for as long as journals are being read.
 func AsProgram(ctx context.Context, p Program) context.Context {
+	p.started = extendTimeout(ctx, disk.Reads)
 	return context.WithValue(ctx, programKey{}, &p)
 }
 

@@ -150,7 +150,7 @@ func (s *Service) Run(ctx context.Context, farewell func()) error {
 		return context.Cause(life)
 	case <-ctx.Done():
 	}
-	manager.stopping()
+	manager.stopping(life)
 	if farewell != nil && !host.Killed(ctx) {
 		farewell()
 	}

@@ -46,7 +46,8 @@ func OpenState(m *member.Member, name string) (journal.Dir, error) {
 
 func (s *Service) openStore() error {
 	m, st := s.member, &s.store
-	dir, err := OpenState(m, "settings")
+	open := func() (journal.Dir, error) { return OpenState(m, "settings") }
+	dir, err := open()
 	if errors.Is(err, journal.ErrLocked) {
 		st.locked = err
 		return nil
@@ -54,7 +55,7 @@ func (s *Service) openStore() error {
 	if err != nil {
 		return err
 	}
-	st.journal, err = disk.Open(dir, disk.Options{Format: settings.JournalOptions(),
+	st.journal, err = disk.OpenReplica(dir, open, disk.Options{Format: settings.JournalOptions(),
 		Restore: disk.Replay(m.Settings.Restore), Batch: &m.Stored.Batch, Wake: s.loop.Kick})
 	if err != nil {
 		return fmt.Errorf("cannot read the settings: %w; if the other members are well, move that directory away and this one will copy theirs", err)

@@ -39,8 +39,48 @@ func (d *systemd) notify(state string) {
 	}
 }
 
-func (d *systemd) ready()    { d.notify(daemon.SdNotifyReady) }
-func (d *systemd) stopping() { d.notify(daemon.SdNotifyStopping) }
+func (d *systemd) ready() {
+	if d != nil {
+		d.service.program.started()
+		d.notify(daemon.SdNotifyReady)
+	}
+}
+
+// stopping asks systemd to wait for as long as the loop turns, since a connector may
+// have calls to finish.
+func (d *systemd) stopping(life context.Context) {
+	if d != nil {
+		d.notify(daemon.SdNotifyStopping)
+		extendTimeout(life, d.service.loop.Turns)
+	}
+}
+
+// NotifyReady tells systemd, if it is listening, that a service which is no member has started.
+func NotifyReady() {
+	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady) // After a failure, systemd reports the timeout.
+}
+
+// extendTimeout keeps systemd from giving up on a start or a stop while progress
+// rises, until ctx ends or end is called.
+func extendTimeout(ctx context.Context, progress func() uint64) (end func()) {
+	const extension = 30 * time.Second
+	ctx, end = context.WithCancel(ctx)
+	last := progress()
+	go func() {
+		for ticks := time.Tick(time.Second); ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticks:
+			}
+			if now := progress(); now != last {
+				last = now
+				_, _ = daemon.SdNotify(false, fmt.Sprint("EXTEND_TIMEOUT_USEC=", extension.Microseconds()))
+			}
+		}
+	}()
+	return end
+}
 
 func (d *systemd) hasWatchdog() bool { return d != nil && d.watchdog > 0 }
 

@@ -36,7 +36,7 @@ func Replay(restore func(journal.Entry) error) func(*journal.Log) error {
 type Journal struct {
 	opts    Options
 	log     *journal.Log
-	writer  *journal.Writer
+	writer  *journal.Writer // It is nil if the journal has failed from the start.
 	durable atomic.Uint64
 	failure atomic.Pointer[error]
 	failed  chan struct{}
@@ -45,16 +45,23 @@ type Journal struct {
 // Open checks the journal in dir, or creates one, and restores the machine from
 // it. The Journal owns dir from then on; if Open fails, dir is closed.
 func Open(dir journal.Dir, opts Options) (*Journal, error) {
-	log, err := journal.Open(dir, opts.Format)
+	j, err := restore(journal.Open, dir, opts)
+	if err != nil {
+		return nil, err
+	}
+	j.writer = journal.NewWriter(j.log, j.onSync)
+	return j, nil
+}
+
+func restore(open func(journal.Dir, journal.Options) (*journal.Log, error), dir journal.Dir, opts Options) (*Journal, error) {
+	log, err := open(patientDir{dir}, opts.Format)
 	if err != nil {
 		return nil, err
 	}
 	if err := opts.Restore(log); err != nil {
 		return nil, errors.Join(err, log.Abandon())
 	}
-	j := &Journal{opts: opts, log: log, failed: make(chan struct{})}
-	j.writer = journal.NewWriter(log, j.onSync)
-	return j, nil
+	return &Journal{opts: opts, log: log, failed: make(chan struct{})}, nil
 }
 
 // Damaged reports whether Open failed because the journal's files are damaged.
@@ -130,5 +137,10 @@ func (j *Journal) Close() error {
 // Abandon finishes what was submitted and releases the directory, so that the next
 // run finds what it would after a crash.
 func (j *Journal) Abandon() {
-	_ = j.writer.Abandon() // The next run does not count on anything here having worked.
+	// The next run does not count on anything here having worked.
+	if j.writer == nil {
+		_ = j.log.Abandon()
+		return
+	}
+	_ = j.writer.Abandon()
 }

@@ -5,7 +5,6 @@ package connector
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"net"
 	"net/http"
@@ -17,7 +16,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/understudy-ha/understudy/config"
-	"github.com/understudy-ha/understudy/internal/textfile"
+	"github.com/understudy-ha/understudy/internal/driver/credentials"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
@@ -33,29 +32,18 @@ var userAgent = []string{"understudy"}
 
 // HTTP is the connector for one server. It is safe for concurrent use.
 type HTTP struct {
-	base          *url.URL
-	cfg           config.Connector
-	authorization []string
-	pool          *pool
-	log           zerolog.Logger
+	base        *url.URL
+	cfg         config.Connector
+	credentials *credentials.Follower[credentials.Client]
+	pool        *pool
+	log         zerolog.Logger
 
 	retries, givenUp atomic.Uint64
 }
 
-// New reads the files that the connector needs. It connects to nothing yet.
+// New reads the files that the connector needs, and follows them. It connects to nothing yet.
 func New(cfg *config.Config, log zerolog.Logger) (*HTTP, error) {
 	c := &HTTP{base: cfg.Upstream.URL, cfg: cfg.Connector, log: log.Sample(&zerolog.BurstSampler{Burst: 3, Period: 10 * time.Second})}
-	secure, err := loadTLS(c.cfg)
-	if err != nil {
-		return nil, err
-	}
-	if c.cfg.Authorization != "" {
-		value, err := textfile.ReadSecret(c.cfg.Authorization)
-		if err != nil {
-			return nil, fmt.Errorf("connector.authorization_file: %w", err)
-		}
-		c.authorization = []string{value}
-	}
 	port := c.base.Port()
 	if port == "" {
 		port = map[string]string{"http": "80", "https": "443"}[c.base.Scheme]
@@ -64,12 +52,25 @@ func New(cfg *config.Config, log zerolog.Logger) (*HTTP, error) {
 	if err != nil {
 		return nil, fmt.Errorf("upstream.url: %w", err)
 	}
-	c.pool = &pool{scheme: c.base.Scheme, address: address, limit: c.cfg.Connections, idleLife: briefIdleLife}
+	c.pool = &pool{scheme: c.base.Scheme, address: address, limit: affordable(c.cfg.Connections), idleLife: briefIdleLife}
 	c.pool.room.L = &c.pool.mu
 	if c.cfg.Deduplicates {
 		c.pool.idleLife = idleLife
 	}
-	c.pool.transport = &http.Transport{ // With no Proxy, the environment's is not used.
+	c.credentials, err = credentials.OfConnector(c.cfg).Follow(log, func(client *credentials.Client) {
+		c.pool.renew(c.newTransport(client.TLS))
+	})
+	if err != nil {
+		return nil, err
+	}
+	if c.pool.limit < c.cfg.Connections {
+		log.Warn().Int("connections", c.pool.limit).Msg("the limit on open files allows fewer than connector.connections")
+	}
+	return c, nil
+}
+
+func (c *HTTP) newTransport(secure *tls.Config) *http.Transport {
+	return &http.Transport{ // With no Proxy, the environment's is not used.
 		DialContext:        dialSocket,
 		TLSClientConfig:    secure,
 		ForceAttemptHTTP2:  true,
@@ -80,29 +81,6 @@ func New(cfg *config.Config, log zerolog.Logger) (*HTTP, error) {
 		// Pings find a dead connection before more requests are lost on it.
 		HTTP2: &http.HTTP2Config{SendPingTimeout: c.cfg.Timeout, PingTimeout: c.cfg.Timeout},
 	}
-	return c, nil
-}
-
-func loadTLS(cfg config.Connector) (*tls.Config, error) {
-	secure := &tls.Config{ClientSessionCache: tls.NewLRUClientSessionCache(1)}
-	if cfg.CA != "" {
-		pem, err := textfile.Read(cfg.CA)
-		if err != nil {
-			return nil, fmt.Errorf("connector.ca: %w", err)
-		}
-		secure.RootCAs = x509.NewCertPool()
-		if !secure.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("connector.ca: %s holds no certificate in PEM form", cfg.CA)
-		}
-	}
-	if cfg.Certificate != "" {
-		pair, err := textfile.ReadKeyPair(cfg.Certificate, cfg.Key)
-		if err != nil {
-			return nil, fmt.Errorf("connector.certificate and connector.key: %w", err)
-		}
-		secure.Certificates = []tls.Certificate{pair}
-	}
-	return secure, nil
 }
 
 // Count adds the connector's counters to a status.
@@ -110,5 +88,8 @@ func (c *HTTP) Count(counters map[string]uint64) {
 	counters["connector_retries"], counters["connector_given_up"] = c.retries.Load(), c.givenUp.Load()
 }
 
-// Close closes the connections that are idle.
-func (c *HTTP) Close() { c.pool.closeIdle() }
+// Close closes the connections that are idle, and stops following the files.
+func (c *HTTP) Close() {
+	c.credentials.Close()
+	c.pool.closeIdle()
+}

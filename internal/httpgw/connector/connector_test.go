@@ -369,7 +369,7 @@ func TestCredentials(t *testing.T) {
 
 // Go never uses the environment's proxy for loopback, so no request could show this.
 func TestTheEnvironmentsProxyIsNotUsed(t *testing.T) {
-	if c, err := newBench(t).connect(); err != nil || c.pool.transport.Proxy != nil {
+	if c, err := newBench(t).connect(); err != nil || c.pool.transport.Load().Proxy != nil {
 		t.Errorf("the transport has a proxy, or %v", err)
 	}
 }

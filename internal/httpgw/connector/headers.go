@@ -61,7 +61,7 @@ func (c *HTTP) filterResponse(h http.Header) {
 	for _, name := range hostPolicies {
 		withhold(name)
 	}
-	if c.authorization != nil || c.cfg.Certificate != "" {
+	if c.cfg.Authorization != "" || c.cfg.Certificate != "" {
 		withhold("Set-Cookie") // A session that the nodes' credentials opened is as secret as they are.
 	}
 }

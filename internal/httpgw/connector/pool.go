@@ -16,7 +16,7 @@ import (
 // http.Transport, which sends a request again by itself when a connection fails.
 // An http.ClientConn never does.
 type pool struct {
-	transport       *http.Transport // It only dials, so no redirect is followed.
+	transport       atomic.Pointer[http.Transport] // It only dials, so no redirect is followed.
 	scheme, address string
 	limit           int
 	idleLife        time.Duration
@@ -32,6 +32,7 @@ type pool struct {
 // A conn is one connection to the server.
 type conn struct {
 	*http.ClientConn
+	dialer *http.Transport
 	socket *socket
 	shared bool // It speaks HTTP/2.
 
@@ -134,12 +135,12 @@ func (p *pool) reserve() *conn {
 }
 
 func (p *pool) dial(ctx context.Context) (*conn, error) {
-	c := &conn{users: 1}
+	c := &conn{users: 1, dialer: p.transport.Load()}
 	ctx = httptrace.WithClientTrace(context.WithValue(ctx, dialedKey{}, c), &httptrace.ClientTrace{
 		TLSHandshakeDone: func(state tls.ConnectionState, _ error) { c.shared = state.NegotiatedProtocol == "h2" },
 	})
 	var err error
-	c.ClientConn, err = p.transport.NewClientConn(ctx, p.scheme, p.address)
+	c.ClientConn, err = c.dialer.NewClientConn(ctx, p.scheme, p.address)
 	if err == nil {
 		err = c.Reserve()
 		if err != nil {
@@ -166,7 +167,7 @@ func (p *pool) put(c *conn, sound bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	c.users--
-	if !sound || c.retired {
+	if !sound || c.retired || c.dialer != p.transport.Load() {
 		p.retire(c)
 		return
 	}
@@ -206,6 +207,16 @@ func (p *pool) retire(c *conn) {
 	p.open--
 	p.room.Broadcast()
 	go c.Close() // Closing TLS writes, which may block.
+}
+
+// renew makes new connections with transport. The old ones end after their requests.
+func (p *pool) renew(transport *http.Transport) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.transport.Store(transport)
+	for _, c := range slices.Clone(p.free) {
+		p.retire(c)
+	}
 }
 
 // closeIdle closes the connections that carry no request.

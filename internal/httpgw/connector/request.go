@@ -56,8 +56,8 @@ func (c *HTTP) prepare(key string, q *wire.Request) (*request, error) {
 		r.header.Set("Content-Type", "application/octet-stream")
 	}
 	r.header["Idempotency-Key"] = []string{key}
-	if c.authorization != nil {
-		r.header["Authorization"] = c.authorization
+	if value := c.credentials.Current().Authorization; value != nil {
+		r.header["Authorization"] = value
 	}
 	if r.header["User-Agent"] == nil {
 		r.header["User-Agent"] = userAgent

@@ -10,12 +10,14 @@ import (
 
 // A guard decides who may send. If there is a token, whoever has it may. Otherwise the
 // proxy is on loopback, and any program on the host may, but no web page in a browser there.
-type guard struct{ token []byte }
+type guard struct {
+	token func() []byte // It returns the token in force. It is nil if there is none.
+}
 
 func (g guard) admit(r *http.Request) *problem {
 	if g.token != nil {
 		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		if !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare([]byte(token), g.token) != 1 {
+		if !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare([]byte(token), g.token()) != 1 {
 			return notSent(http.StatusUnauthorized, "send the proxy's token in an Authorization header, after the word Bearer")
 		}
 		delete(r.Header, "Authorization") // It is ours, not the server's.

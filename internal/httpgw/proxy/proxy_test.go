@@ -165,7 +165,7 @@ func TestWhatIsAdmitted(t *testing.T) {
 		g := &fakeGateway{}
 		h := newTestHandler(g)
 		if c.token != "" {
-			h.guard.token = []byte(c.token)
+			h.guard.token = func() []byte { return []byte(c.token) }
 		}
 		w := ask(h, c.method, c.url, c.content, c.header...)
 		if admitted := c.status == 200; w.Code != c.status || admitted != (g.sent != nil) || admitted == (w.Header().Get(outcomeHeader) == "not-sent") {

@@ -9,17 +9,16 @@ import (
 	stdlog "log"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/understudy-ha/understudy/config"
-	"github.com/understudy-ha/understudy/internal/textfile"
 	"github.com/understudy-ha/understudy/terminal"
 )
 
 const (
-	shortestToken = 16
 	// transferTimeout is how long a caller has to send a request, or take a response.
 	transferTimeout = 30 * time.Second
 	nativeTimeout   = 30 * time.Second
@@ -36,13 +35,27 @@ type Options struct {
 	MaxRequests      int
 	Timeout          time.Duration // Zero picks one that suits the upstream.
 	Logger           zerolog.Logger
+	Ready            func() // If it is set, it is called once the proxy listens.
 }
 
 // Run serves until ctx ends, and then until the requests under way are answered.
+// Until it has reached the cluster, it answers that nothing was sent.
 func Run(ctx context.Context, cfg *config.Config, o Options) error {
 	h, err := newHandler(cfg, o)
 	if err != nil {
 		return err
+	}
+	address, err := listenAddress(o)
+	if err != nil {
+		return err
+	}
+	files, err := o.files().Follow(o.Logger, nil)
+	if err != nil {
+		return err
+	}
+	defer files.Close()
+	if o.TokenFile != "" {
+		h.guard.token = func() []byte { return files.Current().token }
 	}
 	noise := o.Logger.Sample(&zerolog.BurstSampler{Burst: 3, Period: time.Minute}).With().Str(zerolog.LevelFieldName, "warn").Logger()
 	server := &http.Server{
@@ -50,21 +63,30 @@ func Run(ctx context.Context, cfg *config.Config, o Options) error {
 		ReadHeaderTimeout: transferTimeout / 3, ReadTimeout: transferTimeout, WriteTimeout: h.timeout + 2*transferTimeout,
 		IdleTimeout: 2 * time.Minute,
 	}
-	listener, err := listen(o)
+	listener, err := listen(address, files.Current)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	client, err := terminal.Dial(ctx, cfg, terminal.Options{Name: o.Name, Logger: o.Logger})
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	h.gateway = client
+	cluster := newJoiner()
+	defer cluster.close()
+	h.gateway = cluster
 
-	failed := make(chan error, 1)
+	var joining sync.WaitGroup
+	defer joining.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	failed := make(chan error, 2)
+	joining.Go(func() {
+		if err := cluster.join(ctx, cfg, terminal.Options{Name: o.Name, Logger: o.Logger}); err != nil {
+			failed <- err
+		}
+	})
 	go func() { failed <- server.Serve(listener) }()
 	o.Logger.Info().Stringer("address", listener.Addr()).Msg("listening")
+	if o.Ready != nil {
+		o.Ready()
+	}
 	select {
 	case err := <-failed:
 		return err
@@ -85,43 +107,28 @@ func newHandler(cfg *config.Config, o Options) (*handler, error) {
 	if cfg.Upstream.IsHTTP() {
 		h.enveloping, h.timeout = true, cmp.Or(o.Timeout, cfg.Connector.RetryFor+failoverMargin)
 	}
-	if o.TokenFile == "" {
-		return h, nil
-	}
-	token, err := textfile.ReadSecret(o.TokenFile)
-	if err == nil && len(token) < shortestToken {
-		err = fmt.Errorf("a token of under %d characters could be guessed: make one with `openssl rand -hex 32`", shortestToken)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("--token-file: %w", err)
-	}
-	h.guard.token = []byte(token)
 	return h, nil
 }
 
-func listen(o Options) (net.Listener, error) {
+func listenAddress(o Options) (*net.TCPAddr, error) {
 	address, err := net.ResolveTCPAddr("tcp", o.Listen)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("--listen: %w: use HOST:PORT, such as 127.0.0.1:8080", err)
-	case (o.Certificate == "") != (o.Key == ""):
-		return nil, errors.New("--tls-cert and --tls-key go together")
 	case !address.IP.IsLoopback() && (o.Certificate == "" || o.TokenFile == ""):
 		return nil, fmt.Errorf("--listen: other hosts could reach %q, so it needs --tls-cert, --tls-key and --token-file; or listen on 127.0.0.1:%d", o.Listen, address.Port)
 	}
-	var pair tls.Certificate
-	if o.Certificate != "" {
-		pair, err = textfile.ReadKeyPair(o.Certificate, o.Key)
-		if err != nil {
-			return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
-		}
-	}
+	return address, nil
+}
+
+func listen(address *net.TCPAddr, current func() *secrets) (net.Listener, error) {
 	listener, err := net.ListenTCP("tcp", address)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("--listen: %w", err)
-	case o.Certificate == "":
+	case current().certificate == nil:
 		return listener, nil
 	}
-	return tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{pair}, NextProtos: []string{"h2", "http/1.1"}}), nil
+	return tls.NewListener(listener, &tls.Config{NextProtos: []string{"h2", "http/1.1"},
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return current().certificate, nil }}), nil
 }

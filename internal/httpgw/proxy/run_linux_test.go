@@ -134,3 +134,36 @@ func TestInFrontOfANativeUpstream(t *testing.T) {
 	expect(<-slow, "200 replied POST /any/path k:slow")
 	expect(<-slow, "200 replied POST /any/path k:slow")
 }
+
+func TestTheProxyWaitsForItsClusterAndFollowsItsToken(t *testing.T) {
+	const address, old, fresh = "127.0.0.1:8080", "0123456789abcdef", "fedcba9876543210"
+	cfg, ready := inproc.Config(t), make(chan struct{})
+	o := Options{Listen: address, MaxRequests: 1, TokenFile: write(t, old, 0o600), Ready: func() { close(ready) }}
+	inproc.Go(t, func(ctx context.Context) error { return Run(ctx, cfg, o) })
+	<-ready
+	get := func(token string) string {
+		r, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+address, nil)
+		r.Header.Set("Authorization", "Bearer "+token)
+		response, err := http.DefaultClient.Do(r)
+		if err != nil {
+			t.Fatal(err)
+		}
+		response.Body.Close()
+		return fmt.Sprint(response.StatusCode, " ", response.Header.Get(outcomeHeader))
+	}
+	if got := get(old); got != "503 not-sent" {
+		t.Errorf("with no cluster, got %q", got)
+	}
+
+	if err := os.WriteFile(o.TokenFile, []byte(fresh), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	inproc.Members(t, cfg)
+	inproc.Go(t, func(ctx context.Context) error {
+		return upstream.Run(ctx, cfg, upstream.Options{Handler: upstream.Async(func(_ context.Context, _ *upstream.Delivery, r upstream.Responder) { r.Reply(nil) })})
+	})
+	lan.Eventually(t, time.Minute, "the new token gets a reply", func() bool { return get(fresh) == "200 replied" })
+	if got := get(old); got != "401 not-sent" {
+		t.Errorf("with the old token, got %q", got)
+	}
+}
