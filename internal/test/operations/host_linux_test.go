@@ -42,7 +42,7 @@ func TestANodeStartsOnAReadOnlyDisk(t *testing.T) {
 		m.Start()
 	}
 	c.Await("a primary", func(s report.Cluster) bool { return s.Primary != nil })
-	c.Await("all hear each other", func(s report.Cluster) bool { return len(s.Members) == 3 && len(s.Members[1].Hears) == 2 })
+	c.Await("all hear each other", func(s report.Cluster) bool { return len(s.Nodes[1].Hears) == 2 })
 	c.Arbiters[0].Kill() // The write then needs both nodes' disks.
 	c.Run("settings", "set", "app.kept", "on disk", "--via", "b")
 	c.A.Kill()
@@ -53,11 +53,11 @@ func TestANodeStartsOnAReadOnlyDisk(t *testing.T) {
 	c.B.Start()
 	c.B.Await("settings can no longer be stored", patience)
 	c.B.Await("idempotency keys can no longer be stored", patience)
-	c.Await("the node has listened", func(s report.Cluster) bool { return s.Members[1].Role == report.Backup })
+	c.Await("the node has listened", func(s report.Cluster) bool { return s.Nodes[1].Role == report.Backup })
 	c.Run("promote", "b")
 	c.Arbiters[0].Start()
 	c.Await("the node is primary, with the setting that only it and a held", func(s report.Cluster) bool {
-		b := s.Members[1]
+		b := s.Nodes[1]
 		return b.Role == report.Primary && b.Settings != nil && b.Settings.App == 1
 	})
 }
