@@ -12,6 +12,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/admin"
 	"github.com/understudy-ha/understudy/internal/cli/flags"
 	"github.com/understudy-ha/understudy/internal/keyring"
+	"github.com/understudy-ha/understudy/internal/textfile"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
@@ -96,7 +97,7 @@ func addKeyFlag(cmd *cobra.Command) func(*config.Config) (given bool, err error)
 		if *path == "" {
 			return false, nil
 		}
-		cfg.Keys.Terminal, err = filepath.Abs(*path)
+		cfg.Keys.Terminal, err = filepath.Abs(textfile.Credential(*path))
 		if err == nil {
 			_, err = keyring.LoadTerminal(cfg.Keys.Terminal) // A missing file must not lead to the data key.
 		}

@@ -124,7 +124,7 @@ func TestInFrontOfANativeUpstream(t *testing.T) {
 	}
 	startSlow()
 	expect(post("quick"), "200 replied POST /any/path k:quick")
-	expect(post("bad"), `422 rejected {"outcome":"rejected","status":422,"detail":"rejected: no good"}`)
+	expect(post("bad"), `422 rejected {"outcome":"rejected","status":422,"detail":"rejected: no good","cause":"handler"}`)
 	startSlow()
 	expect(post("quick"), "503 not-sent")
 
