@@ -23,8 +23,47 @@ type Witness struct {
 	Sightings []report.Sighting `json:"sightings"`
 }
 
-// Trace asks each node, and then the upstream, what it remembers of a request.
-func (c *Client) Trace(ctx context.Context, q report.Query) []Witness {
+// Trace asks each node, and then the upstream, what it remembers of a request. The
+// answers number it as its terminal and its handler do. So does q, unless onWire is set.
+//
+// The two differ in a named stream, which starts with a claim and continues its name's
+// count. Processes go by the wire, since one that missed the claim knows no better.
+func (c *Client) Trace(ctx context.Context, q report.Query, onWire bool) []Witness {
+	witnesses := c.askAll(ctx, q)
+	firsts := map[wire.StreamID]uint64{}
+	for _, w := range witnesses {
+		for _, s := range w.Sightings {
+			firsts[s.Stream] = max(firsts[s.Stream], s.First)
+		}
+	}
+	if first := firsts[q.Stream]; first > 0 && !onWire {
+		q.Seq = max(q.Seq+1, first) - first + claimSeq // One from before this stream finds the claim.
+		witnesses = c.askAll(ctx, q)
+	}
+	for i := range witnesses {
+		witnesses[i].renumber(firsts, len(q.Key) > 0)
+	}
+	return witnesses
+}
+
+// claimSeq is the number on the wire of a named stream's claim.
+const claimSeq = 1
+
+// renumber converts from the wire's numbers, and drops what tells of no request.
+func (w *Witness) renumber(firsts map[wire.StreamID]uint64, byKey bool) {
+	w.Sightings = slices.DeleteFunc(w.Sightings, func(s report.Sighting) bool {
+		return len(s.Steps) == 0 && !byKey || firsts[s.Stream] > 0 && s.Seq <= claimSeq
+	})
+	for i := range w.Sightings {
+		s := &w.Sightings[i]
+		s.First = firsts[s.Stream]
+		if s.First > 0 {
+			s.Seq = uint64(wire.NamedNumber(wire.Seq(s.First), wire.Seq(s.Seq)))
+		}
+	}
+}
+
+func (c *Client) askAll(ctx context.Context, q report.Query) []Witness {
 	cfg := c.loop.Env.Config
 	nodes, _ := c.nodeNames(ctx) // If none answers, each witness says so.
 	witnesses := make([]Witness, len(nodes))
@@ -107,7 +146,7 @@ func traceUpstream(ctx context.Context, cfg *config.Config, requests []report.Qu
 					continue
 				}
 				delete(open, request{s.Stream, s.Seq})
-				if len(s.Steps) > 0 {
+				if len(s.Steps) > 0 || s.First > 0 {
 					found = append(found, s)
 				}
 			}

@@ -29,12 +29,13 @@ func traceCommand() *cobra.Command {
 		Use:   "trace KEY|STREAM:SEQ",
 		Short: "Tell where one request is, or was",
 		Long: "Ask the nodes and the upstream what they remember of one request. Name it by the\n" +
-			"caller's key, or by its stream's id and its number, as `tap` prints them.",
+			"caller's key, or by its stream's id and its number, as its handler sees them.",
 		Example:           "  understudy trace order-4711\n  understudy trace 5f0c19a2d47be3a8c1906d2e7741b0aa:12",
 		Args:              flags.Takes(1, 1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print each process's answer as JSON")
+	tapped := cmd.Flags().Bool("tapped", false, "take SEQ as tap prints it, which differs in a named stream")
 	asKey := cmd.Flags().Bool("key", false, "take the argument as a key, even if it looks like STREAM:SEQ")
 	return flags.WithConfig(cmd, func(ctx context.Context, cfg *config.Config, args []string) error {
 		if args[0] == "" || len(args[0]) > wire.MaxKey {
@@ -45,7 +46,7 @@ func traceCommand() *cobra.Command {
 			q = report.Query{Key: []byte(args[0])}
 		}
 		return order(ctx, cfg, func(ctx context.Context, client *admin.Client) error {
-			return printTrace(client.Trace(ctx, q), cfg.IsQuorum(), *asJSON)
+			return printTrace(client.Trace(ctx, q, *tapped), cfg.IsQuorum(), *asJSON)
 		})
 	})
 }

@@ -37,6 +37,7 @@ type Latency struct {
 type Sighting struct {
 	Stream   wire.StreamID `json:"stream"`
 	Seq      uint64        `json:"seq"`
+	First    uint64        `json:"first,omitempty"` // A named stream continues its name's count here.
 	Terminal string        `json:"terminal,omitempty"`
 	Queue    string        `json:"queue,omitempty"` // Where a node holds it now, if it does.
 	Steps    []Step        `json:"steps"`

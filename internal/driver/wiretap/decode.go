@@ -20,8 +20,15 @@ type Decoder struct {
 	Line     func(what string, fields ...slog.Attr)
 
 	names  map[wire.StreamID]string
+	heard  map[direction]*coverage
 	common []slog.Attr
 	sender string // The name of the terminal that sent the datagram, if one did.
+}
+
+// A direction is a stream's items on one group.
+type direction struct {
+	stream wire.StreamID
+	group  wire.Audience
 }
 
 // Decode describes one datagram.
@@ -102,7 +109,15 @@ func (k *Decoder) segment(group wire.Audience, s *wire.Segment) {
 	if s.Shape == wire.NoData && k.All {
 		k.line("receipt", terminal, stream, slog.Uint64("acked", uint64(s.Acked.Outcomes)), slog.Bool("poll", s.Poll))
 	}
+	if len(s.Data) == 0 {
+		return
+	}
+	heard := k.coverage(direction{s.Stream, group})
+	if missed, ok := heard.skipTo(s.First); ok {
+		k.line("missed", terminal, stream, slog.Uint64(number, uint64(missed.first)), slog.Uint64("through", uint64(missed.last)))
+	}
 	if s.Shape == wire.ItemPart {
+		heard.hear(s.First) // The offsets show what becomes of its other fragments.
 		fields := []slog.Attr{terminal, stream, slog.Uint64(number, uint64(s.First)),
 			slog.Uint64("offset", uint64(s.Fragment.Offset)), slog.Uint64("of", uint64(s.Fragment.Length))}
 		k.line("fragment", k.withBody(fields, s.Data)...)
@@ -110,9 +125,27 @@ func (k *Decoder) segment(group wire.Audience, s *wire.Segment) {
 	}
 	seq := s.First
 	for item, rest := wire.NextItem(s.Data); item != nil; item, rest = wire.NextItem(rest) {
-		k.item(group, item, []slog.Attr{terminal, stream, slog.Uint64(number, uint64(seq))})
+		fields := []slog.Attr{terminal, stream, slog.Uint64(number, uint64(seq))}
+		late, repeat := heard.hear(seq)
+		switch {
+		case late:
+			fields = append(fields, slog.Bool("late", true))
+		case repeat:
+			fields = append(fields, slog.Bool("repeat", true))
+		}
+		k.item(group, item, fields)
 		seq++
 	}
+}
+
+func (k *Decoder) coverage(d direction) *coverage {
+	if k.heard[d] == nil {
+		if k.heard == nil || len(k.heard) == maxNames {
+			k.heard = map[direction]*coverage{}
+		}
+		k.heard[d] = new(coverage)
+	}
+	return k.heard[d]
 }
 
 func (k *Decoder) item(group wire.Audience, item []byte, fields []slog.Attr) {

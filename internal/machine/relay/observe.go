@@ -33,6 +33,7 @@ type observed struct {
 	trail                                          trace.Trail
 	received, forwarded, confirmed, scanned, acked wire.Seq
 	receivedAt                                     mono.Time
+	claims                                         bool // Its first request claims a name.
 	// One request of a stream is timed at once: the newest, when the last ends.
 	sample   wire.Seq
 	sampleAt mono.Time
@@ -77,6 +78,7 @@ func (r *Relay) observeKeys(s *stream, after, to wire.Seq) {
 	for seq := after + 1; seq <= to; seq++ {
 		if item := s.requests.Item(seq); item[0] != byte(wire.Run) && q.Decode(item) {
 			r.Trace.Key(&s.observed.trail, seq, q.Key)
+			s.observed.claims = s.observed.claims || q.Kind == wire.Claim
 		}
 	}
 }
@@ -88,8 +90,14 @@ func (r *Relay) observeOutcomes(now mono.Time, s *stream) {
 	for o.scanned < s.scanned {
 		o.scanned++
 		kind := wire.KindOf(s.answers.Item(o.scanned))
-		if kind == wire.Event {
+		if kind == wire.Event || kind == wire.Inherited { // Neither settles a request of this stream.
 			continue
+		}
+		if o.scanned == 1 && o.claims && kind == wire.Replied {
+			var claimed wire.Claimed
+			if claimed.Decode(s.answers.Item(1)[1:]) {
+				o.trail.First = claimed.Next
+			}
 		}
 		if kind != run {
 			r.Trace.Mark(now, &o.trail, trace.Outcome(run), after, o.confirmed)

@@ -52,6 +52,7 @@ func Outcome(kind wire.AnswerKind) Stage { return Replied + Stage(min(kind, wire
 type Trail struct {
 	Stream   wire.StreamID
 	Terminal string
+	First    wire.Seq       // A named stream continues its name's count here. It is zero if none is known.
 	latest   [stages]uint64 // For each stage, this is Log.marked just after its last mark.
 }
 
@@ -59,6 +60,7 @@ type Trail struct {
 type mark struct {
 	stream      wire.StreamID
 	terminal    string
+	continues   wire.Seq // It is the trail's First.
 	from, to    wire.Seq
 	first, last mono.Time
 	stage       Stage
@@ -84,11 +86,11 @@ func (l *Log) Mark(now mono.Time, t *Trail, stage Stage, after, to wire.Seq) {
 	}
 	if n := t.latest[stage]; n > 0 && l.marked-n < capacity {
 		if m := &l.marks[(n-1)%capacity]; m.to == after && now.Sub(m.first) < grain {
-			m.to, m.last = to, now
+			m.to, m.last, m.continues = to, now, t.First
 			return
 		}
 	}
-	l.marks[l.marked%capacity] = mark{t.Stream, t.Terminal, after + 1, to, now, now, stage}
+	l.marks[l.marked%capacity] = mark{t.Stream, t.Terminal, t.First, after + 1, to, now, now, stage}
 	l.marked++
 	t.latest[stage] = l.marked
 }
@@ -102,7 +104,8 @@ func (l *Log) Key(t *Trail, seq wire.Seq, key []byte) {
 }
 
 // Find returns what the log holds on the requests that q names, newest first.
-// The wall time is that of now.
+// The wall time is that of now. Numbers are those on the wire. A named stream is
+// reported even if the request is not known, so that the asker can convert them.
 func (l *Log) Find(q report.Query, now mono.Time, wall time.Time) (found []report.Sighting) {
 	if l == nil {
 		return nil
@@ -111,13 +114,18 @@ func (l *Log) Find(q report.Query, now mono.Time, wall time.Time) (found []repor
 		s := report.Sighting{Stream: k.stream, Seq: uint64(k.seq), Steps: []report.Step{}}
 		var seen [stages]bool
 		for n := l.marked - min(l.marked, capacity); n < l.marked; n++ {
-			if m := &l.marks[n%capacity]; m.from <= k.seq && k.seq <= m.to && m.stream == k.stream && !seen[m.stage] {
+			m := &l.marks[n%capacity]
+			if m.stream != k.stream {
+				continue
+			}
+			s.First = max(s.First, uint64(m.continues))
+			if m.from <= k.seq && k.seq <= m.to && !seen[m.stage] {
 				s.Terminal, seen[m.stage] = m.terminal, true
 				s.Steps = append(s.Steps, report.Step{Stage: m.stage.String(), Time: wall.Add(m.first.Sub(now)), Within: m.last.Sub(m.first)})
 			}
 		}
 		slices.SortFunc(s.Steps, func(a, b report.Step) int { return Order(a.Stage) - Order(b.Stage) })
-		if len(s.Steps) > 0 || len(q.Key) > 0 {
+		if len(s.Steps) > 0 || len(q.Key) > 0 || s.First > 0 {
 			found = append(found, s)
 		}
 	}
