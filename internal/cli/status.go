@@ -120,6 +120,7 @@ func writeTable(out io.Writer, c report.Cluster) error {
 			fmt.Fprintf(w, "hook\tfailed on %s: %s\n", n.Name, printable(n.HookError))
 		}
 	}
+	writeIdempotencyKeys(w, c)
 
 	sixth := "FOLLOWING"
 	if len(c.Arbiters) == 0 {

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -66,6 +67,11 @@ func (s *shop) keysOutlive(more ...step) {
 			s.t.Fatalf("after %s: other content under a used key got %+v", step.name, r)
 		}
 	}
+	shown := regexp.MustCompile(`idempotency keys +\d+ attempts, .*, horizon 24h0m0s\n`)
+	lan.Eventually(s.t, patience, "status shows the keys", func() bool {
+		_, output := s.command("status")
+		return shown.MatchString(output)
+	})
 }
 
 func TestAConnectorsKeysOutliveEveryProcess(t *testing.T) {

@@ -70,7 +70,7 @@ func (d *day) till() {
 		}
 		d.persist(s)
 		second.Wait()
-		if impatient.outcome != "" && impatient.outcome != "not-sent" {
+		if impatient.taken() {
 			s.receipts = append(s.receipts, impatient)
 		}
 	}
@@ -78,7 +78,7 @@ func (d *day) till() {
 
 func (d *day) persist(s *sale) {
 	for len(s.receipts) <= unknownRetries && time.Since(s.inFlight.from) < patience && d.t.Context().Err() == nil {
-		if r := d.post(s.name, s.name); r.outcome != "" && r.outcome != "not-sent" {
+		if r := d.post(s.name, s.name); r.taken() {
 			if s.receipts == nil {
 				s.inFlight.to = time.Now()
 			}
@@ -96,8 +96,9 @@ func TestNoSaleIsChargedTwice(t *testing.T) {
 	if *strict {
 		sales, faults = 10_000, 50
 	}
-	// The server takes up to 30 ms, so that calls are under way at each fault.
-	d := &day{closed: make(chan struct{}), shop: openShop(t, nil, func(sale string) int {
+	// The server takes up to 30 ms, so that calls are under way at each fault. The beat
+	// is slow even in a strict run, since a primary that stalls counts as one more crash.
+	d := &day{closed: make(chan struct{}), shop: openShop(t, slowBeat, func(sale string) int {
 		time.Sleep(time.Duration(crc32.ChecksumIEEE([]byte(sale))%30) * time.Millisecond)
 		return http.StatusOK
 	})}
