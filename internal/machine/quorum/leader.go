@@ -18,7 +18,7 @@ import (
 type leader struct {
 	m *Machine
 
-	// opening holds the streams whose open is proposed, and who asked for each.
+	// opening holds the streams whose open or retry is proposed, and which terminal asked, if any.
 	opening container.Table[wire.StreamID, wire.Address]
 	// These streams are served in this turn, when there is room in the log, and at the next beat.
 	notified, proposing, waiting container.FIFO[*leaderStream]
@@ -151,6 +151,9 @@ func (l *leader) onRecord(h *wire.Header, kind wire.Kind, body []byte) {
 
 // onApplied acts on an op that has been committed, and on the stream that it changed, if any.
 func (l *leader) onApplied(o *op, changed *stream, ended bool) {
+	if o.kind == opRetry {
+		l.opening.Remove(o.stream)
+	}
 	switch {
 	case o.kind == opLoss:
 		l.onLoss()

@@ -131,7 +131,12 @@ func (m *Machine) Retry(number, retries uint64) error {
 	case !m.Primary():
 	case s == nil || s.letter.retrying || s.letter.retries != retries:
 		return nil
+	case m.leader.opening.Get(s.id) != nil:
+	// Beyond the limit the upstream would refuse it, while it kept room in the backlog from the streams that are open.
+	case m.state.streams.Len()+m.leader.opening.Len() >= m.Config.Limits.Streams:
+		return errors.New("a retry needs a stream of its own, and the quorum is at its limit (limits.streams)")
 	default:
+		m.leader.opening.Add(s.id, new(wire.Everyone))
 		m.leader.add(&op{kind: opRetry, stream: s.id})
 	}
 	return ErrPending

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"errors"
 	"math"
 	"slices"
 	"time"
@@ -30,6 +31,9 @@ func (w *world) tendLetters() {
 			w.fail("%s keeps %d dead letters, over its limit", n.name, len(letters))
 		} else if len(letters) == limit {
 			w.mark("dead letters full")
+		}
+		if streams := n.status().Streams; streams > w.cfg.Limits.Streams {
+			w.fail("%s has %d streams, over its limit", n.name, streams)
 		}
 		for _, k := range letters {
 			w.tendLetter(n.quorum, k)
@@ -92,7 +96,11 @@ func (w *world) tendLetter(m *quorum.Machine, k report.DeadLetter) {
 		w.ledger[k.Stream], e.retries = a, append(e.retries, a)
 		w.mark("dead letter retried")
 	}
-	_ = m.Retry(k.Number, k.Retries)
+	if err := m.Retry(k.Number, k.Retries); err != nil && !errors.Is(err, quorum.ErrPending) {
+		w.mark("retry refused")
+		e.discarded = true
+		_ = m.Discard(k.Number, k.Number)
+	}
 }
 
 // accountedFor reports whether a request has run well, or an operator has let it go.

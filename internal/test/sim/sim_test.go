@@ -32,7 +32,7 @@ var rare = []string{
 	"past its deadline", "within its deadline",
 	"write confirmed", "write not confirmed", "settings restored", "halted or blocked", "exempt from a halt", wire.ReasonDrained.String(),
 	"accepted", "hand-over rejected", "redelivered by a quorum", "stream reopened", "snapshot taken over", "log read back", "run moved",
-	"dead letter: rejected", "dead letter: failed", "dead letter: set aside", "dead letter retried", "dead letters full",
+	"dead letter: rejected", "dead letter: failed", "dead letter: set aside", "dead letter retried", "dead letters full", "retry refused",
 	"restored state noticed", "second founding refused",
 	"member replaced", "unsynced writes lost under ack = disk", "unsynced writes lost under ack = memory", "a majority lost its memory",
 	wire.ReasonSilent.String(), wire.ReasonDied.String(), wire.ReasonUpstream.String(), wire.ReasonDeafToRequests.String(),
