@@ -59,6 +59,7 @@ func TestReloadReachesTheNodesKeys(t *testing.T) {
 		}
 	}
 	t.Setenv("CREDENTIALS_DIRECTORY", credentials)
+	t.Setenv("MAINPID", strconv.Itoa(os.Getpid()))
 	each("Environment=", func(v string) {
 		name, value, _ := strings.Cut(v, "=")
 		t.Setenv(name, value)

@@ -41,6 +41,10 @@ func copyCredentials(groupName string, sources []string) error {
 	if err != nil {
 		return err
 	}
+	// systemd 252 hides the credentials from a privileged command, so take the main process's view.
+	if pid := os.Getenv("MAINPID"); pid != "" {
+		loaded = filepath.Join("/proc", pid, "root", loaded)
+	}
 	entries, err := os.ReadDir(loaded)
 	if err != nil {
 		return err

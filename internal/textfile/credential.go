@@ -24,7 +24,8 @@ func Credential(path string) string {
 		return path
 	}
 	copied := filepath.Join(dir, CredentialPrefix+filepath.Base(path))
-	if _, err := os.Stat(copied); err != nil {
+	// The commands of a reload may see only the fresh copy.
+	if _, err := os.Stat(newest(copied)); err != nil {
 		return path
 	}
 	return copied
