@@ -24,12 +24,19 @@ type broadcast struct {
 	records []byte
 	waiting container.FIFO[*sighting]
 	stepAt  mono.Time
+	lastAt  mono.Time // The records last came then.
 }
 
 // startBroadcast lets a round for the same records run on, and replaces any other.
-func (m *Machine) startBroadcast(now mono.Time, records []byte) {
+//
+// It reports whether they should go to the group too, under the data key. From that
+// copy a process with the wrong key or release learns what is wrong. It wakes every
+// terminal, so a new primary's first, quick beacons have none.
+func (m *Machine) startBroadcast(now mono.Time, records []byte) (public bool) {
+	since := now.Sub(m.lastAt)
+	m.lastAt, public = now, since > busyFor && since < 2*time.Second
 	if m.waiting.Len() > 0 && bytes.Equal(records, m.records) {
-		return
+		return public
 	}
 	m.records, m.stepAt = append(m.records[:0], records...), now
 	for m.waiting.Len() > 0 {
@@ -42,6 +49,7 @@ func (m *Machine) startBroadcast(now mono.Time, records []byte) {
 			}
 		}
 	}
+	return public
 }
 
 // sendBroadcast returns when it must next be called.

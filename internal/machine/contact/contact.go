@@ -136,10 +136,11 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 func (m *Machine) address(now mono.Time) {
 	out := m.env.Out
 	overheard := m.hasGroups() && (m.opts.Overheard() || now < m.overheardUntil)
+	public := true
 	for i := range out.Packets(wire.Responses) {
 		p := &out.Packets(wire.Responses)[i]
 		if p.To == wire.Everyone {
-			m.startBroadcast(now, p.Records)
+			public = m.startBroadcast(now, p.Records)
 			continue
 		}
 		s := m.contacts.Get(p.To)
@@ -158,7 +159,7 @@ func (m *Machine) address(now mono.Time) {
 		}
 		m.copyToTaps(now, &s.Value, records)
 	}
-	if !m.hasGroups() {
+	if !public || !m.hasGroups() {
 		out.DropFor(toTerminal(wire.Everyone))
 	}
 }

@@ -32,6 +32,9 @@ func TestMain(m *testing.M) {
 	if path := os.Getenv(fussyConfig); path != "" {
 		log.Fatal(runFussyUpstream(path))
 	}
+	if path := os.Getenv(crowdConfig); path != "" {
+		log.Fatal(runCrowd(path, os.Args[1:]))
+	}
 	lan.MainWithBinary(m)
 }
 

@@ -61,6 +61,13 @@ func (h *Host) DropPort(port uint16) {
 	h.lan.drop(fmt.Sprintf("%smeta l4proto { tcp, udp } th dport %d", h.to(), port))
 }
 
+// DropUnicast makes the host deaf to UDP for its own address, as a firewall that
+// passes only the groups would.
+func (h *Host) DropUnicast() {
+	h.lan.t.Helper()
+	h.lan.drop(fmt.Sprintf("%sip daddr %s meta l4proto udp", h.to(), h.Addr))
+}
+
 // DropMulticast makes this a LAN that carries unicast only.
 func (l *LAN) DropMulticast() {
 	l.t.Helper()

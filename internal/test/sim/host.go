@@ -36,6 +36,7 @@ type host struct {
 
 	up, paused bool
 	run        int // Counts the process's starts and ends.
+	salt       wire.Salt
 	self       wire.Sender
 	opener     *seal.Opener
 	sealer     *seal.Sealer
@@ -93,6 +94,7 @@ func (h *host) start() {
 	h.run++
 	keys, salt := h.keys(), machine.RandomSalt(w.rand)
 	h.opener, h.sealer = seal.NewOpener(w.cfg.Cluster, salt, keys), seal.NewSealer(w.cfg.Cluster, salt, keys)
+	h.salt = salt
 	h.self, h.out = keys.Self(salt), wire.NewOutbox(h.sealer.OutboxSize(w.cfg.Network.MTU))
 	h.roster = nil
 	h.router = route.New(w.cfg, h.node)
@@ -180,10 +182,14 @@ func (h *host) turn() {
 			if w.garble != nil && verdict == seal.Opened {
 				w.garble(opened.Records)
 			}
+			w.hostile.learn(opened)
 			h.party.Receive(now, opened)
 		case seal.ForAnother:
 		default:
-			w.fail("%s found a datagram from %s %v", h.name, d.from.name, verdict)
+			if w.hostile == nil || d.from != w.hostile.host {
+				w.fail("%s found a datagram from %s %v", h.name, d.from.name, verdict)
+			}
+			w.mark("hostile datagram " + verdict.String())
 		}
 	}
 	h.inbox, h.queued = h.inbox[:0], [wire.Audiences]int{}

@@ -76,6 +76,7 @@ func (n *network) send(from *host, b seal.Burst) {
 		if w.storm {
 			n.recording = append(n.recording, d)
 		}
+		w.hostile.eavesdrop(d)
 		n.spread(d)
 	}
 }

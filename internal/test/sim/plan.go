@@ -26,6 +26,7 @@ type plan struct {
 	window             int
 	largest            int // Body.
 	lazyReaders        bool
+	hostile            bool // One more terminal forges what it can.
 
 	oneAtATime bool
 	handling   time.Duration
@@ -59,7 +60,7 @@ func (w *world) build() {
 		terminals: pick(w, 1, 1, 2, 4), streams: pick(w, 1, 1, 3, 8),
 		requests: pick(w, 20, 100, 400), window: pick(w, 1, 8, 64, 4096),
 		largest:     pick(w, 16, 16, 200, 200, 3000, 3000, 20_000),
-		lazyReaders: w.chance(0.3),
+		lazyReaders: w.chance(0.3), hostile: w.chance(0.2),
 
 		oneAtATime: w.chance(0.5), handling: pick(w, 0, 0, time.Millisecond, 30*time.Millisecond),
 		events: pick(w, 0, 0.3), rewriting: w.chance(0.4), connector: w.chance(0.2), tills: w.chance(0.3),
@@ -111,6 +112,9 @@ func (w *world) populate() {
 	}
 	for i := range p.terminals {
 		w.terminals = append(w.terminals, newTerminal(w, fmt.Sprint("t", i)))
+	}
+	if p.hostile {
+		w.hostile = newHostile(w)
 	}
 	w.network.init(w)
 }

@@ -28,6 +28,7 @@ var rare = []string{
 	"redelivery", "clean stop", "disk fault", "inherited outcome", "journal thrown away",
 	"journal lost", "claim refused for a lost journal", "lost journal accepted",
 	"response overheard in place of a confirm", "presence heard", "vacant with no arbiter",
+	"hostile datagram forbidden", "hostile datagram forged",
 	"connector repeat", "unflagged on an adopted stream", "not sent again", "call given back", "stored reply", "planned work",
 	"past its deadline", "within its deadline",
 	"write confirmed", "write not confirmed", "settings restored", "halted or blocked", "exempt from a halt", wire.ReasonDrained.String(),

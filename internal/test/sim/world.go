@@ -56,6 +56,7 @@ type world struct {
 	quorum    []*quorumNode
 	arbiters  []*arbiterParty
 	terminals []*terminalParty
+	hostile   *hostile // It is nil unless the plan has one.
 	upstream  *upstreamParty
 	operators *operators
 	ledger    ledger
