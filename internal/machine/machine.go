@@ -32,6 +32,8 @@ type Env struct {
 	// Roster is where a machine tells its driver of nodes that the file may lack.
 	// It replaces the slice, and never changes one.
 	Roster *wire.Roster
+	// Vouch makes a voucher with the data key. Only a quorum's node uses it.
+	Vouch func(quorum uint64) wire.Voucher
 }
 
 // RandomID returns 128 random bits.

@@ -65,6 +65,7 @@ type Loop struct {
 	transport transport.Transport
 	router    route.Router
 	keyFiles  keyring.Source
+	notary    atomic.Pointer[seal.Notary] // The machine uses it, under the lock.
 	turns     atomic.Uint64
 	drops     [seal.Verdicts]atomic.Uint64
 	monitor
@@ -114,6 +115,8 @@ func NewOn(t transport.Transport, keyFiles keyring.Source, opts Options) (*Loop,
 	size := l.sealer.OutboxSize(cfg.Network.MTU)
 	l.Env = machine.Env{Config: cfg, Self: keys.Self(salt), Terminal: keys.Terminal.Terminal, Rand: rnd, Out: wire.NewOutbox(size), Roster: new(wire.Roster)}
 	l.batch, l.sealing = mcast.NewBatch(batchSize, cfg.Network.MTU-wire.IPOverhead), wire.NewOutbox(size)
+	l.notary.Store(seal.NewNotary(keys))
+	l.Env.Vouch = func(quorum uint64) wire.Voucher { return l.notary.Load().Vouch(quorum) }
 	l.router = route.New(cfg, opts.Node)
 	l.sealer.Unicast = l.router.Unicast()
 	l.armed.Store(int64(mono.Never))

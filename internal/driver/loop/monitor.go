@@ -106,6 +106,7 @@ func (l *Loop) applyChanges() {
 		l.sending.Lock()
 		l.sealer.SetKeys(*keys)
 		l.sending.Unlock()
+		l.notary.Store(seal.NewNotary(*keys))
 		l.publishKeys(*keys)
 		l.opts.Logger.Info().Msg("reloaded the keys")
 	}

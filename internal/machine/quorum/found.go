@@ -18,13 +18,24 @@ type founding struct {
 	remembered       wire.Progress // From the upstream's last probe reply.
 	terminalQuorum   uint64        // The quorum that issued a terminal's last ticket.
 	foundingAccepted bool
+	voucher          wire.Voucher // It is kept here so that sending it allocates nothing.
 }
 
 // onDiscover notes which quorum a terminal has used. That is of no account once there is a log.
-func (m *Machine) onDiscover(body []byte) {
-	r := wire.Read(body)
-	if used := r.Uint64(); used != 0 {
-		m.terminalQuorum = used
+func (m *Machine) onDiscover(from wire.Address, body []byte) {
+	var v wire.Voucher
+	if m.log.hard.term == 0 && v.Decode(body) && v.Quorum != 0 && v == m.Vouch(v.Quorum) {
+		m.terminalQuorum = v.Quorum
+	}
+	if m.Primary() {
+		m.sendVoucher(from) // The last may be from before a rotation of the data key.
+	}
+}
+
+func (m *Machine) sendVoucher(to wire.Address) {
+	if id := m.state.incarnation; id != 0 {
+		m.voucher = m.Vouch(id)
+		m.Send(toTerminal(to), wire.KindVoucher, &m.voucher)
 	}
 }
 

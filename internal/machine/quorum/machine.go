@@ -134,7 +134,7 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 		case kind == wire.KindProbeReply:
 			m.onProbeReply(&d.Header, body)
 		case kind == wire.KindDiscover:
-			m.onDiscover(body)
+			m.onDiscover(d.Sender.Address(), body)
 			m.soughtUntil = now.Add(soughtFor)
 			m.Send(toTerminal(d.Sender.Address()), wire.KindRoster, m.Roster)
 			m.beacon(d.Sender.Address())

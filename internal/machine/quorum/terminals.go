@@ -40,6 +40,7 @@ func (l *leader) onOpen(from wire.Address, n *wire.Notice) {
 	case s != nil:
 		s.led.heard = l.m.now
 		l.sendNotice(from, wire.KindOpened, l.terminalHeader(s), 0)
+		l.m.sendVoucher(from)
 	case l.opening.Get(n.Stream) != nil:
 	case st.streams.Len()+l.opening.Len() >= l.m.Config.Limits.Streams:
 		l.sendNotice(from, wire.KindRefused, n.StreamHeader, wire.RefusedStreams)
@@ -54,6 +55,7 @@ func (l *leader) confirmOpen(s *leaderStream) {
 	if asker := l.opening.Get(s.id); asker != nil {
 		l.opening.Remove(s.id)
 		l.sendNotice(*asker, wire.KindOpened, l.terminalHeader(s.stream), 0)
+		l.m.sendVoucher(*asker)
 	}
 }
 

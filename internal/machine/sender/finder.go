@@ -1,7 +1,6 @@
 package sender
 
 import (
-	"encoding/binary"
 	"net/netip"
 	"slices"
 	"time"
@@ -52,7 +51,7 @@ func (f *byAsking) search(m *Machine, now mono.Time) mono.Time {
 			f.askAt = now.Add(askAgain)
 		}
 		// Nodes that have lost their state learn from this that there was a quorum.
-		m.env.Out.Add(toNodes, wire.KindDiscover, binary.BigEndian.AppendUint64(m.env.Out.Scratch(), m.issuer))
+		m.env.Send(toNodes, wire.KindDiscover, &m.voucher)
 	}
 	return f.askAt
 }

@@ -44,6 +44,8 @@ type Machine struct {
 	heardUntil mono.Time // Until then, some primary counts as heard.
 	upstream   bool      // Whether the last beacon said that the upstream answers.
 
+	voucher wire.Voucher // It is for the issuer, if that is a quorum.
+
 	frame  wire.Frame
 	notice wire.Notice
 	head   []byte
@@ -107,6 +109,11 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 			var b wire.Beacon
 			if b.Decode(body) {
 				m.onBeacon(now, d.Sender, b)
+			}
+		case wire.KindVoucher:
+			var v wire.Voucher
+			if v.Decode(body) && v.Quorum == m.issuer {
+				m.voucher = v
 			}
 		case wire.KindRevoked:
 			m.onRevoked()

@@ -99,7 +99,8 @@ func (h *host) start() {
 	h.roster = nil
 	h.router = route.New(w.cfg, h.node)
 	h.sealer.Unicast = h.router.Unicast()
-	h.party.boot(machine.Env{Config: w.cfg, Self: h.self, Terminal: h.terminal, Out: h.out, Roster: &h.roster, Rand: rand.New(rand.NewPCG(w.rand.Uint64(), 0))}, h.now())
+	h.party.boot(machine.Env{Config: w.cfg, Self: h.self, Terminal: h.terminal, Vouch: seal.NewNotary(keys).Vouch,
+		Out: h.out, Roster: &h.roster, Rand: rand.New(rand.NewPCG(w.rand.Uint64(), 0))}, h.now())
 	h.kick()
 }
 

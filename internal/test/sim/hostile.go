@@ -124,8 +124,9 @@ func (h *hostile) strike() {
 func (h *hostile) forge(r knownRecord) (wire.Kind, []byte) {
 	const high = 1 << 30
 	w := h.w
+	var frame wire.Frame
 	var seg wire.Segment
-	if r.kind != wire.KindSegment || !seg.Decode(r.body) || w.chance(0.2) {
+	if r.kind != wire.KindFrame || !frame.Decode(r.body) || !frame.Next(&seg) || w.chance(0.2) {
 		switch w.rand.IntN(6) {
 		case 0:
 			return wire.KindBeacon, (&wire.Beacon{Epoch: high}).AppendTo(nil)
@@ -145,7 +146,8 @@ func (h *hostile) forge(r knownRecord) (wire.Kind, []byte) {
 		return pick(w, wire.KindOpen, wire.KindOpened, wire.KindClose, wire.KindRefused), notice.AppendTo(nil)
 	}
 	// The item reads as a request to run, and as a reply.
-	seg.IsFragment, seg.HasReceipt, seg.First = false, false, max(seg.First, seg.Acked.Outcomes)+wire.Seq(w.rand.IntN(4))
-	seg.Epoch = pick(w, seg.Epoch, high)
-	return wire.KindSegment, wire.AppendItem(seg.AppendHead(nil), []byte("\x00forged"))
+	seg.IsFragment, seg.First = false, max(seg.First, seg.Acked.Outcomes)+wire.Seq(w.rand.IntN(4))
+	seg.Data = wire.AppendItem(nil, []byte("\x00forged"))
+	frame.Epoch, frame.Serial = pick(w, frame.Epoch, high), frame.Serial+wire.Serial(w.rand.IntN(4))
+	return wire.KindFrame, frame.AppendWith(nil, seg)
 }
