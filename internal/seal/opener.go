@@ -67,6 +67,7 @@ type Opener struct {
 	peers    container.Recent[wire.Terminal, peerID, peer]
 	forgetAt mono.Time
 	budget   budget
+	filter   wire.Filter
 	answered bool // A node has sealed something for us since the last datagram for everyone.
 	nonce    nonce
 }
@@ -105,7 +106,7 @@ func (o *Opener) Open(now mono.Time, datagram []byte, d *wire.Datagram) Verdict 
 		d.Records = nil
 		return Replayed
 	}
-	if !d.Permit() && len(d.Records) == 0 {
+	if !o.filter.Permit(d) && len(d.Records) == 0 {
 		return Forbidden
 	}
 	return Opened

@@ -16,14 +16,20 @@ func (r Role) Reaches(a Audience) bool {
 	return false
 }
 
+// A Filter checks what terminals send. It only holds buffers, so the zero value is ready.
+type Filter struct {
+	frame   Frame
+	segment Segment
+}
+
 // permits reports whether a record may be on the way from terminals to the nodes.
 // A kind that is missing here never reaches a node.
-func (h *Header) permits(kind Kind, body []byte) bool {
+func (f *Filter) permits(h *Header, kind Kind, body []byte) bool {
 	switch kind {
 	case KindCensus, KindPing, KindPresence, KindDiscover, KindCheckReply, KindListen:
 		return true
 	case KindFrame:
-		return h.Role == FromTerminal && (!h.Terminal.Issued() || h.Terminal.ownsAll(body))
+		return h.Role == FromTerminal && (!h.Terminal.Issued() || f.ownsAll(h.Terminal, body))
 	case KindOpen, KindClose, KindRollCallReply:
 		return h.speaksFor(body)
 	default:
@@ -32,16 +38,14 @@ func (h *Header) permits(kind Kind, body []byte) bool {
 }
 
 // ownsAll reports whether t owns the stream of each segment in a frame.
-func (t Terminal) ownsAll(frame []byte) bool {
-	var f Frame
-	var s Segment
-	f.Decode(frame)
-	for f.Next(&s) {
-		if !t.Owns(s.Stream) {
+func (f *Filter) ownsAll(t Terminal, frame []byte) bool {
+	f.frame.Decode(frame)
+	for f.frame.Next(&f.segment) {
+		if !t.Owns(f.segment.Stream) {
 			return false
 		}
 	}
-	return f.OK()
+	return f.frame.OK()
 }
 
 // speaksFor reports whether the sender owns the stream whose id begins b.
@@ -52,7 +56,7 @@ func (h *Header) speaksFor(b []byte) bool {
 // Permit removes the records that the sender had no right to send, and reports
 // whether there were none. Only the requests need it: a terminal's key reaches no
 // other audience but that terminal itself.
-func (d *Datagram) Permit() bool {
+func (f *Filter) Permit(d *Datagram) bool {
 	if d.Audience != Requests {
 		return true
 	}
@@ -65,7 +69,7 @@ func (d *Datagram) Permit() bool {
 		case !ok:
 			d.Records = d.Records[:kept]
 			return all
-		case !d.permits(kind, body):
+		case !f.permits(&d.Header, kind, body):
 			all = false
 		case all:
 			kept += size

@@ -86,12 +86,20 @@ func (h *hostile) eavesdrop(d *datagram) {
 		if h.openers[as].Open(h.w.now, bytes.Clone(d.data), &opened) != seal.Opened {
 			continue
 		}
-		for kind, _, ok := opened.Records.Next(); ok; kind, _, ok = opened.Records.Next() {
-			if as.terminal != h.terminal || kind <= wire.KindRefused || kind == wire.KindRollCall {
+		for kind, body, ok := opened.Records.Next(); ok; kind, body, ok = opened.Records.Next() {
+			if as.terminal != h.terminal || namesAStream(kind, body) {
 				h.w.fail("a hostile terminal opened a record of kind %d from %s", kind, d.from.name)
 			}
 		}
 	}
+}
+
+func namesAStream(kind wire.Kind, body []byte) bool {
+	var f wire.Frame
+	if kind == wire.KindFrame {
+		return f.Decode(body) && f.Next(new(wire.Segment))
+	}
+	return kind == wire.KindOpened || kind == wire.KindRefused || kind == wire.KindRollCall
 }
 
 // strike sends one forged record to everybody who hears some audience.
@@ -146,7 +154,7 @@ func (h *hostile) forge(r knownRecord) (wire.Kind, []byte) {
 		return pick(w, wire.KindOpen, wire.KindOpened, wire.KindClose, wire.KindRefused), notice.AppendTo(nil)
 	}
 	// The item reads as a request to run, and as a reply.
-	seg.IsFragment, seg.First = false, max(seg.First, seg.Acked.Outcomes)+wire.Seq(w.rand.IntN(4))
+	seg.Shape, seg.First = wire.ItemRun, max(seg.First, seg.Acked.Outcomes)+wire.Seq(w.rand.IntN(4))
 	seg.Data = wire.AppendItem(nil, []byte("\x00forged"))
 	frame.Epoch, frame.Serial = pick(w, frame.Epoch, high), frame.Serial+wire.Serial(w.rand.IntN(4))
 	return wire.KindFrame, frame.AppendWith(nil, seg)

@@ -22,7 +22,7 @@ var sabotages = []struct{ rule, file, old, new string }{
 	{"a terminal speaks only for its own streams", "internal/wire/permit.go",
 		" && h.Terminal.Owns(StreamID(b))", ""},
 	{"a terminal sends only its own segments", "internal/wire/permit.go",
-		"!t.Owns(s.Stream)", "false"},
+		"!t.Owns(f.segment.Stream)", "false"},
 	{"a terminal sends only a terminal's records", "internal/wire/permit.go",
 		"	default:\n		return false", "	default:\n		return true"},
 	{"a terminal sends only to the nodes", "internal/wire/permit.go",
