@@ -10,9 +10,10 @@ type RollCall struct {
 	Challenge Challenge
 
 	// Only the answer has these.
-	Round  Round // The stream's segments carry it from now on.
-	Held   Seq   // The terminal holds the outcomes up to here.
-	Newest Seq   // No later request was numbered before this answer.
+	Round  Round   // The stream's segments carry it from now on.
+	Held   Seq     // The terminal holds the outcomes up to here.
+	Newest Seq     // No later request was numbered before this answer.
+	Clock  Reading // The stream's waiting requests have their deadlines in it.
 }
 
 // A Round counts the roll calls that a stream has answered. It tells a node that
@@ -23,7 +24,8 @@ type Round uint64
 func (c *RollCall) AppendTo(b []byte) []byte {
 	b = c.Ticket.AppendTo(append(b, c.Stream[:]...))
 	b = c.Challenge.AppendTo(AppendUvarint(b, c.Epoch))
-	return AppendUvarint(AppendUvarint(AppendUvarint(b, c.Round), c.Held), c.Newest)
+	b = AppendUvarint(AppendUvarint(AppendUvarint(b, c.Round), c.Held), c.Newest)
+	return c.Clock.AppendTo(b)
 }
 
 // Decode reads a roll call or its answer.
@@ -32,5 +34,6 @@ func (c *RollCall) Decode(body []byte) bool {
 	r.Fill(c.Stream[:])
 	c.Ticket, c.Epoch, c.Challenge = r.Ticket(), Epoch(r.Uvarint()), Challenge(r.Uint64())
 	c.Round, c.Held, c.Newest = Round(r.Uvarint()), r.Seq(), r.Seq()
+	c.Clock = r.Reading()
 	return r.OK()
 }

@@ -39,13 +39,16 @@ func Own(id wire.ClockID, origin time.Time) Estimate {
 	return Estimate{id: id, known: true, least: exact, most: exact}
 }
 
+// Is reports whether this is an estimate of the given clock.
+func (e *Estimate) Is(id wire.ClockID) bool { return e.known && e.id == id }
+
 // Observe takes a reading that was made between since and now.
 func (e *Estimate) Observe(since, now mono.Time, r wire.Reading) {
 	if r == (wire.Reading{}) {
 		return
 	}
 	least, most := bound{time.Duration(r.Time - int64(now)), now}, bound{time.Duration(r.Time - int64(since)), now}
-	other := !e.known || r.Clock != e.id
+	other := !e.Is(r.Clock)
 	if other || least.ahead >= e.least.ahead || now.Sub(e.least.at) > keepBest {
 		e.least = least
 	}

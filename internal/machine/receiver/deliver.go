@@ -108,7 +108,11 @@ func (m *Machine) Next(d *Delivery) bool {
 // Late answers a delivery whose deadline has passed, and reports whether it did.
 // Otherwise it returns the time that is left. The delivery must have a deadline.
 func (m *Machine) Late(now mono.Time, d *Delivery) (left time.Duration, late bool) {
-	left = m.clock.Left(now, wire.Reading{Clock: d.Clock, Time: d.Deadline})
+	judge := &m.clock
+	if !judge.Is(d.Clock) && d.Stream.clock.Is(d.Clock) {
+		judge = &d.Stream.clock
+	}
+	left = judge.Left(now, wire.Reading{Clock: d.Clock, Time: d.Deadline})
 	if left < 0 {
 		m.withhold(d, wire.CauseDeadline, []byte("its deadline had passed"))
 	}

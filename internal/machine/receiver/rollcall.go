@@ -1,6 +1,7 @@
 package receiver
 
 import (
+	"github.com/understudy-ha/understudy/internal/machine/clock"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 	"github.com/understudy-ha/understudy/queues"
@@ -18,6 +19,9 @@ type adoption struct {
 	challenge wire.Challenge
 	rollCall  queues.Question
 	owned     wire.Round // It is the last round that we owned, unless neverOwned is set.
+
+	calledAt mono.Time      // The challenge was made then.
+	clock    clock.Estimate // The terminal has told us of it, and its deadlines may be in it.
 
 	neverOwned bool
 	tenure     int        // It is the machine's, when the stream was opened.
@@ -66,7 +70,7 @@ func (c *Connector) admit(seg *wire.Segment) bool {
 
 func (c *Connector) suspend(s *Stream) {
 	if s.challenge == 0 {
-		s.challenge = wire.Challenge(c.env.Rand.Uint64() | 1)
+		s.challenge, s.calledAt = wire.Challenge(c.env.Rand.Uint64()|1), c.now
 	}
 }
 
@@ -114,6 +118,7 @@ func (c *Connector) onRollCallReply(body []byte) {
 	s.challenge, s.round = 0, call.Round
 	s.owned, s.neverOwned = call.Round, false
 	s.maybeRanThrough, s.settled = max(s.maybeRanThrough, call.Newest), max(s.settled, call.Held)
+	s.clock.Observe(s.calledAt, c.now, call.Clock)
 	c.transfers.applyMark(s)
 	c.catchUp(s)
 	c.schedule(s)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/understudy-ha/understudy/internal/container"
 	"github.com/understudy-ha/understudy/internal/machine"
-	"github.com/understudy-ha/understudy/internal/machine/clock"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 	"github.com/understudy-ha/understudy/queues"
@@ -50,7 +49,7 @@ type Machine struct {
 	notice wire.Notice
 	head   []byte
 
-	clock clock.Estimate // The upstream judges deadlines by it.
+	clocks clocks
 }
 
 // New returns a terminal with no streams.
@@ -76,17 +75,6 @@ func (m *Machine) Reach(now mono.Time) (primary, upstream bool) {
 
 // Stats returns the counts of repairs.
 func (m *Machine) Stats() queues.Stats { return m.uplink.Stats() }
-
-// SetDeadline gives q a deadline that passes no later than left after now, whatever the
-// hosts' clocks show. It reports false if the upstream's clock is not known yet, as in
-// a quorum whose upstream is away.
-func (m *Machine) SetDeadline(now mono.Time, q *wire.Request, left time.Duration) bool {
-	deadline, ok := m.clock.After(now, left)
-	if ok {
-		q.Clock, q.Deadline = deadline.Clock, deadline.Time
-	}
-	return ok
-}
 
 // Receive implements machine.Machine.
 func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
@@ -141,7 +129,7 @@ func (m *Machine) onNotice(now mono.Time, kind wire.Kind, n *wire.Notice) {
 	case e.phase == opening && kind == wire.KindOpened:
 		if !m.stale(now, n.Epoch) {
 			m.follow(now, n.Epoch)
-			m.clock.Observe(now, now, n.Clock)
+			m.clocks.observe(now, n.Clock)
 		}
 		m.upstream, m.issuer = true, n.Ticket.Incarnation
 	case kind == wire.KindRefused && n.Refusal == wire.RefusedUnknown && e.Linked() && n.Ticket == e.header.Ticket && now >= m.recountAt:
@@ -157,7 +145,7 @@ func (m *Machine) onBeacon(now mono.Time, from wire.Sender, b wire.Beacon) {
 	if m.stale(now, b.Epoch) {
 		return
 	}
-	m.clock.Observe(now, now, b.Clock)
+	m.clocks.observe(now, b.Clock)
 	redirected := m.finder.onBeacon(m, from)
 	if redirected || b.Epoch != m.epoch {
 		m.uplink.repoll()

@@ -23,5 +23,6 @@ func (m *Machine) onRollCall(now mono.Time, body []byte) {
 		e.header.Round++
 	}
 	call.Round, call.Held, call.Newest = e.header.Round, e.Answers.Have()-e.read.Events, e.Requests.Have()
+	call.Clock = m.clocks.readFor(now, e)
 	m.env.Send(toNodes, wire.KindRollCallReply, &call)
 }

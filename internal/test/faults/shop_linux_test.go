@@ -149,13 +149,12 @@ func (s *shop) post(key, sale string) receipt {
 	return receipt{response.Header.Get("Understudy-Outcome"), response.StatusCode, string(body)}
 }
 
-// pay tries again until the gateway has taken the request and given it an outcome. Just
-// after both nodes have restarted, the proxy may set a deadline by a clock that is gone.
+// pay tries again until the gateway has taken the request and given it an outcome.
 func (s *shop) pay(key, sale string) (r receipt) {
 	s.t.Helper()
 	lan.Eventually(s.t, patience, "an outcome for "+sale, func() bool {
 		r = s.post(key, sale)
-		return r.taken() && !strings.Contains(r.body, "its deadline had passed, so this node did not send it")
+		return r.taken()
 	})
 	return r
 }

@@ -108,7 +108,11 @@ func (l *till) advance(y *try) bool {
 	if s.State() == sender.Open && !y.sent {
 		y.sent = true
 		q := wire.Request{Body: saleBody, Key: []byte(y.sale.key), Once: true, Fingerprint: y.content}
-		if left := w.upTo(300 * time.Millisecond); w.plan.deadlines && !y.planned && l.t.machine.SetDeadline(l.t.now(), &q, left) {
+		left := w.upTo(300 * time.Millisecond)
+		if y.planned {
+			left = patience
+		}
+		if w.plan.deadlines && l.t.machine.SetDeadline(l.t.now(), &q, left) {
 			y.givenUp = w.now.Add(left)
 		}
 		s.Send(&q)
