@@ -25,6 +25,7 @@ type Connector struct {
 	RetryFor      time.Duration // It bounds a call, from its first attempt.
 	RetryStatuses []int         // These are retried, where a repeat is harmless. Nil is the default, and empty is none.
 	Connections   int
+	CheckPath     string // If set, each node gets this path once a second, instead of only connecting.
 
 	// These are absolute paths, or empty.
 	CA, Certificate, Key string
@@ -56,6 +57,7 @@ type connectorFile struct {
 	Timeout         value    `toml:"timeout"`
 	RetryFor        value    `toml:"retry_for"`
 	Connections     value    `toml:"connections"`
+	CheckPath       value    `toml:"check_path"`
 	CA              value    `toml:"ca"`
 	Certificate     value    `toml:"certificate"`
 	Key             value    `toml:"key"`
@@ -125,9 +127,13 @@ func (f *file) connector(k *checker, u Upstream) Connector {
 		Timeout:       k.duration("connector.timeout", from.Timeout, 10*time.Second),
 		RetryFor:      k.duration("connector.retry_for", from.RetryFor, time.Minute),
 		Connections:   int(k.number("connector.connections", from.Connections, 1024, 1, 65535)),
+		CheckPath:     string(from.CheckPath),
 		CA:            path(from.CA), Certificate: path(from.Certificate), Key: path(from.Key), Authorization: path(from.Authorization),
 		RequestHeaders:  k.headers("connector.request_headers", from.RequestHeaders),
 		ResponseHeaders: k.headers("connector.response_headers", from.ResponseHeaders),
+	}
+	if _, err := url.ParseRequestURI(c.CheckPath); c.CheckPath != "" && (err != nil || c.CheckPath[0] != '/') {
+		k.fail("connector.check_path", `%q is not a path: write one such as "/health", which goes below that of upstream.url`, c.CheckPath)
 	}
 	if c.Timeout <= 0 {
 		k.fail("connector.timeout", `%v leaves no time for an answer: use a duration such as "10s"`, c.Timeout)

@@ -27,6 +27,12 @@ groups:
         labels: {severity: page}
         annotations: {summary: "The upstream does not answer the primary, {{ $labels.member }}."}
 
+      - alert: UnderstudyCutOff
+        expr: understudy_handicaps > 0 or understudy_deaf_terminals > 0
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "Node {{ $labels.member }} runs, but could not serve every terminal."}
+
       - alert: UnderstudyTwoPrimaries
         expr: sum by (cluster_id) (understudy_role{role="primary"}) > 1
         for: 1m

@@ -57,6 +57,7 @@ tests:
       - {series: 'understudy_upstream_up{cluster_id="7",member="a"}', values: 0x1500}
       - {series: 'understudy_halted{cluster_id="7",member="a"}', values: 1x1500}
       - {series: 'understudy_healthy{cluster_id="7",member="a"}', values: 0x1500}
+      - {series: 'understudy_deaf_terminals{cluster_id="7",member="a"}', values: 1x1500}
       - {series: 'understudy_epoch{cluster_id="7",member="a"}', values: 0+1x1500}
       - {series: 'understudy_socket_overflows_total{cluster_id="7",member="a"}', values: 0+600x1500}
       - {series: 'understudy_queued_bytes{cluster_id="7",member="a"}', values: 37x1500}
@@ -80,6 +81,7 @@ tests:
       - {series: 'understudy_upstream_up{cluster_id="8",member="a"}', values: 1x1500}
       - {series: 'understudy_halted{cluster_id="8",member="a"}', values: 0x1500}
       - {series: 'understudy_healthy{cluster_id="8",member="a"}', values: 1x1500}
+      - {series: 'understudy_deaf_terminals{cluster_id="8",member="a"}', values: 0x1500}
       - {series: 'understudy_epoch{cluster_id="8",member="a"}', values: 3x1500}
       - {series: 'understudy_socket_overflows_total{cluster_id="8",member="a"}', values: 9x1500}
       - {series: 'understudy_queued_bytes{cluster_id="8",member="a"}', values: 10x1500}
@@ -96,6 +98,7 @@ tests:
         exp_samples:
           - {labels: '{alertname="UnderstudyUpstreamDown",cluster_id="7"}', value: 1}
           - {labels: '{alertname="UnderstudyTwoPrimaries",cluster_id="7"}', value: 1}
+          - {labels: '{alertname="UnderstudyCutOff",cluster_id="7"}', value: 1}
           - {labels: '{alertname="UnderstudyHalted",cluster_id="7"}', value: 1}
           - {labels: '{alertname="UnderstudyMemberDown",cluster_id="7"}', value: 1}
           - {labels: '{alertname="UnderstudyFlapping",cluster_id="7"}', value: 1}

@@ -72,7 +72,7 @@ func newConnector(cfg *config.Config, handler workers.Handler, log zerolog.Logge
 		if err != nil {
 			return nil, err
 		}
-		c.handler, c.finishing = c.httpHandler(), cfg.Connector.RetryFor
+		c.handler, c.finishing = c.httpHandler().WithCheck(c.http.Check), cfg.Connector.RetryFor
 	}
 	c.life, c.end = context.WithCancel(context.Background())
 	c.beginTenure()

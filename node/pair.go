@@ -64,7 +64,6 @@ func (n *pairNode) onPeerDeath(peer wire.Sender) {
 
 func (n *pairNode) Status(s *report.Member) {
 	n.shell.Status(s)
-	s.Standby = s.Role == report.Backup && s.Upstream && !s.Drained && s.Following != nil
 	n.connector.describe(s)
 	countRepairs(s.Counters, "upstream_", n.node.Relay.Counts().Back)
 }

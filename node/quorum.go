@@ -133,7 +133,7 @@ func (n *quorumNode) Advance(now mono.Time) mono.Time {
 
 func (n *quorumNode) Status(s *report.Member) {
 	n.shell.Status(s)
-	s.Standby, s.Quorum.BacklogLimit = n.machine.Standby(), n.cfg.Quorum.BacklogBytes
+	s.Quorum.BacklogLimit = n.cfg.Quorum.BacklogBytes
 	c := n.machine.Counts()
 	s.Counters["dropped_malformed"] += c.Malformed
 	s.Counters["snapshots_restored"], s.Counters["streams_reopened"] = c.Restored, c.Reopened
@@ -149,6 +149,8 @@ func (n *quorumNode) Command(r *admin.Request) (reply admin.Reply, err error) {
 		err = n.machine.RemoveMember(r.Node)
 	case admin.OpBacklog, admin.OpRead, admin.OpSetAside, admin.OpDeadLetters, admin.OpRetry, admin.OpDiscard:
 		reply.Backlog, err = n.backlogCommand(r.Op, r.Backlog)
+	case admin.OpPromote:
+		err = n.machine.Promote()
 	case admin.OpAccept:
 		err = n.machine.Accept()
 	default:

@@ -28,8 +28,25 @@ func (s *shell) Status(status *report.Member) {
 	counters["dropped_malformed"], counters["streams_evicted"] = c.Malformed, c.Evicted
 	counters["dropped_revoked"], counters["responses_by_group"] = s.node.Contacts.Refused, s.node.Contacts.ByGroup
 	countRepairs(counters, "terminal_", c.Front)
+	s.describeSilence(status.Node)
 	s.roles.hook.Describe(status)
 	s.describeOthers(status)
+}
+
+// describeSilence adds what should be arriving, and is not.
+func (s *shell) describeSilence(n *report.Node) {
+	now := mono.Now()
+	for _, group := range s.node.SilentGroups() {
+		handicap := report.DeafToConfirms
+		if group == wire.Requests {
+			handicap = report.DeafToRequests
+		}
+		n.Handicaps, n.Standby = append(n.Handicaps, handicap), false
+	}
+	n.DeafTerminals = s.node.Contacts.DeafTerminals(now)
+	if n.Sent > 0 && len(n.Traffic) > 0 {
+		n.Stalled = min(n.Traffic[0].Lag, s.node.Relay.SinceOutcome(now).Seconds())
+	}
 }
 
 func countRepairs(counters map[string]uint64, hop string, s queues.Stats) {

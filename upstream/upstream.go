@@ -49,6 +49,8 @@ type Options struct {
 	// it is idle. They bring one OnClose, when the last such stream of that terminal's
 	// name ends, so keep track of what calls have done by [Stream.Terminal].
 	OnClose func(s Stream, expired bool)
+	// Monitor, if set, shows the health and the metrics while Run runs.
+	Monitor *Monitor
 	// Ready is called once the keys are loaded and the sockets open or awaited.
 	Ready  func()
 	Logger zerolog.Logger
@@ -103,6 +105,8 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 		}
 	}
 	s.ReportEnds()
+	stopMonitor := opts.Monitor.watch(l, m)
+	defer stopMonitor()
 	if opts.Ready != nil {
 		opts.Ready()
 	}

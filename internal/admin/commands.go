@@ -36,11 +36,9 @@ func (c *Client) Switchover(ctx context.Context) error {
 	return fmt.Errorf("%s handed over, but no other node has taken over; see status", *before.Primary)
 }
 
-// Promote makes a node primary without an arbiter, unless it hears one that is.
+// Promote makes a node primary without an arbiter, unless it hears one that is. In a
+// quorum it only lets a node whose file names another upstream stand for election.
 func (c *Client) Promote(ctx context.Context, node string) error {
-	if c.mode.noPromote != nil {
-		return c.mode.noPromote
-	}
 	if err := c.checkNode(ctx, node); err != nil {
 		return err
 	}

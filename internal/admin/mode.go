@@ -11,7 +11,6 @@ import (
 // A mode is all that differs, for an operator, between a pair and a quorum.
 type mode struct {
 	noPrimary error // It says how to get one.
-	noPromote error // Nil where an operator may promote a node.
 	noChange  error // Nil where members may be added and removed.
 	noBacklog error // Nil where nodes keep requests.
 
@@ -43,7 +42,6 @@ func pairMode(cfg *config.Config) mode {
 func (c *Client) quorumMode(cfg *config.Config) mode {
 	return mode{
 		noPrimary: errors.New("no node is primary; an election needs a majority of the voters"),
-		noPromote: errors.New("only a majority can make a quorum's node primary: use switchover, or drain the others"),
 		names: func(ctx context.Context) ([]string, error) {
 			answers, err := c.survey(ctx, hasPrimary)
 			return memberNames(cfg, rosterOf(answers)), err

@@ -3,7 +3,6 @@ package admin
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -91,7 +90,7 @@ func memberNames(cfg *config.Config, members []report.RosterEntry) (names []stri
 }
 
 func summarise(cfg *config.Config, answers map[string]report.Member) report.Cluster {
-	c := report.Cluster{Problems: []string{}, History: []report.Swap{}, Upstream: report.Upstream{Address: cfg.Upstream.String()}}
+	c := report.Cluster{ID: cfg.Cluster, Problems: []string{}, History: []report.Swap{}, Upstream: report.Upstream{Address: cfg.Upstream.String()}}
 	c.Arbiters, c.Members = []report.Member{}, rosterOf(answers)
 	names := memberNames(cfg, c.Members)
 	nodes := len(names) - len(cfg.Arbiters)
@@ -109,6 +108,9 @@ func summarise(cfg *config.Config, answers map[string]report.Member) report.Clus
 		}
 		m.Node = cmp.Or(m.Node, &report.Node{})
 		c.Nodes = append(c.Nodes, m)
+		if m.Quorum != nil && (c.Quorum == nil || m.Quorum.Applied > c.Quorum.Applied) {
+			c.Quorum = m.Quorum
+		}
 		c.Upstream.Up = c.Upstream.Up || m.Upstream
 	}
 	// Each member remembers what it saw. The earliest sighting of a swap stands for it.
@@ -117,58 +119,6 @@ func summarise(cfg *config.Config, answers map[string]report.Member) report.Clus
 	})
 	c.History = slices.CompactFunc(c.History, func(a, b report.Swap) bool { return a.Epoch == b.Epoch && a.Primary == b.Primary })
 	sumKeys(&c)
-	judge(&c)
+	judge(cfg, &c)
 	return c
-}
-
-func judge(c *report.Cluster) {
-	problem := func(format string, names ...any) { c.Problems = append(c.Problems, fmt.Sprintf(format, names...)) }
-	var primary *report.Member
-	for i := range c.Nodes {
-		n := &c.Nodes[i]
-		if n.Role == report.Primary {
-			if primary != nil {
-				problem("both %s and %s claim to be primary", primary.Name, n.Name)
-			}
-			if primary == nil || n.Epoch > primary.Epoch {
-				primary = n
-			}
-		}
-		switch noVote := judgeVote(n, c.Members); {
-		case !n.Up:
-			problem("node %s does not answer", n.Name)
-		case noVote != "":
-			problem("%s", noVote)
-		case n.Role == report.Starting:
-			problem("node %s is starting", n.Name)
-		case !n.Upstream:
-			problem("node %s cannot reach the upstream", n.Name)
-		case n.Drained:
-			problem("node %s is drained", n.Name)
-		case n.Following == nil && n.Quorum == nil:
-			problem("node %s follows no arbiter", n.Name)
-		}
-	}
-	for _, a := range c.Arbiters {
-		if !a.Up {
-			problem("arbiter %s does not answer", a.Name)
-		}
-	}
-	judgeLostState(c)
-	judgeQuorum(c, primary)
-	judgeSettings(c, primary)
-	judgeIdempotencyKeys(c, primary)
-	judgeJournal(c, primary)
-	c.Health = report.OK
-	if len(c.Problems) > 0 {
-		c.Health = report.Degraded
-	}
-	if primary == nil {
-		problem("no node is primary")
-	} else {
-		c.Primary = &primary.Name
-	}
-	if primary == nil || !primary.Upstream {
-		c.Health = report.Down
-	}
 }

@@ -9,6 +9,6 @@ import (
 func promoteCommand() *cobra.Command {
 	return withNodeOrder(&cobra.Command{
 		Use:   "promote NAME",
-		Short: "Make a pair's node primary when no arbiter is alive",
+		Short: "Make a node primary when no arbiter is alive, or its file names another upstream",
 	}, "primary", (*admin.Client).Promote)
 }

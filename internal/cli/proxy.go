@@ -10,6 +10,7 @@ import (
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/cli/flags"
 	"github.com/understudy-ha/understudy/internal/driver/daemon"
+	"github.com/understudy-ha/understudy/internal/driver/vitals"
 	"github.com/understudy-ha/understudy/internal/httpgw/proxy"
 )
 
@@ -34,6 +35,7 @@ func proxyCommand() *cobra.Command {
 	f.IntVar(&o.MaxRequests, "max-requests", 1024, "how many requests may be under way; more are refused")
 	f.DurationVar(&o.Timeout, "timeout", 0, "how long to wait for an outcome (default connector.retry_for plus 5s, or else 30s)")
 	flags.Must(cmd.MarkFlagRequired("listen"))
+	monitoring := flags.AddMonitoring(cmd)
 	check := func(cfg *config.Config) error {
 		if _, err := useKey(cfg); err != nil {
 			return err
@@ -46,6 +48,12 @@ func proxyCommand() *cobra.Command {
 			return err
 		}
 		o.Logger, o.Ready = log, daemon.NotifyReady
+		o.Monitor = new(vitals.Monitor)
+		stop, err := monitoring.Serve(o.Monitor, o.Logger)
+		if err != nil {
+			return err
+		}
+		defer stop()
 		return proxy.Run(ctx, cfg, o)
 	}
 	return flags.AsService(cmd, flags.Service{Check: check, Run: run})

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -110,10 +111,20 @@ func writeTable(out io.Writer, c report.Cluster) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(w, "health\t%s\n", c.Health)
 	for _, problem := range c.Problems {
-		fmt.Fprintf(w, "\t%s\n", problem)
+		fmt.Fprintf(w, "\t%s\n", printable(problem))
+	}
+	fmt.Fprintf(w, "failover\t%s\n", printable(c.Failover.Text))
+	for _, d := range c.Differences {
+		if d.Harm == "" {
+			fmt.Fprintf(w, "files\tdiffer harmlessly in %s\n", printable(admin.DescribeDifference(d)))
+		}
 	}
 	fmt.Fprintf(w, "primary\t%s\nepoch\t%d\n", nameOrNone(c.Primary), c.Epoch)
-	fmt.Fprintf(w, "upstream\t%s\n", strings.TrimSuffix(c.Upstream.Address+", "+upOrDown(c.Upstream.Up)+", "+printable(c.Upstream.Version), ", "))
+	upstream := upOrDown(c.Upstream.Up)
+	if !slices.ContainsFunc(c.Nodes, func(n report.Member) bool { return n.Up }) {
+		upstream = "unknown"
+	}
+	fmt.Fprintf(w, "upstream\t%s\n", strings.TrimSuffix(c.Upstream.Address+", "+upstream+", "+printable(c.Upstream.Version), ", "))
 	writeBacklog(w, c)
 	for _, n := range c.Nodes {
 		if n.HookError != "" {
@@ -164,11 +175,9 @@ func writeTable(out io.Writer, c report.Cluster) error {
 }
 
 func writeBacklog(w io.Writer, c report.Cluster) {
-	for _, n := range c.Nodes {
-		if q := n.Quorum; q != nil && n.Name == nameOrNone(c.Primary) {
-			fmt.Fprintf(w, "backlog\t%s requests, %s\n", humanize.Comma(int64(q.Backlog)), humanize.IBytes(uint64(q.BacklogBytes)))
-			fmt.Fprintf(w, "dead letters\t%s\n", humanize.Comma(int64(q.DeadLetters)))
-		}
+	if q := c.Quorum; q != nil {
+		fmt.Fprintf(w, "backlog\t%s requests, %s\n", humanize.Comma(int64(q.Backlog)), humanize.IBytes(uint64(q.BacklogBytes)))
+		fmt.Fprintf(w, "dead letters\t%s\n", humanize.Comma(int64(q.DeadLetters)))
 	}
 }
 

@@ -24,8 +24,15 @@ func upstreamCommand() *cobra.Command {
 	}
 	out := cmd.Flags().String("out", "", "append each body and a newline to `FILE` before replying; - is standard output")
 	state := cmd.Flags().String("state", "", "keep a journal in `DIR`, so that streams survive a restart and can be resumed")
+	monitoring := flags.AddMonitoring(cmd)
 	run := func(ctx context.Context, cfg *config.Config, log zerolog.Logger) (err error) {
 		o := upstream.Options{Logger: log, State: *state, Handler: upstream.Async(echo)}
+		o.Monitor = new(upstream.Monitor)
+		stopMonitoring, err := monitoring.Serve(o.Monitor, log)
+		if err != nil {
+			return err
+		}
+		defer stopMonitoring()
 		if *out == "" {
 			return upstream.Run(ctx, cfg, o)
 		}

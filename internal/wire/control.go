@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"encoding/binary"
 	"math"
 	"time"
 )
@@ -16,6 +17,21 @@ type Hello struct {
 	Listening bool  // It has just started, and takes no role yet.
 	Challenge Challenge
 	Echoes    []Challenge
+
+	Destination Destination // It is zero from an arbiter.
+	Astray      bool        // It would send requests elsewhere than the last primary did.
+	Tenure      Tenure      // It is the latest that the member knows of.
+}
+
+// A Destination is a digest of where a node's file sends requests.
+type Destination uint64
+
+// A Tenure is one node's time as primary. Every member repeats the latest, so that
+// it outlives that node.
+type Tenure struct {
+	Epoch       Epoch
+	Began       int64 // It is in Unix nanoseconds, by that node's clock.
+	Destination Destination
 }
 
 // AppendTo encodes h.
@@ -25,7 +41,8 @@ func (h *Hello) AppendTo(b []byte) []byte {
 	for _, c := range h.Echoes {
 		b = c.AppendTo(b)
 	}
-	return b
+	b = AppendUvarint(AppendBool(binary.BigEndian.AppendUint64(b, uint64(h.Destination)), h.Astray), h.Tenure.Epoch)
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(b, uint64(h.Tenure.Began)), uint64(h.Tenure.Destination))
 }
 
 // Decode reads a hello, reusing h.Echoes.
@@ -36,6 +53,8 @@ func (h *Hello) Decode(body []byte) bool {
 	for range r.UpTo(MaxEchoes) {
 		h.Echoes = append(h.Echoes, Challenge(r.Uint64()))
 	}
+	h.Destination, h.Astray = Destination(r.Uint64()), r.Bool()
+	h.Tenure = Tenure{Epoch(r.Uvarint()), int64(r.Uint64()), Destination(r.Uint64())}
 	return r.OK()
 }
 
@@ -61,7 +80,7 @@ type Heartbeat struct {
 	Highest   Epoch     // The node has seen no higher epoch anywhere.
 	Ready     bool      // It would take the primary's role.
 	Warm      bool      // It has overheard a primary, or been one, so it holds the queues.
-	Upstream  bool      // The upstream answers it.
+	Upstream  bool      // The upstream answers it, and reports no fault.
 	Transfer  Reason    // If set, it has just given up the role for this reason, and its peer should take it.
 	DeadEpoch Epoch     // It has proof that the primary of this epoch is dead.
 	Reason    Reason    // This is why it is primary.

@@ -36,6 +36,9 @@ func (p *Probe) Decode(body []byte) bool {
 	return r.OK()
 }
 
+// MaxFault bounds the text of a fault in a probe reply.
+const MaxFault = 250
+
 // A ProbeReply is the upstream's answer to a probe, or to a forward from a stale epoch.
 type ProbeReply struct {
 	Echo       Challenge // It is zero in answer to a forward.
@@ -46,6 +49,7 @@ type ProbeReply struct {
 	Identified bool      // Journal is set. A connector never sets it.
 	Journal    JournalID
 	Progress   Progress // This is what it remembers of a quorum.
+	Fault      string   // It says what is wrong behind the handler, and is empty if nothing is.
 }
 
 // AppendTo encodes p.
@@ -53,7 +57,7 @@ func (p *ProbeReply) AppendTo(b []byte) []byte {
 	b = p.Challenge.AppendTo(AppendUvarint(AppendUvarint(p.Echo.AppendTo(b), p.Highest), p.Heard))
 	b = p.Clock.AppendTo(b)
 	b = binary.BigEndian.AppendUint64(AppendBool(b, p.Identified), uint64(p.Journal))
-	return p.Progress.AppendTo(b)
+	return AppendBytes(p.Progress.AppendTo(b), p.Fault)
 }
 
 // Decode reads a probe reply.
@@ -62,7 +66,7 @@ func (p *ProbeReply) Decode(body []byte) bool {
 	*p = ProbeReply{Echo: Challenge(r.Uint64()), Highest: Epoch(r.Uvarint()), Heard: r.Uvarint(), Challenge: Challenge(r.Uint64())}
 	p.Clock = r.Reading()
 	p.Identified, p.Journal = r.Bool(), JournalID(r.Uint64())
-	p.Progress = r.Progress()
+	p.Progress, p.Fault = r.Progress(), string(r.Bytes(MaxFault))
 	return r.OK()
 }
 

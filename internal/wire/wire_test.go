@@ -58,13 +58,16 @@ var samples = []func() (sample, empty record){
 		return &Notice{StreamHeader: header, Epoch: 5, Return: 6, Refusal: RefusedBytes, Terminal: []byte("desk")}, &Notice{}
 	},
 	func() (record, record) { return &Probe{Challenge: 1, Epoch: 2}, &Probe{} },
-	func() (record, record) { return &ProbeReply{Echo: 1, Highest: 2, Heard: 3}, &ProbeReply{} },
+	func() (record, record) {
+		return &ProbeReply{Echo: 1, Highest: 2, Heard: 3, Fault: "no database"}, &ProbeReply{}
+	},
 	func() (record, record) { return &Beacon{Epoch: 1, Upstream: true}, &Beacon{} },
 	func() (record, record) {
 		return &RollCall{Stream: header.Stream, Ticket: header.Ticket, Epoch: 1, Challenge: 2, Round: 3, Held: 4, Newest: 5}, &RollCall{}
 	},
 	func() (record, record) {
-		return &Hello{Name: []byte("a"), Started: 1 << 60, Listening: true, Challenge: 3, Echoes: []Challenge{4, 5}}, &Hello{}
+		return &Hello{Name: []byte("a"), Started: 1 << 60, Listening: true, Challenge: 3, Echoes: []Challenge{4, 5},
+			Destination: 6, Astray: true, Tenure: Tenure{7, 8, 9}}, &Hello{}
 	},
 	func() (record, record) {
 		return &Heartbeat{Challenge: 1, Epoch: 2, Highest: 3, Ready: true, Upstream: true, Transfer: ReasonShutdown, DeadEpoch: 4,

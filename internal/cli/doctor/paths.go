@@ -103,7 +103,20 @@ func (d *doctor) checkPeer(p *peer, explained map[bool]bool) {
 			names(slices.DeleteFunc(slices.Clone(p.hears), func(a wire.Audience) bool { return !p.listens(a) })), names(p.sends)), "")
 	default:
 		d.mode.reportBlocked(p, testable)
+		d.suspectReversePath(p)
 	}
+}
+
+// suspectReversePath speaks up if a host is heard, and nothing from here reaches it.
+// That is how a strict rp_filter there looks, which no firewall's counter would show.
+func (d *doctor) suspectReversePath(p *peer) {
+	if p.address.IsValid() && !slices.ContainsFunc(p.hears, func(a wire.Audience) bool { return p.to[a] != nothing }) {
+		d.say(Warning, p.title, "its host may drop all that this one sends, by a strict rp_filter", d.reversePathCure())
+	}
+}
+
+func (d *doctor) reversePathCure() string {
+	return fmt.Sprintf("on that host, `ip route get %s` must name the cluster's interface, or else rp_filter must be 2 there", d.tap.Addr)
 }
 
 func (d *doctor) reportSmall(p *peer) {

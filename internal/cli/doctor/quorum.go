@@ -76,7 +76,7 @@ func (d quorumChecks) reportBlocked(p *peer, _ func(wire.Audience) bool) {
 		switch p.to[a] {
 		case nothing:
 			d.say(Fault, p.title, "no answer from "+to.String(),
-				"start it; if it runs, let the firewalls pass UDP to that address and back, and compare the cluster number and `understudy keys list` on both hosts")
+				"start it; if it runs, let the firewalls pass UDP to that address and back, and compare the cluster number and `understudy keys list` on both hosts; "+d.reversePathCure())
 		case small:
 			d.reportSmall(p)
 			return

@@ -59,6 +59,7 @@ func (s *Service) status() *report.Member {
 		Uptime:   time.Since(s.started).Seconds(),
 		Keys:     report.Keys{Data: Fingerprints(s.loop.DataKeys()), Control: Fingerprints(s.loop.ControlKeys())},
 		Settings: s.settingsStatus(),
+		File:     admin.SharedKeys(s.member.Config),
 		History:  slices.Clone(s.history),
 		Counters: map[string]uint64{"dropped_unproven": s.member.Unproven, "events_lost": s.lostEvents}}
 	stats.Count(status.Counters)

@@ -29,6 +29,10 @@ func (e *events) init() {
 // record runs on the loop, and never blocks.
 func (s *Service) record(e report.Event) {
 	e.Time = time.Now()
+	// A member that has just started hears of a swap long after it happened.
+	if began, known := s.member.TenureBegan(e.Epoch); known && e.Role == report.Primary {
+		e.Time = began
+	}
 	s.part.Observe(e)
 	if e.Role == report.Primary {
 		s.history = append(s.history[max(len(s.history)+1-historyLength, 0):],

@@ -72,6 +72,7 @@ type Service struct {
 func Open(ctx context.Context, opts Options) (*Service, error) {
 	s := &Service{loop: opts.Loop, member: opts.Member, part: opts.Part, log: opts.Logger, ready: opts.Ready,
 		started: time.Now(), program: programOf(ctx), stopMetrics: func() {}}
+	s.member.Wall = time.Now
 	s.events.init()
 	s.health.init()
 	if err := s.open(opts.Metrics); err != nil {
@@ -134,7 +135,7 @@ func (s *Service) Run(ctx context.Context, farewell func()) error {
 		close(s.unlogged)
 	})
 	if s.server != nil {
-		wg.Go(func() { s.server.Serve(life, s) })
+		wg.Go(func() { s.server.Serve(life, web.Pages(s, s.member.Config.Cluster, s.member.Name)) })
 	}
 	s.log.Info().Str("version", report.Version()).Msg("started")
 	// Being ready does not wait for a network or a role, which may take for ever.

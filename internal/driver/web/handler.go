@@ -33,20 +33,22 @@ type Source interface {
 	Cluster(context.Context) (report.Cluster, error)
 }
 
-func newHandler(source Source, cluster string, hosts []string) http.Handler {
+// Pages returns all that a member serves.
+func Pages(source Source, cluster uint32, member string) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/{$}", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, assets, "assets/index.html") })
 	mux.Handle("/assets/{file}", http.FileServerFS(assets))
-	mux.Handle("/metrics", metrics(source, cluster))
-	mux.Handle("/status", &statusPage{source: source})
+	mux.Handle("/metrics", metrics(source, fmt.Sprint(cluster)))
+	mux.Handle("/status", &statusPage{source: source, member: member})
 	mux.HandleFunc("/healthz", func(w http.ResponseWriter, r *http.Request) { health(w, r, source) })
-	own, _ := os.Hostname() // Without it there is one name fewer.
-	return guard(mux, append(hosts, own, "localhost"))
+	return mux
 }
 
 // guard refuses all but reads. It also refuses names that it was not told of: a
 // web page elsewhere can point its own name at this address, and read the answers.
 func guard(next http.Handler, hosts []string) http.Handler {
+	own, _ := os.Hostname() // Without it there is one name fewer.
+	hosts = append(hosts, own, "localhost")
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		h := w.Header()
 		h.Set("Content-Security-Policy", policy)
@@ -85,6 +87,7 @@ func health(w http.ResponseWriter, r *http.Request, source Source) {
 
 type statusPage struct {
 	source Source
+	member string
 
 	mu     sync.Mutex
 	expiry time.Time
@@ -104,6 +107,7 @@ func (p *statusPage) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
 	}
+	w.Header().Set("Understudy-Member", p.member)
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(status) // It fails only if the client has gone.
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/understudy-ha/understudy/internal/driver/vitals"
 	"github.com/understudy-ha/understudy/internal/report"
 )
 
@@ -45,25 +46,25 @@ func memberLabels(cluster, member string) prometheus.Labels {
 }
 
 func (e emitter) healthy(ok bool) {
-	e.gauge("healthy", "Whether the loop turns and the member has its network.", number(ok))
+	e.gauge("healthy", "Whether the loop turns and the member has its network.", vitals.Number(ok))
 }
 
 func (e emitter) member(m *report.Member) {
 	e.gauge("info", "The release.", 1, "version", m.Version)
 	for _, role := range []report.Role{report.Primary, report.Backup, report.Starting, report.Arbiter} {
-		e.gauge("role", "1 for the member's role.", number(m.Role == role), "role", string(role))
+		e.gauge("role", "1 for the member's role.", vitals.Number(m.Role == role), "role", string(role))
 	}
 	e.gauge("epoch", "The highest epoch seen. It rises with each swap.", float64(m.Epoch))
 	e.gauge("members_heard", "The other members that it hears.", float64(len(m.Hears)))
 	for key, ring := range map[string]report.Keyring{"data": m.Keys.Data, "control": m.Keys.Control} {
 		if ring.Current != "" {
-			e.gauge("key_rotating", "Whether it accepts two keys.", number(ring.Next+ring.Previous != ""), "key", key)
+			e.gauge("key_rotating", "Whether it accepts two keys.", vitals.Number(ring.Next+ring.Previous != ""), "key", key)
 		}
 	}
 	if m.Settings != nil {
-		e.gauge("halted", "Whether the halt setting is in force.", number(m.Settings.Halted))
+		e.gauge("halted", "Whether the halt setting is in force.", vitals.Number(m.Settings.Halted))
 		e.gauge("store_ok", "Whether it can store settings and idempotency keys.",
-			number(m.Settings.Error == "" && (m.Node == nil || m.IdempotencyKeys == nil || m.IdempotencyKeys.Error == "")))
+			vitals.Number(m.Settings.Error == "" && (m.Node == nil || m.IdempotencyKeys == nil || m.IdempotencyKeys.Error == "")))
 	}
 	for name, n := range m.Counters {
 		e.statusCounter(name, n)
@@ -88,16 +89,18 @@ func (e emitter) node(m *report.Member) {
 	for queue, depth := range map[string]int{"pending": m.Pending, "sent": m.Sent, "confirmed": m.Confirmed} {
 		e.gauge("queue_depth", "Requests in each queue.", float64(depth), "queue", queue)
 	}
-	e.gauge("standby_ready", "Whether it is a backup that would take over.", number(m.Standby))
+	e.gauge("standby_ready", "Whether it is a backup that would take over.", vitals.Number(m.Standby))
 	if m.Quorum != nil {
 		e.quorum(m.Quorum)
 	} else {
-		e.gauge("arbiter_followed", "Whether it holds an arbiter's grant.", number(m.Following != nil))
+		e.gauge("arbiter_followed", "Whether it holds an arbiter's grant.", vitals.Number(m.Following != nil))
 	}
-	e.gauge("upstream_up", "Whether the upstream answers it.", number(m.Upstream))
-	e.gauge("lost_state", "Whether lost or replaced state waits for an operator.", number(len(m.LostState) > 0))
-	e.gauge("drained", "Whether an operator has drained it.", number(m.Drained))
-	e.gauge("hook_ok", "0 if the last role-change hook failed.", number(m.HookError == ""))
+	e.gauge("upstream_up", "Whether the upstream answers it, and passes its check.", vitals.Number(m.Upstream))
+	e.gauge("handicaps", "The things that keep it from doing a primary's work, which status names.", float64(len(m.Handicaps)))
+	e.gauge("deaf_terminals", "Terminals that it hears, and that do not hear it. It counts up to 16.", float64(len(m.DeafTerminals)))
+	e.gauge("lost_state", "Whether lost or replaced state waits for an operator.", vitals.Number(len(m.LostState) > 0))
+	e.gauge("drained", "Whether an operator has drained it.", vitals.Number(m.Drained))
+	e.gauge("hook_ok", "0 if the last role-change hook failed.", vitals.Number(m.HookError == ""))
 	e.gauge("streams", "Streams that it holds.", float64(m.Streams))
 	e.gauge("queued_bytes", "Memory that its queues take.", float64(m.QueuedBytes))
 	e.gauge("queued_bytes_limit", "limits.queue_bytes.", float64(m.QueueLimit))
@@ -134,13 +137,13 @@ func (e emitter) node(m *report.Member) {
 }
 
 func (e emitter) quorum(q *report.Quorum) {
-	e.gauge("voting", "Whether it has a full vote in the quorum.", number(q.Standing == report.Voter))
+	e.gauge("voting", "Whether it has a full vote in the quorum.", vitals.Number(q.Standing == report.Voter))
 	e.gauge("backlog_requests", "Accepted requests that are not done with.", float64(q.Backlog))
 	e.gauge("backlog_bytes", "What they count towards quorum.backlog_bytes.", float64(q.BacklogBytes))
 	e.gauge("backlog_bytes_limit", "quorum.backlog_bytes.", float64(q.BacklogLimit))
 	e.gauge("dead_letters", "Accepted requests that failed, and wait for an operator.", float64(q.DeadLetters))
 	e.gauge("dead_letters_limit", "The most that are kept.", float64(q.DeadLetterLimit))
-	e.gauge("backlog_suspect", "Whether one request keeps crashing the upstream.", number(q.Suspect != nil))
+	e.gauge("backlog_suspect", "Whether one request keeps crashing the upstream.", vitals.Number(q.Suspect != nil))
 	e.gauge("log_bytes", "The size of its log, counted likewise.", float64(q.LogBytes))
 	e.gauge("log_applied", "The last entry of the log that it has acted on.", float64(q.Applied))
 }
@@ -165,11 +168,4 @@ func (e emitter) gauge(name, help string, v float64, labels ...string) {
 
 func (e emitter) counter(name, help string, n uint64, labels ...string) {
 	e.out <- prometheus.MustNewConstMetric(e.describe(name+"_total", help, labels), prometheus.CounterValue, float64(n))
-}
-
-func number(b bool) float64 {
-	if b {
-		return 1
-	}
-	return 0
 }

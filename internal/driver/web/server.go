@@ -34,36 +34,40 @@ const (
 // Options say where a member serves. The zero value is nowhere.
 type Options struct {
 	Address string
-	Hosts   []string // Names to answer to, besides addresses, localhost and the host's own.
+	Hosts   []string // It answers to these names, besides addresses, localhost and the host's own.
 }
 
 // A Server has its address, and does not serve yet.
 type Server struct {
 	opts     Options
-	cluster  string
 	log      zerolog.Logger
-	listener net.Listener // Nil while this host lacks the address.
+	listener net.Listener // It is nil while this host lacks the address.
 }
 
 // Listen returns nil if o says that the member does not serve.
 func Listen(o Options, cfg *config.Config, member string, log zerolog.Logger) (*Server, error) {
+	if o.Address != Auto {
+		return ListenAt(o, log)
+	}
+	o.Address = net.JoinHostPort("127.0.0.1", strconv.Itoa(firstPort+place(cfg, member)))
+	s, err := ListenAt(o, log)
+	if err != nil {
+		// Another cluster on this host is no reason not to serve requests.
+		log.Warn().Err(err).Msg("the usual HTTP port is not free; choose one with --http")
+		o.Address = "127.0.0.1:0"
+		s, _ = ListenAt(o, log) // If that fails too, the member goes without.
+	}
+	return s, nil
+}
+
+// ListenAt is Listen for a process that is no member, and so has no usual port.
+func ListenAt(o Options, log zerolog.Logger) (*Server, error) {
 	if o.Address == "" || o.Address == Off {
 		return nil, nil
 	}
-	s := &Server{opts: o, cluster: fmt.Sprint(cfg.Cluster), log: log}
-	if o.Address == Auto {
-		s.opts.Address = net.JoinHostPort("127.0.0.1", strconv.Itoa(firstPort+place(cfg, member)))
-	}
+	s := &Server{opts: o, log: log}
 	var err error
-	s.listener, err = net.Listen("tcp", s.opts.Address)
-	if err != nil && o.Address == Auto {
-		// Another cluster on this host is no reason not to serve requests.
-		log.Warn().Err(err).Msg("the usual HTTP port is not free; choose one with --http")
-		s.listener, err = net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return nil, nil
-		}
-	}
+	s.listener, err = net.Listen("tcp", o.Address)
 	if err != nil && !errors.Is(err, syscall.EADDRNOTAVAIL) {
 		return nil, fmt.Errorf("--http: %w: use a free HOST:PORT, such as 127.0.0.1:%d, or %s", err, firstPort, Off)
 	}
@@ -94,7 +98,7 @@ func (s *Server) URL() string {
 }
 
 // Serve returns once ctx has ended.
-func (s *Server) Serve(ctx context.Context, source Source) {
+func (s *Server) Serve(ctx context.Context, pages http.Handler) {
 	if s.listener == nil {
 		s.log.Warn().Str("address", s.opts.Address).Msg("waiting for this host to have the address of --http")
 	}
@@ -108,12 +112,12 @@ func (s *Server) Serve(ctx context.Context, source Source) {
 	}
 	host, _, _ := net.SplitHostPort(s.opts.Address) // Listen has parsed it.
 	server := &http.Server{
-		Handler:     newHandler(source, s.cluster, append([]string{host}, s.opts.Hosts...)),
+		Handler:     guard(pages, append([]string{host}, s.opts.Hosts...)),
 		ErrorLog:    stdlog.New(s.log.Sample(&zerolog.BurstSampler{Burst: 3, Period: time.Minute}), "", 0),
 		ReadTimeout: 5 * time.Second, WriteTimeout: 10 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10,
 	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	s.log.Info().Str("url", s.URL()).Msg("serving the dashboard and metrics")
+	s.log.Info().Str("url", s.URL()).Msg("serving HTTP")
 	if err := server.Serve(netutil.LimitListener(s.listener, maxConnections)); ctx.Err() == nil {
 		s.log.Error().Err(err).Msg("HTTP has stopped")
 	}

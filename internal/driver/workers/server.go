@@ -36,12 +36,13 @@ type Handler struct {
 	workers    int
 	oneAtATime bool
 	worker     func(*Server) Handle
+	check      func(context.Context) error // It may be nil.
 }
 
 // NewHandler returns a handler whose workers each call what worker returns. With
 // oneAtATime, a stream's next request waits for the answer to the last.
 func NewHandler(workers int, oneAtATime bool, worker func(*Server) Handle) Handler {
-	return Handler{workers, oneAtATime, worker}
+	return Handler{workers: workers, oneAtATime: oneAtATime, worker: worker}
 }
 
 // Valid reports whether h came from NewHandler.
@@ -94,6 +95,9 @@ func New(l Loop, m *receiver.Machine, opts Options) *Server {
 	s.work = l.NewCond(func() bool { return opts.Handler.workers == 1 })
 	s.ended.L = l
 	s.panics = panics.NewReporter(opts.Logger)
+	if opts.Handler.check != nil {
+		m.SetFault(unchecked)
+	}
 	return s
 }
 
@@ -126,6 +130,7 @@ func (s *Server) Run(ctx context.Context) {
 		wg.Go(func() { s.deliver(handlers, s.opts.Handler.worker(s)) })
 	}
 	wg.Go(s.awaitEnds)
+	wg.Go(func() { s.runChecks(handlers) })
 	select {
 	case <-ctx.Done():
 	case <-s.journal.Failed():

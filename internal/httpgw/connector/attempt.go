@@ -70,6 +70,7 @@ func (c *HTTP) attempt(ctx context.Context, r *request, held func() bool) attemp
 		}
 		return failed(left, describe(err))
 	}
+	c.answered.Store(true)
 	a := c.read(r, response)
 	_ = response.Body.Close()
 	c.pool.put(conn, ctx.Err() == nil)

@@ -39,6 +39,7 @@ type HTTP struct {
 	log         zerolog.Logger
 
 	retries, givenUp atomic.Uint64
+	answered         atomic.Bool // A response has come since the last check.
 }
 
 // New reads the files that the connector needs, and follows them. It connects to nothing yet.

@@ -134,7 +134,8 @@ func (p *pool) reserve() *conn {
 	return nil
 }
 
-func (p *pool) dial(ctx context.Context) (*conn, error) {
+// connect makes a connection that the pool does not count, with room for one request.
+func (p *pool) connect(ctx context.Context) (*conn, error) {
 	c := &conn{users: 1, dialer: p.transport.Load()}
 	ctx = httptrace.WithClientTrace(context.WithValue(ctx, dialedKey{}, c), &httptrace.ClientTrace{
 		TLSHandshakeDone: func(state tls.ConnectionState, _ error) { c.shared = state.NegotiatedProtocol == "h2" },
@@ -147,6 +148,11 @@ func (p *pool) dial(ctx context.Context) (*conn, error) {
 			_ = c.Close()
 		}
 	}
+	return c, err
+}
+
+func (p *pool) dial(ctx context.Context) (*conn, error) {
+	c, err := p.connect(ctx)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.dialing--

@@ -26,12 +26,15 @@ type handler struct {
 	slots   chan struct{} // One is filled for each request under way.
 	// enveloping is set if the upstream is an HTTP server, so that bodies are envelopes.
 	enveloping bool
+	tally      tally
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// A browser that is pointed here must not run what a reply holds.
 	w.Header()["X-Content-Type-Options"] = noSniff
-	if p := h.serve(w, r); p != nil {
+	p := h.serve(w, r)
+	h.tally.count(p)
+	if p != nil {
 		p.write(w)
 	}
 }

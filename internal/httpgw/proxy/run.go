@@ -15,6 +15,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/driver/vitals"
 	"github.com/understudy-ha/understudy/terminal"
 )
 
@@ -33,7 +34,8 @@ type Options struct {
 	TokenFile        string
 	Name             string // This is the terminal's name.
 	MaxRequests      int
-	Timeout          time.Duration // Zero picks one that suits the upstream.
+	Timeout          time.Duration   // Zero picks one that suits the upstream.
+	Monitor          *vitals.Monitor // It may be nil.
 	Logger           zerolog.Logger
 	Ready            func() // If it is set, it is called once the proxy listens.
 }
@@ -71,6 +73,8 @@ func Run(ctx context.Context, cfg *config.Config, o Options) error {
 	cluster := newJoiner()
 	defer cluster.close()
 	h.gateway = cluster
+	stopMonitor := o.Monitor.Watch(func() vitals.Reading { return h.vitals(cfg.Cluster) })
+	defer stopMonitor()
 
 	var joining sync.WaitGroup
 	defer joining.Wait()

@@ -185,7 +185,9 @@ func (m *Machine) transferring(n *node) bool {
 	return m.live(n) && n.heartbeat.Transfer != wire.ReasonNone
 }
 
-func (m *Machine) eligible(n *node) bool { return m.live(n) && n.heartbeat.Ready && !m.died(n) }
+func (m *Machine) eligible(n *node) bool {
+	return m.live(n) && n.heartbeat.Ready && !n.Astray && !m.died(n)
+}
 
 // candidate picks the node for a vacant role, or nil if neither is eligible.
 func (m *Machine) candidate() *node {

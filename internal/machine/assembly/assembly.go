@@ -102,7 +102,15 @@ func NewPair(env machine.Env, now mono.Time, opts PairOptions) *Pair {
 		Relay: opts.Connector.relayOptions(opts.Processor)})
 	n := &Pair{Node: Node{Core: m, Member: m.Member, Relay: m.Relay}, Pair: m}
 	n.finish(env, opts.Options, PairAudiences, n.peerNeedsResponses, opts.Connector.embed(env, n, now, opts.Started))
+	n.Partner = n.partner
 	return n
+}
+
+func (n *Pair) partner() wire.Sender {
+	if other := n.Pair.Other(); n.Pair.Live(other) {
+		return other.Sender
+	}
+	return wire.Sender{}
 }
 
 // NeedsResponses reports whether the driver should listen to the response group

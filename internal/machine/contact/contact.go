@@ -38,6 +38,7 @@ type contact struct {
 	source  netip.AddrPort
 
 	unicast
+	reach
 	listensUntil mono.Time // It is a tap until then.
 }
 
@@ -57,6 +58,7 @@ type Machine struct {
 	contacts container.Recent[wire.Terminal, wire.Address, contact]
 	sweepAt  mono.Time
 	due      container.FIFO[*sighting] // They are to be sent a check.
+	unechoed container.FIFO[*sighting] // They are to be asked for an echo.
 	settings *settings.Snapshot
 	refusals container.FIFO[refusal]
 	taps
@@ -93,7 +95,10 @@ func (m *Machine) onRequests(now mono.Time, d *wire.Datagram) {
 	for kind, body, ok := records.Next(); ok; kind, body, ok = records.Next() {
 		switch {
 		case kind == wire.KindCheckReply && s != nil:
+			m.onEcho(now, &s.Value, body)
 			s.Value.onReply(d.Source, body)
+		case (kind == wire.KindFrame || kind == wire.KindPresence) && s != nil:
+			s.Value.expected = true
 		case kind == wire.KindListen:
 			m.onListen(now, s)
 		}
@@ -111,6 +116,7 @@ func (m *Machine) hear(now mono.Time, d *wire.Datagram) *sighting {
 	if c := &s.Value; d.Counter > c.counter {
 		s.Heard, c.counter, c.key, c.source = now, d.Counter, d.Key, d.Source
 		m.checkSoon(now, s)
+		m.askForEcho(now, s)
 	}
 	return s
 }
@@ -127,6 +133,7 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 	m.address(now)
 	next = min(next, m.sendBroadcast(now))
 	m.sendChecks(now)
+	m.sendEchoRequests(now)
 	m.sendRefusals()
 	return next
 }

@@ -64,8 +64,12 @@ func (m *Machine) sendChecks(now mono.Time) {
 		}
 		d := c.delivery(now, s.Heard)
 		d.Direct, d.Trial = to, !c.proven.IsValid()
-		var record [16]byte
-		var body [8]byte
-		m.env.Out.AddPacket(toTerminal(c.address), d, wire.AppendRecord(record[:0], wire.KindCheck, c.challenge.AppendTo(body[:0])))
+		m.sendCheck(c, d, c.challenge)
 	}
+}
+
+func (m *Machine) sendCheck(c *contact, d wire.Delivery, challenge wire.Challenge) {
+	var record [16]byte
+	var body [8]byte
+	m.env.Out.AddPacket(toTerminal(c.address), d, wire.AppendRecord(record[:0], wire.KindCheck, challenge.AppendTo(body[:0])))
 }

@@ -38,10 +38,12 @@ type Peer struct {
 	Silence   int
 	Listening bool
 	Up        bool // It has been heard, and is not yet marked down.
+	Astray    bool // See [Member.Astray].
 
-	started  int64
-	counter  uint64
-	admitted uint64 // This process was admitted in this beat of ours.
+	destination wire.Destination
+	started     int64
+	counter     uint64
+	admitted    uint64 // This process was admitted in this beat of ours.
 	// Echoed is when we issued the newest challenge that it has echoed. All that it
 	// has sent since was sent after that time.
 	Echoed mono.Time
@@ -70,6 +72,7 @@ type Member struct {
 	hello wire.Hello
 	commands
 	store
+	tenure
 }
 
 type echo struct {
@@ -86,7 +89,7 @@ func New(env machine.Env, name string, started time.Time) *Member {
 	for _, a := range env.Config.Arbiters {
 		m.peers = append(m.peers, Peer{Name: a.Name})
 	}
-	m.voters = len(m.peers)
+	m.voters, m.destination = len(m.peers), destinationOf(env.Config, name)
 	m.openStore()
 	return m
 }
@@ -131,6 +134,12 @@ func (m *Member) Timeout() int { return m.Config.Failover.PrimaryMisses }
 
 // Live reports whether p has been heard within the timeout.
 func (m *Member) Live(p *Peer) bool { return p.Up && p.Silence <= m.Timeout() }
+
+// Heeds reports whether p is up, and has shown lately that it hears us too.
+func (m *Member) Heeds(p *Peer) bool {
+	age := min(uint64(m.Config.Failover.BackupMisses), m.beats-1, freshBeats-1)
+	return p.Up && p.Echoed >= m.issued[(m.beats-age)%freshBeats]
+}
 
 // Listening reports whether the member is too new to take or grant a role.
 func (m *Member) Listening() bool { return m.beats <= uint64(m.Timeout()) }
@@ -186,7 +195,8 @@ func (m *Member) MarkDown(p *Peer) {
 // Hello starts a datagram to the other members.
 func (m *Member) Hello() {
 	h := &m.hello
-	*h = wire.Hello{Name: []byte(m.Name), Started: m.started, Listening: m.Listening(), Challenge: m.Challenge(), Echoes: h.Echoes[:0]}
+	*h = wire.Hello{Name: []byte(m.Name), Started: m.started, Listening: m.Listening(), Challenge: m.Challenge(), Echoes: h.Echoes[:0],
+		Destination: m.destination, Astray: m.Astray(), Tenure: m.latest}
 	for _, e := range m.heard {
 		h.Echoes = append(h.Echoes, e.challenge)
 	}
@@ -227,6 +237,7 @@ func (m *Member) onHello(d *wire.Datagram, p *Peer, h *wire.Hello) *Peer {
 		}
 	}
 	p.Source, p.Key, p.Silence, p.Listening = d.Source.Addr(), d.Key, 0, h.Listening
+	m.hearTenure(p, h)
 	for _, c := range h.Echoes {
 		if age, ours := m.Age(c); ours {
 			p.Echoed = max(p.Echoed, m.issued[(m.beats-uint64(age))%freshBeats])

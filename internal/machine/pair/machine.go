@@ -51,6 +51,7 @@ type Machine struct {
 	onRecord      func(*member.Peer, wire.Kind, []byte)
 
 	role
+	missed   missedRequests
 	upstream *probe.Prober
 	beaconAt mono.Time
 }
@@ -120,19 +121,19 @@ func (m *Machine) onProbeReply(now mono.Time, h *wire.Header, body []byte) {
 		}
 	}
 	m.inUse(r.Highest)
-	if r.Ours {
+	if r.Ours && m.upstream.Counts(m.Primary()) {
 		m.sensed[wire.SenseProbeReplies] = true
 	}
 }
 
 // HearsUpstream reports whether the upstream's probe replies, and so its confirms, arrive.
-func (m *Machine) HearsUpstream() bool { return m.heartbeat.Upstream }
+func (m *Machine) HearsUpstream() bool { return m.upstream.Up() }
 
 // PeerIsDeaf reports whether the other node lives, and does not hear the upstream.
 func (m *Machine) PeerIsDeaf() bool { return m.peer.Up && !m.peerHeartbeat.Upstream }
 
-// onUpstream has the next heartbeat and beacon say whether the upstream answers.
-func (m *Machine) onUpstream(up bool) { m.heartbeat.Upstream, m.beaconAt = up, 0 }
+// onUpstream has the next beacon say whether the upstream answers.
+func (m *Machine) onUpstream(bool) { m.beaconAt = 0 }
 
 // Advance implements machine.Machine.
 func (m *Machine) Advance(now mono.Time) mono.Time {
@@ -157,6 +158,7 @@ func (m *Machine) onBeat() {
 			m.heartbeat.Heard[sense]++
 		}
 	}
+	m.missed.beat(m.sensed[wire.SenseRequests], m.Config.Failover.Beat)
 	clear(m.sensed[:])
 	m.upstream.Beat()
 	if m.Beats()%depthsEvery == 0 {
@@ -169,13 +171,13 @@ func (m *Machine) onBeat() {
 func (m *Machine) announce(now mono.Time) {
 	m.urgent = false
 	m.heartbeat.Challenge, m.heartbeat.Uptime, m.heartbeat.Ready = m.Challenge(), now.Sub(m.born), m.ready()
-	m.heartbeat.Clock = m.upstream.Clock(now)
+	m.heartbeat.Upstream, m.heartbeat.Clock = m.upstream.Works(), m.upstream.Clock(now)
 	m.Hello()
 	m.Send(member.ToMembers, wire.KindHeartbeat, &m.heartbeat)
 	m.upstream.Send(wire.Probe{Epoch: m.heartbeat.Epoch})
 	if m.Primary() && (now >= m.beaconAt || m.tenure < eagerBeacons) {
 		m.beaconAt = now.Add(beaconEvery)
-		m.Send(wire.Route{Audience: wire.Responses}, wire.KindBeacon, &wire.Beacon{Epoch: m.heartbeat.Epoch, Upstream: m.heartbeat.Upstream, Clock: m.heartbeat.Clock})
+		m.Send(wire.Route{Audience: wire.Responses}, wire.KindBeacon, &wire.Beacon{Epoch: m.heartbeat.Epoch, Upstream: m.upstream.Up(), Clock: m.heartbeat.Clock})
 	}
 }
 
@@ -198,9 +200,10 @@ func (m *Machine) Status(s *report.Member) {
 	d, c := m.Relay.Depths(), m.Relay.Counts()
 	s.Role, s.Epoch = m.Role(), m.heartbeat.Highest.Counter()
 	s.Node = &report.Node{Pending: d.Pending, Sent: d.Sent, Confirmed: d.Confirmed,
-		Drained: m.drained, Upstream: m.heartbeat.Upstream, Streams: c.Streams, QueuedBytes: c.Bytes}
+		Drained: m.drained, Streams: c.Streams, QueuedBytes: c.Bytes}
 	m.upstream.Describe(s.Node)
 	if m.arbiter != nil {
 		s.Following = &m.arbiter.Name
 	}
+	m.describeStandby(s.Node)
 }

@@ -62,6 +62,7 @@ func (m *Machine) Role() report.Role {
 func (m *Machine) ready() bool { return !m.drained && !m.stopping }
 
 func (m *Machine) onHeartbeat(hb wire.Heartbeat) {
+	m.missed.compare(&m.peerHeartbeat, &hb)
 	m.peerHeartbeat = hb
 	m.heartbeat.Highest = max(m.heartbeat.Highest, hb.Highest)
 	if hb.Epoch == 0 {
@@ -124,7 +125,7 @@ func (m *Machine) ageRole() {
 // decide changes the role if the rules call for it.
 func (m *Machine) decide() {
 	if m.Primary() {
-		if m.drained && m.backupFault() == nil {
+		if m.drained && !m.peer.Astray && m.backupFault() == nil {
 			m.transferRole(wire.ReasonDrained)
 		} else if m.stopping && m.backupFault() == nil {
 			m.transferRole(wire.ReasonShutdown)
@@ -137,6 +138,7 @@ func (m *Machine) decide() {
 	switch hb, g := &m.peerHeartbeat, &m.grant; {
 	case hb.Transfer != wire.ReasonNone && hb.Highest >= m.heartbeat.Highest && m.Live(m.peer):
 		m.takeOver(hb.Transfer)
+	case m.Astray():
 	case m.arbiter == nil && min(m.vacant, m.quiet) > m.settleAfter():
 		m.takeOver(wire.ReasonVacant)
 	case !g.Primary:
@@ -185,6 +187,7 @@ func (m *Machine) PeerDied(sender wire.Sender) {
 
 func (m *Machine) takeOver(why wire.Reason) {
 	m.heartbeat.Highest = m.heartbeat.Highest.Next(m.index)
+	m.BeginTenure(m.heartbeat.Highest)
 	m.become(m.heartbeat.Highest, why)
 }
 

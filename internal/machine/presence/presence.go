@@ -39,6 +39,7 @@ type Machine struct {
 	Trace func(now mono.Time, question []byte) (answer []byte)
 	// Keys, if set, describes the idempotency keys in each announcement.
 	Keys func() wire.KeyUsage
+	silence
 
 	env        machine.Env
 	opts       Options
@@ -61,6 +62,7 @@ func New(env machine.Env, opts Options, inner machine.Machine) *Machine {
 
 // Receive implements machine.Machine.
 func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
+	m.noteSound(d)
 	// A ping must not count as traffic, which decides between the nodes.
 	traffic := len(d.Records) == 0
 	records := d.Records
@@ -145,6 +147,7 @@ func (m *Machine) onPresence(now mono.Time, d *wire.Datagram, body []byte) {
 
 // Advance implements machine.Machine.
 func (m *Machine) Advance(now mono.Time) mono.Time {
+	pulseAt := m.pulse(now)
 	if keys := m.opts.Host.DataKeys(); now >= m.announceAt || keys != m.self.Data {
 		m.self.Data, m.announceAt = keys, now.Add(announceEvery)
 		if m.Keys != nil {
@@ -155,7 +158,7 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 		}
 		m.others.Forget(now.Add(-forgetAfter))
 	}
-	return min(m.inner.Advance(now), m.announceAt)
+	return min(m.inner.Advance(now), m.announceAt, pulseAt)
 }
 
 // Others returns the terminals and the upstream that were heard lately.

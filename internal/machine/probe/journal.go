@@ -81,8 +81,9 @@ func (c *journalCheck) recorded() bool {
 	return live
 }
 
-// Describe adds the upstream's journal to a node's status, if the upstream has named one.
+// Describe adds the upstream's state to a node's status, and its journal if it has named one.
 func (p *Prober) Describe(n *report.Node) {
+	p.describeFault(n)
 	if !p.up || !p.journal.identified {
 		return
 	}

@@ -20,7 +20,7 @@ type Prober struct {
 	onChange  func(up bool)
 
 	up      bool
-	silence int // Beats since one of our probes was answered.
+	silence int // So many beats have passed since one of our probes was answered.
 
 	// These are from the newest reply.
 	sender    wire.Sender
@@ -29,6 +29,7 @@ type Prober struct {
 	challenge wire.Challenge
 	clock     clock.Estimate
 	journal   journalCheck
+	fault     fault
 }
 
 // A Reply is a probe reply that is neither a recording nor overtaken by a newer one.
@@ -64,6 +65,7 @@ func (p *Prober) Send(probe wire.Probe) {
 func (p *Prober) Beat() {
 	p.silence++
 	p.journal.beat()
+	p.fault.beat(p.node.Config.Failover.Beat)
 	if p.silence > p.node.Config.Failover.BackupMisses {
 		p.set(false)
 	}
@@ -84,6 +86,7 @@ func (p *Prober) Receive(now mono.Time, h *wire.Header, body []byte) (r Reply, o
 		p.journal = journalCheck{node: p.node}
 	}
 	p.journal.onReply(&r.ProbeReply)
+	p.fault.set(r.Fault)
 	r.HeardPrimary = known && r.Heard > p.heard
 	p.sender, p.counter, p.heard, p.challenge = h.Sender, h.Counter, r.Heard, r.Challenge
 	if r.Ours {

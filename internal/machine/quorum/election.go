@@ -69,7 +69,7 @@ func (m *Machine) campaign(now mono.Time) {
 	}
 	m.electAt = now.Add(m.beats(2+min(m.tries, longestPause)) + m.upTo(3))
 	// While the last vote is on its way to the disk, another would only queue behind it.
-	if !m.stopping && m.log.voted <= m.log.synced.batch && m.state.roster.withID(m.log.hard.id).voter {
+	if !m.stopping && !m.Astray() && m.log.voted <= m.log.synced.batch && m.state.roster.withID(m.log.hard.id).voter {
 		m.tries, m.ballot = m.tries+1, ballot{}
 		_ = m.raft.Campaign() // It cannot fail.
 	}

@@ -12,6 +12,8 @@ type heartbeat struct {
 	transferring          bool
 	sought                bool   // A terminal has reached it lately.
 	objects               bool   // It holds up the founding of a quorum.
+	applied               uint64 // It has acted on the log up to this entry.
+	lags                  bool   // It does not keep up with the primary.
 	mentioned             roster // One member, or none.
 }
 
@@ -20,6 +22,7 @@ func (h *heartbeat) AppendTo(b []byte) []byte {
 	b = wire.AppendUvarint(wire.AppendUvarint(wire.AppendUvarint(b, h.id), h.incarnation), h.term)
 	b = wire.AppendBool(wire.AppendBool(wire.AppendBool(b, h.primary), h.ready), h.upstream)
 	b = wire.AppendBool(wire.AppendBool(append(b, byte(h.reason)), h.transferring), h.sought)
+	b = wire.AppendBool(wire.AppendUvarint(b, h.applied), h.lags)
 	return h.mentioned.appendTo(wire.AppendBool(b, h.objects))
 }
 
@@ -27,6 +30,6 @@ func (h *heartbeat) decode(body []byte) bool {
 	r := wire.Read(body)
 	*h = heartbeat{id: r.Uvarint(), incarnation: r.Uvarint(), term: r.Uvarint(),
 		primary: r.Bool(), ready: r.Bool(), upstream: r.Bool(), reason: wire.Reason(r.Byte()), transferring: r.Bool(),
-		sought: r.Bool(), objects: r.Bool(), mentioned: readRoster(&r)}
+		sought: r.Bool(), applied: r.Uvarint(), lags: r.Bool(), objects: r.Bool(), mentioned: readRoster(&r)}
 	return r.OK()
 }

@@ -70,6 +70,7 @@ type Machine struct {
 
 	now             mono.Time
 	beat            heartbeat
+	pace            pace
 	urgent          bool // The next announcement should not wait for a beat.
 	upstream        *probe.Prober
 	soughtUntil     mono.Time
@@ -218,6 +219,7 @@ func (m *Machine) onBeat() {
 	}
 	m.found()
 	m.logLostState()
+	m.agePace()
 	m.gatherGossip()
 	m.sweepPeers()
 	m.compact()
@@ -238,6 +240,7 @@ func (m *Machine) announce() {
 	b.incarnation, b.term, b.primary = m.state.incarnation, l.hard.term, m.Primary()
 	b.ready = !m.drained && !m.stopping && !m.diskHangs() && m.Standing() == report.Voter
 	b.sought, b.mentioned = m.now < m.soughtUntil, m.mention()
+	b.applied, b.lags = m.applied, m.lags()
 	b.objects = m.objects()
 	m.Hello()
 	if l.synced.batch > 0 { // Until then, a restart could give us another id.

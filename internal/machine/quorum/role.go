@@ -56,6 +56,9 @@ func (m *Machine) termEpoch() wire.Epoch { return wire.Epoch(m.log.hard.term<<8 
 
 func (m *Machine) onHeartbeat(p *peer, s heartbeat) {
 	p.heartbeat, p.heardAt = s, m.applied
+	if s.primary {
+		m.followPace(&s)
+	}
 	if s.primary && s.term > m.latest {
 		m.latest = s.term
 		m.Events.Push(report.Event{Kind: report.KindSwap, Member: p.name, Role: report.Primary, Epoch: s.term, Reason: s.reason.String()})
@@ -75,6 +78,7 @@ func (m *Machine) becomeLeader() {
 		return
 	}
 	m.leader = newLeader(m)
+	m.BeginTenure(m.termEpoch())
 	m.latest, m.tenure, m.behind, m.changedAt, m.movedAt, m.deaf = m.log.hard.term, 0, true, m.applied, 0, 0
 	m.announceRole(cmp.Or(m.reason, wire.ReasonVacant))
 	m.reason = wire.ReasonVacant
@@ -100,11 +104,23 @@ func (m *Machine) announceRole(why wire.Reason) {
 	m.Events.Push(report.Event{Kind: report.KindRole, Member: m.Name, Role: m.Role(), Epoch: m.latest, Reason: why.String()})
 }
 
-// successor returns the fit voter that is best placed to serve, or nil.
-func (m *Machine) successor() (best *peer) {
+// successor returns the fit voter that is best placed to serve, or nil. One that is
+// astray comes last, and only if an operator has asked for the transfer.
+func (m *Machine) successor(asked bool) *peer {
+	best := m.bestVoter(false)
+	if best == nil && asked {
+		return m.bestVoter(true)
+	}
+	return best
+}
+
+func (m *Machine) bestVoter(astray bool) (best *peer) {
 	for _, s := range m.state.roster {
 		p := m.live(s.id)
 		if p == nil || !s.voter || !p.ready || !m.Live(m.Peer(p.name)) || m.beat.upstream && !p.upstream {
+			continue
+		}
+		if m.Peer(p.name).Astray != astray {
 			continue
 		}
 		if best == nil || cmp.Or(p.rank()-best.rank(), cmp.Compare(m.match(p.id), m.match(best.id))) > 0 {
@@ -130,7 +146,7 @@ func (s *heartbeat) rank() (rank int) {
 func (m *Machine) diskHangs() bool { return m.log.stalled > 5*m.Config.Failover.BackupMisses }
 
 func (m *Machine) transferRole(why wire.Reason) error {
-	next := m.successor()
+	next := m.successor(why == wire.ReasonSwitchover || why == wire.ReasonShutdown)
 	switch {
 	case !m.Primary():
 		return fmt.Errorf("%s is not the primary", m.Name)
@@ -152,7 +168,7 @@ func (m *Machine) reviewRole() {
 		m.tenure = 0
 		return
 	}
-	next := m.successor()
+	next := m.successor(false)
 	m.cutOff++
 	if m.beat.upstream || next == nil || !next.upstream {
 		m.cutOff = 0

@@ -31,7 +31,7 @@ func (m *Machine) Status(s *report.Member) {
 		q.Backlog += int(stream.last - min(stream.done.Outcomes, stream.last))
 	}
 	s.Role, s.Epoch = m.Role(), l.hard.term
-	s.Node = &report.Node{Sent: q.Backlog, Drained: m.drained, Upstream: m.beat.upstream, Streams: st.streams.Len(),
+	s.Node = &report.Node{Pending: q.Backlog, Drained: m.drained, Standby: m.Standby(), Handicaps: m.handicaps(), Streams: st.streams.Len(),
 		QueuedBytes: m.Relay.Counts().Bytes, Quorum: q}
 	m.upstream.Describe(s.Node)
 	if cause := m.lostState(); cause != "" {

@@ -6,6 +6,7 @@
 package receiver
 
 import (
+	"strings"
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/container"
@@ -85,6 +86,8 @@ type Machine struct {
 	journalState
 	identity
 	ticket wire.Ticket // It is the last issued.
+
+	fault string // Probe replies carry it.
 
 	heard    uint64 // It counts probes and forwards from the primary of hop.Epoch.
 	sawStale bool
@@ -193,9 +196,24 @@ func (m *Machine) onProbe(now mono.Time, from wire.Sender, p wire.Probe) {
 	m.sendProbeReply(from.Address(), p.Challenge)
 }
 
+// SetFault tells the nodes what is wrong behind the handler, or with "" that nothing
+// is. Requests are delivered either way.
+func (m *Machine) SetFault(text string) {
+	m.fault = strings.ToValidUTF8(text[:min(len(text), wire.MaxFault)], "")
+}
+
+// Probed reports whether a primary has probed the machine within the last second.
+func (m *Machine) Probed(now mono.Time) bool {
+	return m.probedAt != 0 && now.Sub(m.probedAt) < time.Second
+}
+
+// Fault returns what SetFault has set.
+func (m *Machine) Fault() string { return m.fault }
+
 func (m *Machine) sendProbeReply(to wire.Address, echo wire.Challenge) {
 	reply := wire.ProbeReply{Echo: echo, Highest: m.hop.Epoch, Heard: m.heard, Challenge: m.nodes.challenge, Clock: m.clock.Read(m.now)}
 	reply.Progress = m.quorum.durable
+	reply.Fault = m.fault
 	m.identify(&reply)
 	m.env.Send(wire.Route{Audience: wire.Confirms, To: to}, wire.KindProbeReply, &reply)
 }

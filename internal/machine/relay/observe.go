@@ -17,6 +17,13 @@ const (
 	bounds     = 22
 )
 
+// The marks of a stream that lags are this far apart, or this share of its lag, so
+// that their number stays small.
+const (
+	markEvery = 50 * time.Millisecond
+	markShare = 32
+)
+
 // The observer follows the streams' cursors for operators. Nothing that the relay
 // sends depends on it.
 type observer struct {
@@ -25,6 +32,7 @@ type observer struct {
 
 	latencies  [bounds + 1]uint64
 	latencySum time.Duration
+	answeredAt mono.Time // The last outcome came then.
 	accounts   container.Table[string, account]
 }
 
@@ -34,9 +42,17 @@ type observed struct {
 	received, forwarded, confirmed, scanned, acked wire.Seq
 	receivedAt                                     mono.Time
 	claims                                         bool // Its first request claims a name.
-	// One request of a stream is timed at once: the newest, when the last ends.
-	sample   wire.Seq
-	sampleAt mono.Time
+	// The sample is the oldest request that is timed. Only a stream that lags has later
+	// ones, which keep its lag known when the sample ends.
+	sample    mark
+	later     container.FIFO[mark]
+	sampledAt mono.Time
+}
+
+// A mark says that the requests up to seq had arrived by then.
+type mark struct {
+	seq wire.Seq
+	at  mono.Time
 }
 
 func (r *Relay) observe(now mono.Time, s *stream) {
@@ -47,6 +63,7 @@ func (r *Relay) observe(now mono.Time, s *stream) {
 	if have, after := s.requests.Have(), max(o.received, s.requests.Base()); have > after {
 		r.Trace.Mark(now, &o.trail, trace.Received, after, have)
 		r.observeKeys(s, after, have)
+		o.markIfLagging(now)
 		o.received, o.receivedAt = have, now
 	}
 	if r.primary() && s.passed > o.forwarded {
@@ -61,15 +78,34 @@ func (r *Relay) observe(now mono.Time, s *stream) {
 	}
 	r.Trace.Mark(now, &o.trail, trace.Acknowledged, o.acked, acked.Outcomes)
 	o.acked = acked.Outcomes
+	r.endSamples(now, s)
+}
 
-	if o.sample != 0 && o.sample <= s.confirmed {
-		took := now.Sub(o.sampleAt)
+// markIfLagging is called before newer requests are counted as received.
+func (o *observed) markIfLagging(now mono.Time) {
+	if o.sample.seq == 0 || now.Sub(o.sampledAt) < max(markEvery, now.Sub(o.sample.at)/markShare) {
+		return
+	}
+	o.sampledAt = now
+	if o.received > o.sample.seq {
+		o.later.Push(mark{o.received, o.receivedAt})
+	}
+}
+
+// endSamples counts the samples that have their outcomes, and picks the next.
+func (r *Relay) endSamples(now mono.Time, s *stream) {
+	o := &s.observed
+	for o.sample.seq != 0 && o.sample.seq <= s.confirmed {
+		took := now.Sub(o.sample.at)
 		r.latencies[min(bits.Len64(uint64(max(took-1, 0)/firstBound)), bounds)]++
 		r.latencySum += took
-		o.sample = 0
+		o.sample = mark{}
+		if o.later.Len() > 0 {
+			o.sample = o.later.Pop()
+		}
 	}
-	if o.sample == 0 && o.received > s.confirmed {
-		o.sample, o.sampleAt = o.received, o.receivedAt
+	if o.sample.seq == 0 && o.received > s.confirmed {
+		o.sample, o.sampledAt = mark{o.received, o.receivedAt}, now
 	}
 }
 
@@ -104,6 +140,7 @@ func (r *Relay) observeOutcomes(now mono.Time, s *stream) {
 			run, after = kind, o.confirmed
 		}
 		o.confirmed++
+		r.answeredAt = now
 	}
 	r.Trace.Mark(now, &o.trail, trace.Outcome(run), after, o.confirmed)
 }

@@ -83,15 +83,18 @@ func (r *Relay) Traffic(now mono.Time) []report.Terminal {
 		t := entry(s.terminal.Name)
 		t.Unconfirmed += d.Pending + d.Sent
 		t.Unread += d.Confirmed
-		if o := &s.observed; o.sample != 0 {
-			t.Lag = max(t.Lag, now.Sub(o.sampleAt).Seconds())
+		if o := &s.observed; o.sample.seq != 0 {
+			t.Lag = max(t.Lag, now.Sub(o.sample.at).Seconds())
 		}
 	}
 	repairs := func(t *report.Terminal) uint64 { return t.Gaps + t.Repeated + t.Resent + t.Timeouts }
 	slices.SortFunc(list, func(a, b report.Terminal) int {
-		// Whole seconds, so that the usual lag does not shuffle the list.
+		// Lag counts in whole seconds, so that the usual lag does not shuffle the list.
 		return cmp.Or(cmp.Compare(int(b.Lag), int(a.Lag)), cmp.Compare(min(b.Streams, 1), min(a.Streams, 1)),
 			cmp.Compare(repairs(&b), repairs(&a)), cmp.Compare(b.Requests, a.Requests), cmp.Compare(a.Name, b.Name))
 	})
 	return list[:min(len(list), report.MaxTerminals)]
 }
+
+// SinceOutcome returns how long ago any request last got its outcome.
+func (r *Relay) SinceOutcome(now mono.Time) time.Duration { return now.Sub(r.answeredAt) }

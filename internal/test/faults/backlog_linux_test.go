@@ -81,7 +81,7 @@ func (r *rig) keeps(backlog, letters int) {
 func (r *rig) mentions(text string) string {
 	r.t.Helper()
 	has := func(problem string) bool { return strings.Contains(problem, text) }
-	problems := r.Await(text, func(s report.Cluster) bool { return slices.ContainsFunc(s.Problems, has) }).Problems
+	problems := r.complains(text).Problems
 	return problems[slices.IndexFunc(problems, has)]
 }
 

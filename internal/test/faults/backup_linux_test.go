@@ -61,11 +61,12 @@ func TestNodesSendEachOtherNoRequestOrAcknowledgement(t *testing.T) {
 		}
 	}
 	records := r.open(atPrimary)
-	terminal := records[slices.IndexFunc(records, func(rec record) bool { return rec.Audience == wire.Requests })].Sender.Address()
+	terminal := records[slices.IndexFunc(records, func(rec record) bool { return rec.Audience == wire.Requests && rec.kind == wire.KindFrame })].Sender.Address()
 	for _, rec := range records {
 		switch {
 		case rec.from != r.primary.Addr:
 		case rec.Audience == wire.Control && rec.kind >= wire.KindHello:
+		case rec.kind == wire.KindPresence: // It is a pulse, which shows that a group passes.
 		case rec.Audience == wire.Forwards && rec.to == r.cfg.Upstream.Address:
 		case rec.Audience == wire.Responses && (rec.To == terminal || rec.kind == wire.KindBeacon):
 		default:
@@ -77,7 +78,7 @@ func TestNodesSendEachOtherNoRequestOrAcknowledgement(t *testing.T) {
 	}
 
 	// All that the backup says, it says once a beat, however many requests there are.
-	heartbeats, checks := 0, 0
+	heartbeats, checks, pulses := 0, 0, 0
 	for _, rec := range r.open(atBackup) {
 		switch {
 		case rec.from != r.backup.Addr:
@@ -85,12 +86,14 @@ func TestNodesSendEachOtherNoRequestOrAcknowledgement(t *testing.T) {
 			heartbeats++
 		case rec.kind == wire.KindCheck:
 			checks++
+		case rec.kind == wire.KindPresence:
+			pulses++
 		case rec.kind < wire.KindHello && rec.kind != wire.KindProbe:
 			t.Fatalf("the backup sent a record of kind %d to %s", rec.kind, rec.to)
 		}
 	}
-	if heartbeats == 0 || heartbeats > beats+2 {
-		t.Fatalf("the backup sent %d heartbeats in %d beats", heartbeats, beats)
+	if heartbeats == 0 || heartbeats > beats+2 || pulses > beats {
+		t.Fatalf("the backup sent %d heartbeats and %d pulses in %d beats", heartbeats, pulses, beats)
 	}
 	if checks > 1+beats/10 {
 		t.Fatalf("the backup checked the way to the terminal %d times in %d beats", checks, beats)

@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"regexp"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -68,11 +69,15 @@ func TestDashboard(t *testing.T) {
 	b := s.browse(s.page)
 	b.awaits(`text("#health") === "ok" && all("[data-node]").length === 2 && text("#diagram").includes("followed by a, b")`)
 	b.awaits(`text("#terminals td") === ` + strconv.Quote(markup) + ` && text("#settings").includes(` + strconv.Quote(markup) + `)`)
-	b.awaits(`Math.abs(parseInt(text("#rate-now")) - 500) < 100 && /\d .?s p99/.test(text("#latency-now"))`)
-	b.awaits(`all(".series").length === 6 && all(".series").every((p) => p.getTotalLength() > 0)`)
+	b.awaits(`Math.abs(parseInt(text("#rate-now .answered")) - 500) < 100 && /\d .?s p99/.test(text("#latency-now"))`)
+	b.awaits(`all(".series").length === 9 && all(".series").every((p) => p.getTotalLength() > 0)`)
 	b.awaits(`all("script").length === 1 && performance.getEntriesByType("resource").every((r) => r.name.startsWith(origin))`)
 	// The policy would stop markup even if the page let some in.
 	b.awaits(`(() => { try { document.createElement("p").innerHTML = "<b>" } catch { return true } })()`)
+
+	s.set("halt", "true")
+	b.shows("halt", `parseInt(text("#rate-now .rejected")) > 0 && all(".in.flowing.degraded").length === 1 && !all(".out.flowing").length`)
+	s.set("halt", "false")
 
 	primary := *s.awaitLocal(func(c report.Cluster) bool { return c.Health == report.OK }).Primary
 	s.must(s.processes[primary].Process.Kill())
@@ -87,7 +92,7 @@ func TestDashboard(t *testing.T) {
 	b.awaits(`text("#health") === "degraded" && !all("#stale")[0].checkVisibility()`)
 
 	b.open(s.withFiveNodes())
-	b.awaits(`all("[data-node]").length === 5 && !text("#diagram").includes("arbiter") && text("#age") === "live"`)
+	b.shows("five-nodes", `all("[data-node]").length === 5 && !text("#diagram").includes("arbiter") && text("#age") === "live"`)
 	b.awaits(`text("#settings dd.down") === ` + strconv.Quote(markup))
 }
 
@@ -95,7 +100,8 @@ func TestDashboard(t *testing.T) {
 func (s *local) withFiveNodes() string {
 	status := s.awaitLocal(func(report.Cluster) bool { return true })
 	for status.Arbiters = nil; len(status.Nodes) < 5; {
-		status.Nodes = append(status.Nodes, report.Member{Name: fmt.Sprint("n", len(status.Nodes)), Up: true, Role: report.Backup, Node: &report.Node{}})
+		status.Nodes = append(status.Nodes, report.Member{Name: fmt.Sprint(strings.Repeat("w", 31), len(status.Nodes)), Up: true,
+			Address: "127.0.0.1", Version: "v2", Role: report.Backup, Node: &report.Node{}})
 	}
 	status.Nodes[4].HookError = markup
 	target, err := neturl.Parse(s.page)

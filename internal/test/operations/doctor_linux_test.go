@@ -57,6 +57,14 @@ func TestDoctorNamesABlockedGroup(t *testing.T) {
 			s.Desk.CutTo(s.Arbiters[0].Host)
 			s.doctor(s.Config, 1, fmt.Sprintf("arbiter x    blocked: the control group (%s) %s", s.cfg.Network.ControlGroup, out))
 		},
+		"the far host's reverse path": func(s *site) {
+			far := s.Arbiters[0].Host
+			var err error
+			far.Do(func() { err = os.WriteFile("/proc/sys/net/ipv4/conf/all/rp_filter", []byte("1"), 0) })
+			s.must(err)
+			s.ip(far, "route", "add", "unreachable", s.Desk.Addr.String())
+			s.doctor(s.Config, 1, "by a strict rp_filter", "`ip route get "+s.Desk.Addr.String()+"`")
+		},
 		"all to the upstream": func(s *site) {
 			s.Desk.CutTo(s.Upstream.Host)
 			s.doctor(s.Config, 1, fmt.Sprintf("blocked: upstream.address (%s) %s", s.cfg.Upstream.Address, out))

@@ -83,7 +83,7 @@ func TestTheHTTPPortIsSharedOrRefused(t *testing.T) {
 
 	s.ends(s.Desk.Start(lan.Binary(t), "init", other, "--network", "lo", "--upstream", "127.0.0.1:7400"), 0)
 	second := s.A.Host.Start(lan.Binary(t), "node", "--name", "a", "--config", other+"/understudy.toml")
-	second.Await("serving the dashboard", patience)
+	second.Await("serving HTTP", patience)
 	s.contains(second.Stderr(), "the usual HTTP port is not free")
 
 	s.B.RemoveAddress()
@@ -91,7 +91,7 @@ func TestTheHTTPPortIsSharedOrRefused(t *testing.T) {
 	s.B.Start()
 	s.B.Await("waiting for this host to have the address", patience)
 	s.B.Reconnect()
-	s.B.Await("serving the dashboard", patience)
+	s.B.Await("serving HTTP", patience)
 }
 
 func TestMetricsTraceTroubleToATerminal(t *testing.T) {
@@ -125,7 +125,7 @@ func TestMetricsTraceTroubleToATerminal(t *testing.T) {
 	quorum.Start()
 	quorumPage := quorum.get(quorum.A, "/metrics", http.StatusOK)
 	for _, name := range regexp.MustCompile(`understudy_\w+`).FindAllString(s.read(rules), -1) {
-		if strings.HasPrefix(name, "understudy_backlog_") {
+		if strings.HasPrefix(name, "understudy_backlog_") || strings.HasPrefix(name, "understudy_dead_letters") {
 			s.contains(quorumPage, "\n"+name+"{")
 		} else {
 			s.contains(page, "\n"+name+"{")

@@ -44,12 +44,18 @@ func prepare(t *testing.T, settings ...string) *site {
 // newSite makes a quorum of so many nodes, or with none a pair.
 func newSite(t *testing.T, quorum int, settings ...string) *site {
 	t.Helper()
+	return newSiteWith(t, lan.ClusterOptions{Quorum: quorum}, settings...)
+}
+
+func newSiteWith(t *testing.T, o lan.ClusterOptions, settings ...string) *site {
+	t.Helper()
 	// Tests share their cores, which must not cause a swap.
 	all := map[string]string{"failover.beat": `"20ms"`, "failover.primary_misses": "25", "failover.backup_misses": "50"}
 	for i := 0; i < len(settings); i += 2 {
 		all[settings[i]] = settings[i+1]
 	}
-	s := &site{T: t, Cluster: lan.NewCluster(lan.New(t), lan.ClusterOptions{Settings: all, Quorum: quorum})}
+	o.Settings = all
+	s := &site{T: t, Cluster: lan.NewCluster(lan.New(t), o)}
 	var err error
 	s.cfg, err = config.Load(s.Config)
 	s.must(err)

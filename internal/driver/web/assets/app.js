@@ -1,19 +1,20 @@
-import { html, byId, short, whole, duration, clock } from "./dom.js";
-import { drawDiagram, queues } from "./diagram.js";
+import { html, byId, update, short, whole, counted, duration, clock } from "./dom.js";
+import { showDiagram, queues } from "./diagram.js";
 import { drawPlot, longestSpan } from "./plot.js";
 import { showSwaps, showTerminals, showSettings } from "./panels.js";
 
+// Ages are measured with performance.now, which no change of the computer's clock moves.
 const askEvery = 1000;
+const liveFor = 2000;
 const staleAfter = 3000;
 
 const plots = {
-  rate: { series: ["rate"], format: short, exact: whole, least: 10 },
-  latency: { series: ["p50", "p99"], format: duration, exact: duration, least: 1e-4 },
+  rate: { series: ["received", "answered", "rejected"], format: short, exact: whole, least: 10 },
+  latency: { series: ["p50", "p99", "lag"], format: duration, exact: duration, least: 1e-4 },
   queues: { series: queues, format: short, exact: whole, least: 10 },
 };
 
-const opened = Date.now();
-let samples = [], previous, heardAt, failure = "";
+let samples = [], previous, heardAt = 0, heardClock, failure = "", origin = "Understudy";
 
 // quantile assumes that the samples spread evenly over each bucket.
 function quantile(bounds, counts, share) {
@@ -29,13 +30,18 @@ function quantile(bounds, counts, share) {
 
 // A backup counts too, so the node that has just taken over has its own past to compare with.
 function measure(status, primary) {
-  const sample = { time: Date.now(), swapped: previous && status.epoch !== previous.epoch };
+  const sample = { time: performance.now(), swapped: previous && status.epoch !== previous.epoch };
   if (!primary) return sample;
   for (const queue of queues) sample[queue] = primary[queue];
+  sample.lag = Math.max(0, ...(primary.traffic ?? []).map((t) => t.lag_seconds));
   const before = previous?.nodes.find((n) => n.name === primary.name);
   const seconds = primary.uptime_seconds - before?.uptime_seconds;
   if (!(seconds > 0) || primary.counters.requests < before.counters.requests) return sample;
-  sample.rate = (primary.counters.requests - before.counters.requests) / seconds;
+  const rate = (counter) => (primary.counters[counter] - before.counters[counter]) / seconds;
+  sample.received = rate("requests");
+  sample.rejected = rate("rejected");
+  // A rejection is confirmed too, and one that was in flight last time was counted then.
+  sample.answered = Math.max(0, rate("confirmed") - sample.rejected - (sample.rejected > 0 ? before.sent / seconds : 0));
   if (primary.latency && before.latency) {
     const counts = primary.latency.counts.map((n, i) => n - before.latency.counts[i]);
     sample.p50 = quantile(primary.latency.bounds_seconds, counts, 0.5);
@@ -45,58 +51,65 @@ function measure(status, primary) {
 }
 
 function showHealth(text, tone) {
-  Object.assign(byId("health"), { textContent: text, className: `badge ${tone}` });
-  document.title = `${text} · Understudy`;
+  byId("health").className = `badge ${tone}`;
+  update(byId("health"), text);
+  document.title = `${text} · ${origin}`;
 }
 
-function show(status) {
+function showVerdict(status, primary) {
+  const q = status.quorum;
+  const facts = [primary ? `${primary.name} is primary` : "No primary", `epoch ${status.epoch}`];
+  if (q) facts.push(`backlog ${whole(q.backlog)}, ${Math.round(100 * q.backlog_bytes / q.backlog_limit)}% full`);
+  if (q?.dead_letters) facts.push(counted(q.dead_letters, "dead letter"));
+  update(byId("summary"), facts.join(" · "));
+  byId("verdict").className = status.health;
+  byId("failover").className = status.failover.survived ? "ok" : "down";
+  update(byId("failover"), status.failover.text);
+  update(byId("problems"), ...status.problems.map((problem) => html("li", {}, problem)));
+}
+
+function show(status, member) {
   const primary = status.nodes.find((n) => n.name === status.primary);
   const sample = measure(status, primary);
   samples = [...samples.filter((s) => sample.time - s.time < longestSpan), sample];
   previous = status;
 
+  origin = `cluster ${status.cluster}`;
+  update(byId("origin"), member ? `${origin}, as ${member} sees it` : origin);
   showHealth(status.health, status.health);
-  byId("summary").textContent = `${primary ? `${primary.name} is primary` : "no primary"} · epoch ${status.epoch}`
-    + (primary?.quorum ? ` · backlog ${whole(primary.quorum.backlog)}, ${Math.round(100 * primary.quorum.backlog_bytes / primary.quorum.backlog_limit)}% full` : "")
-    + (primary?.quorum?.dead_letters ? ` · dead letters ${whole(primary.quorum.dead_letters)}` : "");
-  const problems = Object.assign(byId("problems"), { hidden: !status.problems.length, className: status.health });
-  problems.replaceChildren(...status.problems.map((problem) => html("li", {}, problem)));
-  drawDiagram(byId("diagram"), status, sample.rate);
+  showVerdict(status, primary);
+  showDiagram(status, sample);
   showSwaps(status.history);
-  showTerminals((primary ?? status.nodes.find((n) => n.up))?.traffic ?? []);
+  showTerminals(primary ?? status.nodes.find((n) => n.up));
   showSettings(status);
   for (const [id, { series, exact }] of Object.entries(plots)) {
-    byId(`${id}-now`).replaceChildren(...series.map((name) => html("span", { class: name === "rate" ? "ok" : name },
-      html("b", {}, sample[name] === undefined ? "–" : exact(sample[name])), html("small", {}, series.length > 1 ? ` ${name}` : ""))));
+    update(byId(`${id}-now`), ...series.map((name) => html("span", { class: name },
+      html("b", {}, sample[name] === undefined ? "–" : exact(sample[name])), html("small", {}, ` ${name}`))));
   }
 }
 
 // tick has its own timer, so that a request that hangs cannot keep the page looking fresh.
 function tick() {
-  const age = Date.now() - (heardAt ?? opened), stale = age > staleAfter;
+  const age = performance.now() - heardAt, stale = failure !== "" || age > staleAfter;
   document.body.classList.toggle("stale", stale);
   byId("stale").hidden = !stale;
-  byId("age").textContent = stale ? `${Math.round(age / 1000)} s old` : heardAt ? "live" : "";
+  update(byId("age"), !heardClock ? "" : stale || age > liveFor ? `${Math.round(age / 1000)} s old` : "live");
   if (stale) {
     showHealth("stale", "");
-    const text = `${heardAt ? `Stale: this is the cluster as it was at ${clock(heardAt)}.` : "No data yet."} ${failure}`;
-    if (byId("stale").textContent !== text) byId("stale").textContent = text;
+    update(byId("stale"), `${heardClock ? `Stale: this is the cluster as it was at ${heardClock}.` : "No data yet."} ${failure}`);
   }
   for (const [id, plot] of Object.entries(plots)) drawPlot(byId(id), samples, plot);
 }
 
-async function ask() {
-  const response = await fetch("status", { signal: AbortSignal.timeout(staleAfter) }).catch(() => {
-    throw new Error("The member that serves this page does not answer; another may.");
-  });
-  if (!response.ok) throw new Error(await response.text());
-  return response.json();
-}
-
 async function poll() {
   try {
-    show(await ask());
-    heardAt = Date.now();
+    const response = await fetch("status", { signal: AbortSignal.timeout(staleAfter) }).catch(() => {
+      throw new Error("The member that serves this page does not answer; another may.");
+    });
+    if (!response.ok) throw new Error(await response.text() || `The answer was ${response.status}.`);
+    show(await response.json(), response.headers.get("Understudy-Member"));
+    heardAt = performance.now();
+    heardClock = clock(Date.now());
     failure = "";
   } catch (error) {
     failure = error.message;
@@ -105,6 +118,6 @@ async function poll() {
   setTimeout(poll, askEvery);
 }
 
-setInterval(tick, askEvery);
+setInterval(tick, askEvery / 2);
 addEventListener("resize", tick);
 poll();

@@ -1,87 +1,72 @@
-// The cluster from left to right, as a request travels, with the arbiters below.
-import { svg, label, short, counted, clip } from "./dom.js";
+// The cluster as a request travels: from left to right, or on a narrow screen from the top down.
+import { html, byId, update, short, whole, counted } from "./dom.js";
 
-const width = 840;
-const node = { x: 265, width: 310, height: 104, gap: 18 };
-const side = { width: 160, height: 88 };
-const arbiter = { width: 160, height: 52, gap: 14 };
 export const queues = ["pending", "sent", "confirmed"];
 
-function box(x, y, size, tone, ...contents) {
-  return svg("g", { class: tone, transform: `translate(${x} ${y})` },
-    svg("rect", { class: "box", width: size.width, height: size.height, rx: 9 }), ...contents);
-}
+const line = (text, classes = "dim") => html("div", { class: classes }, text);
 
-function wire(x1, y1, x2, y2, classes) {
-  const bend = (x1 + x2) / 2;
-  return svg("path", { class: `wire ${classes}`, d: `M${x1} ${y1}C${bend} ${y1} ${bend} ${y2} ${x2} ${y2}` });
-}
+const box = (attributes, name, state, ...details) =>
+  html("div", { ...attributes, class: `box ${attributes.class}` },
+    html("div", { class: "title" }, html("b", {}, name), html("span", { class: "state" }, state)), ...details);
 
 // Depths span orders of magnitude, so a bar is full at 100,000.
-function gauge(queue, i, depth) {
-  const x = 14 + 97 * i, length = 86;
-  return svg("g", { class: queue },
-    label(x, 67, "dim", queue), label(x, 84, "", short(depth)),
-    svg("rect", { class: "track", x, y: 90, width: length, height: 4, rx: 2 }),
-    svg("rect", { class: "bar", x, y: 90, width: length * Math.min(Math.log10(1 + depth) / 5, 1), height: 4, rx: 2 }));
-}
+const gauge = (name, depth, tone = name) => html("div", { class: tone },
+  html("small", {}, `${name} `), short(depth), html("progress", { max: 5, value: Math.log10(1 + depth) }));
 
-function nodeBox(n, y) {
+// A quorum's follower has no queues, only its copy of the backlog.
+const gauges = (n) => (n.quorum && n.role !== "primary" ? [gauge("backlog", n.quorum.backlog, "pending")] : queues.map((q) => gauge(q, n[q])));
+
+function nodeBox(n) {
+  const name = `node ${n.name}`;
+  if (!n.up) return box({ class: "down", "data-node": n.name }, name, "does not answer");
   const role = n.quorum && n.quorum.standing !== "voter" ? n.quorum.standing : n.role;
-  const state = n.up ? role + (n.drained ? ", drained" : "") : "down";
-  const details = n.up
-    ? [label(14, 44, "dim", clip(`${n.address} · ${n.version}`, 46)), ...queues.map((q, i) => gauge(q, i, n[q]))]
-    : [label(14, 44, "dim", "does not answer")];
-  const g = box(node.x, y, node, n.up ? n.role : "down",
-    label(14, 25, "name", `node ${n.name}`), label(node.width - 14, 25, "state end", state), ...details);
-  g.dataset.node = n.name;
-  return g;
+  const unready = n.role === "backup" && !n.standby;
+  const state = role + (n.drained ? ", drained" : unready ? ", not ready" : "");
+  return box({ class: unready ? "degraded" : n.role, "data-node": n.name }, name, state,
+    line(`${n.address} · ${n.version}`), html("div", { class: "gauges" }, ...gauges(n)));
 }
 
-function sideBox(x, middle, tone, name, state, detail) {
-  const centre = side.width / 2;
-  return box(x, middle - side.height / 2, side, tone,
-    label(centre, 28, "name middle", name), label(centre, 49, "state middle", state), label(centre, 69, "dim middle", clip(detail, 24)));
+// A wire moves only for the requests that take it.
+function nodeRow(n, sample) {
+  const tone = n.up ? n.role : "";
+  const moving = (rate) => (n.role === "primary" && rate > 0 ? " flowing" : "");
+  const inward = sample.rejected > 0 && !(sample.answered > 0) && n.role === "primary" ? "degraded" : tone;
+  return [
+    html("div", { class: `wire in ${inward}${moving(sample.received)}` }),
+    nodeBox(n),
+    html("div", { class: `wire out ${n.up && !n.upstream ? "down" : tone + moving(sample.answered)}` }),
+  ];
 }
 
-function arbiterBoxes(status, top) {
-  const step = arbiter.width + arbiter.gap;
-  const left = (width - status.arbiters.length * step + arbiter.gap) / 2;
-  return status.arbiters.flatMap((a, i) => {
-    const followers = status.nodes.filter((n) => n.up && n.following === a.name).map((n) => n.name);
-    const state = !a.up ? "down" : followers.length ? `followed by ${followers.join(", ")}` : "standing by";
-    const x = left + i * step, centre = arbiter.width / 2;
-    const parts = [box(x, top, arbiter, a.up ? "arbiter" : "down",
-      label(centre, 22, "name middle", clip(`arbiter ${a.name}`, 17)), label(centre, 40, "state middle", clip(state, 20)))];
-    if (a.up && followers.length) parts.push(wire(x + centre, top, width / 2, top - 24, "arbiter"));
-    return parts;
-  });
-}
+// Only nodes hear the terminals and the upstream.
+const unknownBox = (id, ...details) => box({ id, class: "unknown" }, id.replace("-box", ""), "unknown", line("no node answers"), ...details);
 
-export function drawDiagram(element, status, rate) {
-  const step = node.height + node.gap;
-  const column = status.nodes.length * step - node.gap;
-  const middle = 2 + column / 2, right = width - side.width - 2;
-  const parts = status.nodes.flatMap((n, i) => {
-    const y = 2 + i * step, centre = y + node.height / 2;
-    const tone = !n.up ? "" : n.role === "primary" && rate > 0 ? "primary flowing" : n.role;
-    return [
-      wire(2 + side.width, middle, node.x, centre, tone),
-      wire(node.x + node.width, centre, right, middle, n.up && !n.upstream ? "down" : tone),
-      nodeBox(n, y),
-    ];
-  });
-  const terminals = status.terminals.reduce((sum, fleet) => sum + fleet.count, 0);
+function terminalsBox(status) {
+  const count = status.terminals.reduce((sum, fleet) => sum + fleet.count, 0);
   const streams = Math.max(...status.nodes.map((n) => n.streams));
+  return box({ id: "terminals-box", class: "" }, "terminals", `${whole(count)} heard`, line(counted(streams, "stream")));
+}
+
+function upstreamBox(status) {
   const { up, address } = status.upstream;
-  parts.push(
-    sideBox(2, middle, "", "terminals", `${terminals} running`, counted(streams, "stream")),
-    sideBox(right, middle, up ? "ok" : "down", "upstream", up ? "answers" : "no answer", address));
-  let height = column + 4;
-  if (status.arbiters?.length) {
-    parts.push(...arbiterBoxes(status, column + 26));
-    height += 24 + arbiter.height;
-  }
-  element.setAttribute("viewBox", `0 0 ${width} ${height}`);
-  element.replaceChildren(...parts);
+  const state = up ? "answers" : status.nodes.some((n) => n.upstream_fault) ? "fails its check" : "no answer";
+  return box({ id: "upstream-box", class: up ? "ok" : "down" }, "upstream", state, line(address));
+}
+
+function arbiterBox(a, status) {
+  const followers = status.nodes.filter((n) => n.up && n.following === a.name).map((n) => n.name);
+  const state = !a.up ? "does not answer" : followers.length ? `followed by ${followers.join(", ")}` : "not followed";
+  return box({ class: a.up ? "arbiter" : "down" }, `arbiter ${a.name}`, state);
+}
+
+export function showDiagram(status, sample) {
+  const known = status.nodes.some((n) => n.up);
+  update(byId("diagram"),
+    known ? terminalsBox(status) : unknownBox("terminals-box"),
+    html("div", { class: "nodes" }, ...status.nodes.flatMap((n) => nodeRow(n, sample))),
+    known ? upstreamBox(status) : unknownBox("upstream-box", line(status.upstream.address)),
+    html("div", { class: "arbiters" }, ...(status.arbiters ?? []).map((a) => arbiterBox(a, status))));
+  update(byId("spares"), status.arbiters?.length
+    ? "The backup overhears them. If the primary fails, the arbiter that it follows lets it take over."
+    : "The backups copy the backlog of accepted requests. If the primary fails, a majority elects one of them.");
 }

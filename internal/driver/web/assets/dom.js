@@ -12,11 +12,32 @@ export const svg = (tag, attributes, ...children) =>
 export const label = (x, y, classes, text) => svg("text", { x, y, class: classes }, text);
 export const byId = (id) => document.getElementById(id);
 
+// update gives an element new children, and touches only what differs. Text that stays
+// the same therefore stays selected.
+export function update(element, ...children) {
+  for (const [i, child] of children.entries()) {
+    const wanted = typeof child === "string" ? new Text(child) : child, present = element.childNodes[i];
+    if (!present) element.append(wanted);
+    else if (present.nodeName !== wanted.nodeName) present.replaceWith(wanted);
+    else if (!present.isEqualNode(wanted)) patch(present, wanted);
+  }
+  while (element.childNodes.length > children.length) element.lastChild.remove();
+}
+
+function patch(present, wanted) {
+  if (present instanceof Text) {
+    present.data = wanted.data;
+    return;
+  }
+  for (const name of present.getAttributeNames()) if (!wanted.hasAttribute(name)) present.removeAttribute(name);
+  for (const { name, value } of wanted.attributes) present.setAttribute(name, value);
+  update(present, ...wanted.childNodes);
+}
+
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 export const short = (n) => compact.format(n);
 export const whole = (n) => Math.round(n).toLocaleString("en");
 export const counted = (n, noun) => `${whole(n)} ${noun}${n === 1 ? "" : "s"}`;
-export const clip = (text, most) => (text.length > most ? text.slice(0, most - 1) + "…" : text);
 
 export function duration(seconds) {
   if (seconds === 0) return "0";

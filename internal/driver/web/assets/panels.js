@@ -1,21 +1,33 @@
-import { html, byId, whole, counted, duration, clock } from "./dom.js";
+import { html, byId, update, whole, counted, duration, clock } from "./dom.js";
 
 export function showSwaps(history) {
   const items = history.toReversed().map((swap) => html("li", {},
     html("b", {}, `${swap.primary} became primary`), html("time", { class: "dim" }, clock(swap.time)),
     html("span", { class: "dim" }, swap.reason), html("span", { class: "dim" }, `epoch ${swap.epoch}`)));
-  byId("swaps").replaceChildren(...(items.length ? items : [html("li", { class: "dim" }, "None that any member remembers.")]));
+  update(byId("swaps"), ...(items.length ? items : [html("li", { class: "dim" }, "None that any member remembers.")]));
 }
 
-export function showTerminals(traffic) {
-  const cell = (text, troubled) => html("td", { class: troubled ? "degraded" : "" }, text);
-  const heads = ["name", "streams", "requests", "lost from it", "resent to it", "unconfirmed", "unread", "lag"];
-  const rows = traffic.map((t) => html("tr", {},
-    cell(t.name), cell(whole(t.streams)), cell(whole(t.requests)), cell(whole(t.gaps)), cell(whole(t.resent)),
-    cell(whole(t.unconfirmed)), cell(whole(t.unread)), cell(duration(t.lag_seconds), t.lag_seconds >= 1)));
-  byId("terminals").replaceChildren(...(rows.length
-    ? [html("tr", {}, ...heads.map((head) => html("th", {}, head))), ...rows]
-    : [html("tr", {}, html("td", { class: "dim" }, "None has sent a request lately."))]));
+const columns = {
+  "name": (t) => t.name,
+  "streams": (t) => whole(t.streams),
+  "requests": (t) => whole(t.requests),
+  "lost from it": (t) => whole(t.gaps),
+  "resent to it": (t) => whole(t.resent),
+  "unconfirmed": (t) => whole(t.unconfirmed),
+  "unread": (t) => whole(t.unread),
+  "lag": (t) => duration(t.lag_seconds),
+};
+
+// Each cell carries its heading, which a narrow screen shows in place of the first row.
+function terminalRow(t) {
+  return html("tr", {}, ...Object.entries(columns).map(([head, text]) =>
+    html("td", { "data-head": head, class: head === "lag" && t.lag_seconds >= 1 ? "degraded" : "" }, text(t))));
+}
+
+export function showTerminals(node) {
+  const heads = html("tr", { class: "heads" }, ...Object.keys(columns).map((head) => html("th", {}, head)));
+  const none = html("tr", {}, html("td", { class: "dim" }, node ? "None has sent a request lately." : "Unknown: no node answers."));
+  update(byId("terminals"), ...(node?.traffic?.length ? [heads, ...node.traffic.map(terminalRow)] : [none]));
 }
 
 function describeRotation(r) {
@@ -24,12 +36,14 @@ function describeRotation(r) {
   return r.next ? `ready for “keys ${r.next}”` : `${what}: ${names.join(", ")}`;
 }
 
+const describeDifference = (d) => `${d.key}: ${Object.entries(d.values).map(([name, value]) => `${name} has ${value}`).join(", ")}`;
+
 export function showSettings(status) {
   const row = (term, text, tone = "") => [html("dt", {}, term), html("dd", { class: tone }, text)];
   const s = status.settings;
   const members = [...status.nodes, ...(status.arbiters ?? [])];
   const versions = new Set([...members, status.upstream, ...status.terminals].map((p) => p.version).filter(Boolean));
-  byId("settings").replaceChildren(...[
+  update(byId("settings"), ...[
     s.halted ? row("traffic", `halted${s.halt_reason ? `: ${s.halt_reason}` : ""}`, "down") : row("traffic", "not halted"),
     row("terminals", `${s.blocked} blocked, ${s.limited} limited`, s.blocked ? "degraded" : ""),
     row("application", counted(s.app, "setting")),
@@ -37,6 +51,7 @@ export function showSettings(status) {
     ...(status.rotations.length
       ? status.rotations.map((r) => row(`${r.key} key`, describeRotation(r), "degraded"))
       : [row("keys", "no rotation under way")]),
+    ...(status.differences ?? []).map((d) => row("files differ", describeDifference(d), d.harm ? "degraded" : "")),
     ...status.nodes.filter((n) => n.hook_error).map((n) => row(`hook on ${n.name}`, n.hook_error, "down")),
     row("releases", [...versions].join(", ")),
   ].flat());

@@ -1,4 +1,4 @@
-import { svg, label } from "./dom.js";
+import { svg, label, update } from "./dom.js";
 
 // A plot starts at the shortest span, and widens to the longest as samples gather.
 const shortestSpan = 30_000;
@@ -29,13 +29,13 @@ function path(samples, name, x, y) {
 // Each of series names both a field of the samples and its class.
 export function drawPlot(element, samples, { series, format, least }) {
   const { width, height } = element.getBoundingClientRect();
-  const now = Date.now(), bottom = height - margin.bottom, right = width - margin.right;
+  const now = performance.now(), bottom = height - margin.bottom, right = width - margin.right;
   const span = Math.min(Math.max(Math.ceil((now - (samples[0]?.time ?? now)) / shortestSpan), 1) * shortestSpan, longestSpan);
   const top = ceiling(Math.max(least, ...samples.flatMap((s) => series.map((name) => s[name] ?? 0))));
   const x = (time) => right - ((now - time) / span) * (right - margin.left);
   const y = (value) => bottom - (value / top) * (bottom - margin.top);
   const swaps = samples.filter((s) => s.swapped).map((s) => x(s.time));
-  element.replaceChildren(
+  update(element,
     ...[0, top / 2, top].flatMap((value) => [
       svg("line", { class: "grid", x1: margin.left, x2: right, y1: y(value), y2: y(value) }),
       label(margin.left - 6, y(value) + 4, "dim end", format(value)),
@@ -44,5 +44,5 @@ export function drawPlot(element, samples, { series, format, least }) {
     label(right, height - 3, "dim end", "now"),
     ...swaps.map((at) => svg("line", { class: "swap", x1: at, x2: at, y1: margin.top, y2: bottom })),
     ...swaps.slice(-1).map((at) => label(at, margin.top - 4, "dim swap-name end", "swap")),
-    ...series.map((name) => svg("path", { class: `series ${name === "rate" ? "ok" : name}`, d: path(samples, name, x, y) })));
+    ...series.map((name) => svg("path", { class: `series ${name}`, d: path(samples, name, x, y) })));
 }
