@@ -24,7 +24,7 @@ type message struct {
 	addr    unix.RawSockaddrInet4
 	control struct {
 		unix.Cmsghdr
-		segment uint16
+		segment uint16 // It is the size of the datagrams in a burst that we send.
 	}
 }
 
@@ -52,38 +52,63 @@ func networkOrder(port uint16) uint16 {
 	return bits.ReverseBytes16(port)
 }
 
+// mergedMessages is how many messages a Read takes while bursts come merged. More
+// would be out of the processor's cache before they were opened.
+const mergedMessages = 6
+
 type receiver struct {
 	messages []message
+	controls []mergeControl
 	headers  []mmsghdr
 }
 
-func (b *Batch) prepare(count int) {
-	b.messages, b.headers = make([]message, count), make([]mmsghdr, count)
+// A mergeControl is how the kernel gives the size of the datagrams in a merged burst.
+type mergeControl struct {
+	unix.Cmsghdr
+	size int32
+}
+
+func (b *Batch) prepare() {
+	count := b.Cap()
+	b.messages, b.controls, b.headers = make([]message, count), make([]mergeControl, count), make([]mmsghdr, count)
 	for i := range count {
 		b.messages[i].point(b.buffer(i))
 		b.headers[i] = b.messages[i].header()
+		b.headers[i].Control = (*byte)(unsafe.Pointer(&b.controls[i]))
+		b.headers[i].SetControllen(unix.CmsgSpace(4))
 	}
-}
-
-// Datagram returns the i-th datagram of the last Read, and its source.
-func (b *Batch) Datagram(i int) ([]byte, netip.AddrPort) {
-	from := &b.messages[i].addr
-	return b.buffer(i)[:b.headers[i].n], netip.AddrPortFrom(netip.AddrFrom4(from.Addr), networkOrder(from.Port))
-}
-
-// Put makes a copy of data the i-th datagram, for a reader that is not a socket.
-func (b *Batch) Put(i int, data []byte, source netip.AddrPort) {
-	b.headers[i].n = uint32(copy(b.buffer(i), data))
-	b.messages[i].addr = unix.RawSockaddrInet4{Port: networkOrder(source.Port()), Addr: source.Addr().As4()}
 }
 
 // Read fills b with datagrams that have already arrived, and returns how many.
 func (s *Socket) Read(b *Batch) int {
-	n, errno := mmsg(unix.SYS_RECVMMSG, s.fd, b.headers)
+	headers := b.headers
+	if s.merged {
+		headers = headers[:min(len(headers), mergedMessages)]
+	}
+	n, errno := mmsg(unix.SYS_RECVMMSG, s.fd, headers)
 	if errno != 0 {
 		return 0
 	}
-	return n
+	b.datagrams, b.full = b.datagrams[:0], n == len(headers)
+	for i := range n {
+		b.split(i)
+	}
+	s.merged = len(b.datagrams) > 4*n
+	return len(b.datagrams)
+}
+
+// split adds the datagrams of the i-th message, and readies its header for the next Read.
+func (b *Batch) split(i int) {
+	h, from := &b.headers[i], &b.messages[i].addr
+	source := netip.AddrPortFrom(netip.AddrFrom4(from.Addr), networkOrder(from.Port))
+	data := b.buffer(i)[:h.n]
+	if c := &b.controls[i]; h.Controllen > 0 && c.Type == unix.UDP_GRO && c.size > 0 {
+		for size := int(c.size); len(data) > size; data = data[size:] {
+			b.datagrams = append(b.datagrams, datagram{data[:size:size], source})
+		}
+	}
+	b.datagrams = append(b.datagrams, datagram{data, source})
+	h.SetControllen(unix.CmsgSpace(4))
 }
 
 type sender struct {

@@ -25,13 +25,14 @@ import (
 type Options struct {
 	Interface *net.Interface
 	Buffer    int  // Bytes to ask for in each direction.
-	NoOffload bool // Do not use segmentation offload.
+	NoOffload bool // The kernel neither splits nor merges bursts.
 }
 
 // A Socket is a UDP socket. One goroutine may read while another writes.
 type Socket struct {
 	fd      int
 	offload bool
+	merged  bool // The last Read found mostly merged bursts.
 	sender
 }
 
@@ -40,6 +41,8 @@ type Socket struct {
 func Join(group netip.AddrPort, filter []bpf.Instruction, opts Options) (*Socket, error) {
 	// The standard library would bind the wildcard address instead of the group's,
 	// and hear everything sent to the port.
+	// A filter would judge a merged burst by its first datagram.
+	opts.NoOffload = opts.NoOffload || filter != nil
 	s, err := open(group, opts, func(c *ipv4.PacketConn) error {
 		if err := setFilter(c, filter); err != nil {
 			return err
@@ -117,22 +120,3 @@ type Burst struct {
 	Data []byte
 	Size int
 }
-
-// A Batch is the buffers that one Read fills.
-type Batch struct {
-	buf  []byte
-	size int
-	receiver
-}
-
-// NewBatch returns room for count datagrams of up to size bytes.
-func NewBatch(count, size int) *Batch {
-	b := &Batch{buf: make([]byte, count*size), size: size}
-	b.prepare(count)
-	return b
-}
-
-// Cap returns the number of datagrams that b holds.
-func (b *Batch) Cap() int { return len(b.buf) / b.size }
-
-func (b *Batch) buffer(i int) []byte { return b.buf[i*b.size : (i+1)*b.size] }

@@ -17,6 +17,9 @@ func (s *Socket) setOptions(group bool, opts Options) error {
 		// Without this, we would hear the group on any interface where anyone has joined it.
 		unix.SetsockoptInt(s.fd, unix.IPPROTO_IP, unix.IP_MULTICAST_ALL, 0),
 		unix.SetsockoptInt(s.fd, unix.IPPROTO_IP, unix.IP_MTU_DISCOVER, unix.IP_PMTUDISC_DO))
+	if !opts.NoOffload {
+		_ = unix.SetsockoptInt(s.fd, unix.SOL_UDP, unix.UDP_GRO, 1) // Without it, the kernel splits bursts for us.
+	}
 	if group {
 		return errors.Join(err, unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1))
 	}

@@ -73,7 +73,7 @@ func expect(t *testing.T, s *Socket, bursts ...Burst) {
 	for _, b := range bursts {
 		want = slices.AppendSeq(want, slices.Chunk(b.Data, b.Size))
 	}
-	batch := NewBatch(8, 2000)
+	batch := NewBatch(8)
 	lan.Eventually(t, 10*time.Second, fmt.Sprint(len(want), " datagrams"), func() bool {
 		for n := s.Read(batch); n > 0; n = s.Read(batch) {
 			for i := range n {
@@ -117,9 +117,27 @@ func TestBurstsArriveAsDatagrams(t *testing.T) {
 	})
 }
 
+func TestABurstIsReadAsOneMessageUnlessAFilterMustSeeEachDatagram(t *testing.T) {
+	opts := on(t, "lo")
+	out := bind(t, loopback, opts)
+	plain, filtered := join(t, group, opts), join(t, group, opts, bpf.RetConstant{Val: 1 << 16})
+	check(t, out.Write([]Burst{burst(20*1000+1, 1000)}))
+	for in, want := range map[*Socket]int{plain: 21, filtered: 1} {
+		var n int
+		batch := NewBatch(1)
+		lan.Eventually(t, 10*time.Second, "the burst arrives", func() bool {
+			n = in.Read(batch)
+			return n > 0
+		})
+		if n != want || !batch.Full() {
+			t.Errorf("one message held %d datagrams, want %d; full: %v", n, want, batch.Full())
+		}
+	}
+}
+
 func TestDatagramNamesItsSource(t *testing.T) {
 	opts, from := on(t, "lo"), netip.MustParseAddrPort("127.0.0.2:7002")
-	in, batch := join(t, group, opts), NewBatch(1, 10)
+	in, batch := join(t, group, opts), NewBatch(1)
 	check(t, bind(t, from, opts).Write([]Burst{one(group, "x")}))
 	lan.Eventually(t, 10*time.Second, "a datagram", func() bool { return in.Read(batch) == 1 })
 	if _, source := batch.Datagram(0); source != from {
@@ -218,7 +236,7 @@ func TestFilterAndOverflowAreCounted(t *testing.T) {
 	const sent = 200
 	filtered := in.Drops()
 	check(t, out.Write(slices.Repeat([]Burst{one(group, "yes")}, sent)))
-	read, batch := 0, NewBatch(sent, 10)
+	read, batch := 0, NewBatch(sent)
 	lan.Eventually(t, 10*time.Second, "each is read or counted", func() bool {
 		read += in.Read(batch)
 		return read+int(in.Drops()-filtered) == sent
@@ -278,7 +296,7 @@ func TestMutedSocketIsStillHeardAndDeadlinesHold(t *testing.T) {
 		} else {
 			time.AfterFunc(delay, send)
 		}
-		if ready, expired := p.Wait(); ready != 1<<1 || expired || in.Read(NewBatch(4, 1472)) != 1 {
+		if ready, expired := p.Wait(); ready != 1<<1 || expired || in.Read(NewBatch(4)) != 1 {
 			t.Fatalf("after %v: ready %b, expired %v", delay, ready, expired)
 		}
 	}
@@ -293,7 +311,7 @@ func TestMutedSocketIsStillHeardAndDeadlinesHold(t *testing.T) {
 
 func TestNoAllocation(t *testing.T) {
 	withAndWithoutOffload(t, func(t *testing.T, in, out *Socket) {
-		p, batch, bursts := newPoller(t, in, 0), NewBatch(16, 1472), []Burst{burst(10*1472, 1472), burst(9, 9)}
+		p, batch, bursts := newPoller(t, in, 0), NewBatch(16), []Burst{burst(10*1472, 1472), burst(9, 9)}
 		allocs := testing.AllocsPerRun(100, func() {
 			check(t, out.Write(bursts))
 			for read := 0; read < 11; {

@@ -36,36 +36,21 @@ func (s *Socket) Buffer() int {
 // Drops returns zero: only Linux counts drops by socket.
 func (s *Socket) Drops() uint64 { return 0 }
 
-type receiver struct {
-	sizes   []int
-	sources []netip.AddrPort
-}
+type receiver struct{}
 
-func (b *Batch) prepare(count int) {
-	b.sizes, b.sources = make([]int, count), make([]netip.AddrPort, count)
-}
-
-// Datagram returns the i-th datagram of the last Read, and its source.
-func (b *Batch) Datagram(i int) ([]byte, netip.AddrPort) {
-	return b.buffer(i)[:b.sizes[i]], b.sources[i]
-}
-
-// Put makes a copy of data the i-th datagram, for a reader that is not a socket.
-func (b *Batch) Put(i int, data []byte, source netip.AddrPort) {
-	b.sizes[i], b.sources[i] = copy(b.buffer(i), data), source
-}
+func (b *Batch) prepare() {}
 
 // Read fills b with datagrams that have already arrived, and returns how many.
 func (s *Socket) Read(b *Batch) int {
-	for i := range b.sizes {
+	for i := range b.Cap() {
 		n, from, err := unix.Recvfrom(s.fd, b.buffer(i), 0)
 		addr, ok := from.(*unix.SockaddrInet4)
 		if err != nil || !ok {
 			return i
 		}
-		b.sizes[i], b.sources[i] = n, netip.AddrPortFrom(netip.AddrFrom4(addr.Addr), uint16(addr.Port))
+		b.set(i, n, netip.AddrPortFrom(netip.AddrFrom4(addr.Addr), uint16(addr.Port)))
 	}
-	return len(b.sizes)
+	return b.Cap()
 }
 
 type sender struct{}

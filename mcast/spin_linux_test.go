@@ -62,7 +62,7 @@ func TestAWaitThatExpectsStillSleepsAndWakes(t *testing.T) {
 		written := make(chan error, 1)
 		time.AfterFunc(delay, func() { written <- out.Write([]Burst{one(group, "x")}) })
 		p.Expect()
-		if ready, expired := p.Wait(); ready != 1<<1 || expired || in.Read(NewBatch(4, 1472)) != 1 {
+		if ready, expired := p.Wait(); ready != 1<<1 || expired || in.Read(NewBatch(4)) != 1 {
 			t.Fatalf("a datagram after %v: ready %b, expired %v", delay, ready, expired)
 		}
 		check(t, <-written)

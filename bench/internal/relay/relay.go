@@ -76,9 +76,9 @@ func overhear(in *receiver) error {
 			in.Wait()
 			busy = false
 			for _, s := range in.sockets {
-				for n := readBatch; n >= readBatch; {
-					n = s.Read(in.batch)
-					busy = busy || n > 0
+				for more := true; more; {
+					some := s.Read(in.batch) > 0
+					busy, more = busy || some, some && in.batch.Full()
 				}
 			}
 		}

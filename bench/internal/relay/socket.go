@@ -12,7 +12,7 @@ import (
 const (
 	maxDatagram  = 1472 // This fits an MTU of 1500.
 	maxSegments  = 44   // So many full datagrams fit one GSO send.
-	readBatch    = 2 * maxSegments
+	readBatch    = 32   // The product reads as many messages at once.
 	socketBuffer = 4 << 20
 	// flood is the size of a batch that more are likely to follow.
 	flood = 8
@@ -47,7 +47,7 @@ func listen(addresses ...netip.AddrPort) (*receiver, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &receiver{Poller: poller, batch: mcast.NewBatch(readBatch, maxDatagram)}
+	r := &receiver{Poller: poller, batch: mcast.NewBatch(readBatch)}
 	for _, at := range addresses {
 		s, err := open(at)
 		if err != nil {

@@ -31,8 +31,8 @@ import (
 )
 
 const (
-	batchSize    = 64
-	drainBatches = 32
+	batchSize    = 32
+	drainBatches = 64
 	// flood is the size of a batch that more are likely to follow.
 	flood = 8
 	// longestWait keeps the loop turning, as a sign of life, with nothing to do.
@@ -75,7 +75,7 @@ type Loop struct {
 	// Only the goroutine that turns the loop uses these.
 	opener    *seal.Opener
 	batch     *mcast.Batch
-	datagrams [batchSize]wire.Datagram
+	datagrams []wire.Datagram
 	overhearing
 
 	sending    sync.Mutex // It is taken before the machine's lock.
@@ -114,7 +114,7 @@ func NewOn(t transport.Transport, keyFiles keyring.Source, opts Options) (*Loop,
 	l.opener, l.sealer = seal.NewOpener(cfg.Cluster, salt, keys), seal.NewSealer(cfg.Cluster, salt, keys)
 	size := l.sealer.OutboxSize(cfg.Network.MTU)
 	l.Env = machine.Env{Config: cfg, Self: keys.Self(salt), Terminal: keys.Terminal.Terminal, Rand: rnd, Out: wire.NewOutbox(size), Roster: new(wire.Roster)}
-	l.batch, l.sealing = mcast.NewBatch(batchSize, cfg.Network.MTU-wire.IPOverhead), wire.NewOutbox(size)
+	l.batch, l.sealing = mcast.NewBatch(batchSize), wire.NewOutbox(size)
 	l.notary.Store(seal.NewNotary(keys))
 	l.Env.Vouch = func(quorum uint64) wire.Voucher { return l.notary.Load().Vouch(quorum) }
 	l.router = route.New(cfg, opts.Node)
@@ -256,8 +256,8 @@ func (l *Loop) drain(in *transport.Listener) (some, more bool) {
 		}
 		l.Unlock()
 		until = min(until, now.Add(l.Env.Config.Failover.Beat/4))
-		if n < batchSize || in.Audience != wire.Control && mono.Now() > until {
-			return true, n == batchSize
+		if !l.batch.Full() || in.Audience != wire.Control && mono.Now() > until {
+			return true, l.batch.Full()
 		}
 	}
 	return true, true
@@ -265,6 +265,9 @@ func (l *Loop) drain(in *transport.Listener) (some, more bool) {
 
 // unseal returns those of the batch's first n datagrams that are authentic.
 func (l *Loop) unseal(now mono.Time, n int) []wire.Datagram {
+	if n > len(l.datagrams) {
+		l.datagrams = make([]wire.Datagram, 2*n)
+	}
 	opened := l.datagrams[:0]
 	for i := range n {
 		d := &l.datagrams[len(opened)]

@@ -60,7 +60,7 @@ func (s *station) send(to *station, text string) {
 }
 
 func (s *station) reaches(to *station, text string) {
-	batch := mcast.NewBatch(1, 64)
+	batch := mcast.NewBatch(1)
 	lan.Eventually(s.t, patience, "a datagram arrives "+text, func() bool {
 		s.send(to, text)
 		for to.socket.Read(batch) > 0 {

@@ -23,8 +23,7 @@ import (
 )
 
 const (
-	batchSize   = 64
-	maxDatagram = 9000
+	batchSize = 64
 	// lookEvery is how soon a Listen notices that its context has ended.
 	lookEvery = 50 * time.Millisecond
 )
@@ -86,7 +85,7 @@ type Tap struct {
 // Open joins the groups. A quorum has none, so there a tap hears only the answers
 // to what it sends.
 func Open(cfg *config.Config, keys seal.Keys, groups []wire.Audience) (_ *Tap, err error) {
-	t := &Tap{router: route.New(cfg, netip.AddrPort{}), batch: mcast.NewBatch(batchSize, maxDatagram)}
+	t := &Tap{router: route.New(cfg, netip.AddrPort{}), batch: mcast.NewBatch(batchSize)}
 	if len(groups) == 0 {
 		groups = []wire.Audience{wire.Control} // It opens nothing, but shows what the kernel grants a socket.
 	}
