@@ -28,11 +28,11 @@ const (
 
 // A Client asks the members of one cluster. It is safe for concurrent use.
 type Client struct {
-	loop *loop.Loop
-	stop context.CancelFunc
-	done sync.WaitGroup
-	desk desk
-	mode mode
+	loop  *loop.Loop
+	stop  context.CancelFunc
+	done  sync.WaitGroup
+	asker asker
+	mode  mode
 }
 
 // Dial joins the control group.
@@ -42,11 +42,11 @@ func Dial(cfg *config.Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{loop: l, desk: desk{loop: l, echoes: map[string]wire.Challenge{}}}
+	c := &Client{loop: l, asker: asker{loop: l, echoes: map[string]wire.Challenge{}}}
 	c.mode = c.chooseMode(cfg)
 	var ctx context.Context
 	ctx, c.stop = context.WithCancel(context.Background())
-	c.done.Go(func() { l.Run(ctx, &c.desk) })
+	c.done.Go(func() { l.Run(ctx, &c.asker) })
 	return c, nil
 }
 
@@ -70,7 +70,7 @@ func (c *Client) Ask(ctx context.Context, name string, request Request) (reply R
 	q := &question{Command: wire.Command{Member: []byte(name), Body: body}, done: make(chan struct{})}
 	c.loop.Lock()
 	q.ID = c.loop.Env.Rand.Uint64()
-	c.desk.open = append(c.desk.open, q)
+	c.asker.open = append(c.asker.open, q)
 	c.loop.Unlock()
 	c.loop.Kick()
 
@@ -78,7 +78,7 @@ func (c *Client) Ask(ctx context.Context, name string, request Request) (reply R
 	case <-q.done:
 	case <-ctx.Done():
 		c.loop.Lock()
-		c.desk.remove(q)
+		c.asker.remove(q)
 		c.loop.Unlock()
 		return reply, c.noAnswer(name)
 	}
@@ -116,19 +116,19 @@ type question struct {
 	done    chan struct{}
 }
 
-// desk is the client's machine.
-type desk struct {
+// asker is the client's machine.
+type asker struct {
 	loop   *loop.Loop
 	open   []*question
-	echoes map[string]wire.Challenge // Each member's latest.
+	echoes map[string]wire.Challenge // It has each member's latest.
 }
 
-func (k *desk) remove(q *question) {
-	k.open = slices.DeleteFunc(k.open, func(other *question) bool { return other == q })
+func (a *asker) remove(q *question) {
+	a.open = slices.DeleteFunc(a.open, func(other *question) bool { return other == q })
 }
 
-func (k *desk) find(id uint64) *question {
-	for _, q := range k.open {
+func (a *asker) find(id uint64) *question {
+	for _, q := range a.open {
 		if q.ID == id {
 			return q
 		}
@@ -136,44 +136,44 @@ func (k *desk) find(id uint64) *question {
 	return nil
 }
 
-func (k *desk) Receive(now mono.Time, d *wire.Datagram) {
+func (a *asker) Receive(now mono.Time, d *wire.Datagram) {
 	for kind, body, ok := d.Records.Next(); ok; kind, body, ok = d.Records.Next() {
 		var challenge wire.Command
 		var answer wire.CommandReply
 		switch {
 		case kind == wire.KindChallenge && challenge.Decode(body):
-			if q := k.find(challenge.ID); q != nil {
-				k.echoes[string(q.Member)], q.askAt = challenge.Echo, now
+			if q := a.find(challenge.ID); q != nil {
+				a.echoes[string(q.Member)], q.askAt = challenge.Echo, now
 			}
 		case kind == wire.KindCommandReply && answer.Decode(body):
-			if q := k.find(answer.ID); q != nil {
-				k.onAnswer(q, &answer)
+			if q := a.find(answer.ID); q != nil {
+				a.onAnswer(q, &answer)
 			}
 		}
 	}
 }
 
-func (k *desk) onAnswer(q *question, a *wire.CommandReply) {
-	if len(q.parts) != a.Parts {
-		q.parts, q.missing = make([][]byte, a.Parts), a.Parts
+func (a *asker) onAnswer(q *question, reply *wire.CommandReply) {
+	if len(q.parts) != reply.Parts {
+		q.parts, q.missing = make([][]byte, reply.Parts), reply.Parts
 	}
-	if q.parts[a.Part] != nil {
+	if q.parts[reply.Part] != nil {
 		return
 	}
-	q.parts[a.Part] = append([]byte{}, a.Body...)
+	q.parts[reply.Part] = append([]byte{}, reply.Body...)
 	q.missing--
 	if q.missing == 0 {
-		k.remove(q)
+		a.remove(q)
 		close(q.done)
 	}
 }
 
-func (k *desk) Advance(now mono.Time) mono.Time {
+func (a *asker) Advance(now mono.Time) mono.Time {
 	next := mono.Never
-	for _, q := range k.open {
+	for _, q := range a.open {
 		if now >= q.askAt {
-			q.Echo, q.askAt = k.echoes[string(q.Member)], now.Add(askEvery)
-			k.loop.Env.Send(member.ToMembers, wire.KindCommand, &q.Command)
+			q.Echo, q.askAt = a.echoes[string(q.Member)], now.Add(askEvery)
+			a.loop.Env.Send(member.ToMembers, wire.KindCommand, &q.Command)
 		}
 		next = min(next, q.askAt)
 	}

@@ -133,7 +133,7 @@ func judgeProgress(cfg *config.Config, c *report.Cluster, primary *report.Member
 // forecast says in words whether the loss of the primary would be survived.
 func forecast(c *report.Cluster, primary *report.Member) report.Failover {
 	if primary == nil {
-		return report.Failover{Text: "There is no primary, and no node has taken over."}
+		return report.Failover{Text: "No node that answers is primary."}
 	}
 	var spares, reasons []string
 	for i := range c.Nodes {
@@ -148,11 +148,11 @@ func forecast(c *report.Cluster, primary *report.Member) report.Failover {
 		}
 	}
 	if len(spares) > 0 {
-		return report.Failover{Survived: true, Text: fmt.Sprintf("Losing %s would be survived: %s would take over.", primary.Name, strings.Join(spares, " or "))}
+		return report.Failover{Survived: true, Text: fmt.Sprintf("Losing node %s would be survived: node %s would take over.", primary.Name, strings.Join(spares, " or "))}
 	}
 	why := "no other node is ready to take over"
 	if len(c.Members) > 0 {
 		why = "the other nodes could not elect one of themselves"
 	}
-	return report.Failover{Text: fmt.Sprintf("Losing %s would not be survived: %s.", primary.Name, cmp.Or(strings.Join(reasons, "; "), why))}
+	return report.Failover{Text: fmt.Sprintf("Losing node %s would not be survived: %s.", primary.Name, cmp.Or(strings.Join(reasons, "; "), why))}
 }

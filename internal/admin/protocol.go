@@ -13,7 +13,7 @@ import (
 // Op names a question or command.
 type Op string
 
-// Ops.
+// These are the ops.
 const (
 	OpStatus     Op = "status"
 	OpSwitchover Op = "switchover"
@@ -34,11 +34,11 @@ type Request struct {
 	Op   Op            `json:"op"`
 	From settings.Mark `json:"from,omitempty"`
 
-	Query *report.Query `json:"query,omitempty"` // For OpTrace.
+	Query *report.Query `json:"query,omitempty"` // OpTrace takes it.
 
 	Backlog BacklogArgs `json:"backlog,omitzero"`
 
-	// For a change of members.
+	// A change of members takes these.
 	Node    string `json:"node,omitempty"`
 	Address string `json:"address,omitempty"`
 
@@ -64,11 +64,11 @@ func (r *Request) Decode(body []byte) error {
 
 // A Reply is a member's answer.
 type Reply struct {
-	Error     string            `json:"error,omitempty"` // Why it refused.
+	Error     string            `json:"error,omitempty"` // It says why the member refused.
 	Status    *report.Member    `json:"status,omitempty"`
 	Sightings []report.Sighting `json:"sightings,omitempty"`
 	Backlog   BacklogReply      `json:"backlog,omitzero"`
 	Items     []settings.Item   `json:"items,omitempty"`
-	Next      settings.Mark     `json:"next,omitempty"`  // Zero after the last page.
+	Next      settings.Mark     `json:"next,omitempty"`  // It is zero after the last page.
 	Unfit     bool              `json:"unfit,omitempty"` // A write through this member would fail.
 }

@@ -88,13 +88,13 @@ func TestForecastTellsASpareArbiterFromTheOnlyOne(t *testing.T) {
 	twoArbiters := *pair
 	twoArbiters.Arbiters = []config.Arbiter{{Name: "x"}, {Name: "y"}}
 	all := healthy()
-	want := report.Failover{Survived: true, Text: "Losing a would be survived: b would take over."}
+	want := report.Failover{Survived: true, Text: "Losing node a would be survived: node b would take over."}
 	if got := summarise(&twoArbiters, all); got.Health != report.Degraded || got.Failover != want {
 		t.Errorf("without the spare: %s, %+v", got.Health, got.Failover)
 	}
 	delete(all, "x")
 	all["b"].Following, all["b"].Standby = nil, false
-	want = report.Failover{Text: "Losing a would not be survived: node b follows no arbiter."}
+	want = report.Failover{Text: "Losing node a would not be survived: node b follows no arbiter."}
 	if got := summarise(pair, all); got.Health != report.Degraded || got.Failover != want {
 		t.Errorf("without the only one: %s, %+v", got.Health, got.Failover)
 	}

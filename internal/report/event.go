@@ -7,7 +7,7 @@ import "time"
 // Kind is the sort of an event.
 type Kind string
 
-// Event kinds.
+// These are the kinds of event.
 const (
 	KindRole       Kind = "role"        // This node's role changed.
 	KindSwap       Kind = "swap"        // Another node became primary.
@@ -33,7 +33,7 @@ const (
 // Role is what a member does at present.
 type Role string
 
-// Roles.
+// These are the roles.
 const (
 	Primary  Role = "primary"
 	Backup   Role = "backup"
@@ -46,9 +46,9 @@ const (
 type Event struct {
 	Time   time.Time
 	Kind   Kind
-	Member string // Whom it concerns.
+	Member string // It concerns this member.
 	Role   Role
 	Epoch  uint64
 	Reason string
-	Change *Change // For KindSetting.
+	Change *Change // Only KindSetting has one.
 }

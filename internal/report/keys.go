@@ -3,8 +3,8 @@ package report
 // Keyring holds the fingerprints of a process's keys, as `keys list` prints them.
 type Keyring struct {
 	Current  string `json:"current"`            // It sends with this.
-	Next     string `json:"next,omitempty"`     // Accepted, after `keys add`.
-	Previous string `json:"previous,omitempty"` // Accepted, after `keys use`.
+	Next     string `json:"next,omitempty"`     // It accepts this after `keys add`.
+	Previous string `json:"previous,omitempty"` // It accepts this after `keys use`.
 }
 
 // Keys is what one process holds. A key that its role does not need is zero.
@@ -18,8 +18,8 @@ type Fleet struct {
 	Version string   `json:"version"`
 	Keys    Keyring  `json:"keys"`
 	Issued  bool     `json:"issued"` // Each has a key of its own, which comes from Keys.Current.
-	Count   int      `json:"count"`  // Of names.
-	Names   []string `json:"names"`  // The first few.
+	Count   int      `json:"count"`  // It counts names, not processes.
+	Names   []string `json:"names"`  // These are the first few.
 }
 
 // Process is the release and keys of the upstream.
@@ -31,7 +31,7 @@ type Process struct {
 // A Rotation is how far the change of one key has come. Its lists name processes,
 // such as "node a", "upstream" and "terminal desk-7".
 type Rotation struct {
-	Key          string   `json:"key"` // "data" or "control".
+	Key          string   `json:"key"` // It is "data" or "control".
 	Old          string   `json:"old"`
 	New          string   `json:"new"`
 	LackingNew   []string `json:"lacking_new"`

@@ -6,11 +6,11 @@ import "time"
 type Settings struct {
 	Halted     bool     `json:"halted"`
 	HaltReason string   `json:"halt_reason,omitempty"`
-	Blocked    int      `json:"blocked"`           // Terminals.
-	Limited    int      `json:"limited"`           // Terminals.
-	App        int      `json:"app"`               // Keys.
-	Changes    []Change `json:"changes,omitempty"` // The last few since it started, oldest first.
-	Error      string   `json:"error,omitempty"`   // Why it cannot store them.
+	Blocked    int      `json:"blocked"`           // It counts terminals.
+	Limited    int      `json:"limited"`           // It counts terminals.
+	App        int      `json:"app"`               // It counts keys.
+	Changes    []Change `json:"changes,omitempty"` // These are the last few since it started, oldest first.
+	Error      string   `json:"error,omitempty"`   // It says why they cannot be stored.
 }
 
 // A Change is a write to a setting, as one member saw it.
@@ -19,5 +19,5 @@ type Change struct {
 	Key     string    `json:"key"`
 	Value   string    `json:"value"`
 	Deleted bool      `json:"deleted"`
-	Via     string    `json:"via"` // The member that took the write.
+	Via     string    `json:"via"` // This member took the write.
 }

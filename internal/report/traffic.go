@@ -14,9 +14,9 @@ type Terminal struct {
 	Name     string `json:"name"`
 	Streams  int    `json:"streams"`
 	Requests uint64 `json:"requests"`
-	Gaps     uint64 `json:"gaps"`     // Losses on the way from it.
-	Repeated uint64 `json:"repeated"` // Segments that it sent again for nothing.
-	Resent   uint64 `json:"resent"`   // Segments sent to it again.
+	Gaps     uint64 `json:"gaps"`     // These are losses on the way from it.
+	Repeated uint64 `json:"repeated"` // It sent so many segments again for nothing.
+	Resent   uint64 `json:"resent"`   // So many segments were sent to it again.
 	Timeouts uint64 `json:"timeouts"`
 	// Unconfirmed requests wait for the upstream, and unread outcomes for the terminal.
 	Unconfirmed int `json:"unconfirmed"`
@@ -29,7 +29,7 @@ type Terminal struct {
 // one to its holding the outcome.
 type Latency struct {
 	Bounds []float64 `json:"bounds_seconds"`
-	Counts []uint64  `json:"counts"` // Up to each bound from the last, and then above all.
+	Counts []uint64  `json:"counts"` // Each is from one bound to the next, and the last is above all.
 	Sum    float64   `json:"sum_seconds"`
 }
 
@@ -39,7 +39,7 @@ type Sighting struct {
 	Seq      uint64        `json:"seq"`
 	First    uint64        `json:"first,omitempty"` // A named stream continues its name's count here.
 	Terminal string        `json:"terminal,omitempty"`
-	Queue    string        `json:"queue,omitempty"` // Where a node holds it now, if it does.
+	Queue    string        `json:"queue,omitempty"` // A node holds it here now, if it does.
 	Steps    []Step        `json:"steps"`
 }
 

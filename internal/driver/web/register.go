@@ -23,7 +23,7 @@ func Register(to prometheus.Registerer, source Source, cfg *config.Config, membe
 
 // A guest is a collector in a registry that is not ours.
 type guest struct {
-	source atomic.Pointer[Source] // Nil once the member has stopped.
+	source atomic.Pointer[Source] // It is nil once the member has stopped.
 	labels prometheus.Labels
 }
 

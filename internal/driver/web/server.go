@@ -1,4 +1,5 @@
-// Package web is a member's HTTP side: the dashboard, metrics, health and status.
+// Package web is a member's HTTP side: the dashboard, metrics, health and status. Its
+// server carries the health and metrics of the upstream and proxy commands too.
 // It only reads, and shows no key and no body.
 package web
 
@@ -20,10 +21,10 @@ import (
 	"github.com/understudy-ha/understudy/config"
 )
 
-// Addresses with a meaning of their own.
+// These addresses have a meaning of their own.
 const (
 	Off  = "off"
-	Auto = "auto" // Loopback, on firstPort plus the member's place in the file.
+	Auto = "auto" // It is loopback, on firstPort plus the member's place in the file.
 )
 
 const (

@@ -51,7 +51,7 @@ func (m *Machine) handicaps() (list []report.Handicap) {
 	if m.diskHangs() {
 		list = append(list, report.DiskHangs)
 	}
-	if m.beats(m.pace.unsought) > soughtFor {
+	if m.beats(m.pace.unsought) > soughtFor/2 { // A new terminal may reach the primary one search sooner.
 		list = append(list, report.MissesRequests)
 	}
 	if m.Astray() {

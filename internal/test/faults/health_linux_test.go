@@ -78,8 +78,9 @@ func TestOKMeansThatThePrimaryMayDie(t *testing.T) {
 
 			random := rand.New(rand.NewPCG(*healthSeed, 0))
 			random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
-			// The first round has no fault, so that some primary is always killed.
-			rounds := [][]trouble{nil}
+			// The first round has no fault, so that some primary is always killed, and the
+			// second has one that a cluster should shrug off.
+			rounds := [][]trouble{nil, {{"the upstream loses some", func() { r.Upstream.Lose(0.03) }}}}
 			for i := range sized(5, len(all)) {
 				rounds = append(rounds, all[i:i+1])
 			}

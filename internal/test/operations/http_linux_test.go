@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -117,6 +118,9 @@ func TestMetricsTraceTroubleToATerminal(t *testing.T) {
 			t.Errorf("%s: %v, want %v to %v", what, check.got, check.least, check.most)
 		}
 	}
+	s.Await("the upstream has announced its table of keys", func(c report.Cluster) bool {
+		return !slices.ContainsFunc(c.Nodes, func(n report.Member) bool { return n.IdempotencyKeys == nil })
+	})
 	page := s.get(primary, "/metrics", http.StatusOK)
 	if problems, err := promlint.New(strings.NewReader(page)).Lint(); err != nil || len(problems) > 0 {
 		t.Errorf("lint: %v %v", problems, err)
