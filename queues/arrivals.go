@@ -16,8 +16,8 @@ type arrivals struct {
 	late bool // The frame that is being read was overtaken, or has come before.
 }
 
-// note takes a frame, and reports whether it shows a new gap.
-func (a *arrivals) note(f *wire.Frame) (gap bool) {
+// noteArrival takes a frame, and reports whether it shows a new gap.
+func (a *arrivals) noteArrival(f *wire.Frame) (gap bool) {
 	if f.Path != a.peer {
 		a.peer, a.ack = f.Path, wire.Ack{Seen: f.Oldest - 1, Gaps: a.ack.Gaps[:0]}
 	}

@@ -40,7 +40,7 @@ func (p *Path) beginSegment(now mono.Time, s *wire.Segment, data int) (room int)
 	if w.body == nil {
 		w.context = wire.Context{}
 		w.segmentHead = s.AppendHead(w.segmentHead[:0], &w.context)
-		p.beginFrame(len(w.segmentHead) + data)
+		p.beginFrame(now, len(w.segmentHead)+data)
 	}
 	w.start = len(w.body)
 	w.body = append(w.body, w.segmentHead...)
@@ -49,7 +49,7 @@ func (p *Path) beginSegment(now mono.Time, s *wire.Segment, data int) (room int)
 }
 
 // beginFrame starts a frame with room for so many bytes of segments, or else a whole datagram.
-func (p *Path) beginFrame(need int) {
+func (p *Path) beginFrame(now mono.Time, need int) {
 	h := p.hop
 	w, f := &h.writer, &h.writer.frame
 	p.serial++
@@ -57,6 +57,7 @@ func (p *Path) beginFrame(need int) {
 	if p.flights.Len() > 0 {
 		f.Oldest = p.flights.At(0).serial
 	}
+	f.Contended = h.contention.lasts(now)
 	f.HasAck, f.Ack = p.peer != 0, p.ack
 	w.head = f.AppendHead(w.head[:0])
 	w.body = append(h.out.Begin(wire.Route{Audience: h.audience, To: p.to}, min(len(w.head)+need, h.out.Room())), w.head...)
@@ -83,7 +84,7 @@ func (p *Path) endFlush(now mono.Time) {
 	w := &p.hop.writer
 	carries := w.body != nil
 	if !carries && p.ackDue {
-		p.beginFrame(0)
+		p.beginFrame(now, 0)
 	}
 	if w.body != nil {
 		p.endFrame(now, p.mustPoll || carries && p.window.inFlight >= p.window.size/2)

@@ -31,11 +31,12 @@ type Hop struct {
 	// hold items it checks on its peer, and never less often than this.
 	Keepalive time.Duration
 
-	audience wire.Audience
-	rand     *rand.Rand
-	out      *wire.Outbox
-	active   container.FIFO[*Path] // These paths have something to send.
-	timers   timers
+	audience   wire.Audience
+	rand       *rand.Rand
+	out        *wire.Outbox
+	active     container.FIFO[*Path] // These paths have something to send.
+	timers     timers
+	contention *contention
 
 	// These fields are for the Flush that is running.
 	packetLimit, turnsLeft int
@@ -44,7 +45,7 @@ type Hop struct {
 
 // NewHop returns a hop that sends to audience through out.
 func NewHop(audience wire.Audience, rnd *rand.Rand, out *wire.Outbox) *Hop {
-	return &Hop{audience: audience, rand: rnd, out: out}
+	return &Hop{audience: audience, rand: rnd, out: out, contention: new(contention)}
 }
 
 // Flush runs the timers that are due and sends what the windows allow. It

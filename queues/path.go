@@ -97,7 +97,7 @@ func (h *Hop) NewPath(to wire.Address) *Path {
 func (p *Path) Restart() {
 	p.hop.timers.cancel(p)
 	p.timer = timer{wakeAt: mono.Never, retryAt: mono.Never, checkAt: mono.Never, trialAt: mono.Never}
-	p.schedule.clear()
+	p.clearQueues()
 	p.dropFlights()
 	p.window = window{size: initialWindow}
 	p.id, p.serial = p.newID(), wire.Serial(p.hop.rand.Uint32())
@@ -168,7 +168,7 @@ func (p *Path) Forgot() {
 // whether the frame shows that the peer has been replaced, or has forgotten something.
 func (p *Path) Receive(now mono.Time, f *wire.Frame) (peerIsNew bool) {
 	peerIsNew = f.Path != p.peer && p.peer != 0
-	if p.arrivals.note(f) {
+	if p.noteArrival(f) {
 		p.Stats.Gaps++
 		p.SendAck()
 	}
@@ -184,17 +184,17 @@ func (p *Path) Receive(now mono.Time, f *wire.Frame) (peerIsNew bool) {
 		p.SendAck()
 	}
 	if f.HasAck && f.Ack.Seen.After(p.settled) && !f.Ack.Seen.After(p.serial) {
-		p.onAck(now, &f.Ack)
+		p.onAck(now, &f.Ack, f.Contended || p.hop.contention.lasts(now))
 	}
 	return peerIsNew
 }
 
-func (p *Path) onAck(now mono.Time, ack *wire.Ack) {
+func (p *Path) onAck(now mono.Time, ack *wire.Ack, contended bool) {
 	p.settled = ack.Seen
 	if p.polled && !p.pollSerial.After(ack.Seen) {
 		p.polled = false
 		p.roundTrip.measure(now.Sub(p.pollTime))
-		p.window.followDelay(now.Sub(p.pollTime), p.pollBehind)
+		p.window.followDelay(now.Sub(p.pollTime), p.pollBehind, contended)
 	}
 	if p.isSettled() {
 		p.answerTime.measure(min(now.Sub(p.flights.At(0).sent), quickRetry))

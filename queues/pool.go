@@ -63,13 +63,27 @@ func (p *Pool) get(n int) *chunk {
 	p.used += size
 	free := p.free[class]
 	if len(free) == 0 {
-		return &chunk{buf: make([]byte, 0, size), class: class}
+		return newChunk(class, size)
 	}
 	c := free[len(free)-1]
 	free[len(free)-1] = nil
 	p.free[class] = free[:len(free)-1]
 	p.spare -= size
 	return c
+}
+
+// newChunk keeps the smallest chunks beside their bytes. Many quiet streams use those, and
+// their time goes mostly on cache misses.
+func newChunk(class, size int) *chunk {
+	if size > minChunk {
+		return &chunk{buf: make([]byte, 0, size), class: class}
+	}
+	small := new(struct {
+		chunk
+		bytes [minChunk]byte
+	})
+	small.buf = small.bytes[:0]
+	return &small.chunk
 }
 
 func (p *Pool) put(c *chunk) {

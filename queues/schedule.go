@@ -62,7 +62,7 @@ func (s *schedule) eachQueue(do func(*linkQueue, queueSet)) {
 	do(&s.blocked, inBlocked)
 }
 
-func (s *schedule) clear() {
+func (s *schedule) clearQueues() {
 	s.eachQueue(func(q *linkQueue, bit queueSet) {
 		for q.Len() > 0 {
 			q.pop(bit)
@@ -85,13 +85,15 @@ func (s *schedule) prune() {
 	})
 }
 
+func (l *Link) isHeavy() bool { return l.out.bytes > lightBytes }
+
 // wake queues the link for a turn, if it has anything to send.
 func (l *Link) wake() {
 	if l.queued&inReady != 0 || l.silent() {
 		return
 	}
 	switch p, hasData := l.path, l.sendable(); {
-	case hasData && l.out.bytes > lightBytes:
+	case hasData && l.isHeavy():
 		p.heavy.push(l, inReady)
 	case hasData, l.due != noControl:
 		p.light.push(l, inReady)

@@ -75,6 +75,7 @@ func (l *Link) sendData(now mono.Time) {
 		p.awaitTrial(now, l)
 	}
 	p.sentData = true
+	p.hop.contention.onData(now, l)
 }
 
 // packItems writes a segment with as many whole items of the first span of unsent as fit.

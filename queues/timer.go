@@ -114,7 +114,7 @@ func (p *Path) retry() {
 	p.retryAt = mono.Never // Sending rearms it.
 	if p.links == 0 {
 		// The peer may have gone with its last stream, and no ack is needed any more.
-		p.schedule.clear()
+		p.clearQueues()
 		p.dropFlights()
 		return
 	}

@@ -9,19 +9,19 @@ const (
 	packetBytes   = 1400
 	minWindow     = 6 * packetBytes
 	initialWindow = 48 * packetBytes
-	maxWindow     = 1024 * packetBytes
+	maxWindow     = 1016 * packetBytes
 	windowGain    = 3 * packetBytes
 	lossPenalty   = 2
 )
 
-// The window also shrinks while frames wait in a queue, since every other sender's
-// frames wait behind them.
+// Under contention the window also shrinks while frames wait in a queue, since light
+// streams' frames wait behind them.
 const (
 	// queueTarget is how much longer than on an empty path a round trip may take.
-	queueTarget = 250 * time.Microsecond
+	queueTarget = 50 * time.Microsecond
 	// delayFloor is as far as delay alone takes the window. A busy host delays frames
 	// however few they are, and smaller batches would only make it busier.
-	delayFloor = initialWindow
+	delayFloor = 16 * packetBytes
 )
 
 // minTimeout stays clear of headerDelay and of a timer's own lateness.
@@ -31,11 +31,12 @@ const minTimeout = 4 * time.Millisecond
 //
 // Always: minWindow <= size <= maxWindow.
 type window struct {
-	size     int
-	inFlight int
-	wary     bool          // It has met loss or delay, and so no longer doubles.
-	queuing  bool          // The last round trip was over the target.
-	baseTrip time.Duration // A round trip takes this long when nothing queues, or is zero if unknown.
+	size      int
+	inFlight  int
+	lossSeen  bool          // Then the window no longer doubles.
+	contended bool          // Nor does it while this is set.
+	queuing   bool          // The last round trip was over the target.
+	baseTrip  time.Duration // A round trip takes this long when nothing queues, or is zero if unknown.
 }
 
 func (w *window) hasRoom() bool { return w.inFlight < w.size }
@@ -45,13 +46,13 @@ func (w *window) settle(arrived, lost int) {
 	switch {
 	case w.inFlight < w.size/2: // The window was not the limit, so it does not grow.
 	case w.queuing && w.size >= delayFloor:
-	case w.wary:
+	case w.lossSeen || w.size >= delayFloor && w.contended:
 		w.size += (windowGain*arrived + w.size - 1) / w.size
 	default:
 		w.size += arrived
 	}
 	if lost > 0 {
-		w.wary = true
+		w.lossSeen = true
 		w.size -= min(lossPenalty*lost, w.size/2)
 	}
 	w.size = min(max(w.size, minWindow), maxWindow)
@@ -59,18 +60,18 @@ func (w *window) settle(arrived, lost int) {
 }
 
 // followDelay takes the round trip of a poll that went behind so many bytes.
-func (w *window) followDelay(trip time.Duration, behind int) {
+func (w *window) followDelay(trip time.Duration, behind int, contended bool) {
 	switch {
 	case w.baseTrip == 0 || trip < w.baseTrip:
 		w.baseTrip = trip
 	case behind < minWindow: // Our own frames did not cause this, so the path may have become longer.
 		w.baseTrip += min(trip-w.baseTrip, w.baseTrip) / 8
 	}
-	allowed := w.baseTrip + max(queueTarget, w.baseTrip/2)
-	w.queuing = trip > allowed
+	allowed := w.baseTrip + max(queueTarget, w.baseTrip/8)
+	w.contended = contended
+	w.queuing = contended && trip > allowed
 	if w.queuing && w.size > delayFloor {
-		w.wary = true
-		w.size = max(int(int64(w.size)*int64(allowed)/int64(trip)), w.size/4*3, delayFloor)
+		w.size = max(int(int64(w.size)*int64(allowed)/int64(trip)), w.size/2, delayFloor)
 	}
 }
 

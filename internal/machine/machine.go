@@ -49,7 +49,7 @@ func RandomSalt(r *rand.Rand) wire.Salt {
 	return wire.Salt(id[:])
 }
 
-// Keepalive is the longest that a terminal leaves a stream silent.
+// Keepalive is how often a terminal shows that its streams live.
 func (e Env) Keepalive() time.Duration { return min(e.Config.Upstream.StreamTimeout/10, time.Second) }
 
 // Send emits one record.

@@ -31,6 +31,7 @@ const (
 	framePoll = 1 << iota
 	frameAck
 	frameGaps
+	frameContended
 )
 
 // A Frame is what a path puts in one datagram: an ack for the opposite direction,
@@ -41,8 +42,10 @@ type Frame struct {
 	Serial Serial
 	Oldest Serial // The sender needs no word of the frames before this one.
 	Poll   bool   // It asks for an ack at once.
-	HasAck bool
-	Ack    Ack
+	// Contended asks the peer to keep its queues short, since others wait in them too.
+	Contended bool
+	HasAck    bool
+	Ack       Ack
 
 	segments Reader
 	context  Context
@@ -51,7 +54,7 @@ type Frame struct {
 // AppendHead encodes all but the segments, which follow to the end of the record.
 func (f *Frame) AppendHead(b []byte) []byte {
 	gaps := f.Ack.Gaps
-	b = append(b, flag(f.Poll, framePoll)|flag(f.HasAck, frameAck)|flag(f.HasAck && len(gaps) > 0, frameGaps))
+	b = append(b, flag(f.Poll, framePoll)|flag(f.Contended, frameContended)|flag(f.HasAck, frameAck)|flag(f.HasAck && len(gaps) > 0, frameGaps))
 	b = binary.BigEndian.AppendUint32(AppendUvarint(b, f.Epoch), uint32(f.Path))
 	b = AppendUvarint(binary.BigEndian.AppendUint32(b, uint32(f.Serial)), f.Serial-f.Oldest)
 	if !f.HasAck {
@@ -86,7 +89,7 @@ func SetPoll(encoded []byte) { encoded[0] |= framePoll }
 func (f *Frame) Decode(body []byte) bool {
 	r := Read(body)
 	flags := r.Byte()
-	f.Poll, f.HasAck = flags&framePoll != 0, flags&frameAck != 0
+	f.Poll, f.Contended, f.HasAck = flags&framePoll != 0, flags&frameContended != 0, flags&frameAck != 0
 	f.Epoch, f.Path, f.Serial = Epoch(r.Uvarint()), PathID(r.Uint32()), Serial(r.Uint32())
 	f.Oldest = f.Serial - Serial(r.UpTo(math.MaxInt32))
 	f.Ack.Gaps = f.Ack.Gaps[:0]

@@ -40,7 +40,7 @@ var samples = []func() (sample, empty record){
 	func() (record, record) {
 		desk, item := Origin{Terminal: []byte("desk"), Return: 9}, AppendItem(nil, []byte("\x00hi"))
 		receipt := Receipt{Full: true, Have: Pos{10, 11}, Held: []Span{{Pos{10, 500}, Pos{12, 0}}, {Pos{14, 0}, Pos{14, 3}}}}
-		return &wholeFrame{Frame{Epoch: 0x301, Path: 5, Serial: 2, Oldest: 1<<32 - 2, Poll: true, HasAck: true, Ack: Ack{9, []Gap{{1<<32 - 1, 3}, {7, 7}}}}, []Segment{
+		return &wholeFrame{Frame{Epoch: 0x301, Path: 5, Serial: 2, Oldest: 1<<32 - 2, Poll: true, Contended: true, HasAck: true, Ack: Ack{9, []Gap{{1<<32 - 1, 3}, {7, 7}}}}, []Segment{
 			{StreamHeader: header, Origin: desk, Epoch: 0x301, Poll: true, HasReceipt: true, Receipt: receipt, First: 501},
 			{StreamHeader: header, Origin: desk, Epoch: 0x301, Shape: OneItem, First: 501, Data: item},
 			{StreamHeader: header, Epoch: 0x301, Shape: ItemRun, First: 7, Data: append(item, item...)},

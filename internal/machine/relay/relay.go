@@ -66,6 +66,7 @@ func New(env machine.Env, opts Options) *Relay {
 		front: queues.NewHop(wire.Responses, env.Rand, env.Out),
 		back:  queues.NewHop(wire.Forwards, env.Rand, env.Out),
 	}
+	r.front.Join(r.back)
 	r.upstream = r.back.NewPath(wire.Everyone)
 	r.SetEpoch(0)
 	return r
@@ -83,12 +84,12 @@ func (r *Relay) SetEpoch(e wire.Epoch) {
 	for s := range r.streams.All() {
 		s.front.Restart()
 		s.back.Restart()
+		if e != 0 {
+			s.answers.DropAhead() // A connector has none of what another left unfinished.
+		}
 	}
 	if e == 0 {
 		return
-	}
-	for s := range r.streams.All() {
-		s.answers.DropAhead() // A connector has none of what another left unfinished.
 	}
 	// Our peers learn from any frame that we are new, and then ask what we lack.
 	r.upstream.Poll()

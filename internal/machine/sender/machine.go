@@ -39,6 +39,7 @@ type Machine struct {
 	issuer    uint64 // The incarnation in the last ticket.
 
 	epoch      wire.Epoch
+	announced  wire.Epoch // The last beacon had this one.
 	epochUntil mono.Time
 	heardUntil mono.Time // Until then, some primary counts as heard.
 	upstream   bool      // Whether the last beacon said that the upstream answers.
@@ -147,12 +148,12 @@ func (m *Machine) onBeacon(now mono.Time, from wire.Sender, b wire.Beacon) {
 	}
 	m.clocks.observe(now, b.Clock)
 	redirected := m.finder.onBeacon(m, from)
-	if redirected || b.Epoch != m.epoch {
+	if redirected || b.Epoch != m.epoch && b.Epoch != m.announced {
 		m.uplink.repoll()
 	} else if b.Upstream && !m.upstream {
 		m.uplink.Prompt()
 	}
-	m.heardUntil, m.upstream = now.Add(primaryHold), b.Upstream
+	m.heardUntil, m.upstream, m.announced = now.Add(primaryHold), b.Upstream, b.Epoch
 }
 
 func (m *Machine) stale(now mono.Time, e wire.Epoch) bool { return e < m.epoch && now < m.epochUntil }

@@ -37,6 +37,7 @@ type network struct {
 	w         *world
 	paths     [][]path
 	recording []*datagram
+	dataBytes int // So much has been sent to all audiences but the control group.
 }
 
 func (n *network) init(w *world) {
@@ -65,6 +66,9 @@ func (n *network) send(from *host, b seal.Burst) {
 	w := n.w
 	if b.Size > w.cfg.Network.MTU-wire.IPOverhead {
 		w.fail("%s sent a datagram of %d bytes, which IP would fragment", from.name, b.Size)
+	}
+	if b.Audience != wire.Control {
+		n.dataBytes += len(b.Data)
 	}
 	to := hostAt(b.Direct)
 	if to == 0 {
