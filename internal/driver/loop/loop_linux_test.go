@@ -335,3 +335,18 @@ func TestTheLoopIsLentToNobodyElse(t *testing.T) {
 		never(t, member, func() { peer.send(wire.Route{Audience: wire.Control}, "ball") })
 	})
 }
+
+func TestOneKeyInBothFilesIsRefused(t *testing.T) {
+	cfg := inproc.Config(t)
+	key, err := os.ReadFile(cfg.Keys.Data)
+	if err == nil {
+		err = os.WriteFile(cfg.Keys.Control, key, 0o600)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	both := []wire.Audience{wire.Control, wire.Responses}
+	if _, err := loop.New(loop.Options{Config: cfg, Hear: both, Send: both}); err == nil || !strings.Contains(err.Error(), "holds the same key") {
+		t.Errorf("a node starts with %v", err)
+	}
+}

@@ -1,13 +1,13 @@
 package route
 
 import (
-	"maps"
 	"net/netip"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/container"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -16,6 +16,9 @@ const (
 	// A party that asks is among "everyone" for this long after it was heard.
 	lately = time.Second
 	forget = 30 * time.Second
+	// A terminal that has been silent for this long is sent nothing. The kernel would
+	// soon hold its datagrams for ARP, in the socket that the others share.
+	gone = 3 * time.Second
 )
 
 // Reverse returns the audience that answers a. The two share a socket.
@@ -41,7 +44,6 @@ func Listening(node netip.AddrPort, a wire.Audience) netip.AddrPort {
 
 type sighting struct {
 	source  netip.AddrPort
-	at      mono.Time
 	counter uint64
 }
 
@@ -56,16 +58,12 @@ type book struct {
 	found []netip.AddrPort
 
 	mu      sync.Mutex
-	heard   [wire.Audiences]map[wire.Address]sighting // By the audience that reaches them.
+	heard   [wire.Audiences]container.Recent[wire.Terminal, wire.Address, sighting] // By the audience that reaches them.
 	sweepAt mono.Time
 }
 
 func newBook(cfg *config.Config, self netip.AddrPort) *book {
-	b := &book{cfg: cfg, self: self, file: cfg.NodeAddresses()}
-	for a := range b.heard {
-		b.heard[a] = map[wire.Address]sighting{}
-	}
-	return b
+	return &book{cfg: cfg, self: self, file: cfg.NodeAddresses()}
 }
 
 // Endpoints returns one socket for each audience heard, which also sends to its reverse.
@@ -95,14 +93,20 @@ func (b *book) Note(now mono.Time, datagrams []wire.Datagram) {
 		if i+1 < len(datagrams) && supersedes(&datagrams[i+1], d) {
 			continue
 		}
-		if heard, from := b.heard[Reverse(d.Audience)], d.Sender.Address(); d.Counter > heard[from].counter {
-			heard[from] = sighting{d.Source, now, d.Counter}
+		heard, from := &b.heard[Reverse(d.Audience)], d.Sender.Address()
+		s := heard.Get(from)
+		if s == nil {
+			group, limit := d.Terminal.Group()
+			s = heard.Add(now, group, from, limit)
+		}
+		if d.Counter > s.Value.counter {
+			s.Value, s.Heard = sighting{d.Source, d.Counter}, now
 		}
 	}
 	if now >= b.sweepAt {
 		b.sweepAt = now.Add(forget)
-		for _, heard := range b.heard {
-			maps.DeleteFunc(heard, func(_ wire.Address, s sighting) bool { return now.Sub(s.at) > forget })
+		for a := range b.heard {
+			b.heard[a].Forget(now.Add(-forget))
 		}
 	}
 }
@@ -117,18 +121,19 @@ func (b *book) Find(now mono.Time, route wire.Route, roster wire.Roster) []netip
 	defer b.mu.Unlock()
 	b.found = b.found[:0]
 	a := route.Audience
-	switch s, known := b.heard[a][route.To]; {
+	switch s := b.heard[a].Get(route.To); {
 	case a == wire.Forwards:
 		b.found = append(b.found, b.cfg.Upstream.Address)
-	case known:
-		b.found = append(b.found, s.source)
+	case s != nil && a == wire.Responses && now.Sub(s.Heard) > gone:
+	case s != nil:
+		b.found = append(b.found, s.Value.source)
 	case a == wire.Control || a == wire.Requests:
 		b.addNodes(a, b.file)
 		b.addNodes(a, roster)
 	case route.To == wire.Everyone:
-		for _, s := range b.heard[a] {
-			if now.Sub(s.at) <= lately {
-				b.found = append(b.found, s.source)
+		for s := range b.heard[a].All() {
+			if now.Sub(s.Heard) <= lately {
+				b.found = append(b.found, s.Value.source)
 			}
 		}
 		slices.SortFunc(b.found, netip.AddrPort.Compare)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
@@ -24,5 +25,16 @@ func TestOnlyANewerDatagramMovesARoute(t *testing.T) {
 		if !slices.Equal(got, []netip.AddrPort{step.want}) {
 			t.Errorf("after datagram %d from %v, answers go to %v, not %v", step.counter, step.from, got, step.want)
 		}
+	}
+}
+
+func TestASilentTerminalIsSentNothing(t *testing.T) {
+	book := newBook(new(config.Config), netip.AddrPort{})
+	d := wire.Datagram{Source: netip.MustParseAddrPort("10.0.0.7:7")}
+	d.Audience, d.Counter = wire.Requests, 1
+	book.Note(1, []wire.Datagram{d})
+	route := wire.Route{Audience: wire.Responses, To: d.Sender.Address()}
+	if soon, late := len(book.Find(mono.Time(gone), route, nil)), len(book.Find(mono.Time(2*gone), route, nil)); soon != 1 || late != 0 {
+		t.Errorf("it has %d addresses at first, and %d later", soon, late)
 	}
 }

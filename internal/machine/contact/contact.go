@@ -103,6 +103,9 @@ func (m *Machine) onRequests(now mono.Time, d *wire.Datagram) {
 			m.onListen(now, s)
 		}
 	}
+	if s != nil && s.Heard == now {
+		m.checkSoon(now, s)
+	}
 }
 
 func (m *Machine) hear(now mono.Time, d *wire.Datagram) *sighting {
@@ -115,7 +118,6 @@ func (m *Machine) hear(now mono.Time, d *wire.Datagram) *sighting {
 	}
 	if c := &s.Value; d.Counter > c.counter {
 		s.Heard, c.counter, c.key, c.source = now, d.Counter, d.Key, d.Source
-		m.checkSoon(now, s)
 		m.askForEcho(now, s)
 	}
 	return s
@@ -155,9 +157,7 @@ func (m *Machine) address(now mono.Time) {
 			continue
 		}
 		p.Delivery = s.Value.delivery(now, s.Heard)
-		if p.Direct.IsValid() {
-			m.checkSoon(now, s)
-		} else if m.hasGroups() {
+		if m.hasGroups() && !p.Direct.IsValid() {
 			m.ByGroup++
 		}
 		to, records := p.To, p.Records // Adding a packet may move p.
@@ -175,8 +175,6 @@ func toTerminal(a wire.Address) wire.Route { return wire.Route{Audience: wire.Re
 
 func (c *contact) delivery(now, heard mono.Time) wire.Delivery {
 	d := wire.Delivery{Role: wire.ToTerminal, Terminal: c.terminal, Key: c.key}
-	if c.arrives(now, heard) {
-		d.Direct = c.proven
-	}
+	d.Direct, d.Trial = c.proven, c.proven.IsValid() && now.Sub(heard) > trustFor
 	return d
 }

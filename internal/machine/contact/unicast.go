@@ -13,11 +13,15 @@ import (
 // harm, and no response waits for ARP or sits in a socket for a host that is gone.
 
 const (
-	// checkEvery is the pace of checks while there is traffic, and so about the
-	// longest that responses go astray once unicast has stopped arriving.
+	// checkEvery is the pace of checks while there is traffic.
 	checkEvery = 500 * time.Millisecond
-	checkWait  = 100 * time.Millisecond
-	// trustFor ends unicast to a silent terminal before the kernel gives up its address.
+	// A check is sent again if its terminal is heard so long after it, with no echo.
+	// A terminal that is merely slow is not heard either, and so keeps its unicast:
+	// sending it to the group would only add to everybody's load.
+	checkWait = 100 * time.Millisecond
+	maxMisses = 2
+	// After trustFor of silence the kernel may give up a terminal's address, so what
+	// is still sent to it goes as a trial.
 	trustFor = 3 * time.Second
 )
 
@@ -26,12 +30,9 @@ type unicast struct {
 	proven    netip.AddrPort // The last check that was echoed went here.
 	tried     netip.AddrPort
 	challenge wire.Challenge // It is zero once it has been echoed.
-	checkAt   mono.Time      // No check is sent before this.
-	failsAt   mono.Time      // Unicast is given up if the challenge is open then.
-}
-
-func (u *unicast) arrives(now, heard mono.Time) bool {
-	return u.proven.IsValid() && now.Sub(heard) <= trustFor && (u.challenge == 0 || now < u.failsAt)
+	checkedAt mono.Time
+	checkAt   mono.Time // The next check is due then, unless one is missed.
+	misses    int
 }
 
 // onReply wants the echo from where the check went. Otherwise whoever had passed
@@ -39,16 +40,23 @@ func (u *unicast) arrives(now, heard mono.Time) bool {
 func (u *unicast) onReply(source netip.AddrPort, body []byte) {
 	r := wire.Read(body)
 	if echo := wire.Challenge(r.Uint64()); echo == u.challenge && echo != 0 && source == u.tried {
-		u.proven, u.challenge = source, 0
+		u.proven, u.challenge, u.misses = source, 0, 0
 	}
 }
 
+// checkSoon is called when a terminal has been heard.
 func (m *Machine) checkSoon(now mono.Time, s *sighting) {
-	if c := &s.Value; now >= c.checkAt && m.hasGroups() {
-		// The jitter keeps terminals that started together from being checked together.
-		c.checkAt = now.Add(checkEvery - time.Duration(m.env.Rand.Int64N(int64(checkEvery/4))))
-		m.due.Push(s)
+	c := &s.Value
+	missed := c.challenge != 0 && c.proven.IsValid() && now.Sub(c.checkedAt) >= checkWait
+	if !m.hasGroups() || !missed && now < c.checkAt {
+		return
 	}
+	if missed {
+		c.misses++
+	}
+	// The jitter keeps terminals that started together from being checked together.
+	c.checkedAt, c.checkAt = now, now.Add(checkEvery-time.Duration(m.env.Rand.Int64N(int64(checkEvery/4))))
+	m.due.Push(s)
 }
 
 func (m *Machine) sendChecks(now mono.Time) {
@@ -56,11 +64,11 @@ func (m *Machine) sendChecks(now mono.Time) {
 		s := m.due.Pop()
 		c := &s.Value
 		to := c.proven
-		if !c.arrives(now, s.Heard) {
+		if !to.IsValid() || c.misses >= maxMisses {
 			to, c.proven = c.source, netip.AddrPort{}
 		}
 		if c.challenge == 0 || to != c.tried {
-			c.challenge, c.tried, c.failsAt = wire.Challenge(m.env.Rand.Uint64()|1), to, now.Add(checkWait)
+			c.challenge, c.tried = wire.Challenge(m.env.Rand.Uint64()|1), to
 		}
 		d := c.delivery(now, s.Heard)
 		d.Direct, d.Trial = to, !c.proven.IsValid()

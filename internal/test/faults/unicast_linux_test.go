@@ -1,7 +1,9 @@
 package faults
 
 import (
+	"cmp"
 	"context"
+	"flag"
 	"fmt"
 	"log"
 	"os"
@@ -50,6 +52,8 @@ func TestResponsesUseTheGroupOnlyWhereUnicastDoesNotArrive(t *testing.T) {
 	r.audit()
 }
 
+var crowd = flag.Int("crowd", 0, "the terminals in a crowd, a multiple of 4 (default 40, or 1000 if strict)")
+
 // crowdConfig makes the test binary a crowd of terminals, for the cluster in that file.
 const crowdConfig = "UNDERSTUDY_TEST_CROWD"
 
@@ -84,9 +88,9 @@ func runCrowd(path string, keys []string) error {
 
 func TestACrowdOfTerminalsIsCheapAndFailsOverAtOnce(t *testing.T) {
 	const hosts, memoryLimit = 4, 128 << 20
-	terminals := 40
+	terminals := cmp.Or(*crowd, 40)
 	if *strict {
-		terminals = 1000
+		terminals = cmp.Or(*crowd, 1000)
 	}
 	r := start(t, lan.ClusterOptions{})
 	ring, err := keyring.Load("keys.data", r.cfg.Keys.Data)
@@ -132,6 +136,7 @@ func TestACrowdOfTerminalsIsCheapAndFailsOverAtOnce(t *testing.T) {
 	allCall()
 	r.noSwap()
 	r.figure("%d terminals: longest gap before the fault %v", terminals, l.gap().Round(100*time.Microsecond))
+	r.figure("%d responses went by the group", node(r.Status(), r.primary).Counters["responses_by_group"])
 	for _, m := range r.Nodes {
 		r.figure("node %s peaked at %d MB", m.Name, m.PeakMemory()>>20)
 		if m.PeakMemory() > memoryLimit {
