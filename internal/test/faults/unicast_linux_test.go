@@ -2,10 +2,8 @@ package faults
 
 import (
 	"cmp"
-	"context"
 	"flag"
 	"fmt"
-	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,12 +12,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/keyring"
 	"github.com/understudy-ha/understudy/internal/report"
 	"github.com/understudy-ha/understudy/internal/test/lan"
 	"github.com/understudy-ha/understudy/internal/wire"
-	"github.com/understudy-ha/understudy/terminal"
 )
 
 // awaitWay waits until the primary has confirmed many requests with none of the
@@ -54,38 +50,6 @@ func TestResponsesUseTheGroupOnlyWhereUnicastDoesNotArrive(t *testing.T) {
 
 var crowd = flag.Int("crowd", 0, "the terminals in a crowd, a multiple of 4 (default 40, or 1000 if strict)")
 
-// crowdConfig makes the test binary a crowd of terminals, for the cluster in that file.
-const crowdConfig = "UNDERSTUDY_TEST_CROWD"
-
-// runCrowd dials once with each of the key files, and then calls from each every second.
-func runCrowd(path string, keys []string) error {
-	cfg, err := config.Load(path)
-	if err != nil {
-		return err
-	}
-	failed := make(chan error, len(keys))
-	for i, key := range keys {
-		cfg.Keys.Terminal = key
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
-		client, err := terminal.Dial(ctx, cfg, terminal.Options{})
-		cancel()
-		if err != nil {
-			return err
-		}
-		go func() {
-			time.Sleep(time.Second * time.Duration(i) / time.Duration(len(keys)))
-			for range time.Tick(time.Second) {
-				if reply, err := client.Call(context.Background(), []byte(client.Name()), nil); err != nil || string(reply) != client.Name() {
-					failed <- fmt.Errorf("%s got %q: %w", client.Name(), reply, err)
-					return
-				}
-			}
-		}()
-	}
-	log.Print("all have dialled")
-	return <-failed
-}
-
 func TestACrowdOfTerminalsIsCheapAndFailsOverAtOnce(t *testing.T) {
 	const hosts, memoryLimit = 4, 128 << 20
 	terminals := cmp.Or(*crowd, 40)
@@ -109,7 +73,7 @@ func TestACrowdOfTerminalsIsCheapAndFailsOverAtOnce(t *testing.T) {
 		crowds = append(crowds, r.LAN.Host("crowd"+strconv.Itoa(h)).StartCmd(cmd))
 	}
 	for _, p := range crowds {
-		p.Await("all have dialled", patience)
+		p.Await("the crowd has started", patience)
 	}
 	l := r.load(loadOptions{every: time.Millisecond, batch: 1})
 	r.Await("status counts them", func(s report.Cluster) bool {
