@@ -156,6 +156,7 @@ func (p *Path) recheck() {
 	p.recheckDue = p.recheckDue || !p.rechecked
 	p.tries, p.polled, p.stalled = 0, false, false
 	p.Poll()
+	p.activate() // With no link open there is no poll, yet closed ones may still be queued.
 }
 
 // Forgot tells the peer that we no longer hold all that we have acked.
