@@ -18,11 +18,11 @@ func (c *connector) httpHandler() workers.Handler {
 }
 
 func (c *connector) callHTTP(ctx context.Context, d receiver.Delivery) {
-	key := string(d.Key)
+	key, scope := string(d.Key), d.Scope
 	if key == "" {
-		key = d.Stream.ID().String() + "-" + strconv.FormatUint(uint64(d.Seq), 10)
+		key, scope = d.Stream.ID().String()+"-"+strconv.FormatUint(uint64(d.Seq), 10), "" // No other terminal has the stream's id.
 	}
-	result := c.http.Run(ctx, httpconnector.Call{Key: key, Request: d.Request,
+	result := c.http.Run(ctx, httpconnector.Call{Key: key, Scope: scope, Request: d.Request,
 		BeforeRetry: func(ctx context.Context, pause time.Duration) error { return c.beforeRetry(ctx, &d, pause) },
 		Held: func() bool {
 			_, stopped := c.obstacles(&d)

@@ -125,12 +125,12 @@ func (a *Audit) findChunk(c *chunk) int {
 func (a *Audit) Pool(p *Pool) {
 	held := 0
 	for _, r := range a.rings {
-		if r.pool == p {
+		if r.pool.memory == p.memory {
 			held += r.bytes
 		}
 	}
-	if held != p.used {
-		a.Failf("a pool counts %d bytes, and its rings hold %d", p.used, held)
+	if held != p.Used() {
+		a.Failf("a pool counts %d bytes, and its rings hold %d", p.Used(), held)
 	}
 	// Stop at the last class that should have chunks, since most pools have only small ones.
 	spare := 0

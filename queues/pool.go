@@ -3,6 +3,7 @@ package queues
 import (
 	"math/bits"
 
+	"github.com/understudy-ha/understudy/internal/share"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
@@ -27,31 +28,66 @@ type chunk struct {
 	items int // So many slots point into it.
 }
 
-// A Pool supplies the memory of many rings, and counts it against a limit.
-//
-// Always: used is the size of the chunks and slots that its rings hold, and spare
-// is the size of the chunks in free.
+// A Pool supplies the memory of many rings, and counts it against a limit. Where
+// terminals share that memory, each has a Pool of its own on it, from [Pool.For].
 type Pool struct {
-	limit, used int
-	spare       int
-	free        [classes][]*chunk
+	*memory
+	account share.Account
 }
 
-// NewPool returns a pool of limit bytes.
-func NewPool(limit int) *Pool { return &Pool{limit: limit} }
+// Always: the limit counts the size of the chunks and slots that the rings hold, and
+// spare is the size of the chunks in free.
+type memory struct {
+	limit *share.Limit
+	spare int
+	free  [classes][]*chunk
+}
 
-// Used returns the bytes that rings hold.
-func (p *Pool) Used() int { return p.used }
+// NewPool returns a pool of limit bytes for one party's own use.
+func NewPool(limit int) *Pool { return (&memory{limit: &share.Limit{Max: limit}}).For("") }
 
-// Crowded reports whether the rest of the pool is kept for streams that hold
+// NewSharedPool returns a pool of limit bytes, of which no terminal gets all.
+func NewSharedPool(limit int) *Pool { return (&memory{limit: share.Bytes(limit)}).For("") }
+
+// For returns the pool whose rings are charged to a terminal.
+func (m *memory) For(terminal string) *Pool { return &Pool{m, m.limit.For(terminal)} }
+
+// Used returns the bytes that the rings of all terminals hold.
+func (m *memory) Used() int { return m.limit.Used() }
+
+// Tight reports whether the largest item might not fit every terminal's share.
+func (m *memory) Tight() bool { return m.limit.Tight(wire.MaxItem) || m.Used() > m.limit.Max/2 }
+
+// AllAtShare lists the terminals whose pools are [Pool.AtShare].
+func (m *memory) AllAtShare(name wire.LimitName) (list []wire.AtShare) {
+	for a := range m.limit.Accounts() {
+		if p := (Pool{m, *a}); p.AtShare() {
+			list = append(list, wire.AtShare{Terminal: a.Terminal(), Limit: name})
+		}
+	}
+	return list
+}
+
+// Held returns the bytes that the terminal's rings hold.
+func (p *Pool) Held() int { return p.account.Held() }
+
+// AtShare reports whether the terminal has used up all but the last quarter of its share.
+func (p *Pool) AtShare() bool { return p.Held() > p.account.Share()/4*3 }
+
+// Crowded reports whether the rest of the terminal's share is kept for streams that hold
 // nothing, so that a few that hoard cannot stop the others.
-func (p *Pool) Crowded() bool { return p.used > p.limit/4*3 }
+func (p *Pool) Crowded() bool {
+	return p.Used() > p.limit.Max/2 && (p.AtShare() || p.Used() > p.limit.Max/4*3 && !p.account.Modest(0))
+}
 
-// Short reports whether the pool would turn some stream's next item away.
-func (p *Pool) Short() bool { return p.Crowded() || !p.Fits(wire.MaxItem) }
+// Short reports whether the terminal is at its share, or the largest item would not fit it.
+func (p *Pool) Short() bool { return p.AtShare() || !p.Fits(wire.MaxItem) }
 
-// Fits reports whether n more bytes stay within the limit.
-func (p *Pool) Fits(n int) bool { return p.used+n <= p.limit }
+// Fits reports whether n more bytes stay within the terminal's share.
+func (p *Pool) Fits(n int) bool { return p.account.Fits(n) }
+
+// spares reports whether there is room for n bytes that nobody can use yet.
+func (p *Pool) spares(n int) bool { return p.Used()+n <= p.limit.Max/2 || p.account.Modest(n) }
 
 func (p *Pool) get(n int) *chunk {
 	class := bits.Len(uint(max(n, minChunk)-1) / minChunk)
@@ -60,7 +96,7 @@ func (p *Pool) get(n int) *chunk {
 		steps := (n + largeStep - 1) / largeStep
 		class, size = sharedClasses+steps-sharedChunk/largeStep-1, steps*largeStep
 	}
-	p.used += size
+	p.account.Add(size)
 	free := p.free[class]
 	if len(free) == 0 {
 		return newChunk(class, size)
@@ -87,8 +123,8 @@ func newChunk(class, size int) *chunk {
 }
 
 func (p *Pool) put(c *chunk) {
-	p.used -= cap(c.buf)
-	if p.spare+cap(c.buf) > min(maxSpare, p.limit/2) {
+	p.account.Add(-cap(c.buf))
+	if p.spare+cap(c.buf) > min(maxSpare, p.limit.Max/2) {
 		// Start afresh, so that sizes that are no longer wanted do not stay for good.
 		p.free, p.spare = [classes][]*chunk{}, 0
 	}

@@ -188,7 +188,7 @@ func TestANewSenderIsHeardWhateverItsSerial(t *testing.T) {
 func TestABlockedSenderTriesAgainHoweverOftenItsPeerSpeaks(t *testing.T) {
 	r, never := rand.New(rand.NewPCG(1, 1)), func() bool { return false }
 	a, b := newEnd(r), newEnd(r)
-	b.in.pool.limit = 0
+	b.in.pool.limit.Max = 0
 	a.Link.out.Append(nil, make([]byte, 1000))
 	a.Offer(1)
 	for now := mono.Time(0); b.in.Have() == 0; now = now.Add(time.Millisecond) {
@@ -199,7 +199,7 @@ func TestABlockedSenderTriesAgainHoweverOftenItsPeerSpeaks(t *testing.T) {
 		b.Poll()
 		b.sendTo(now, a, never)
 		if a.blocked {
-			b.in.pool.limit = 1 << 20
+			b.in.pool.limit.Max = 1 << 20
 		}
 	}
 	if b.path.Stats.Refused == 0 {

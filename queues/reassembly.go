@@ -94,7 +94,7 @@ func (r *Ring) admits(seq wire.Seq, n int) bool {
 	case seq == r.have+1:
 		return r.admitsNext(n)
 	}
-	return r.bytes+n <= ringBytes && r.pool.used+n <= r.pool.limit/2 && len(r.ahead) < maxGaps
+	return r.bytes+n <= ringBytes && r.pool.spares(n) && len(r.ahead) < maxGaps
 }
 
 func (r *Ring) admitsNext(n int) bool {

@@ -44,6 +44,9 @@ type Ring struct {
 // NewRing returns a ring whose first item is base+1.
 func NewRing(pool *Pool, base wire.Seq) *Ring { return &Ring{pool: pool, base: base, have: base} }
 
+// Pool returns the pool that the ring is charged to.
+func (r *Ring) Pool() *Pool { return r.pool }
+
 // Base returns the last item freed.
 func (r *Ring) Base() wire.Seq { return r.base }
 
@@ -177,7 +180,7 @@ func (r *Ring) Free(seq wire.Seq) {
 // moment, so this is left to the owner's idle sweep.
 func (r *Ring) Trim() {
 	if r.bytes == 0 {
-		r.pool.used -= len(r.slots) * slotBytes
+		r.pool.account.Add(-len(r.slots) * slotBytes)
 		r.slots = nil
 	} else if slots := slotsFor(r.Len()); len(r.ahead) == 0 && slots < len(r.slots) {
 		r.resize(slots)
@@ -215,7 +218,7 @@ func (r *Ring) resize(slots int) {
 		n := r.base + 1 + wire.Seq(i)
 		*r.slot(n) = *old.slot(n)
 	}
-	r.pool.used += (len(r.slots) - len(old.slots)) * slotBytes
+	r.pool.account.Add((len(r.slots) - len(old.slots)) * slotBytes)
 }
 
 // chunkFor returns a chunk with room for n more bytes.

@@ -70,7 +70,7 @@ func (s *story) play(t *testing.T, d *datadriven.TestData) string {
 		}
 		s.sender.Offer(items.Have())
 	case "room":
-		d.ScanArgs(t, "bytes", &s.receiver.in.pool.limit)
+		d.ScanArgs(t, "bytes", &s.receiver.in.pool.limit.Max)
 	case "free":
 		var through uint64
 		d.ScanArgs(t, "through", &through)

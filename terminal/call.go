@@ -27,7 +27,8 @@ type caller struct {
 // [ErrRejected] or [ErrUnknown], and a rejection is a [*RejectedError].
 //
 // If ctx ends after the request was sent, the outcome is unknown: the request is
-// not withdrawn. Use [Request.Deadline] to keep it from running late.
+// not withdrawn, unless 1,024 later calls are given up while it waits. Use
+// [Request.Deadline] to keep it from running late.
 func (c *Client) Call(ctx context.Context, body, buf []byte) ([]byte, error) {
 	return c.Do(ctx, Request{Body: body}, buf)
 }
@@ -45,10 +46,7 @@ func (c *Client) Do(ctx context.Context, request Request, buf []byte) ([]byte, e
 	k.used = true
 	outcome, err := k.outcome(ctx, k.result[:])
 	if err != nil {
-		go func() { // See the request through, and free the stream.
-			_, _ = k.outcome(context.WithoutCancel(ctx), k.result[:])
-			c.putCaller(k)
-		}()
+		c.abandon(ctx, k)
 		return nil, fmt.Errorf("%w: %w", ErrUnknown, err)
 	}
 	defer c.putCaller(k)

@@ -62,10 +62,11 @@ type Client struct {
 	done   sync.WaitGroup
 
 	// The loop's lock guards these.
-	machine *sender.Machine
-	streams map[*Stream]struct{}
-	idle    []*caller // The next to be used is last.
-	closed  bool
+	machine   *sender.Machine
+	streams   map[*Stream]struct{}
+	idle      []*caller // The next to be used is last.
+	abandoned []*caller // Their callers have given up. The oldest is first.
+	closed    bool
 }
 
 // Dial joins the cluster and waits until a primary and the upstream answer: for

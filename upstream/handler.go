@@ -36,6 +36,7 @@ type Delivery struct {
 	Seq      uint64 // It counts from 1 in each stream, or over all the streams of a name.
 	Terminal string // The terminal gave itself this name.
 	Key      []byte // This is the caller's own key, if it gave one.
+	Scope    string // Key is unique only within this: a terminal's name, or empty for holders of the data key.
 	Head     Head   // It has the HTTP method, target and headers, if the request came through the proxy.
 	Body     []byte
 	Deadline time.Time // It is zero if there is none. A request that is late is not delivered.
@@ -48,6 +49,7 @@ type Delivery struct {
 
 func (d *Delivery) set(s *workers.Server, from *receiver.Delivery) {
 	// The fields are set one by one, because a literal would be built and then copied.
+	d.Scope = from.Scope
 	d.Stream, d.Seq, d.Terminal = Stream{s, from.Stream}, uint64(from.Stream.Number(from.Seq)), from.Stream.Terminal()
 	d.Key, d.Body, d.Redelivered, d.Deadline = from.Key, from.Body, from.Redelivered, time.Time{}
 	d.Head, d.Once = from.Head, from.Once

@@ -13,6 +13,9 @@ const (
 	Finish                    // It frees the name of its stream; the body is a note for later holders.
 )
 
+// TakesName reports whether a request of this kind can take a name from its holder.
+func (k RequestKind) TakesName() bool { return k == Claim }
+
 // A Use says what a request's stream is for. Each request repeats it, so that it
 // passes through a quorum's log with them.
 type Use uint8

@@ -21,9 +21,9 @@ func (r Refusal) String() string {
 	case RefusedUnknown:
 		return "the upstream does not know the stream: it restarted, or the stream expired"
 	case RefusedStreams:
-		return "the upstream is at its limit of streams (limits.streams)"
+		return "this terminal is at its share of the limit of streams (limits.streams)"
 	case RefusedBytes:
-		return "the upstream is at its limit of queued bytes (limits.queue_bytes)"
+		return "this terminal is at its share of the limit of queued bytes (limits.queue_bytes)"
 	case RefusedFenced:
 		return "a later stream has claimed this one's name"
 	case RefusedRevoked:

@@ -18,7 +18,8 @@ const (
 
 // A Call is a request for [HTTP.Run].
 type Call struct {
-	Key string // The server gets it as the Idempotency-Key.
+	// Key goes to the server as the Idempotency-Key, behind Scope if there is one.
+	Key, Scope string
 	// Request is flagged Redelivered if another node may have sent it.
 	Request wire.Request
 	// BeforeRetry does all the waiting between two attempts. It returns nil once at
@@ -61,7 +62,7 @@ func Pause(ctx context.Context, pause time.Duration) error {
 // Run sends a request, and repeats it for as long as that is harmless and of use.
 // It rejects a request only for its form, so every node rejects alike.
 func (c *HTTP) Run(ctx context.Context, call Call) Result {
-	r, err := c.prepare(call.Key, &call.Request)
+	r, err := c.prepare(call.Scope, call.Key, &call.Request)
 	if err != nil {
 		return Result{Kind: wire.Rejected, Body: []byte(err.Error()), NeverLeft: true, KeyFree: true}
 	}

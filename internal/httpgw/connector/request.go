@@ -35,7 +35,7 @@ var idempotent = []string{http.MethodGet, http.MethodHead, http.MethodOptions, h
 
 // prepare turns q into a request to the server. Its errors are rejections, so they
 // depend on nothing but q, the key and the cluster's file.
-func (c *HTTP) prepare(key string, q *wire.Request) (*request, error) {
+func (c *HTTP) prepare(scope, key string, q *wire.Request) (*request, error) {
 	if !textfile.Printable(key) || strings.TrimSpace(key) != key {
 		return nil, errors.New("the key is not printable ASCII, or has a space at an end")
 	}
@@ -55,7 +55,7 @@ func (c *HTTP) prepare(key string, q *wire.Request) (*request, error) {
 	default:
 		r.header.Set("Content-Type", "application/octet-stream")
 	}
-	r.header["Idempotency-Key"] = []string{key}
+	r.header["Idempotency-Key"] = []string{serverKey(scope, key)}
 	if value := c.credentials.Current().Authorization; value != nil {
 		r.header["Authorization"] = value
 	}

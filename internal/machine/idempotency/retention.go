@@ -34,6 +34,7 @@ type owner struct {
 	terminal  string
 	count     int
 	bodyBytes int
+	freed     map[uint64]int // It counts the freed attempts by their keys' hashes.
 	// Records that are running are in neither queue. One may have left bodies
 	// since it was queued there.
 	records, bodies oldestFirst

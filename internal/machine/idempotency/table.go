@@ -8,11 +8,7 @@ package idempotency
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/binary"
 	"math/rand/v2"
-
-	"github.com/cespare/xxhash/v2"
 
 	"github.com/understudy-ha/understudy/internal/container"
 	"github.com/understudy-ha/understudy/internal/machine/facts"
@@ -36,14 +32,6 @@ type Request struct {
 	Key         KeyID
 	Fingerprint wire.Fingerprint
 	Terminal    string // It is charged for the memory.
-}
-
-// Describe returns the table's view of q. Requests share keys only within a scope.
-func Describe(scope, terminal string, stream wire.StreamID, seq wire.Seq, q *wire.Request) Request {
-	var buf [2 + wire.MaxName + wire.MaxKey]byte
-	key := sha256.Sum256(append(wire.AppendBytes(buf[:0], scope), q.Key...))
-	id := xxhash.Sum64(binary.BigEndian.AppendUint64(append(buf[:0], stream[:]...), uint64(seq)))
-	return Request{ID: RequestID(id), Key: KeyID(key[:]), Fingerprint: q.Fingerprint, Terminal: terminal}
 }
 
 // An Attempt is one run of a request that this table has started.
@@ -218,12 +206,14 @@ func (t *Table) end(p place, to *record) {
 
 func (t *Table) link(p place) {
 	rec := t.records.at(p)
+	rec.countFreed(1)
 	rec.next = t.index[rec.hash()]
 	t.index[rec.hash()] = p
 }
 
 func (t *Table) unlink(p place) {
 	rec := t.records.at(p)
+	rec.countFreed(-1)
 	switch first := t.index[rec.hash()]; {
 	case first != p:
 		before := t.records.at(first)

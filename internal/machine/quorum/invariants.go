@@ -15,5 +15,17 @@ func Audit(a *queues.Audit, m *Machine) {
 	a.Hop(m.hop)
 	if m.leader != nil {
 		sender.AuditUplink(a, m.leader.uplink)
+		auditShares(a, m.leader)
+	}
+}
+
+func auditShares(a *queues.Audit, l *leader) {
+	st := &l.m.state
+	if len(l.draft) > 0 || l.m.applied < l.m.log.last() {
+		return // The accounts are ahead of the state.
+	}
+	if l.streamLimit.Used() != st.streams.Len() || l.letterLimit.Used() != st.letters.Len() || l.backlogLimit.Used() != st.backlog {
+		a.Failf("terminals are charged for %d of %d streams, %d of %d dead letters and %d of %d bytes of backlog",
+			l.streamLimit.Used(), st.streams.Len(), l.letterLimit.Used(), st.letters.Len(), l.backlogLimit.Used(), st.backlog)
 	}
 }

@@ -18,8 +18,6 @@ const logLettersEvery = time.Second
 // outcome until it is acknowledged, and that waits until the letter is committed.
 // So a leader that dies in between leaves the outcome for the next.
 type keeping struct {
-	proposedLetters int
-
 	unlogged  int
 	newest    *stream
 	nextLogAt mono.Time
@@ -64,7 +62,7 @@ func (l *leader) onOutcome(s *leaderStream, outcome []byte) bool {
 
 // hasRoomFor reports whether a request of s may become a dead letter.
 func (l *leader) hasRoomFor(s *leaderStream) bool {
-	return s.letter != nil || l.m.state.letters.Len()+l.proposedLetters < l.m.maxLetters
+	return s.letter != nil || s.accounts.letters.Fits(1)
 }
 
 // keep proposes a dead letter, and with it that the answers up to done are no longer
@@ -83,7 +81,7 @@ func (l *leader) keep(s *leaderStream, seq wire.Seq, done wire.Acked, why failur
 	l.items = wire.AppendBytes(l.items[:0], request)
 	l.add(&op{kind: opMove, stream: id, seq: seq, last: seq, flag: exempt, data: l.items})
 	s.proposedLetters++
-	l.proposedLetters++
+	s.accounts.letters.Add(1)
 	return true
 }
 
@@ -94,7 +92,7 @@ func (l *leader) discard(first, last uint64) {
 // onKept acts on a committed opKeep.
 func (l *leader) onKept(s *leaderStream, o *op) {
 	s.proposedLetters--
-	l.proposedLetters--
+	s.accounts.letters.Add(-1) // The letter itself is charged from here on.
 	s.acked = later(s.acked, s.done)
 	if kept := l.m.state.letters.Get(wire.StreamID(o.data)); kept != nil {
 		l.unlogged, l.newest = l.unlogged+1, kept

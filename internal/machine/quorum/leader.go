@@ -26,7 +26,9 @@ type leader struct {
 
 	uplink       *sender.Uplink // It leads to the upstream.
 	outgoing     *queues.Pool   // It holds the uplink's requests.
+	incoming     *queues.Pool   // It holds the uplink's answers.
 	upstreamRuns [2]wire.Sender // The upstream's process, and the one before it.
+	shares
 	witness
 	halting
 	keeping
@@ -63,8 +65,9 @@ type leaderStream struct {
 
 func newLeader(m *Machine) *leader {
 	quarter := m.Config.Limits.QueueBytes / 4 // The relay has the other half.
-	l := &leader{m: m, outgoing: queues.NewPool(quarter)}
-	l.uplink = sender.NewUplink(m.Env, wire.Forwards, m.termEpoch(), l.outgoing, queues.NewPool(quarter))
+	l := &leader{m: m, outgoing: queues.NewSharedPool(quarter), incoming: queues.NewSharedPool(quarter)}
+	l.uplink = sender.NewUplink(m.Env, wire.Forwards, m.termEpoch(), l.outgoing, l.incoming)
+	l.openAccounts()
 	l.inherited = m.state.opened
 	if m.state.knows(m.remembered) {
 		l.replaces = m.remembered
@@ -76,6 +79,10 @@ func newLeader(m *Machine) *leader {
 }
 
 func (l *leader) takeUp(s *stream) {
+	if s.accounts == nil {
+		s.accounts = l.accountsOf(s.terminal)
+	}
+	s.accounts.streams.Add(1)
 	s.led = &leaderStream{stream: s, leader: l, heard: l.m.now, acked: s.done, proposedDone: s.done, proposed: s.last,
 		detaching: s.detached, rejecting: s.rejection.set(), boundAt: l.m.safe}
 	l.notify(s.led)
@@ -86,7 +93,10 @@ func (l *leader) close() {
 		if !s.led.handle.Gone() {
 			s.led.handle.Drop()
 		}
-		s.led = nil
+		s.led, s.accounts = nil, nil
+	}
+	for s := range l.m.state.letters.All() {
+		s.accounts = nil
 	}
 	l.m.counts.Upstream.Add(l.uplink.Stats())
 }
@@ -175,6 +185,8 @@ func (l *leader) onChanged(o *op, changed *stream, ended bool) {
 	case opBind, opUnbind:
 		s.binding, s.acked = false, later(s.acked, s.done)
 		s.boundAt, l.m.probeDue = l.m.applied, true
+	case opRun:
+		s.accounts.backlog.Add(-len(o.data) - overhead) // The run itself is charged from here on.
 	case opKeep:
 		l.onKept(s, o)
 	default:
@@ -184,6 +196,7 @@ func (l *leader) onChanged(o *op, changed *stream, ended bool) {
 	}
 	s.ended = ended
 	if ended {
+		s.accounts.streams.Add(-1)
 		l.closeUpstream(s)
 	}
 	l.notify(s)

@@ -67,7 +67,7 @@ func (st *state) holder(id wire.StreamID) *stream {
 // in the same entry gives the letter its copy of the request.
 func (st *state) keep(from *stream, o *op) {
 	r := wire.Read(o.data)
-	s := &stream{terminal: from.terminal, handOver: true, detached: true, last: o.seq, done: wire.Acked{Outcomes: o.seq - 1}}
+	s := &stream{terminal: from.terminal, accounts: from.accounts, handOver: true, detached: true, last: o.seq, done: wire.Acked{Outcomes: o.seq - 1}}
 	r.Fill(s.id[:])
 	k := readLetter(&r)
 	if o.seq <= from.done.Outcomes || slices.Contains(from.setAside, o.seq) || st.holder(s.id) != nil {
@@ -80,14 +80,14 @@ func (st *state) keep(from *stream, o *op) {
 	if earlier := from.letter; earlier != nil {
 		k.number, k.origin, k.retries = earlier.number, earlier.origin, earlier.retries+1
 		k.mayHaveRun = k.mayHaveRun || earlier.mayHaveRun
-		st.letters.Remove(from.id)
+		st.removeLetter(from)
 		from.letter = nil
 	} else {
 		st.lastLetter++
 		k.number, k.origin = st.lastLetter, from.id
 	}
 	s.letter = k
-	st.letters.Add(s.id, s)
+	st.addLetter(s)
 }
 
 // retry puts a dead letter back among the streams. It stays listed until it has run.
@@ -103,7 +103,7 @@ func (st *state) discard(first, last uint64) {
 	for s := range st.letters.All() {
 		if s.letter.discardable(first, last) {
 			st.finish(s, wire.Acked{Outcomes: s.last})
-			st.letters.Remove(s.id)
+			st.removeLetter(s)
 		}
 	}
 }

@@ -116,7 +116,7 @@ func (m *Machine) SetAside(id report.RequestID) (number uint64, _ error) {
 		return 0, fmt.Errorf("request %s was rejected by a node, and will not run", id)
 	case s.led.proposedLetters > 0 || id.Seq < s.led.firstUnanswered():
 	case !m.leader.hasRoomFor(s.led):
-		return 0, fmt.Errorf("the dead letters are at their limit of %d: retry or discard some first", m.maxLetters)
+		return 0, fmt.Errorf("its terminal is at its share of the limit of %d dead letters: retry or discard some first", m.maxLetters)
 	default:
 		m.leader.keep(s.led, id.Seq, wire.Acked{}, failureSetAside, []byte("an operator took it out of the backlog"))
 	}

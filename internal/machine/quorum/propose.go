@@ -52,13 +52,11 @@ func (l *leader) propose() bool {
 		return false
 	}
 	l.moveRuns()
-	// At the cap requests stay in the relay, and the terminals' windows push back.
-	room := m.Config.Quorum.BacklogBytes - m.state.backlog - log.weightAfter(m.applied)
-	for l.proposing.Len() > 0 && len(l.draft) < min(entryBytes, room) {
+	for l.proposing.Len() > 0 && len(l.draft) < entryBytes {
 		s := l.proposing.Pop()
 		s.isProposing = false
-		if !s.detaching && !s.rejecting && !s.handle.Gone() && l.addRun(s) {
-			room -= overhead
+		if !s.detaching && !s.rejecting && !s.handle.Gone() {
+			l.addRun(s)
 		}
 	}
 	if len(l.draft) == 0 {
@@ -74,8 +72,8 @@ func (l *leader) propose() bool {
 	return true
 }
 
-// addRun takes what it can from the relay, and reports whether there was any.
-func (l *leader) addRun(s *leaderStream) bool {
+// addRun takes what it can from the relay.
+func (l *leader) addRun(s *leaderStream) {
 	after, passed := s.handle.Passed()
 	// Where every node has lost entries, the upstream may have answered requests that
 	// the log lacks. They are skipped once the terminal is done with them.
@@ -83,13 +81,20 @@ func (l *leader) addRun(s *leaderStream) bool {
 		s.proposed = s.acked.Outcomes
 	}
 	if after > s.proposed {
-		return false
+		return
+	}
+	// At its share a terminal's requests stay in the relay, and its windows push back.
+	backlog := &s.accounts.backlog
+	if s.proposed < passed && !backlog.Fits(1) {
+		l.wait(s)
+		return
 	}
 	first := s.proposed + 1
 	exempt := first <= passed && s.handle.Exempt(first)
 	var why rejection
 	l.items = l.items[:0]
-	for ; s.proposed < passed && len(l.items) < entryBytes && s.handle.Exempt(s.proposed+1) == exempt; s.proposed++ {
+	room := min(entryBytes, backlog.Share()-backlog.Held())
+	for ; s.proposed < passed && len(l.items) < room && s.handle.Exempt(s.proposed+1) == exempt; s.proposed++ {
 		item := s.handle.Request(s.proposed + 1)
 		if !wire.IsRun(item) {
 			item, why = l.checkRequest(s, item)
@@ -101,6 +106,7 @@ func (l *leader) addRun(s *leaderStream) bool {
 	}
 	s.handle.Take(s.proposed)
 	if len(l.items) > 0 {
+		backlog.Add(len(l.items) + overhead)
 		l.proposeDone(s)
 		l.add(&op{kind: opRun, stream: s.id, seq: first, last: s.proposed, flag: exempt, data: l.items})
 	}
@@ -109,7 +115,6 @@ func (l *leader) addRun(s *leaderStream) bool {
 	} else if s.proposed < passed {
 		enqueue(&l.proposing, s, &s.isProposing)
 	}
-	return len(l.items) > 0
 }
 
 // checkRequest returns the item to propose. A hand-over ends at its first rejection instead:

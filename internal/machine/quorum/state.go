@@ -31,8 +31,9 @@ type stream struct {
 	letter   *letter    // It is set if the stream is a dead letter.
 
 	// The rest is this node's own, and in no snapshot.
-	runs []run         // They hold the requests in (done, last], in order.
-	led  *leaderStream // Only the leader has this.
+	runs     []run         // They hold the requests in (done, last], in order.
+	led      *leaderStream // Only the leader has this.
+	accounts *accounts     // These too.
 }
 
 // A rejection is why a request did not pass a node. The zero value is none.
@@ -118,7 +119,7 @@ func (st *state) apply(o *op, index uint64, end int) (s *stream, ended bool) {
 	ended = s.detached && s.done.Outcomes >= s.last
 	if ended {
 		st.streams.Remove(s.id)
-		st.letters.Remove(s.id) // If it was a dead letter, it has now run.
+		st.removeLetter(s) // If it was a dead letter, it has now run.
 	}
 	return s, ended
 }
@@ -165,18 +166,18 @@ func (st *state) place(s *stream, r run) {
 		return
 	}
 	if i := s.find(r.last); i < len(s.runs) && s.runs[i].last == r.last {
-		st.count(s.runs[i], -1)
+		st.count(s, s.runs[i], -1)
 		s.runs[i] = r
 	} else {
 		s.runs = slices.Insert(s.runs, i, r)
 	}
-	st.count(r, 1)
+	st.count(s, r, 1)
 }
 
 func (st *state) finish(s *stream, acked wire.Acked) {
 	s.done = later(s.done, acked)
 	for len(s.runs) > 0 && s.runs[0].last <= s.done.Outcomes {
-		st.count(s.runs[0], -1)
+		st.count(s, s.runs[0], -1)
 		s.runs = s.runs[1:]
 	}
 	if len(s.runs) == 0 {
@@ -185,7 +186,10 @@ func (st *state) finish(s *stream, acked wire.Acked) {
 	s.setAside = slices.DeleteFunc(s.setAside, func(seq wire.Seq) bool { return seq <= s.done.Outcomes })
 }
 
-func (st *state) count(r run, by int) {
+func (st *state) count(s *stream, r run, by int) {
+	if s.accounts != nil {
+		s.accounts.backlog.Add(by * r.weight())
+	}
 	st.backlog += by * r.weight()
 	st.pin(r.index, by)
 }

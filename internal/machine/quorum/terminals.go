@@ -36,15 +36,17 @@ func (l *leader) sendNotice(to wire.Address, kind wire.Kind, header wire.StreamH
 
 func (l *leader) onOpen(from wire.Address, n *wire.Notice) {
 	st := &l.m.state
+	account := l.streamLimit.For(string(n.Terminal))
 	switch s := st.streams.Get(n.Stream); {
 	case s != nil:
 		s.led.heard = l.m.now
 		l.sendNotice(from, wire.KindOpened, l.terminalHeader(s), 0)
 		l.m.sendVoucher(from)
 	case l.opening.Get(n.Stream) != nil:
-	case st.streams.Len()+l.opening.Len() >= l.m.Config.Limits.Streams:
+	case !account.Fits(1):
 		l.sendNotice(from, wire.KindRefused, n.StreamHeader, wire.RefusedStreams)
 	default:
+		account.Add(1)
 		l.opening.Add(n.Stream, &from)
 		l.add(&op{kind: opOpen, stream: n.Stream, flag: n.HandOver, data: n.Terminal})
 	}
@@ -54,6 +56,7 @@ func (l *leader) onOpen(from wire.Address, n *wire.Notice) {
 func (l *leader) confirmOpen(s *leaderStream) {
 	if asker := l.opening.Get(s.id); asker != nil {
 		l.opening.Remove(s.id)
+		s.accounts.streams.Add(-1) // The stream itself is charged from here on.
 		l.sendNotice(*asker, wire.KindOpened, l.terminalHeader(s.stream), 0)
 		l.m.sendVoucher(*asker)
 	}

@@ -120,7 +120,7 @@ func (l *leader) loadRequests(s *leaderStream, onlyExempt bool) {
 		if onlyExempt && !r.exempt {
 			return
 		}
-		if !l.outgoing.Fits(int(r.size)) || ring.Len() > 0 && l.outgoing.Crowded() {
+		if !ring.Pool().Fits(int(r.size)) || ring.Len() > 0 && ring.Pool().Crowded() {
 			l.wait(s)
 			return
 		}

@@ -15,6 +15,8 @@ import (
 type Delivery struct {
 	Stream *Stream
 	Seq    wire.Seq
+	// Scope is whose Key it is: the name of a terminal with an issued key, or else empty.
+	Scope string
 	wire.Request
 }
 
@@ -24,24 +26,28 @@ func (m *Machine) deliverable(s *Stream) bool {
 	held := s.answers.Bytes() + s.early.Bytes()
 	return s.started < s.mayStart && s.ending == Live && s.challenge == 0 && !s.isParked && !m.paused &&
 		(s.running == 0 || !m.opts.OneAtATime) &&
-		(held == 0 || held < queues.WindowBytes && !m.answers.Crowded())
+		(held == 0 || held < queues.WindowBytes && !s.load.answers.Crowded())
 }
 
 func (m *Machine) schedule(s *Stream) {
 	if s.isReady || !m.deliverable(s) {
 		return
 	}
-	s.isReady = true
-	if s.claiming() {
+	switch {
+	case s.claiming():
+		s.isReady = true
 		m.claims.Push(s)
-	} else {
+	case s.load.waiting.Len() > 0:
+		m.starve(s) // It must not overtake those that wait.
+	default:
+		s.isReady = true
 		m.ready.Push(s)
 	}
 }
 
 // Ready reports whether it is worth calling Next.
 func (m *Machine) Ready() bool {
-	return m.claims.Len() > 0 || m.ready.Len() > 0 && m.answers.Fits(wire.MaxItem)
+	return m.claims.Len() > 0 || m.ready.Len() > 0
 }
 
 // Next starts the next request that needs the handler. Streams take turns.
@@ -56,7 +62,11 @@ func (m *Machine) Next(d *Delivery) bool {
 		if !m.deliverable(s) {
 			continue
 		}
-		d.Stream, d.Seq = s, s.started+1
+		if queue == &m.ready && !s.load.hasRoom() {
+			m.starve(s)
+			continue
+		}
+		d.Stream, d.Seq, d.Scope = s, s.started+1, s.owner
 		ok := d.Decode(s.requests.Item(d.Seq))
 		d.Redelivered = d.Redelivered || d.Seq <= s.maybeRanThrough
 		var past history
@@ -76,6 +86,7 @@ func (m *Machine) Next(d *Delivery) bool {
 		}
 		s.started++
 		s.running++
+		s.load.running++
 		m.running++
 		if ok && d.Use != s.use {
 			m.setUse(s, d.Use)
@@ -187,7 +198,7 @@ func (m *Machine) settle(s *Stream, seq wire.Seq, kind wire.AnswerKind, why wire
 		s.answers.Append(nil, s.early.Item(seq))
 		s.early.Free(seq)
 	}
-	if s.name != "" {
+	if s.key != nil {
 		var q wire.Request
 		q.Decode(s.requests.Item(seq))
 		s.lastKey = append(s.lastKey[:0], q.Key...)
@@ -197,6 +208,7 @@ func (m *Machine) settle(s *Stream, seq wire.Seq, kind wire.AnswerKind, why wire
 
 func (m *Machine) finish(s *Stream) {
 	s.running--
+	s.load.running--
 	m.running--
 	m.store.changed(s)
 	if s.ending != Live {

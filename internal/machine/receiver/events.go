@@ -21,8 +21,8 @@ var (
 // else s itself. It returns nil if there is none, and none can come.
 func (m *Machine) holder(s *Stream) *Stream {
 	switch {
-	case s.name != "":
-		return m.names.Get(s.name)
+	case s.key != nil:
+		return m.names.Get(*s.key)
 	case s.ending != Live:
 		return nil
 	}
@@ -54,10 +54,10 @@ func (m *Machine) Push(s *Stream, body []byte) error {
 }
 
 // The bounds lie above the point where deliveries stop, so that a handler can push an
-// event or two for the request in hand. Events leave the pool room to stay Ready.
+// event or two for the request in hand. Events leave the pool room for a reply.
 func (m *Machine) hasRoomForEvent(s *Stream, size int) bool {
 	events := s.answers.Len() - int(min(s.early.Base(), s.started)-s.header.Acked.Outcomes)
-	return events < queues.MaxWindow && s.answers.Bytes() < 2*queues.WindowBytes && m.answers.Fits(size+2*wire.MaxItem)
+	return events < queues.MaxWindow && s.answers.Bytes() < 2*queues.WindowBytes && s.load.answers.Fits(size+2*wire.MaxItem)
 }
 
 // Pushed returns how many events the stream has taken, or all the streams of its name.

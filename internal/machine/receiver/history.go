@@ -35,7 +35,7 @@ func (m *Machine) lookBack(d *Delivery) (h history) {
 	}
 	var r idempotency.Request
 	if d.Once {
-		r = d.Stream.describe(d.Seq, &d.Request)
+		r, d.Scope = m.describe(d.Stream, d.Seq, &d.Request)
 	}
 	if runs && d.Once && !h.known {
 		h = m.lookUpKey(d, r)
@@ -78,14 +78,9 @@ func (m *Machine) lookUpKey(d *Delivery, r idempotency.Request) history {
 	return history{}
 }
 
-// describe returns the table's view of one of the stream's requests.
-func (s *Stream) describe(seq wire.Seq, q *wire.Request) idempotency.Request {
-	return describe(s.terminal, s.header.Stream, seq, q)
-}
-
-// All terminals hold the same key, and so share one scope.
-func describe(terminal string, stream wire.StreamID, seq wire.Seq, q *wire.Request) idempotency.Request {
-	return idempotency.Describe("", terminal, stream, seq, q)
+// describe returns the table's view of one of a stream's requests, and the scope of its key.
+func (m *Machine) describe(s *Stream, seq wire.Seq, q *wire.Request) (idempotency.Request, string) {
+	return m.keys.Resolve(s.owner, s.terminal, s.header.Stream, seq, q)
 }
 
 func (s *Stream) startAttempt(seq wire.Seq, a idempotency.Attempt) {

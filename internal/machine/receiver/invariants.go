@@ -32,6 +32,9 @@ func Audit(a *queues.Audit, m *Machine) {
 	case running == m.running:
 		a.Pool(m.requests)
 		a.Pool(m.answers)
+		if m.streamLimit.Used() != m.streams.Len() || m.nameLimit.Used() != m.names.Len() {
+			a.Failf("terminals are charged for %d of %d streams, and %d of %d names", m.streamLimit.Used(), m.streams.Len(), m.nameLimit.Used(), m.names.Len())
+		}
 	case running > m.running:
 		a.Failf("the streams have %d requests running, and the machine counts %d", running, m.running)
 	}

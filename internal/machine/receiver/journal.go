@@ -158,7 +158,7 @@ func (m *Machine) writeTicket() { m.Batch.End(m.ticket.AppendTo(append(m.Batch.B
 func (m *Machine) write(s *Stream, after, mayStart wire.Seq) {
 	name := ""
 	if m.holdsName(s) {
-		name = s.name
+		name = s.key.name
 	}
 	if s.ending != Live {
 		mayStart = s.started
@@ -170,6 +170,7 @@ func (m *Machine) write(s *Stream, after, mayStart wire.Seq) {
 	b = wire.AppendUvarint(wire.AppendUvarint(b, s.header.Acked.Outcomes), s.header.Acked.Events)
 	b = wire.AppendUvarint(b, max(mayStart, s.maybeRanThrough))
 	b = wire.AppendUvarint(wire.AppendBool(append(b, byte(s.use)), s.reported), s.pushed)
+	b = wire.AppendBool(b, name != "" && s.key.owner != "")
 	if s.ending == Live || name != "" {
 		for seq := max(after, s.answers.Base()) + 1; seq <= s.answers.Have(); seq++ {
 			b = wire.AppendBytes(b, s.answers.Item(seq))
@@ -188,7 +189,8 @@ func (m *Machine) writeKeys(s *Stream, mayStart wire.Seq) {
 	for seq := max(s.keysWritten, s.started) + 1; seq <= mayStart; seq++ {
 		if item := s.requests.Item(seq); wire.IsOnce(item) && q.Decode(item) && q.Kind == wire.Run {
 			b := wire.AppendUvarint(append(m.Batch.Begin(), entryKey), s.header.Ticket.Number)
-			m.Batch.End(s.describe(seq, &q).AppendTo(wire.AppendUvarint(b, seq)))
+			r, _ := m.describe(s, seq, &q)
+			m.Batch.End(r.AppendTo(wire.AppendUvarint(b, seq)))
 		}
 	}
 	s.keysWritten = max(s.keysWritten, mayStart)

@@ -69,8 +69,8 @@ type Machine struct {
 
 	streams   container.Table[wire.StreamID, Stream]
 	registers container.Table[wire.Address, register] // There is one for each terminal's process.
-	names     container.Table[string, Stream]
-	named     int // The names' unread answers took so many bytes at the last sweep.
+	names     container.Table[nameKey, Stream]
+	named     map[string]int // Each terminal's names had so many bytes unread at the last sweep.
 	notes     notes
 	callers   map[string]int // It counts each terminal's streams of calls.
 	ready     container.FIFO[*Stream]
@@ -83,6 +83,7 @@ type Machine struct {
 	parked  container.FIFO[*Stream] // Their next requests wait for more to be known.
 	learned bool                    // Something has become known since they were parked.
 
+	shares
 	journalState
 	identity
 	ticket wire.Ticket // It is the last issued.
@@ -110,14 +111,15 @@ type Machine struct {
 func New(env machine.Env, opts Options) *Machine {
 	half := env.Config.Limits.QueueBytes / 2
 	m := &Machine{
-		env: env, opts: opts, authority: sole{}, clock: clock.Own(0, opts.Origin), requests: queues.NewPool(half), answers: queues.NewPool(half),
+		env: env, opts: opts, authority: sole{}, clock: clock.Own(0, opts.Origin),
+		requests: queues.NewSharedPool(half), answers: queues.NewSharedPool(half), shares: newShares(env.Config),
 		hop:    queues.NewHop(wire.Confirms, env.Rand, env.Out),
 		ticket: wire.Ticket{Incarnation: env.Rand.Uint64()},
 		nodes:  liveNodes{challenge: wire.Challenge(env.Rand.Uint64() | 1)},
 	}
 	m.path = m.hop.NewPath(wire.Everyone)
 	m.keys = idempotency.New(env.Config.Limits.IdempotencyBytes, env.Rand)
-	m.callers = map[string]int{}
+	m.callers, m.named = map[string]int{}, map[string]int{}
 	if !opts.AwaitVerdict {
 		m.verdict = wire.JournalAccepted
 	}
@@ -255,7 +257,7 @@ func (m *Machine) onSegment(now mono.Time, seg *wire.Segment) {
 func (m *Machine) onNotice(kind wire.Kind, n *wire.Notice) {
 	s := m.streams.Get(n.Stream)
 	answer := wire.Notice{StreamHeader: n.StreamHeader, Return: n.Return}
-	limit, full := m.full()
+	limit, full := m.full(string(n.Terminal))
 	switch {
 	case kind == wire.KindClose:
 		if s != nil && s.header.Ticket == n.Ticket {
@@ -278,24 +280,6 @@ func (m *Machine) onNotice(kind wire.Kind, n *wire.Notice) {
 	}
 }
 
-func (m *Machine) full() (wire.Refusal, bool) {
-	limit := m.env.Config.Limits.Streams
-	if m.env.Config.IsQuorum() {
-		// The leader limits the terminals. A dead letter's retry needs one stream more, and
-		// theirs may all be waiting for the room that it takes in the backlog.
-		limit++
-	}
-	if m.streams.Len() >= limit {
-		return wire.RefusedStreams, true
-	}
-	// Only a new stream can drain a name whose holder is gone or does not read. So
-	// neither names nor the requests that wait for their memory may keep it out.
-	if m.answers.Short() {
-		return wire.RefusedBytes, m.named < m.answers.Used()/4
-	}
-	return wire.RefusedBytes, m.requests.Crowded()
-}
-
 func (m *Machine) sendNotice(kind wire.Kind, n wire.Notice) {
 	m.notice = n
 	m.notice.Clock = m.clock.Read(m.now)
@@ -315,12 +299,13 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 	}
 	m.keys.Advance(now)
 	m.unpark()
+	m.wakeStarved()
 	m.store.flush()
 	return min(m.authority.flush(now), m.hop.Flush(now))
 }
 
 func (m *Machine) sweep() {
-	short := m.requests.Short()
+	short := m.requests.Tight()
 	for s := range m.streams.All() {
 		// A new primary may lack the rest, and have no room for it until we take what it holds.
 		if short && !s.gotData && s.requests.DropAhead() {
@@ -339,11 +324,12 @@ func (m *Machine) sweep() {
 		}
 	}
 	m.sweepRegisters()
-	m.named = 0
+	clear(m.named)
 	for s := range m.names.All() {
 		if s.ending != Live {
 			s.answers.Trim()
 		}
-		m.named += s.answers.Size()
+		m.named[s.terminal] += s.answers.Size()
 	}
+	m.sweepLoads()
 }

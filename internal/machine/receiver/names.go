@@ -1,6 +1,8 @@
 package receiver
 
 import (
+	"cmp"
+
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
@@ -9,18 +11,21 @@ import (
 // but only a terminal that holds the ticket sends a request.
 
 // Name returns the stream's name, if it has claimed one.
-func (s *Stream) Name() string { return s.name }
+func (s *Stream) Name() string {
+	if s.key == nil {
+		return ""
+	}
+	return s.key.name
+}
 
 // Number returns the number that users know request seq by. It carries on
 // through all the streams of a name, and does not count their claims.
 func (s *Stream) Number(seq wire.Seq) wire.Seq {
-	if s.name == "" {
+	if s.key == nil {
 		return seq
 	}
 	return wire.NamedNumber(s.first, seq)
 }
-
-func (m *Machine) holdsName(s *Stream) bool { return s.name != "" && m.names.Get(s.name) == s }
 
 // claiming reports whether the next request, which the stream must hold, is its claim.
 func (s *Stream) claiming() bool {
@@ -29,12 +34,12 @@ func (s *Stream) claiming() bool {
 }
 
 func (m *Machine) claim(s *Stream, name string) {
-	old := m.names.Get(name)
+	old := m.findName(s, name)
 	switch {
 	case !m.store.lasts():
 		m.reject(s, 1, wire.CauseUnsupported, "a named stream needs an upstream with a journal: give it a state directory (--state)")
-	case old == nil && m.names.Len() >= m.env.Config.Limits.Streams:
-		m.reject(s, 1, wire.CauseBusy, "the upstream is at its limit of named streams (limits.streams)")
+	case old == nil && !m.hasRoomForName(s):
+		m.reject(s, 1, wire.CauseBusy, "this terminal is at its share of the upstream's named streams (limits.streams): see `understudy names`")
 	case old == nil:
 		m.inherit(s, name, nil)
 	case old.newer(s) || old.successor != nil && old.successor.newer(s):
@@ -60,7 +65,8 @@ func (s *Stream) newer(other *Stream) bool {
 
 // inherit gives s the name, and all that the old stream's terminal had not acknowledged.
 func (m *Machine) inherit(s *Stream, name string, old *Stream) {
-	claimed := wire.Claimed{Next: 1, Notes: m.notesOf(name)}
+	claimed := wire.Claimed{Next: 1, Notes: m.notesOf(s, name)}
+	s.key = &nameKey{s.owner, name}
 	var left [][]byte
 	if old != nil {
 		claimed.Next, claimed.LastKey = old.Number(old.started+1), old.lastKey
@@ -76,10 +82,12 @@ func (m *Machine) inherit(s *Stream, name string, old *Stream) {
 				claimed.Unread++
 			}
 		}
-		m.names.Remove(name)
+		m.removeName(old)
+		s.key = old.key
+		s.key.owner = cmp.Or(s.key.owner, s.owner)
 	}
-	s.name, s.first = name, claimed.Next
-	m.names.Add(name, s)
+	s.first = claimed.Next
+	m.addName(s)
 	m.settle(s, 1, wire.Replied, wire.CauseUnstated, claimed.AppendTo(nil))
 	s.lastKey = append(s.lastKey[:0], claimed.LastKey...)
 	for _, item := range left {

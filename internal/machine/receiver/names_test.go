@@ -51,7 +51,7 @@ func resume(t *testing.T, m *Machine, name string) *Stream {
 	s := opened(t, m)
 	send(m, s, wire.Claim, []byte(name))
 	m.Next(new(Delivery))
-	if s.name != name {
+	if s.Name() != name {
 		t.Fatalf("the claim of %q was not answered, with %d bytes in use", name, m.answers.Used())
 	}
 	return s

@@ -18,7 +18,7 @@ func TestNotesExpire(t *testing.T) {
 	}
 	for _, want := range []struct{ hours, notes int }{{167, 2}, {169, 1}, {193, 0}} {
 		m.now = mono.Time(0).Add(time.Duration(want.hours) * time.Hour)
-		if got := m.notesOf("batch"); len(got) != want.notes || m.names.Len() > 0 {
+		if got := m.notesOf(&Stream{}, "batch"); len(got) != want.notes || m.names.Len() > 0 {
 			t.Fatalf("after %d hours there are %d names, and the notes %q", want.hours, m.names.Len(), got)
 		}
 	}
@@ -27,15 +27,19 @@ func TestNotesExpire(t *testing.T) {
 	}
 }
 
-func TestNotesAreBounded(t *testing.T) {
+func TestABusyTerminalPushesOutOnlyItsOwnNotes(t *testing.T) {
 	m := journalled()
-	left := m.wall().Unix()
-	m.notes.add(note{"oldest", []byte("x"), left})
-	for i := range maxNotes {
-		m.notes.add(note{"busy", []byte(strconv.Itoa(i)), left})
+	n, left := &m.notes, m.wall().Unix()
+	n.add(&note{nameKey: nameKey{name: "quiet"}, terminal: "quiet", left: left})
+	n.add(&note{nameKey: nameKey{name: "oldest"}, terminal: "busy", left: left})
+	for i := range maxNotes - 1 {
+		n.add(&note{nameKey: nameKey{name: "other"}, terminal: "busy", left: left, text: []byte(strconv.Itoa(i))})
 	}
-	got := m.notesOf("busy")
-	if m.notes.all.Len() != maxNotes || len(m.notesOf("oldest")) > 0 || len(got) != notesPerClaim || string(got[notesPerClaim-1]) != strconv.Itoa(maxNotes-1) {
-		t.Fatalf("%d notes are kept, and a claim gets %d", m.notes.all.Len(), len(got))
+	if n.count != maxNotes || len(n.byName) != 2 || len(n.byName["quiet"]) != 1 {
+		t.Fatalf("there are %d notes for %d names, %d of them the quiet terminal's", n.count, len(n.byName), len(n.byName["quiet"]))
+	}
+	got := m.notesOf(&Stream{}, "other")
+	if len(got) != notesPerClaim || string(got[notesPerClaim-1]) != strconv.Itoa(maxNotes-2) {
+		t.Fatalf("a claim gets %d notes", len(got))
 	}
 }

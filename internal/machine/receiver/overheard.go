@@ -64,7 +64,8 @@ func (c *Connector) Overhear(now mono.Time, terminal string, h *wire.StreamHeade
 	if s := c.streams.Get(h.Stream); s.onlyRunsHere(h, seq) {
 		return
 	}
-	o, r := &c.overheard, describe(terminal, h.Stream, seq, q)
+	o := &c.overheard
+	r, _ := c.keys.Resolve(ownerOf(terminal, h.Stream), terminal, h.Stream, seq, q)
 	if use, _ := c.keys.Look(r); use == idempotency.Replied || o.requests.Get(r.ID) != nil {
 		return
 	}

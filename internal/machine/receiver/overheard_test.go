@@ -35,7 +35,7 @@ func (l *listener) overhear(first, end int) {
 
 // retry returns what a new request under the sale's key would find.
 func (l *listener) retry(n int) (use idempotency.Use, waits bool) {
-	r := describe("till", wire.StreamID{1}, 1, sale(n))
+	r := idempotency.Describe("", "till", wire.StreamID{1}, 1, sale(n))
 	use, _ = l.keys.Look(r)
 	return use, l.keyInFlux(r, use)
 }

@@ -84,10 +84,16 @@ func (m *Machine) restoreStream(r *wire.Reader, version uint16) {
 		s = &restoring{Stream: m.newStream(header, string(terminal))}
 		m.restoring[number] = s
 	}
-	s.header, s.ending, s.name, s.first, s.maybeRanThrough = header, ending, string(name), first, maybeRanThrough
+	s.header, s.ending, s.key, s.first, s.maybeRanThrough = header, ending, nil, first, maybeRanThrough
+	if len(name) > 0 {
+		s.key = &nameKey{name: string(name)}
+	}
 	s.lastKey = append(s.lastKey[:0], lastKey...)
 	if version > 1 {
 		s.use, s.reported, s.pushed = wire.Use(r.Byte()), r.Bool(), r.Uvarint()
+		if owned := r.Bool(); owned && s.key != nil {
+			s.key.owner = s.terminal
+		}
 	}
 	s.answers.Free(header.Acked.Answers())
 	for r.Len() > 0 {
@@ -124,11 +130,11 @@ func (m *Machine) Restored() (used []*Stream) {
 		s.requests.Free(s.started)
 		s.early.Free(s.started)
 		s.written = s.answers.Have()
-		if s.name != "" {
-			m.names.Add(s.name, s)
+		if s.key != nil {
+			m.addName(s)
 		}
 		if s.ending == Live {
-			m.streams.Add(s.header.Stream, s)
+			m.addStream(s)
 			m.countCaller(s)
 		} else {
 			s.link.Close()

@@ -40,7 +40,7 @@ func (c *Connector) admit(seg *wire.Segment) bool {
 	}
 	if s == nil {
 		// The slack is for streams that two nodes have opened, each within the limit.
-		if c.paused || c.streams.Len() >= 2*c.env.Config.Limits.Streams {
+		if c.paused || !c.mayAdopt(string(seg.Terminal)) {
 			return false
 		}
 		s = c.open(wire.StreamHeader{Stream: seg.Stream, Ticket: seg.Ticket, Acked: seg.Acked}, string(seg.Terminal))

@@ -52,6 +52,9 @@ type Stream struct {
 	running  int // Started and not answered.
 	isReady  bool
 
+	owner string // It is the terminal's name if that has an issued key, and otherwise empty.
+	load  *load
+
 	isParked bool
 	attempts map[wire.Seq]idempotency.Attempt // They belong to the running requests that have keys.
 	adoption
@@ -64,7 +67,7 @@ type Stream struct {
 	freed                int      // Bytes of answers acknowledged since the last entry.
 	isDirty              bool
 
-	name      string
+	key       *nameKey // It is nil until the stream has claimed a name.
 	first     wire.Seq // The name's number for the request after the claim.
 	lastKey   []byte   // Of a named stream's last request with an outcome.
 	successor *Stream  // Waits for the name.
@@ -81,16 +84,23 @@ func (s *Stream) Ending() Ending { return s.ending }
 
 func (m *Machine) open(header wire.StreamHeader, terminal string) *Stream {
 	s := m.newStream(header, terminal)
-	m.streams.Add(header.Stream, s)
+	m.addStream(s)
 	return s
 }
 
+func (m *Machine) addStream(s *Stream) {
+	m.streams.Add(s.header.Stream, s)
+	s.load.streams.Add(1)
+}
+
 func (m *Machine) newStream(header wire.StreamHeader, terminal string) *Stream {
+	load := m.loadOf(terminal)
 	s := &Stream{
+		owner: ownerOf(terminal, header.Stream), load: load,
 		header: header, terminal: terminal, heard: m.served, started: header.Acked.Outcomes,
-		requests: queues.NewRing(m.requests, header.Acked.Outcomes),
-		early:    queues.NewRing(m.answers, header.Acked.Outcomes),
-		answers:  queues.NewRing(m.answers, header.Acked.Answers()),
+		requests: queues.NewRing(load.requests, header.Acked.Outcomes),
+		early:    queues.NewRing(load.answers, header.Acked.Outcomes),
+		answers:  queues.NewRing(load.answers, header.Acked.Answers()),
 	}
 	s.link = m.path.NewLink(&s.header, wire.Origin{}, s.requests, s.answers)
 	s.mayConfirm, s.tenure = s.answers.Base(), m.tenure
@@ -110,7 +120,7 @@ func (m *Machine) acknowledge(s *Stream, acked wire.Acked) bool {
 		// Journal the acknowledgement, so that the name's next holder is not sent these
 		// answers again, and a restart does not fill the memory with them.
 		s.freed += held - s.answers.Bytes()
-		if s.name != "" || s.freed > staleBytes {
+		if s.key != nil || s.freed > staleBytes {
 			m.store.changed(s)
 		}
 	}
@@ -134,11 +144,12 @@ func (m *Machine) retire(s *Stream) {
 		return
 	}
 	m.authority.retiring(s)
+	s.load.streams.Add(-1)
 	s.requests.Release()
 	s.early.Release()
 	m.announceEnd(s)
 	if s.successor != nil {
-		m.inherit(s.successor, s.name, s)
+		m.inherit(s.successor, s.key.name, s)
 	} else if !m.holdsName(s) {
 		s.answers.Release()
 	}

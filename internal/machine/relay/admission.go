@@ -7,6 +7,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/machine/settings"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
+	"github.com/understudy-ha/understudy/queues"
 )
 
 const (
@@ -21,6 +22,10 @@ const (
 type admission struct {
 	name      string
 	terminals int
+	streams   int
+	// These are the name's shares of the relay's memory.
+	requests, answers *queues.Pool
+	blocked           []byte // It is the reason of a block, which alone stops claims too.
 
 	open     bool          // None of the next three applies.
 	held     bool          // Requests wait.
@@ -46,7 +51,8 @@ func (r *Relay) ApplySettings(now mono.Time, s *settings.Snapshot, hold bool) {
 		was := *a
 		r.lookUp(a)
 		a.due = min(a.due, now.Add(a.interval))
-		changed = changed || a.held != was.held || a.interval != was.interval || (a.reason == nil) != (was.reason == nil)
+		changed = changed || a.held != was.held || a.interval != was.interval || (a.reason == nil) != (was.reason == nil) ||
+			(a.blocked == nil) != (was.blocked == nil)
 	}
 	if changed {
 		r.reconsider(now)
@@ -79,7 +85,10 @@ func (r *Relay) reconsider(now mono.Time) {
 }
 
 func (r *Relay) lookUp(a *admission) {
-	a.reason, a.interval, a.held = nil, 0, r.hold
+	a.reason, a.blocked, a.interval, a.held = nil, nil, 0, r.hold
+	if why, blocked := r.settings.Blocked(a.name); blocked {
+		a.blocked = []byte(settings.Explain(settings.BlockText, why))
+	}
 	// Settings that may be out of date are no ground for a rejection.
 	if cause, reason := StopReason(r.settings, a.name); reason != "" && !r.hold {
 		a.cause = cause
@@ -113,7 +122,7 @@ func (r *Relay) Stops(terminal string, id wire.StreamID, seq wire.Seq) bool {
 func (r *Relay) admissionFor(name string) *admission {
 	a := r.admissions.Get(name)
 	if a == nil {
-		a = &admission{name: name}
+		a = &admission{name: name, requests: r.requests.For(name), answers: r.answers.For(name)}
 		r.lookUp(a)
 		r.admissions.Add(name, a)
 	}

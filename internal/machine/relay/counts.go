@@ -33,6 +33,11 @@ func (r *Relay) Counts() Counts {
 	return c
 }
 
+// AtShare lists the terminals that hold all that they may of the relay's memory.
+func (r *Relay) AtShare() []wire.AtShare {
+	return append(r.requests.AllAtShare(wire.LimitRequestBytes), r.answers.AllAtShare(wire.LimitAnswerBytes)...)
+}
+
 // A Terminal is one running terminal process, as a node sees it.
 type Terminal struct {
 	Name     string

@@ -42,7 +42,7 @@ func (r *Relay) forward(now mono.Time, s *stream) {
 	for s.passed < limit {
 		seq := s.passed + 1
 		if s.processed < seq {
-			if s.passed > s.requests.Base() && (s.requests.Bytes() > maxRewrittenBytes || !r.requests.Fits(0)) {
+			if s.passed > s.requests.Base() && (s.requests.Bytes() > maxRewrittenBytes || !s.requests.Pool().Fits(0)) {
 				break
 			}
 			r.process(s, seq)
@@ -83,7 +83,11 @@ func (r *Relay) process(s *stream, seq wire.Seq) {
 func (r *Relay) admit(now mono.Time, s *stream, seq wire.Seq) bool {
 	a, q := s.terminal.admission, &r.request
 	switch {
-	case a.open, s.isExempt(seq), !q.Decode(s.requests.Item(seq)), q.Kind != wire.Run:
+	case a.open, s.isExempt(seq), !q.Decode(s.requests.Item(seq)):
+		return true
+	case q.Kind.TakesName():
+		return r.admitClaim(s, seq)
+	case q.Kind != wire.Run:
 		return true
 	case a.held, a.reason != nil && q.Redelivered: // What may have run cannot be rejected.
 		return false
@@ -98,6 +102,15 @@ func (r *Relay) admit(now mono.Time, s *stream, seq wire.Seq) bool {
 	return false
 }
 
+// admitClaim keeps a blocked terminal from taking a name, which would fence its holder.
+// A halt or a limit does not apply, since a claim runs no handler.
+func (r *Relay) admitClaim(s *stream, seq wire.Seq) bool {
+	if blocked := s.terminal.admission.blocked; blocked != nil && !r.hold {
+		r.reject(s, seq, wire.CauseBlock, blocked)
+	}
+	return !r.hold
+}
+
 // recall applies a new halt or block to the requests that have been admitted but
 // have not left, as when the upstream is away.
 func (r *Relay) recall(s *stream) {
@@ -110,7 +123,11 @@ func (r *Relay) recall(s *stream) {
 		return
 	}
 	for seq := left + 1; seq <= s.passed; seq++ {
-		if !s.isExempt(seq) && q.Decode(s.requests.Item(seq)) && q.Kind == wire.Run && !q.Redelivered {
+		switch {
+		case s.isExempt(seq), !q.Decode(s.requests.Item(seq)):
+		case q.Kind.TakesName():
+			r.admitClaim(s, seq)
+		case q.Kind == wire.Run && !q.Redelivered:
 			r.reject(s, seq, a.cause, a.reason)
 		}
 	}

@@ -62,7 +62,7 @@ func New(env machine.Env, opts Options) *Relay {
 	half := env.Config.Limits.QueueBytes / 2
 	r := &Relay{
 		env: env, opts: opts, settings: noSettings,
-		requests: queues.NewPool(half), answers: queues.NewPool(half),
+		requests: queues.NewSharedPool(half), answers: queues.NewSharedPool(half),
 		front: queues.NewHop(wire.Responses, env.Rand, env.Out),
 		back:  queues.NewHop(wire.Forwards, env.Rand, env.Out),
 	}

@@ -1,6 +1,8 @@
 package relay
 
 import (
+	"cmp"
+
 	"github.com/understudy-ha/understudy/internal/container"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
@@ -64,15 +66,16 @@ func (r *Relay) adopt(t *terminal, seg *wire.Segment) *stream {
 	// The upstream enforces the limit. The slack is for streams that have ended
 	// without our hearing of it.
 	if limit := r.env.Config.Limits.Streams; r.streams.Len() >= limit+limit/4 {
-		r.forget(r.stalest())
+		r.forget(r.victim())
 		r.counts.Evicted++
 	}
 	t.Streams++
+	t.admission.streams++
 	s := &stream{
 		header:    wire.StreamHeader{Stream: seg.Stream, Ticket: seg.Ticket, Acked: seg.Acked},
 		terminal:  t,
-		requests:  queues.NewRing(r.requests, seg.Acked.Outcomes),
-		answers:   queues.NewRing(r.answers, seg.Acked.Answers()),
+		requests:  queues.NewRing(t.admission.requests, seg.Acked.Outcomes),
+		answers:   queues.NewRing(t.admission.answers, seg.Acked.Answers()),
 		confirmed: seg.Acked.Outcomes,
 		scanned:   seg.Acked.Answers(),
 	}
@@ -104,11 +107,13 @@ func (s *stream) acknowledge(acked wire.Acked) bool {
 	return true
 }
 
-// stalest picks the least recently heard of a few streams.
-func (r *Relay) stalest() *stream {
+// victim picks one of a few streams to evict: the least recently heard of the name that
+// has most, so that a terminal which invents streams pushes out mostly its own.
+func (r *Relay) victim() *stream {
 	var pick *stream
-	for range 8 {
-		if s := r.streams.At(r.env.Rand.IntN(r.streams.Len())); pick == nil || s.vouched() < pick.vouched() {
+	for range 16 {
+		s := r.streams.At(r.env.Rand.IntN(r.streams.Len()))
+		if pick == nil || cmp.Or(pick.terminal.admission.streams-s.terminal.admission.streams, cmp.Compare(s.vouched(), pick.vouched())) < 0 {
 			pick = s
 		}
 	}
@@ -130,6 +135,7 @@ func (r *Relay) evict(s *stream) {
 	s.requests.Release()
 	s.answers.Release()
 	s.terminal.Streams--
+	s.terminal.admission.streams--
 	s.evicted = true
 	r.notifySink(s)
 	r.streams.Remove(s.header.Stream)

@@ -72,7 +72,8 @@ func (u *Uplink) NewEnd(header wire.StreamHeader, terminal []byte, owner Owner) 
 	acked := header.Acked
 	e := &End{
 		uplink: u, owner: owner, header: header, terminal: terminal, read: acked, urgentlyAcked: acked.Answers(),
-		Requests: queues.NewRing(u.requests, acked.Outcomes), Answers: queues.NewRing(u.answers, acked.Answers()),
+		Requests: queues.NewRing(u.requests.For(string(terminal)), acked.Outcomes),
+		Answers:  queues.NewRing(u.answers.For(string(terminal)), acked.Answers()),
 	}
 	u.ends.Add(header.Stream, e)
 	return e

@@ -85,7 +85,7 @@ func TestImportsPointInward(t *testing.T) {
 	// The innermost layer comes first.
 	layers := []string{
 		"./config ./queues ./internal/wire ./internal/seal ./internal/httpgw/envelope ./internal/journal " +
-			"./internal/report ./internal/mono ./internal/container ./internal/textfile",
+			"./internal/report ./internal/mono ./internal/container ./internal/share ./internal/textfile",
 		"./internal/machine/...",
 		"./mcast ./internal/keyring ./internal/driver/... ./internal/admin",
 		"./terminal ./upstream ./internal/httpgw/connector ./internal/httpgw/proxy",

@@ -52,6 +52,7 @@ func (w *world) play() {
 	if w.plan.connector && w.cfg.Upstream.StreamTimeout > time.Second && w.chance(0.5) {
 		w.doPlannedWork()
 	}
+	w.meetGreedyTerminal()
 	if timeout := w.cfg.Upstream.StreamTimeout; timeout < time.Second {
 		w.await(4*timeout, w.leaked)
 	}

@@ -22,6 +22,8 @@ type terminalParty struct {
 	till    till
 	quota   int // Requests still to be asked for.
 	closing bool
+	// A greedy terminal has more streams than any limit allows it. While it hoards, it reads nothing.
+	greedy, hoarding bool
 }
 
 // A user works one stream, and opens another if that is lost.
@@ -53,7 +55,7 @@ func (t *terminalParty) boot(env machine.Env, _ mono.Time) {
 		t.users = append(t.users, &user{t: t})
 	}
 	t.after(0, t.demand)
-	if t.w.plan.tills {
+	if t.w.plan.tills && !t.greedy {
 		t.till.boot()
 	}
 	if t.resumer != nil {
@@ -132,7 +134,7 @@ func (u *user) step() {
 		if len(u.backlog) > 0 {
 			// With a short timeout, a pause or a cut may rightly cost the stream.
 			brief, open := w.cfg.Upstream.StreamTimeout < time.Second, t.machine.Open
-			u.account = &account{terminal: t.name, mayBeLost: brief, mayBeForgotten: brief, handOver: w.chance(w.plan.handOver)}
+			u.account = &account{terminal: t.name, mayBeLost: brief, mayBeForgotten: brief, handOver: !t.greedy && w.chance(w.plan.handOver)}
 			if u.account.handOver {
 				open = t.machine.HandOver
 			}
@@ -141,7 +143,9 @@ func (u *user) step() {
 		}
 		return
 	}
-	u.receive(now)
+	if !t.hoarding {
+		u.receive(now)
+	}
 	s, a := u.stream, u.account
 	for s.State() == sender.Open && len(u.backlog) > 0 && s.Fits(1, len(u.backlog[0])) {
 		a.requests = append(a.requests, entry{body: u.backlog[0], stop: w.operators.stop(t.name)})
