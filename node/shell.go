@@ -28,6 +28,7 @@ type shell struct {
 	loop    *loop.Loop
 	node    *assembly.Node
 	roles   roleListeners
+	names   nameJobs
 	stopped chan struct{} // It gets a value once a stop's transfer of the role has ended.
 }
 
@@ -99,6 +100,9 @@ func (s *shell) Command(r *admin.Request) (admin.Reply, error) {
 	switch {
 	case r.Op == admin.OpSwitchover:
 		return admin.Reply{}, s.node.Core.Switchover()
+	case r.Op == admin.OpNames, r.Op == admin.OpDeleteName:
+		reply, err := s.names.command(s.cfg, r)
+		return admin.Reply{Backlog: reply}, err
 	case r.Op == admin.OpTrace && r.Query != nil:
 		return admin.Reply{Sightings: s.node.Relay.Find(*r.Query, mono.Now(), time.Now())}, nil
 	}

@@ -11,6 +11,8 @@ import (
 // MaxNote is the most bytes in the note of [Stream.Finish].
 const MaxNote = 64
 
+var errNoNames = fmt.Errorf("%w: a quorum has no named streams", errors.ErrUnsupported)
+
 // Progress is where a named stream stands.
 type Progress struct {
 	Next    uint64 // The next request has this number. All before it have outcomes.
@@ -20,6 +22,8 @@ type Progress struct {
 
 // Resume opens the stream of the given name, up to 255 bytes, where the last
 // program to hold it left off. That program, if it still runs, loses the stream.
+// A terminal with an issued key has names of its own, and the holders of the data key
+// share theirs.
 // The upstream must have a journal, and the cluster must be a pair. If the upstream
 // refuses the name, the error is a [*RejectedError].
 //
@@ -30,7 +34,7 @@ func (c *Client) Resume(ctx context.Context, name string) (*Stream, Progress, er
 		return nil, Progress{}, fmt.Errorf("a stream's name is 1 to %d bytes long, not %d", MaxKey, len(name))
 	}
 	if c.loop.Env.Config.IsQuorum() {
-		return nil, Progress{}, fmt.Errorf("%w: a quorum has no named streams", errors.ErrUnsupported)
+		return nil, Progress{}, errNoNames
 	}
 	s, err := c.open(ctx, name, false)
 	if err != nil {

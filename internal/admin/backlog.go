@@ -43,6 +43,10 @@ func (c *Client) askPrimary(ctx context.Context, op Op, args BacklogArgs) (Backl
 	if c.mode.noBacklog != nil {
 		return BacklogReply{}, c.mode.noBacklog
 	}
+	return c.repeatToPrimary(ctx, Request{Op: op, Backlog: args})
+}
+
+func (c *Client) repeatToPrimary(ctx context.Context, request Request) (BacklogReply, error) {
 	why, end := c.mode.noPrimary, time.Now().Add(changeTimeout)
 	for ctx.Err() == nil && time.Now().Before(end) {
 		answers, err := c.survey(ctx, hasPrimary)
@@ -50,7 +54,7 @@ func (c *Client) askPrimary(ctx context.Context, op Op, args BacklogArgs) (Backl
 			return BacklogReply{}, err
 		}
 		if primary := primaryOf(answers); primary != nil {
-			reply, err := c.askOnce(ctx, primary.Name, Request{Op: op, Backlog: args})
+			reply, err := c.askOnce(ctx, primary.Name, request)
 			if !errors.Is(err, ErrBusy) && !errors.Is(err, ErrNoAnswer) {
 				return reply.Backlog, err
 			}

@@ -38,6 +38,8 @@ type Request struct {
 
 	Backlog BacklogArgs `json:"backlog,omitzero"`
 
+	Job uint64 `json:"job,omitempty"` // It tells a repeat of an op on names from a new one.
+
 	// A change of members takes these.
 	Node    string `json:"node,omitempty"`
 	Address string `json:"address,omitempty"`

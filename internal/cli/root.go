@@ -45,6 +45,7 @@ func newRoot() *cobra.Command {
 		memberCommand(),
 		backlogCommand(),
 		deadLettersCommand(),
+		namesCommand(),
 		acceptCommand(),
 		settingsCommand(),
 		keysCommand(),

@@ -7,14 +7,16 @@ type RequestKind uint8
 
 // These are the kinds of request.
 const (
-	Run    RequestKind = iota // The handler gets the body.
-	Reject                    // A node rejected it; the body is the reason.
-	Claim                     // It is the first item of a named stream; the body is the name.
-	Finish                    // It frees the name of its stream; the body is a note for later holders.
+	Run        RequestKind = iota // The handler gets the body.
+	Reject                        // A node rejected it; the body is the reason.
+	Claim                         // It is the first item of a named stream; the body is the name.
+	Finish                        // It frees the name of its stream; the body is a note for later holders.
+	ListNames                     // It asks for the names after the NameID in the body.
+	DeleteName                    // It frees the name whose NameID is the body.
 )
 
 // TakesName reports whether a request of this kind can take a name from its holder.
-func (k RequestKind) TakesName() bool { return k == Claim }
+func (k RequestKind) TakesName() bool { return k == Claim || k == DeleteName }
 
 // A Use says what a request's stream is for. Each request repeats it, so that it
 // passes through a quorum's log with them.
@@ -125,7 +127,7 @@ func (q *Request) Decode(item []byte) bool {
 	}
 	q.Body = r.Rest()
 	// A field that a later release added cannot be skipped, nor its meaning ignored.
-	return r.OK() && q.Kind <= Finish && flags <= knownFlags && len(q.Body) <= MaxBody
+	return r.OK() && q.Kind <= DeleteName && flags <= knownFlags && len(q.Body) <= MaxBody
 }
 
 // AnswerKind is the first byte of an item on the way back; the body follows.

@@ -98,6 +98,8 @@ func (m *Machine) Next(d *Delivery) bool {
 			m.withhold(d, wire.CauseJournalReplaced, []byte(wire.JournalReplacedText))
 		case d.Kind == wire.Finish:
 			m.freeName(d)
+		case d.Kind == wire.ListNames, d.Kind == wire.DeleteName:
+			m.manageNames(d)
 		case d.Kind == wire.Claim:
 			m.claim(s, string(d.Body))
 		case d.Kind == wire.Reject:

@@ -27,10 +27,11 @@ func (s *Stream) Number(seq wire.Seq) wire.Seq {
 	return wire.NamedNumber(s.first, seq)
 }
 
-// claiming reports whether the next request, which the stream must hold, is its claim.
+// claiming reports whether the next request, which the stream must hold, is its first and is
+// about names. Such a request is how a name's memory is freed, so it waits for none.
 func (s *Stream) claiming() bool {
 	var q wire.Request
-	return s.started == 0 && q.Decode(s.requests.Item(1)) && q.Kind == wire.Claim
+	return s.started == 0 && q.Decode(s.requests.Item(1)) && (q.Kind.TakesName() || q.Kind == wire.ListNames)
 }
 
 func (m *Machine) claim(s *Stream, name string) {
