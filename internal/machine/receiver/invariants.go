@@ -7,7 +7,7 @@ import (
 // Audit checks the invariants of an upstream. It is for tests, and is no method so
 // that the linker always leaves it out of programs.
 func Audit(a *queues.Audit, m *Machine) {
-	running := 0
+	running, charged := 0, m.streams.Len()
 	rings := func(s *Stream) {
 		a.Ring(s.requests)
 		a.Ring(s.early)
@@ -22,6 +22,7 @@ func Audit(a *queues.Audit, m *Machine) {
 	for s := range m.names.All() {
 		if s.ending != Live {
 			rings(s)
+			charged += min(s.running, 1)
 		}
 	}
 	a.Path(m.path)
@@ -32,8 +33,8 @@ func Audit(a *queues.Audit, m *Machine) {
 	case running == m.running:
 		a.Pool(m.requests)
 		a.Pool(m.answers)
-		if m.streamLimit.Used() != m.streams.Len() || m.nameLimit.Used() != m.names.Len() {
-			a.Failf("terminals are charged for %d of %d streams, and %d of %d names", m.streamLimit.Used(), m.streams.Len(), m.nameLimit.Used(), m.names.Len())
+		if m.streamLimit.Used() != charged || m.nameLimit.Used() != m.names.Len() {
+			a.Failf("terminals are charged for %d of %d streams, and %d of %d names", m.streamLimit.Used(), charged, m.nameLimit.Used(), m.names.Len())
 		}
 	case running > m.running:
 		a.Failf("the streams have %d requests running, and the machine counts %d", running, m.running)

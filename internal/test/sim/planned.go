@@ -3,6 +3,8 @@ package sim
 import (
 	"slices"
 	"time"
+
+	"github.com/understudy-ha/understudy/internal/wire"
 )
 
 // plannedHandling is long enough for calls to be under way through each step.
@@ -20,10 +22,12 @@ func (w *world) handling() time.Duration {
 func (w *world) doPlannedWork() {
 	w.logf("planned work begins")
 	w.plannedWork = true
-	var sales []*sale
+	scopes := map[wire.Terminal][]*sale{} // Holders of the data key repeat each other's sales too.
 	sell := func() {
 		t := pick(w, w.terminals...)
-		sales = append(sales, t.till.newSale())
+		scope, _ := t.terminal.Group()
+		sales := append(scopes[scope], t.till.newSale())
+		scopes[scope] = sales
 		t.till.try(sales[len(sales)-1], 1).planned = true
 		t.till.try(pick(w, sales...), 1).planned = true
 		t.kick()
