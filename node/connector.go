@@ -193,6 +193,7 @@ func (c *connector) describe(s *report.Member) {
 	if c == nil {
 		return
 	}
+	addAtShare(s.Node, c.machines.Embedded.Connector.AtShare())
 	s.IdempotencyKeys = describeKeys(c.machines.Embedded.Connector.Keys())
 	if err := c.journal.Err(); err != nil {
 		s.IdempotencyKeys.Error = err.Error()

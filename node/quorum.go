@@ -133,6 +133,7 @@ func (n *quorumNode) Advance(now mono.Time) mono.Time {
 
 func (n *quorumNode) Status(s *report.Member) {
 	n.shell.Status(s)
+	addAtShare(s.Node, n.machine.AtShare())
 	s.Quorum.BacklogLimit = n.cfg.Quorum.BacklogBytes
 	c := n.machine.Counts()
 	s.Counters["dropped_malformed"] += c.Malformed

@@ -16,6 +16,7 @@ import (
 const (
 	maxFleets     = 8
 	maxFleetNames = 16
+	maxAtShare    = 16
 )
 
 // Status adds what a node of either kind has to say.
@@ -29,6 +30,7 @@ func (s *shell) Status(status *report.Member) {
 	counters["dropped_revoked"], counters["responses_by_group"] = s.node.Contacts.Refused, s.node.Contacts.ByGroup
 	countRepairs(counters, "terminal_", c.Front)
 	s.describeSilence(status.Node)
+	addAtShare(status.Node, r.AtShare())
 	s.roles.hook.Describe(status)
 	s.describeOthers(status)
 }
@@ -66,6 +68,7 @@ func (s *shell) describeOthers(status *report.Member) {
 		if k := (kind{p.Version, p.Data, p.Issued}); p.Party == wire.PartyUpstream {
 			status.UpstreamProcess = report.Process{Version: p.Version, Keys: daemon.Fingerprints(p.Data)}
 			status.IdempotencyKeys = describeKeys(p.Keys)
+			addAtShare(status.Node, p.AtShare)
 		} else {
 			names[k] = append(names[k], p.Name)
 		}
@@ -88,6 +91,15 @@ func (s *shell) describeOthers(status *report.Member) {
 		return cmp.Or(alike(a)-alike(b), cmp.Compare(a.Version, b.Version), slices.Compare(a.Names, b.Names))
 	})
 	status.Fleets = fleets[:min(len(fleets), maxFleets)]
+}
+
+func addAtShare(n *report.Node, list []wire.AtShare) {
+	for _, s := range list {
+		entry := report.AtShare{Terminal: s.Terminal, Limit: s.Limit.String()}
+		if len(n.AtShare) < maxAtShare && !slices.Contains(n.AtShare, entry) {
+			n.AtShare = append(n.AtShare, entry)
+		}
+	}
 }
 
 func describeKeys(u wire.KeyUsage) *report.IdempotencyKeys {

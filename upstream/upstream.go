@@ -97,7 +97,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	loopCtx, stopLoop := context.WithCancel(context.WithoutCancel(ctx))
 	var wg sync.WaitGroup
 	process := l.Present(wire.PartyUpstream, "", s)
-	process.Trace, process.Keys = answerTrace(log), m.Keys
+	process.Trace, process.Keys, process.AtShare = answerTrace(log), m.Keys, m.AtShare
 	wg.Go(func() { l.Run(loopCtx, process) })
 	for _, stream := range restored {
 		if opts.OnRestore != nil {

@@ -42,6 +42,7 @@ func judge(cfg *config.Config, c *report.Cluster) {
 	} else {
 		c.Primary = &primary.Name
 		judgeProgress(cfg, c, primary)
+		judgeShares(c, primary)
 	}
 	c.Failover = forecast(c, primary)
 	if !c.Failover.Survived && len(c.Problems) == 0 {

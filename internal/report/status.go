@@ -104,6 +104,9 @@ type Node struct {
 	// Stalled is how long requests have waited for the upstream without any being answered.
 	Stalled float64 `json:"stalled_seconds,omitempty"`
 
+	// AtShare names terminals that hold all that they may of a limit, here or at the upstream.
+	AtShare []AtShare `json:"at_share,omitempty"`
+
 	// LostState names each lost or replaced state that waits for an operator to accept it.
 	LostState []string `json:"lost_state,omitempty"`
 
@@ -118,6 +121,12 @@ type Node struct {
 	Fleets          []Fleet          `json:"fleets,omitempty"`
 	IdempotencyKeys *IdempotencyKeys `json:"idempotency_keys,omitempty"` // It is nil until the upstream has been heard.
 	UpstreamProcess Process          `json:"upstream_process,omitzero"`
+}
+
+// AtShare says that a terminal holds all that it may of a limit.
+type AtShare struct {
+	Terminal string `json:"terminal"`
+	Limit    string `json:"limit"`
 }
 
 // Upstream is the upstream as the nodes see it.

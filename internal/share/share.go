@@ -135,9 +135,15 @@ func (a *Account) Modest(n int) bool {
 }
 
 // Add charges the terminal for n more, whether or not they fit. A negative n gives back.
-func (a *Account) Add(n int) {
+func (a *Account) Add(n int) { a.add(n, a.Share()) }
+
+// Carry is Add for what was admitted before, such as by an earlier leader. Whether that
+// was within its share cannot be told now, so it is taken to be, if any share could hold it.
+func (a *Account) Carry(n int) { a.add(n, max(a.Share(), a.limit.Max-a.limit.Reserve)) }
+
+func (a *Account) add(n, share int) {
 	l, h := a.limit, a.holding()
-	counted := min(h.held+n, max(h.counted, a.Share()))
+	counted := min(h.held+n, max(h.counted, share))
 	l.used, l.counted = l.used+n, l.counted+counted-h.counted
 	h.held, h.counted = h.held+n, counted
 }

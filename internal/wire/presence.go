@@ -59,10 +59,11 @@ type Presence struct {
 	Name    string
 	Version string
 	Data    Keyring
-	Joined  uint8    // It has a bit for each audience that it listens to.
-	Heard   Audience // The ping came to this audience.
-	Full    bool     // It repeats the ping's Full.
-	Keys    KeyUsage // An upstream describes its idempotency keys here.
+	Joined  uint8     // It has a bit for each audience that it listens to.
+	Heard   Audience  // The ping came to this audience.
+	Full    bool      // It repeats the ping's Full.
+	Keys    KeyUsage  // An upstream describes its idempotency keys here.
+	AtShare []AtShare // An upstream lists terminals here. Only the first few are sent.
 }
 
 // AppendTo encodes p.
@@ -72,7 +73,8 @@ func (p *Presence) AppendTo(b []byte) []byte {
 		b = binary.BigEndian.AppendUint32(b, uint32(id))
 	}
 	b = AppendBool(append(b, p.Joined, byte(p.Heard)), p.Full)
-	return AppendUvarint(AppendUvarint(AppendUvarint(b, p.Keys.Attempts), p.Keys.Bytes), p.Keys.Horizon)
+	b = AppendUvarint(AppendUvarint(AppendUvarint(b, p.Keys.Attempts), p.Keys.Bytes), p.Keys.Horizon)
+	return appendAtShare(b, p.AtShare)
 }
 
 // Decode reads a presence.
@@ -82,6 +84,7 @@ func (p *Presence) Decode(body []byte) bool {
 		Data:   Keyring{KeyID(r.Uint32()), KeyID(r.Uint32()), KeyID(r.Uint32())},
 		Joined: r.Byte(), Heard: Audience(r.Byte()), Full: r.Bool(),
 		Keys: KeyUsage{r.UpTo(math.MaxInt), r.UpTo(math.MaxInt), r.Duration()}}
+	p.AtShare = readAtShare(&r)
 	return r.OK() && p.Heard < Audiences
 }
 

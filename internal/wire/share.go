@@ -22,3 +22,22 @@ type AtShare struct {
 	Terminal string
 	Limit    LimitName
 }
+
+// maxAtShare keeps a presence within a record.
+const maxAtShare = 4
+
+func appendAtShare(b []byte, list []AtShare) []byte {
+	list = list[:min(len(list), maxAtShare)]
+	b = AppendUvarint(b, len(list))
+	for _, s := range list {
+		b = append(AppendBytes(b, s.Terminal), byte(s.Limit))
+	}
+	return b
+}
+
+func readAtShare(r *Reader) (list []AtShare) {
+	for range r.UpTo(maxAtShare) {
+		list = append(list, AtShare{string(r.Bytes(MaxName)), LimitName(r.UpTo(len(limitNames) - 1))})
+	}
+	return list
+}

@@ -55,7 +55,7 @@ func (c *HTTP) checkAnew(ctx context.Context) error {
 }
 
 func (c *HTTP) checkPath(ctx context.Context, fresh *conn) error {
-	r, err := c.prepare("check", &wire.Request{Body: envelope.AppendHead(nil, http.MethodGet+" "+c.cfg.CheckPath, nil)})
+	r, err := c.prepare("", "check", &wire.Request{Body: envelope.AppendHead(nil, http.MethodGet+" "+c.cfg.CheckPath, nil)})
 	if err != nil {
 		return fmt.Errorf("connector.check_path: %w", err)
 	}

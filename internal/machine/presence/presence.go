@@ -39,6 +39,8 @@ type Machine struct {
 	Trace func(now mono.Time, question []byte) (answer []byte)
 	// Keys, if set, describes the idempotency keys in each announcement.
 	Keys func() wire.KeyUsage
+	// AtShare, if set, lists the terminals that are at their share in each announcement.
+	AtShare func() []wire.AtShare
 	silence
 
 	env        machine.Env
@@ -152,6 +154,9 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 		m.self.Data, m.announceAt = keys, now.Add(announceEvery)
 		if m.Keys != nil {
 			m.self.Keys = m.Keys()
+		}
+		if m.AtShare != nil {
+			m.self.AtShare = m.AtShare()
 		}
 		if m.opts.Party != wire.PartyMember {
 			m.env.Send(wire.Route{Audience: m.opts.Send[0]}, wire.KindPresence, &m.self)

@@ -82,7 +82,7 @@ func (l *leader) takeUp(s *stream) {
 	if s.accounts == nil {
 		s.accounts = l.accountsOf(s.terminal)
 	}
-	s.accounts.streams.Add(1)
+	s.accounts.streams.Carry(1)
 	s.led = &leaderStream{stream: s, leader: l, heard: l.m.now, acked: s.done, proposedDone: s.done, proposed: s.last,
 		detaching: s.detached, rejecting: s.rejection.set(), boundAt: l.m.safe}
 	l.notify(s.led)

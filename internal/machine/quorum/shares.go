@@ -27,12 +27,12 @@ func (l *leader) openAccounts() {
 	open := func(s *stream) {
 		s.accounts = l.accountsOf(s.terminal)
 		for _, r := range s.runs {
-			s.accounts.backlog.Add(r.weight())
+			s.accounts.backlog.Carry(r.weight())
 		}
 	}
 	for s := range st.letters.All() {
 		open(s)
-		s.accounts.letters.Add(1)
+		s.accounts.letters.Carry(1)
 	}
 	for s := range st.streams.All() {
 		if s.letter == nil {

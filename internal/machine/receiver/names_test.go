@@ -14,7 +14,7 @@ import (
 
 // journalled returns a machine with the least memory that a file may give it.
 func journalled() *Machine {
-	cfg := &config.Config{Upstream: config.Upstream{StreamTimeout: time.Minute}, Limits: config.Limits{Streams: 1000, QueueBytes: 16 << 20}}
+	cfg := &config.Config{Upstream: config.Upstream{StreamTimeout: time.Minute}, Limits: config.Limits{Streams: 1000, QueueBytes: 16 << 20, IdempotencyBytes: 8 << 20}}
 	return New(machine.Env{Config: cfg, Rand: rand.New(rand.NewPCG(1, 2)), Out: wire.NewOutbox(1472)}, Options{Journal: true})
 }
 

@@ -40,7 +40,7 @@ func (m *Machine) holdsName(s *Stream) bool { return s.key != nil && m.names.Get
 func (m *Machine) addName(s *Stream) {
 	m.names.Add(*s.key, s)
 	account := m.nameLimit.For(s.terminal)
-	account.Add(1)
+	account.Carry(1)
 }
 
 func (m *Machine) removeName(s *Stream) {

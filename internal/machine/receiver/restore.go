@@ -134,7 +134,8 @@ func (m *Machine) Restored() (used []*Stream) {
 			m.addName(s)
 		}
 		if s.ending == Live {
-			m.addStream(s)
+			m.streams.Add(s.header.Stream, s)
+			s.load.streams.Carry(1)
 			m.countCaller(s)
 		} else {
 			s.link.Close()

@@ -84,13 +84,9 @@ func (s *Stream) Ending() Ending { return s.ending }
 
 func (m *Machine) open(header wire.StreamHeader, terminal string) *Stream {
 	s := m.newStream(header, terminal)
-	m.addStream(s)
-	return s
-}
-
-func (m *Machine) addStream(s *Stream) {
-	m.streams.Add(s.header.Stream, s)
+	m.streams.Add(header.Stream, s)
 	s.load.streams.Add(1)
+	return s
 }
 
 func (m *Machine) newStream(header wire.StreamHeader, terminal string) *Stream {

@@ -254,7 +254,7 @@ func TestABlockedTerminalFencesNobody(t *testing.T) {
 	holder, _, err := s.Dial("desk").Resume(s.ctx, "orders")
 	s.must(err)
 	standby := s.Dial("desk")
-	s.Set("block.desk", "audit")
+	s.Set("block.desk", "true")
 	_, _, err = standby.Resume(s.ctx, "orders")
 	if rejected, ok := errors.AsType[*terminal.RejectedError](err); !ok || rejected.Cause != terminal.CauseBlock {
 		t.Fatalf("a blocked terminal's claim: %v", err)

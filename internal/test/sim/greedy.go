@@ -10,8 +10,7 @@ import (
 // nothing. The others must be served meanwhile, and the greedy one once it reads.
 func (w *world) meetGreedyTerminal() {
 	const streams, requests = 8, 12
-	small := w.cfg.Limits.Streams < streams || w.plan.quorum > 0 && w.cfg.Quorum.BacklogBytes < 1<<20
-	if !small || w.plan.largest > 3000 || !w.chance(0.3) {
+	if !w.hasSmallLimit() || w.plan.largest > 3000 || !w.chance(0.3) {
 		return
 	}
 	w.logf("a greedy terminal comes")
@@ -41,6 +40,10 @@ func (w *world) meetGreedyTerminal() {
 	g.finish()
 	w.await(patience, g.unfinished)
 	w.await(patience, w.undelivered)
+}
+
+func (w *world) hasSmallLimit() bool {
+	return w.cfg.Limits.Streams < 1000 || w.plan.quorum > 0 && w.cfg.Quorum.BacklogBytes < 1<<30
 }
 
 func (w *world) markShares(list []wire.AtShare) {

@@ -36,11 +36,15 @@ func (w *world) handOverMore() {
 // accepted the loss, and to one without the flag after that.
 func (w *world) restoreBackup() {
 	w.await(patience, w.backlogLeft)
+	if w.hasSmallLimit() { // Nothing can leave the backlog meanwhile.
+		w.cfg.Quorum.BacklogBytes, w.cfg.Limits.Streams = 1<<30, 1000
+		w.pass(w.timeout() + 4*w.plan.syncing)
+		w.restartQuorum(func(int, *quorumNode) {})
+		w.await(patience, w.noPrimary)
+	}
 	for _, n := range w.quorum {
 		w.network.cut(n.host, w.upstream.host, everything)
 	}
-	w.cfg.Quorum.BacklogBytes = 1 << 30 // Nothing can leave the backlog meanwhile.
-	w.cfg.Limits.Streams = 1000
 	w.handOverMore()
 	w.pass(4 * w.plan.syncing)
 	var backups []map[string][]byte
