@@ -80,7 +80,7 @@ groups:
         annotations: {summary: "The kernel drops datagrams that {{ $labels.member }} does not read in time."}
 
       - alert: UnderstudyQueuesFull
-        expr: understudy_queued_bytes / understudy_queued_bytes_limit > 0.35
+        expr: understudy_queued_bytes / understudy_queued_bytes_limit > 0.25
         for: 5m
         labels: {severity: ticket}
         annotations: {summary: "The queues of {{ $labels.member }} are near the point where they push back."}

@@ -86,6 +86,12 @@ func (m *Machine) onMessage(from *peer, message *pb.Message) {
 
 // onLeader reports whether a current leader's message is fit for Raft.
 func (m *Machine) onLeader(message *pb.Message) bool {
+	for i, e := range message.GetEntries() {
+		if e.GetIndex() != message.GetIndex()+1+uint64(i) { // Raft would panic.
+			m.counts.Malformed++
+			return false
+		}
+	}
 	m.resetElection()
 	if message.GetType() == pb.MsgHeartbeat && message.GetCommit() > m.log.last() {
 		m.err = errRolledBack

@@ -146,13 +146,13 @@ func TestFullDeadLettersLoseNothing(t *testing.T) {
 	r.startNodes()
 	r.startFussyUpstream("", "reject")
 	r.summary(r.handOver(r.Desk, []byte(strings.Repeat("reject\n", 10_050))), 0)
-	r.mentions("the dead letters are full")
-	r.keeps(50, 10_000)
+	r.mentions("is at its share of the dead letters")
+	r.keeps(306, 9744)
 	r.prints(string(report.HeldByDeadLetters), "backlog", "list")
 	r.Run("publish", "--count", "1")
-	r.prints("discarded 10000", "dead-letters", "discard", "--all")
-	r.keeps(0, 50)
-	if first := r.deadLetters()[0]; first.Number != 10_001 || first.Request.Seq != 10_001 {
+	r.prints("discarded 9744", "dead-letters", "discard", "--all")
+	r.keeps(0, 306)
+	if first := r.deadLetters()[0]; first.Number != 9745 || first.Request.Seq != 9745 {
 		t.Fatalf("the first that waited is %+v", first)
 	}
 }

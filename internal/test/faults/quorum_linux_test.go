@@ -210,7 +210,7 @@ func TestFullBacklogPushesBack(t *testing.T) {
 	r.startNodes()
 	lines := numberedLines(12_000, 1000)
 	p := r.handOver(r.Desk, lines, "--timeout", "0")
-	r.reports("the backlog is full, and new requests wait")
+	r.mentions("is at its share of the backlog")
 	r.outwait()
 	for _, n := range r.Status().Nodes {
 		if n.Up && n.Quorum.BacklogBytes > r.cfg.Quorum.BacklogBytes+1<<20 {
