@@ -22,10 +22,10 @@ type Progress struct {
 
 // Resume opens the stream of the given name, up to 255 bytes, where the last
 // program to hold it left off. That program, if it still runs, loses the stream.
-// A terminal with an issued key has names of its own, and the holders of the data key
-// share theirs.
 // The upstream must have a journal, and the cluster must be a pair. If the upstream
 // refuses the name, the error is a [*RejectedError].
+//
+// A terminal with an issued key has names of its own; holders of the data key share theirs.
 //
 // Send on from request Next. Recv first brings the outcomes and events that were
 // not acknowledged, which may include some that the last program had received.

@@ -15,11 +15,11 @@ const refusalLimit = 500 * time.Millisecond
 
 func TestLimitOfStreams(t *testing.T) {
 	r := start(t, lan.ClusterOptions{Settings: map[string]string{"limits.streams": "16"}})
-	l := r.load(loadOptions{streams: 16})
+	l := r.load(loadOptions{streams: 12}) // This is the share of one terminal.
 	r.within("refusal", r.refused("limits.streams", "publish", "--count", "1"), refusalLimit)
 	l.flows()
 	l.finish()
-	r.load(loadOptions{streams: 16})
+	r.load(loadOptions{streams: 12})
 	r.audit()
 }
 
