@@ -103,7 +103,7 @@ func TestAFinishedNameMakesRoomAndLeavesItsNote(t *testing.T) {
 			}
 		}
 	}
-	for _, name := range [limit]string{"a", "b", "c", "d"} {
+	for _, name := range [...]string{"a", "b", "c"} { // These are the share of one terminal.
 		s, _, err := resume(name)
 		check(t, err)
 		check(t, s.Close())
