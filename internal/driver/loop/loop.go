@@ -24,6 +24,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/driver/transport"
 	"github.com/understudy-ha/understudy/internal/keyring"
 	"github.com/understudy-ha/understudy/internal/machine"
+	"github.com/understudy-ha/understudy/internal/machine/outdated"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/seal"
 	"github.com/understudy-ha/understudy/internal/wire"
@@ -76,6 +77,8 @@ type Loop struct {
 	opener    *seal.Opener
 	batch     *mcast.Batch
 	datagrams []wire.Datagram
+	dataKey   seal.Key
+	outdated  *outdated.Responder
 	overhearing
 
 	sending    sync.Mutex // It is taken before the machine's lock.
@@ -115,6 +118,7 @@ func NewOn(t transport.Transport, keyFiles keyring.Source, opts Options) (*Loop,
 	size := l.sealer.OutboxSize(cfg.Network.MTU)
 	l.Env = machine.Env{Config: cfg, Self: keys.Self(salt), Terminal: keys.Terminal.Terminal, Rand: rnd, Out: wire.NewOutbox(size), Roster: new(wire.Roster)}
 	l.batch, l.sealing = mcast.NewBatch(batchSize), wire.NewOutbox(size)
+	l.dataKey = keys.Data.Send
 	l.notary.Store(seal.NewNotary(keys))
 	l.Env.Vouch = func(quorum uint64) wire.Voucher { return l.notary.Load().Vouch(quorum) }
 	l.router = route.New(cfg, opts.Node)
@@ -279,6 +283,9 @@ func (l *Loop) unseal(now mono.Time, n int) []wire.Datagram {
 		}
 		if verdict != seal.Opened && verdict != seal.ForAnother {
 			l.countDrop(verdict, d)
+		}
+		if verdict == seal.OtherVersion {
+			l.answerOutdated(now, data, d.Source)
 		}
 	}
 	return opened

@@ -103,6 +103,7 @@ func (l *Loop) applyChanges() {
 	}
 	if keys := l.newKeys.Swap(nil); keys != nil {
 		l.opener.SetKeys(*keys)
+		l.dataKey = keys.Data.Send
 		l.sending.Lock()
 		l.sealer.SetKeys(*keys)
 		l.sending.Unlock()
