@@ -124,7 +124,9 @@ func (n *quorumNode) Advance(now mono.Time) mono.Time {
 	if n.Err() != nil {
 		return mono.Never
 	}
-	n.log.Submit()
+	if m.BatchDue() {
+		n.log.Submit()
+	}
 	if p := m.NextPage(); p != nil {
 		n.pages <- p
 	}
@@ -148,6 +150,8 @@ func (n *quorumNode) Command(r *admin.Request) (reply admin.Reply, err error) {
 		err = n.addMember(r.Node, r.Address)
 	case admin.OpRemoveMember:
 		err = n.machine.RemoveMember(r.Node)
+	case admin.OpRecover:
+		err = n.machine.Refound()
 	case admin.OpBacklog, admin.OpRead, admin.OpSetAside, admin.OpDeadLetters, admin.OpRetry, admin.OpDiscard:
 		reply.Backlog, err = n.backlogCommand(r.Op, r.Backlog)
 	case admin.OpPromote:

@@ -78,7 +78,7 @@ func judgePrimaries(c *report.Cluster) (primary *report.Member) {
 // troubles returns what is wrong with one node, the gravest first.
 func troubles(c *report.Cluster, n *report.Member) (list []string) {
 	say := func(text string) { list = append(list, "node "+n.Name+" "+text) }
-	switch noVote := judgeVote(n, c.Members); {
+	switch noVote := judgeVote(c, n); {
 	case !n.Up:
 		say("does not answer")
 	case noVote != "":

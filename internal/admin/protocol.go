@@ -27,6 +27,7 @@ const (
 
 	OpAddMember    Op = "add_member"
 	OpRemoveMember Op = "remove_member"
+	OpRecover      Op = "recover"
 )
 
 // A Request is what an operator sends to a member.

@@ -20,7 +20,7 @@ import (
 func memberCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "member",
-		Short: "List, add and remove the nodes of a quorum",
+		Short: "List, add and remove the nodes of a quorum, or recover it",
 		Long: "List, add and remove the nodes of a quorum while it runs. To replace a dead host,\n" +
 			"remove its node, add the new one, and start that with an empty state directory.",
 		Args: flags.Takes(0, 0),
@@ -30,7 +30,13 @@ func memberCommand() *cobra.Command {
 		Use:   "remove NAME",
 		Short: "Take a node out of the quorum",
 		Long:  "Take a node out of the quorum. It is refused if the rest could not go on.",
-	}, "no longer a member", (*admin.Client).RemoveMember))
+	}, "no longer a member", (*admin.Client).RemoveMember), withNodeOrder(&cobra.Command{
+		Use:   "recover NAME",
+		Short: "Rebuild the quorum from one node, when a majority is lost for good",
+		Long: "Make a new quorum of one running node's log. That node serves alone until the others,\n" +
+			"started with empty state directories, have joined it. Requests that only they held are\n" +
+			"lost, and the old backlog waits for `understudy accept`.",
+	}, "the only voter: start the other nodes with empty state directories, and run `understudy accept` to release the old backlog", (*admin.Client).Recover))
 	return cmd
 }
 

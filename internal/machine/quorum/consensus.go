@@ -37,7 +37,7 @@ type consensus struct {
 	soft    raft.SoftState
 	applied uint64
 	safe    uint64 // The last entry applied that no crash can lose.
-	// These are apart, so that a slow sync of entries holds up no heartbeat.
+	// These are apart, so that a slow sync of entries holds up no append.
 	afterVote, afterEntries container.FIFO[held]
 }
 
@@ -158,6 +158,9 @@ func (m *Machine) store(message *pb.Message) {
 	for _, e := range message.Entries {
 		l.append(e)
 	}
+	if l.hard.term != was.term {
+		m.ballotAt, m.urgent = m.now, true // Others hear of the ballot before our disk does.
+	}
 	if l.hard.term != was.term || l.hard.vote != was.vote {
 		l.saveVote()
 	} else if len(message.Entries) > 0 {
@@ -171,13 +174,15 @@ func (m *Machine) hold(message *pb.Message) {
 	switch kind := message.GetType(); {
 	case raft.IsLocalMsgTarget(message.GetFrom()):
 		m.step(message) // The log can be read back before it is synced.
+	case kind == pb.MsgHeartbeatResp, kind == pb.MsgHeartbeat && !m.diskHangs():
+		m.sendMessage(message) // These promise nothing, and a slow disk must not pass for a dead node.
 	case kind == pb.MsgAppResp && l.hard.memory && l.unsynced() < maxUnsynced:
 		m.afterEntries.Push(held{l.mustSync, message})
 	case kind == pb.MsgAppResp:
-		m.afterEntries.Push(held{l.added.batch, message})
+		m.afterEntries.Push(held{l.awaitAll(), message})
 	case (kind == pb.MsgApp || kind == pb.MsgSnap) && l.hard.memory && !m.state.roster.withID(message.GetTo()).voter:
 		// An election does not ask learners, so none may hold what every voter could lose.
-		m.afterEntries.Push(held{l.added.batch, message})
+		m.afterEntries.Push(held{l.awaitAll(), message})
 	default:
 		if (kind == pb.MsgVoteResp || kind == pb.MsgPreVoteResp) && !message.GetReject() {
 			m.onGrant(message)
@@ -249,6 +254,9 @@ func (m *Machine) applyChange(data []byte) bool {
 		return false
 	}
 	m.state.roster = next
+	if id := change.GetNodeId(); change.GetType() == pb.ConfChangeRemoveNode && id != 0 {
+		m.state.removed = append(m.state.removed, id)
+	}
 	if m.raft != nil {
 		m.raft.ApplyConfChange(&change)
 		m.log.saveVote() // This saves the commit index, so that a restart does not undo it.

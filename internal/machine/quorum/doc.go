@@ -12,13 +12,13 @@
 // A hand-over that fails stays in it as a dead letter (keep.go, letters.go).
 //
 // The upstream remembers how far the quorum has come, so that lost state is not
-// taken for a fresh start (witness.go, history.go, found.go).
+// taken for a fresh start (witness.go, history.go, found.go, refound.go).
 //
 // What the driver does:
 //
 //  1. [New], then [Machine.Recover] with the journal, before anything else.
-//  2. After each Advance: stop if [Machine.Err] says so, submit [Machine.Batch],
-//     and read any [Machine.NextPage] away from the loop.
+//  2. After each Advance: stop if [Machine.Err] says so, submit [Machine.Batch] if
+//     [Machine.BatchDue], and read any [Machine.NextPage] away from the loop.
 //  3. Report back with [Machine.Durable] and [Machine.Paged], and Advance again.
 //  4. Close the journal with the batch. Only that counts as a clean stop.
 package quorum

@@ -16,6 +16,7 @@ import (
 type election struct {
 	quiet    int // Beats since a leader was heard.
 	electAt  mono.Time
+	ballotAt mono.Time // When a node was last seen to begin a term.
 	tries    int
 	ballot   ballot
 	awaiting []*pb.Message // The ballot's grants from recovering nodes.
@@ -68,8 +69,11 @@ func (m *Machine) campaign(now mono.Time) {
 		return
 	}
 	m.electAt = now.Add(m.beats(2+min(m.tries, longestPause)) + m.upTo(3))
-	// While the last vote is on its way to the disk, another would only queue behind it.
-	if !m.stopping && !m.Astray() && m.log.voted <= m.log.synced.batch && m.state.roster.withID(m.log.hard.id).voter {
+	// A new ballot would void one whose votes are still on their way to the disks.
+	if m.log.voted > m.log.synced.batch || now.Sub(m.ballotAt) < m.ballotTime() {
+		return
+	}
+	if !m.stopping && !m.Astray() && m.state.roster.withID(m.log.hard.id).voter {
 		m.tries, m.ballot = m.tries+1, ballot{}
 		_ = m.raft.Campaign() // It cannot fail.
 	}

@@ -1,6 +1,11 @@
 package quorum
 
-import "github.com/understudy-ha/understudy/internal/wire"
+import (
+	"math"
+	"net/netip"
+
+	"github.com/understudy-ha/understudy/internal/wire"
+)
 
 // heartbeat is what a node tells the others each beat.
 type heartbeat struct {
@@ -15,6 +20,12 @@ type heartbeat struct {
 	applied               uint64 // It has acted on the log up to this entry.
 	lags                  bool   // It does not keep up with the primary.
 	mentioned             roster // One member, or none.
+
+	address     netip.AddrPort // Its own, according to its file.
+	syncBeats   int            // Its disk takes so long over a sync.
+	votes       bool           // It is a voter, and is not recovering.
+	last        entryID
+	predecessor uint64 // Its quorum was recovered from the one with this incarnation.
 }
 
 // AppendTo encodes h.
@@ -23,13 +34,16 @@ func (h *heartbeat) AppendTo(b []byte) []byte {
 	b = wire.AppendBool(wire.AppendBool(wire.AppendBool(b, h.primary), h.ready), h.upstream)
 	b = wire.AppendBool(wire.AppendBool(append(b, byte(h.reason)), h.transferring), h.sought)
 	b = wire.AppendBool(wire.AppendUvarint(b, h.applied), h.lags)
-	return h.mentioned.appendTo(wire.AppendBool(b, h.objects))
+	b = h.mentioned.appendTo(wire.AppendBool(b, h.objects))
+	b = wire.AppendBool(wire.AppendUvarint(wire.AppendAddrPort(b, h.address), h.syncBeats), h.votes)
+	return wire.AppendUvarint(wire.AppendUvarint(wire.AppendUvarint(b, h.last.term), h.last.index), h.predecessor)
 }
 
 func (h *heartbeat) decode(body []byte) bool {
 	r := wire.Read(body)
 	*h = heartbeat{id: r.Uvarint(), incarnation: r.Uvarint(), term: r.Uvarint(),
 		primary: r.Bool(), ready: r.Bool(), upstream: r.Bool(), reason: wire.Reason(r.Byte()), transferring: r.Bool(),
-		sought: r.Bool(), applied: r.Uvarint(), lags: r.Bool(), objects: r.Bool(), mentioned: readRoster(&r)}
+		sought: r.Bool(), applied: r.Uvarint(), lags: r.Bool(), objects: r.Bool(), mentioned: readRoster(&r),
+		address: r.AddrPort(), syncBeats: int(r.UpTo(math.MaxInt32)), votes: r.Bool(), last: entryID{r.Uvarint(), r.Uvarint()}, predecessor: r.Uvarint()}
 	return r.OK()
 }

@@ -24,6 +24,7 @@ type history struct {
 	// heldThrough is the ticket number of the last stream that waits for the operator.
 	heldThrough uint64
 	accepted    wire.Progress // What an operator last accepted as missing.
+	removed     []uint64      // The ids that have been members, and never will be again.
 }
 
 func (h *history) appendHistory(b []byte) []byte {
@@ -31,7 +32,12 @@ func (h *history) appendHistory(b []byte) []byte {
 	for _, t := range h.terms {
 		b = t.AppendTo(b)
 	}
-	return h.accepted.AppendTo(wire.AppendUvarint(h.missing.AppendTo(b), h.heldThrough))
+	b = h.accepted.AppendTo(wire.AppendUvarint(h.missing.AppendTo(b), h.heldThrough))
+	b = wire.AppendUvarint(b, len(h.removed))
+	for _, id := range h.removed {
+		b = wire.AppendUvarint(b, id)
+	}
+	return b
 }
 
 func readHistory(r *wire.Reader) (h history) {
@@ -39,6 +45,9 @@ func readHistory(r *wire.Reader) (h history) {
 		h.terms = append(h.terms, r.Progress())
 	}
 	h.missing, h.heldThrough, h.accepted = r.Progress(), r.Uvarint(), r.Progress()
+	for range r.UpTo(r.Len()) {
+		h.removed = append(h.removed, r.Uvarint())
+	}
 	return h
 }
 
@@ -46,6 +55,16 @@ func readHistory(r *wire.Reader) (h history) {
 func (h *history) beginTerm(term wire.Progress, index uint64) {
 	term.Index = index - 1
 	h.terms = append(h.terms[max(0, len(h.terms)+1-maxTerms):], term)
+}
+
+// predecessor returns the incarnation that this quorum was recovered from, or zero.
+func (st *state) predecessor() uint64 {
+	for _, t := range slices.Backward(st.terms) {
+		if t.Quorum != st.incarnation {
+			return t.Quorum
+		}
+	}
+	return 0
 }
 
 // knows reports whether p is no sign of lost state.
@@ -94,6 +113,9 @@ func (st *state) describeLoss() string {
 	switch {
 	case !st.lost():
 		return ""
+	case st.missing.Quorum == st.predecessor():
+		return "the quorum was recovered from one node's disk, which may lack the last requests that were accepted; " +
+			"the old backlog is held, because it may have run"
 	case st.missing.Quorum != st.incarnation:
 		return fmt.Sprintf("the upstream has served another quorum (%016x; this is %016x), whose backlog may be stranded in other state directories; "+
 			"any older backlog of this one is held", st.missing.Quorum, st.incarnation)

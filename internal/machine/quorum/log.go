@@ -6,6 +6,7 @@ import (
 
 	"github.com/understudy-ha/understudy/internal/container"
 	"github.com/understudy-ha/understudy/internal/journal"
+	"github.com/understudy-ha/understudy/internal/mono"
 )
 
 // overhead is added to the size of each entry and each run, to give its weight.
@@ -39,13 +40,26 @@ type log struct {
 	added, synced progress
 	syncing       container.FIFO[progress]
 	stalled       int // Beats for which something has waited for the disk, and nothing was synced.
+	lastStall     int // What stalled came to in the last sync.
 	// The last batches with a term, a vote or a snapshot, and with those or an entrySync.
 	voted, mustSync journal.Number
+	awaited         journal.Number // The last batch that a message waits for, whatever it holds.
+	planned         journal.Number // The batch that flushAt is for.
+	flushAt         mono.Time
 
 	cache
 }
 
 func (l *log) last() uint64 { return l.base.index + uint64(len(l.slots)) }
+
+// An entryID names an entry. The log whose last entry has the greater one is more up to date.
+type entryID struct{ term, index uint64 }
+
+func (a entryID) after(b entryID) bool {
+	return a.term > b.term || a.term == b.term && a.index > b.index
+}
+
+func (l *log) lastID() entryID { return entryID{l.term(l.last()), l.last()} }
 
 func (l *log) slot(index uint64) *slot { return &l.slots[index-l.base.index-1] }
 
@@ -75,14 +89,18 @@ func (l *log) write(record []byte) journal.Position {
 }
 
 func (l *log) durable(n journal.Number) {
+	before := l.synced.batch
 	for l.syncing.Len() > 0 && l.syncing.At(0).batch <= n {
-		l.synced, l.stalled = l.syncing.Pop(), 0
+		l.synced = l.syncing.Pop()
+	}
+	if l.synced.batch != before {
+		l.lastStall, l.stalled = l.stalled, 0
 	}
 }
 
 func (l *log) saveHard() { l.write(l.hard.appendTo(l.batch.Begin())) }
 
-// saveVote makes everything that the node says wait for the disk.
+// saveVote makes everything that the node promises wait for the disk.
 func (l *log) saveVote() {
 	l.saveHard()
 	l.voted, l.mustSync = l.added.batch, l.added.batch

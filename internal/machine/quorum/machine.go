@@ -5,7 +5,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/understudy-ha/understudy/internal/journal"
 	"github.com/understudy-ha/understudy/internal/machine"
 	"github.com/understudy-ha/understudy/internal/machine/member"
 	"github.com/understudy-ha/understudy/internal/machine/probe"
@@ -92,6 +91,11 @@ func New(env machine.Env, opts Options) *Machine {
 	m.hop = queues.NewHop(wire.Control, env.Rand, env.Out)
 	m.hop.Keepalive = env.Keepalive()
 	m.onRecord = m.onControl
+	for _, n := range env.Config.Nodes {
+		if n.Name == opts.Name {
+			m.beat.address = n.Address
+		}
+	}
 	m.upstream = probe.New(m.Member, env.Self.Address(), m.onUpstream)
 	m.resetElection()
 	return m
@@ -101,12 +105,6 @@ func (m *Machine) wall() time.Time { return m.started.Add(m.now.Sub(m.born)) }
 
 // Err returns why the node cannot go on, or nil.
 func (m *Machine) Err() error { return m.err }
-
-// Batch returns what is to be written to the journal.
-func (m *Machine) Batch() *journal.Batch { return &m.log.batch }
-
-// Durable tells the machine that its batches up to n are on disk.
-func (m *Machine) Durable(n journal.Number) { m.log.durable(n) }
 
 // NextPage returns what to read back, or nil. It gives one at a time.
 func (m *Machine) NextPage() *Page { return m.log.nextPage() }
@@ -124,6 +122,7 @@ func (m *Machine) Paged(p *Page) {
 func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 	m.now = now
 	if d.Audience == wire.Control {
+		m.noticeMove(d)
 		m.Member.Receive(now, d, m.onRecord)
 		return
 	}
@@ -205,7 +204,7 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 	if m.probeDue {
 		m.sendProbe()
 	}
-	next := min(m.hop.Flush(now), m.Relay.Advance(now), m.NextBeat(), m.electAt)
+	next := min(m.hop.Flush(now), m.Relay.Advance(now), m.NextBeat(), m.electAt, m.log.planFlush(now))
 	if m.Primary() {
 		next = min(next, m.leader.flush())
 	}
@@ -241,7 +240,8 @@ func (m *Machine) announce() {
 	b.ready = !m.drained && !m.stopping && !m.diskHangs() && m.Standing() == report.Voter
 	b.sought, b.mentioned = m.now < m.soughtUntil, m.mention()
 	b.applied, b.lags = m.applied, m.lags()
-	b.objects = m.objects()
+	b.objects, b.syncBeats = m.objects(), m.syncBeats()
+	b.predecessor, b.votes, b.last = m.state.predecessor(), m.Standing() == report.Voter, l.lastID()
 	m.Hello()
 	if l.synced.batch > 0 { // Until then, a restart could give us another id.
 		b.id = l.hard.id

@@ -82,6 +82,7 @@ func (m *Machine) RemoveMember(name string) error {
 	switch {
 	case id == m.log.hard.id:
 		return fmt.Errorf("%s is the primary; use switchover first", name)
+	case !m.state.roster[i].voter:
 	case len(voters) < 2:
 		return fmt.Errorf("without %s one node would hold every request alone; add a member first", name)
 	case 2*live <= len(voters):
@@ -102,14 +103,31 @@ func (m *Machine) mayChange() error {
 
 func (m *Machine) change(kind pb.ConfChangeType, id uint64, next roster) error {
 	m.changedAt = m.log.last() + 1
-	return m.raft.ProposeConfChange(&pb.ConfChange{Type: &kind, NodeId: &id, Context: next.appendTo(nil)})
+	return m.raft.ProposeConfChange(confChange(kind, id, next))
+}
+
+func confChange(kind pb.ConfChangeType, id uint64, next roster) *pb.ConfChange {
+	return &pb.ConfChange{Type: &kind, NodeId: &id, Context: next.appendTo(nil)}
+}
+
+// followMove records the address of one member that has moved, and reports whether there was any.
+func (m *Machine) followMove() bool {
+	for i, s := range m.state.roster {
+		if h := m.heartbeatOf(s.id); h != nil && h.address != s.address {
+			next := slices.Clone(m.state.roster)
+			next[i].address = h.address
+			_ = m.change(pb.ConfChangeUpdateNode, 0, next) // It is tried again.
+			return true
+		}
+	}
+	return false
 }
 
 // advanceMembers takes one member a step towards voting.
 func (m *Machine) advanceMembers() {
 	recent := m.recent
 	m.recent = m.applied
-	if m.mayChange() != nil {
+	if m.mayChange() != nil || m.followMove() {
 		return
 	}
 	for i, s := range m.state.roster {
@@ -133,9 +151,11 @@ func (m *Machine) advanceMembers() {
 
 // isInvited reports whether p is the node that an invitation is for. The name is not
 // enough: its last holder may run on at another address, or have died a moment ago.
+// A removed id stays out, since messages to and from its last membership may be under way.
 func (m *Machine) isInvited(p *peer, s rosterEntry) bool {
 	return p.heardAt >= m.changedAt && m.Peer(p.name).Source == s.address.Addr() &&
-		(p.incarnation == 0 || p.incarnation == m.state.incarnation) && m.state.roster.withID(p.id).id == 0
+		(p.incarnation == 0 || p.incarnation == m.state.incarnation) && m.state.roster.withID(p.id).id == 0 &&
+		!slices.Contains(m.state.removed, p.id)
 }
 
 // match returns the last entry that a follower is known to hold.

@@ -60,6 +60,17 @@ func (m *Machine) live(id uint64) *peer {
 	return nil
 }
 
+// heartbeatOf returns the last heartbeat of a live node, which may be this one, or nil.
+func (m *Machine) heartbeatOf(id uint64) *heartbeat {
+	if id == m.log.hard.id {
+		return &m.beat
+	}
+	if p := m.live(id); p != nil {
+		return &p.heartbeat
+	}
+	return nil
+}
+
 func (m *Machine) hears(p *peer) bool {
 	heard := m.Peer(p.name)
 	return heard != nil && heard.Up && heard.Sender == p.sender
@@ -121,6 +132,9 @@ func (m *Machine) onChunks(p *peer, frame []byte) {
 func (m *Machine) onChunk(p *peer, item []byte) {
 	flags, chunk := item[0], item[1:]
 	switch {
+	case flags == chunkFirst|chunkLast:
+		p.message = p.message[:0]
+		m.unmarshal(p, chunk)
 	case flags&chunkFirst != 0:
 		p.message = append(p.message[:0], chunk...)
 	case len(p.message) > 0:

@@ -55,6 +55,12 @@ func (m *Machine) epoch() wire.Epoch {
 func (m *Machine) termEpoch() wire.Epoch { return wire.Epoch(m.log.hard.term<<8 | 0xff) }
 
 func (m *Machine) onHeartbeat(p *peer, s heartbeat) {
+	if s.term > max(p.term, m.log.hard.term) {
+		m.ballotAt = m.now
+	}
+	if s.predecessor != 0 && s.predecessor == m.state.incarnation {
+		m.err = fmt.Errorf("the quorum was recovered from another node's disk, as %s says, so this node's log is out of date: move its state directory away, and start it again", p.name)
+	}
 	p.heartbeat, p.heardAt = s, m.applied
 	if s.primary {
 		m.followPace(&s)
@@ -140,10 +146,6 @@ func (s *heartbeat) rank() (rank int) {
 	}
 	return rank
 }
-
-// diskHangs reports whether the disk has stopped answering. A leader would go on
-// beating, but soon take no more requests.
-func (m *Machine) diskHangs() bool { return m.log.stalled > 5*m.Config.Failover.BackupMisses }
 
 func (m *Machine) transferRole(why wire.Reason) error {
 	next := m.successor(why == wire.ReasonSwitchover || why == wire.ReasonShutdown)

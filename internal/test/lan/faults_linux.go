@@ -80,6 +80,12 @@ func (h *Host) Unplug() {
 	h.lan.sw.ip("link set " + h.port + " down")
 }
 
+// ForgetNeighbours empties the host's ARP cache, as half a minute of silence would.
+func (h *Host) ForgetNeighbours() {
+	h.lan.t.Helper()
+	h.ns.ip("neighbour flush dev " + Interface)
+}
+
 // LinkDown takes the host's interface down, so that its sends fail.
 func (h *Host) LinkDown() {
 	h.lan.t.Helper()

@@ -136,7 +136,9 @@ func (n *quorumNode) Advance(now mono.Time) mono.Time {
 		w.fail("%s applied entry %d of term %d, where one of term %d was committed", n.name, index, term, was)
 	}
 	w.committed[index] = term
-	n.submit(m.Batch(), m.Durable)
+	if m.BatchDue() {
+		n.submit(m.Batch(), m.Durable)
+	}
 	if page := m.NextPage(); page != nil {
 		n.after(w.upTo(w.plan.syncing), func() { n.read(page) })
 	}

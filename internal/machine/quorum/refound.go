@@ -1,0 +1,149 @@
+package quorum
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/understudy-ha/understudy/internal/container"
+	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// Refound is the operator's word that no majority will come back. It makes a new quorum
+// of this node's log, in which this node is the one voter and the others are invited.
+//
+// The log may lack entries that were committed, as a backup may. So the new quorum has
+// an incarnation of its own, and starts with a loss that holds the old backlog.
+// All of it goes into one batch, so a crash leaves the old quorum or the new one.
+func (m *Machine) Refound() error {
+	if err := m.mayRefound(); err != nil {
+		return err
+	}
+	l := &m.log
+	m.consensus = consensus{applied: m.applied, safe: m.safe}
+	for m.applied < l.last() && m.err == nil { // Any of these may have been committed.
+		m.apply(l.slot(m.applied + 1).entry)
+	}
+	missing := m.remembered
+	if missing.Term == 0 {
+		missing = wire.Progress{Quorum: m.state.incarnation, Term: l.hard.term}
+	}
+	l.hard.term, l.hard.vote = l.hard.term+1, 0
+	m.keepOnlySelf()
+	m.decree(pb.EntryNormal, m.lossEntry(missing))
+	l.hard.commit = l.last()
+	m.reincarnate()
+	l.saveVote()
+	m.startRaft()
+	return m.err
+}
+
+func (m *Machine) mayRefound() error {
+	switch {
+	case m.Standing() == report.Outsider:
+		return fmt.Errorf("%s has no log of this quorum: name a node that has kept its state", m.Name)
+	case m.leading() || m.live(m.soft.Lead) != nil:
+		return errors.New("the quorum has a primary: use `member remove` and `member add`")
+	case m.quiet <= 2*m.Config.Failover.BackupMisses:
+		return ErrPending // It has yet to hear who else is left.
+	case !whole(&m.state.streams) || !whole(&m.state.letters):
+		return fmt.Errorf("%s was still copying the log, and lacks part of the backlog: name another node, or found a new quorum", m.Name)
+	}
+	var voters, up, voting int
+	for _, s := range m.state.roster {
+		h := m.heartbeatOf(s.id)
+		if h != nil && h.last.after(m.log.lastID()) {
+			return fmt.Errorf("%s has more of the log than %s: recover from that node", s.name, m.Name)
+		}
+		if !s.voter {
+			continue
+		}
+		voters++
+		if h != nil {
+			up++
+		}
+		if h != nil && h.votes {
+			voting++
+		}
+	}
+	if up == voters || 2*voting > voters {
+		return errors.New("enough voters are up to elect a primary: see `status`")
+	}
+	return nil
+}
+
+// whole reports whether the log has every request that the streams are not done with.
+// A node that began from a snapshot lacks some until it has caught up.
+func whole(streams *container.Table[wire.StreamID, stream]) bool {
+	for s := range streams.All() {
+		have := s.done.Outcomes
+		for _, r := range s.runs {
+			if r.first <= have+1 {
+				have = r.last
+			}
+		}
+		if have < s.last {
+			return false
+		}
+	}
+	return true
+}
+
+// decree appends and applies an entry that no majority has agreed to.
+func (m *Machine) decree(kind pb.EntryType, data []byte) {
+	e := &pb.Entry{Index: new(m.log.last() + 1), Term: new(m.log.hard.term), Type: &kind, Data: data}
+	m.log.append(e)
+	m.apply(e)
+}
+
+// keepOnlySelf changes one member at a time, which is how those who copy the log must apply it.
+func (m *Machine) keepOnlySelf() {
+	decree := func(kind pb.ConfChangeType, id uint64, next roster) {
+		data, err := proto.Marshal(confChange(kind, id, next))
+		if err != nil {
+			panic(err)
+		}
+		m.decree(pb.EntryConfChange, data)
+	}
+	self := rosterEntry{name: m.Name, address: m.beat.address, id: m.log.hard.id, voter: true}
+	next := slices.Clone(m.state.roster)
+	if i := next.named(m.Name); i >= 0 {
+		next[i] = self
+	} else {
+		next = append(next, self) // The end of the log had removed it.
+	}
+	decree(pb.ConfChangeAddNode, self.id, next)
+	for i, s := range next {
+		if s.id != 0 && s.id != self.id {
+			next[i].id, next[i].voter = 0, false
+			decree(pb.ConfChangeRemoveNode, s.id, next)
+		}
+	}
+}
+
+// lossEntry holds every stream, and detaches it from its terminal.
+func (m *Machine) lossEntry(missing wire.Progress) []byte {
+	loss := op{kind: opLoss, seq: wire.Seq(m.state.opened), data: missing.AppendTo(nil)}
+	entry := loss.appendTo([]byte{entrySync})
+	for s := range m.state.streams.All() {
+		entry = (&op{kind: opDetach, stream: s.id}).appendTo(entry)
+	}
+	return entry
+}
+
+// reincarnate changes the log's base too, so that a new member never takes itself for one of the old.
+func (m *Machine) reincarnate() {
+	var st state
+	base := m.log.base
+	if !st.decode(base.data) {
+		m.err = errUnreadable
+	}
+	st.incarnation = m.Rand.Uint64() | 1
+	base.data = st.encode()
+	m.log.compact(base)
+	m.state.incarnation, m.snapshots = st.incarnation, nil
+}
