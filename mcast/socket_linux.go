@@ -16,7 +16,9 @@ func (s *Socket) setOptions(group bool, opts Options) error {
 		unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_SNDBUF, opts.Buffer),
 		// Without this, we would hear the group on any interface where anyone has joined it.
 		unix.SetsockoptInt(s.fd, unix.IPPROTO_IP, unix.IP_MULTICAST_ALL, 0),
-		unix.SetsockoptInt(s.fd, unix.IPPROTO_IP, unix.IP_MTU_DISCOVER, unix.IP_PMTUDISC_DO))
+		// Nothing is fragmented, and ICMP is ignored: after one such message the kernel
+		// would refuse full datagrams for ten minutes, even once the path was mended.
+		unix.SetsockoptInt(s.fd, unix.IPPROTO_IP, unix.IP_MTU_DISCOVER, unix.IP_PMTUDISC_PROBE))
 	if !opts.NoOffload {
 		_ = unix.SetsockoptInt(s.fd, unix.SOL_UDP, unix.UDP_GRO, 1) // Without it, the kernel splits bursts for us.
 	}

@@ -31,6 +31,7 @@ func (s *shell) Status(status *report.Member) {
 	countRepairs(counters, "terminal_", c.Front)
 	s.describeSilence(status.Node)
 	addAtShare(status.Node, r.AtShare())
+	status.NarrowPaths = s.node.Paths.Narrow()
 	s.roles.hook.Describe(status)
 	s.describeOthers(status)
 }
@@ -42,6 +43,8 @@ func (s *shell) describeSilence(n *report.Node) {
 		handicap := report.DeafToConfirms
 		if group == wire.Requests {
 			handicap = report.DeafToRequests
+		} else if s.cfg.Upstream.URL != nil {
+			handicap = report.DeafToFacts
 		}
 		n.Handicaps, n.Standby = append(n.Handicaps, handicap), false
 	}

@@ -60,7 +60,7 @@ func (p *Path) beginFrame(now mono.Time, need int) {
 	f.Contended = h.contention.lasts(now)
 	f.HasAck, f.Ack = p.peer != 0, p.ack
 	w.head = f.AppendHead(w.head[:0])
-	w.body = append(h.out.Begin(wire.Route{Audience: h.audience, To: p.to}, min(len(w.head)+need, h.out.Room())), w.head...)
+	w.body = append(h.out.Begin(p.route(), min(len(w.head)+need, h.out.RoomFor(p.route()))), w.head...)
 	p.ackDue = false
 }
 

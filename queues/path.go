@@ -171,6 +171,7 @@ func (p *Path) Receive(now mono.Time, f *wire.Frame) (peerIsNew bool) {
 	peerIsNew = f.Path != p.peer && p.peer != 0
 	if p.noteArrival(f) {
 		p.Stats.Gaps++
+		p.hop.out.NoteLoss(p.route())
 		p.SendAck()
 	}
 	if p.silent() {
@@ -214,6 +215,9 @@ func (p *Path) onAck(now mono.Time, ack *wire.Ack, contended bool) {
 		lost += int(f.bytes)
 		f.link.onLoss(&f)
 	}
+	if lost > 0 {
+		p.hop.out.NoteLoss(p.route())
+	}
 	p.window.settle(arrived, lost)
 	p.tries, p.stalled = 0, false
 	p.rearm(now)
@@ -232,6 +236,8 @@ func (p *Path) flight(n flightNumber) *flight {
 	}
 	return p.flights.At(int(n - p.landed - 1))
 }
+
+func (p *Path) route() wire.Route { return wire.Route{Audience: p.hop.audience, To: p.to} }
 
 func (p *Path) silent() bool { return p.closed || p.hop.Muted }
 

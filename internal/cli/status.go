@@ -119,6 +119,9 @@ func writeTable(out io.Writer, c report.Cluster) error {
 			fmt.Fprintf(w, "files\tdiffer harmlessly in %s\n", printable(admin.DescribeDifference(d)))
 		}
 	}
+	for _, path := range c.NarrowPaths() {
+		fmt.Fprintf(w, "mtu\t%s\n", printable(path))
+	}
 	fmt.Fprintf(w, "primary\t%s\nepoch\t%d\n", nameOrNone(c.Primary), c.Epoch)
 	upstream := upOrDown(c.Upstream.Up)
 	if !slices.ContainsFunc(c.Nodes, func(n report.Member) bool { return n.Up }) {

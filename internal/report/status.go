@@ -55,6 +55,7 @@ type Handicap string
 const (
 	DeafToRequests Handicap = "hears nothing on the request group"
 	DeafToConfirms Handicap = "hears nothing on the confirm group"
+	DeafToFacts    Handicap = "hears nothing on the confirm group, so it does not learn which calls the other node's connector has made"
 	MissesRequests Handicap = "is not reached by the terminals that reach another node"
 	Lags           Handicap = "does not keep up with the log"
 	DiskHangs      Handicap = "waits for its disk"
@@ -101,6 +102,8 @@ type Node struct {
 	Handicaps     []Handicap `json:"handicaps,omitempty"`
 	// DeafTerminals are some of those that it hears, and that do not hear it.
 	DeafTerminals []string `json:"deaf_terminals,omitempty"`
+	// NarrowPaths are some of those that pass only small packets, which is worked around.
+	NarrowPaths []NarrowPath `json:"narrow_paths,omitempty"`
 	// Stalled is how long requests have waited for the upstream without any being answered.
 	Stalled float64 `json:"stalled_seconds,omitempty"`
 

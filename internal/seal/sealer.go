@@ -100,7 +100,7 @@ func (s *Sealer) measure(packets []wire.Packet) (n, size int) {
 		next := len(p.Records)
 		grown := max(size, next)
 		if (n+1)*(grown+wire.Overhead+s.nameSize) > maxBurstBytes || 2*(n*grown+next) > 3*(used+next) ||
-			s.Unicast && p.To != first.To || p.Direct != first.Direct || p.Trial != first.Trial {
+			s.Unicast && p.To != first.To || p.Direct != first.Direct || p.Trial != first.Trial || p.Size != first.Size {
 			break
 		}
 		size, used = grown, used+next

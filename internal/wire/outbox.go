@@ -10,6 +10,7 @@ import (
 type Packet struct {
 	To      Address
 	Records []byte
+	Size    int // Its records may grow, or be padded, to this length.
 	Delivery
 }
 
@@ -32,13 +33,14 @@ type Outbox struct {
 	count   int
 	open    *Packet // It is set between Begin and End.
 	scratch []byte
+	limits
 }
 
 // NewOutbox returns an outbox for datagrams of the given UDP payload size.
 func NewOutbox(datagram int) *Outbox { return &Outbox{size: datagram - Overhead} }
 
 // Resize changes the datagram size of an empty outbox.
-func (o *Outbox) Resize(datagram int) { *o = *NewOutbox(datagram) }
+func (o *Outbox) Resize(datagram int) { *o = Outbox{size: datagram - Overhead, limits: o.limits} }
 
 // Room returns the longest record body that a packet holds.
 func (o *Outbox) Room() int { return o.size - recordHeader }
@@ -46,22 +48,25 @@ func (o *Outbox) Room() int { return o.size - recordHeader }
 // Begin starts a record, and returns an empty buffer of at least need bytes
 // whose capacity is the room left in its packet. The caller appends within that
 // capacity and passes the result to End.
-func (o *Outbox) Begin(route Route, need int) []byte {
+func (o *Outbox) Begin(route Route, need int) []byte { return o.begin(route, need, o.sizeFor(route)) }
+
+// begin keeps the packet within size, unless the record alone is larger.
+func (o *Outbox) begin(route Route, need, size int) []byte {
 	if need > o.Room() {
 		panic(fmt.Sprintf("wire: a record of %d bytes exceeds the packet's %d", need, o.Room()))
 	}
 	list := o.packets[route.Audience]
-	if n := len(list); n > 0 && list[n-1].To == route.To && len(list[n-1].Records)+need <= o.Room() {
+	if n := len(list); n > 0 && list[n-1].To == route.To && len(list[n-1].Records)+recordHeader+need <= min(size, list[n-1].Size) {
 		o.open = &list[n-1]
 	} else {
-		o.open = o.newPacket(route)
+		o.open = o.newPacket(route, max(size, recordHeader+need))
 	}
 	start := len(o.open.Records) + recordHeader
-	return o.open.Records[start:start:o.size]
+	return o.open.Records[start:start:o.open.Size]
 }
 
 // newPacket adds an empty packet, with the buffer of an earlier one if it can.
-func (o *Outbox) newPacket(route Route) *Packet {
+func (o *Outbox) newPacket(route Route, size int) *Packet {
 	list := o.packets[route.Audience]
 	n := len(list)
 	if n == cap(list) {
@@ -72,7 +77,7 @@ func (o *Outbox) newPacket(route Route) *Packet {
 	if p.Records == nil {
 		p.Records = make([]byte, o.size)
 	}
-	*p = Packet{To: route.To, Records: p.Records[:0]}
+	*p = Packet{To: route.To, Records: p.Records[:0], Size: size}
 	o.packets[route.Audience] = list
 	o.count++
 	return p
@@ -80,7 +85,7 @@ func (o *Outbox) newPacket(route Route) *Packet {
 
 // AddPacket copies in whole records, as a packet of their own.
 func (o *Outbox) AddPacket(route Route, d Delivery, records []byte) {
-	p := o.newPacket(route)
+	p := o.newPacket(route, max(o.sizeFor(route), len(records)))
 	p.Delivery, p.Records = d, append(p.Records, records...)
 }
 
@@ -99,14 +104,22 @@ func (o *Outbox) Scratch() []byte {
 	return o.scratch
 }
 
-// Add copies in a whole record, no longer than Room.
+// Add copies in a whole record, no longer than Room. Control records go in datagrams
+// that pass every path, so that heartbeats and commands need no path to be gauged.
 func (o *Outbox) Add(route Route, kind Kind, body []byte) {
-	o.End(kind, append(o.Begin(route, len(body)), body...))
+	size := o.sizeFor(route)
+	if route.Audience == Control {
+		size = min(size, recordHeader+MaxRecord)
+	}
+	o.End(kind, append(o.begin(route, len(body), size), body...))
 }
 
 // Swap exchanges the contents of two outboxes, so that one can be sealed while
-// the machine goes on writing to the other.
-func (o *Outbox) Swap(other *Outbox) { *o, *other = *other, *o }
+// the machine goes on writing to the other. Each keeps its limits.
+func (o *Outbox) Swap(other *Outbox) {
+	*o, *other = *other, *o
+	o.limits, other.limits = other.limits, o.limits
+}
 
 // Len returns the number of packets.
 func (o *Outbox) Len() int { return o.count }

@@ -26,7 +26,7 @@ type Filter struct {
 // A kind that is missing here never reaches a node.
 func (f *Filter) permits(h *Header, kind Kind, body []byte) bool {
 	switch kind {
-	case KindCensus, KindPing, KindPresence, KindDiscover, KindCheckReply, KindListen:
+	case KindCensus, KindPing, KindPresence, KindDiscover, KindCheckReply, KindGaugeEcho, KindListen:
 		return true
 	case KindFrame:
 		return h.Role == FromTerminal && (!h.Terminal.Issued() || f.ownsAll(h.Terminal, body))

@@ -95,6 +95,7 @@ func Run(ctx context.Context, o Options) {
 	d.checkInterface()
 	d.checkBuffers()
 	passes := hasKey && d.checkPaths(ctx)
+	d.checkNodePaths(ctx)
 	d.checkReversePath(passes)
 	d.mode.checkSwitch(ctx)
 }

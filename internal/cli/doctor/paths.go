@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/understudy-ha/understudy/internal/admin"
 	"github.com/understudy-ha/understudy/internal/seal"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -122,7 +123,28 @@ func (d *doctor) reversePathCure() string {
 func (d *doctor) reportSmall(p *peer) {
 	mtu := min(d.cfg.Network.MTU, d.tap.Interface.MTU)
 	d.say(Fault, p.title, fmt.Sprintf("small datagrams pass between it and this host, but not those of %d bytes", mtu),
-		"lower network.mtu on every host, or raise the MTU of both hosts and of the switch")
+		narrowCure)
+}
+
+const narrowCure = "raise the MTU of both hosts and of all between them, or lower network.mtu on every host"
+
+// checkNodePaths asks the nodes, which know of the paths that do not end at this host.
+func (d *doctor) checkNodePaths(ctx context.Context) {
+	if d.keys.Control.Send == (seal.Key{}) {
+		return
+	}
+	client, err := admin.Dial(d.cfg)
+	if err != nil {
+		return // An earlier check has said why.
+	}
+	defer client.Close()
+	status, err := client.Status(ctx)
+	if err != nil {
+		return // So has one for a cluster that does not answer.
+	}
+	for _, path := range status.NarrowPaths() {
+		d.say(Warning, "mtu", path, narrowCure)
+	}
 }
 
 func names(audiences []wire.Audience) string {

@@ -4,14 +4,19 @@ import (
 	"context"
 
 	"github.com/understudy-ha/understudy/internal/machine"
+	"github.com/understudy-ha/understudy/internal/machine/pathmtu"
 	"github.com/understudy-ha/understudy/internal/machine/presence"
 	"github.com/understudy-ha/understudy/internal/report"
 	"github.com/understudy-ha/understudy/internal/seal"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-// Present wraps m, so that the process shows in `status` and answers `doctor`.
+// Present wraps m, so that the process shows in `status` and answers `doctor`. A terminal
+// or the upstream also keeps within what the nodes find its paths to pass.
 func (l *Loop) Present(party wire.Party, name string, m machine.Machine) *presence.Machine {
+	if party != wire.PartyMember {
+		m = pathmtu.NewEchoer(l.Env, l.opts.Send[0], m)
+	}
 	return presence.New(l.Env, presence.Options{Party: party, Name: name, Version: report.Version(), Send: l.opts.Send, Host: l}, m)
 }
 

@@ -1,6 +1,7 @@
 // Package assembly wires a node's machines together, for the node's shell and for
 // the simulator alike. From the outside in, a datagram passes the contacts, the
-// presence layer, the connector if there is one, and the pair's or the quorum's machine.
+// presence layer, the finder of narrow paths, the connector if there is one, and the
+// pair's or the quorum's machine.
 package assembly
 
 import (
@@ -11,6 +12,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/machine/embedded"
 	"github.com/understudy-ha/understudy/internal/machine/member"
 	"github.com/understudy-ha/understudy/internal/machine/pair"
+	"github.com/understudy-ha/understudy/internal/machine/pathmtu"
 	"github.com/understudy-ha/understudy/internal/machine/presence"
 	"github.com/understudy-ha/understudy/internal/machine/quorum"
 	"github.com/understudy-ha/understudy/internal/machine/relay"
@@ -62,9 +64,12 @@ type Core interface {
 type Node struct {
 	*presence.Machine
 	Contacts *contact.Machine
+	Paths    *pathmtu.Finder
 	Core     Core
 	Member   *member.Member
 	Relay    *relay.Relay
+
+	ways ways
 }
 
 // Receive implements machine.Machine.
@@ -76,8 +81,9 @@ func (n *Node) Advance(now mono.Time) mono.Time { return n.Contacts.Advance(now)
 // finish puts the outer layers around inner, which is the core or wraps it.
 func (n *Node) finish(env machine.Env, opts Options, audiences Audiences, overheard func() bool, inner machine.Machine) {
 	n.Relay.Trace = opts.Trace
+	n.Paths = pathmtu.NewFinder(env, n.peers, inner)
 	n.Machine = presence.New(env, presence.Options{Party: wire.PartyMember, Name: opts.Name,
-		Version: opts.Version, Send: audiences.Send, Host: opts.Host}, inner)
+		Version: opts.Version, Send: audiences.Send, Host: opts.Host}, n.Paths)
 	n.Contacts = contact.New(env, contact.Options{Overheard: overheard,
 		Settings: func() *settings.Snapshot { return n.Member.Settings.Snapshot() }}, n.Machine)
 }
@@ -101,6 +107,7 @@ func NewPair(env machine.Env, now mono.Time, opts PairOptions) *Pair {
 	m := pair.New(env, now, pair.Options{Name: opts.Name, Started: opts.Started, WatchPort: opts.WatchPort,
 		Relay: opts.Connector.relayOptions(opts.Processor)})
 	n := &Pair{Node: Node{Core: m, Member: m.Member, Relay: m.Relay}, Pair: m}
+	n.ways = ways{nodes: wire.Confirms, upstream: opts.Connector == nil}
 	n.finish(env, opts.Options, PairAudiences, n.peerNeedsResponses, opts.Connector.embed(env, n, now, opts.Started))
 	n.Partner = n.partner
 	return n
@@ -143,6 +150,7 @@ func NewQuorum(env machine.Env, opts QuorumOptions) *Quorum {
 	m := quorum.New(env, quorum.Options{Name: opts.Name, Started: opts.Started, Processor: opts.Processor,
 		Span: opts.Span, MaxLetters: opts.MaxLetters, EarlierLog: opts.EarlierLog})
 	n := &Quorum{Node: Node{Core: m, Member: m.Member, Relay: m.Relay}, Quorum: m}
+	n.ways = ways{nodes: wire.Control, upstream: true}
 	n.finish(env, opts.Options, QuorumAudiences, nil, m)
 	return n
 }

@@ -160,6 +160,9 @@ func (m *Machine) address(now mono.Time) {
 		if m.hasGroups() && !p.Direct.IsValid() {
 			m.ByGroup++
 		}
+		if wire.Records(p.Records).IsGauge() {
+			continue // Nobody else needs a copy.
+		}
 		to, records := p.To, p.Records // Adding a packet may move p.
 		if overheard {
 			out.AddPacket(toTerminal(to), wire.Delivery{}, records)

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/understudy-ha/understudy/internal/machine/pathmtu"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -74,4 +75,14 @@ func (m *Machine) DeafTerminals(now mono.Time) (names []string) {
 	slices.Sort(names)
 	names = slices.Compact(names)
 	return names[:min(len(names), maxDeaf)]
+}
+
+// Terminals yields each terminal's process that has been heard lately.
+func (m *Machine) Terminals(now mono.Time, yield func(pathmtu.Peer) bool) {
+	for s := range m.contacts.All() {
+		c, silent := &s.Value, now.Sub(s.Heard) > presentFor
+		if c.expected && !yield(pathmtu.Peer{Route: toTerminal(c.address), Party: wire.PartyTerminal, Name: c.terminal.Name, Silent: silent}) {
+			return
+		}
+	}
 }

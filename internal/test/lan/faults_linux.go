@@ -68,6 +68,13 @@ func (h *Host) DropUnicast() {
 	h.lan.drop(fmt.Sprintf("%sip daddr %s meta l4proto udp", h.to(), h.Addr))
 }
 
+// Narrow drops the host's packets, in and out, that are larger than mtu. It sends no ICMP.
+func (h *Host) Narrow(mtu int) {
+	h.lan.t.Helper()
+	larger := fmt.Sprintf("meta l4proto udp ip length > %d", mtu)
+	h.lan.drop(h.from()+larger, h.to()+larger)
+}
+
 // DropMulticast makes this a LAN that carries unicast only.
 func (l *LAN) DropMulticast() {
 	l.t.Helper()

@@ -18,6 +18,7 @@ const (
 	cutOneWay    fault = "cut one way"
 	isolateNode  fault = "isolate a node"
 	deafenNode   fault = "deafen a node"
+	narrowHost   fault = "drop large datagrams"
 	playBack     fault = "play back"
 	giveCommand  fault = "give a command"
 	killAll      fault = "kill every node"
@@ -26,7 +27,7 @@ const (
 )
 
 var faults = []fault{killNode, killArbiter, killUpstream, killTerminal, pauseHost, cutOneWay, isolateNode, deafenNode, playBack, giveCommand,
-	killAll, loseDisk, strand}
+	killAll, loseDisk, strand, narrowHost}
 
 const longestFault = 400 * time.Millisecond
 
@@ -71,6 +72,8 @@ func (w *world) strike() {
 		w.cutOff(node.host, everything, true)
 	case deafenNode:
 		w.cutOff(node.host, 1<<pick(w, wire.Control, wire.Requests, wire.Confirms, wire.Responses), false)
+	case narrowHost:
+		w.narrowHost()
 	case playBack:
 		w.network.playBack()
 	case giveCommand:

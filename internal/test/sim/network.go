@@ -30,6 +30,7 @@ type datagram struct {
 // A path is the way from one host to another.
 type path struct {
 	cut  audiences
+	mtu  int       // It drops larger packets, unless this is zero.
 	last mono.Time // The latest arrival in order.
 }
 
@@ -108,7 +109,7 @@ func (n *network) spread(d *datagram) {
 	w := n.w
 	for _, to := range w.hosts {
 		p := &n.paths[d.from.index][to.index]
-		if to == d.from || d.to&(1<<to.index) == 0 || !to.hears.has(d.audience) || p.cut.has(d.audience) || w.storm && w.chance(w.plan.loss) {
+		if to == d.from || d.to&(1<<to.index) == 0 || !to.hears.has(d.audience) || p.cut.has(d.audience) || !p.passes(d) || w.storm && w.chance(w.plan.loss) {
 			continue
 		}
 		p.last = max(p.last, w.now.Add(w.plan.delay/2+w.upTo(w.plan.delay/2)))

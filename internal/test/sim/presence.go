@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/understudy-ha/understudy/internal/machine"
+	"github.com/understudy-ha/understudy/internal/machine/pathmtu"
 	"github.com/understudy-ha/understudy/internal/machine/presence"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -12,6 +13,9 @@ const version = "simulated"
 
 // present puts the presence layer around the machine of a party that is no node.
 func (h *host) present(env machine.Env, party wire.Party, send wire.Audience, m machine.Machine) machine.Machine {
+	if party != wire.PartyMember {
+		m = pathmtu.NewEchoer(env, send, m)
+	}
 	return presence.New(env, presence.Options{Party: party, Name: h.name, Version: version, Send: []wire.Audience{send}, Host: h}, m)
 }
 
