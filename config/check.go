@@ -1,10 +1,8 @@
 package config
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"path/filepath"
 	"regexp"
@@ -110,33 +108,6 @@ func (k *checker) group(key string, v value) netip.AddrPort {
 		return g
 	}
 	return netip.AddrPort{}
-}
-
-func (k *checker) host(key string, v value) netip.AddrPort {
-	const cure = `write HOST:PORT, with the host's IPv4 address or name, such as "10.0.0.9:7400"`
-	if v == "" {
-		k.fail(key, "missing: %s", cure)
-		return netip.AddrPort{}
-	}
-	host, portText, err := net.SplitHostPort(string(v))
-	port, portErr := strconv.ParseUint(portText, 10, 16)
-	if err != nil || portErr != nil || port == 0 || host == "" {
-		k.fail(key, "%q is not a host and a port: %s", v, cure)
-		return netip.AddrPort{}
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-	defer cancel()
-	addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip4", host)
-	if err != nil {
-		k.fail(key, "%v: %s", err, cure)
-		return netip.AddrPort{}
-	}
-	// Every host must pick the same one, whatever order the resolver gives.
-	addr := slices.MinFunc(addrs, netip.Addr.Compare).Unmap()
-	if addr.IsMulticast() || addr.IsUnspecified() {
-		k.fail(key, "%v is not the address of one host: %s", addr, cure)
-	}
-	return netip.AddrPortFrom(addr, uint16(port))
 }
 
 // Names end up in paths, unit names and datagrams.

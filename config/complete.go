@@ -23,6 +23,7 @@ func (c *Config) Complete() (*Config, error) {
 	// Going back to the file's form leaves one set of defaults and checks.
 	var f file
 	spell(reflect.ValueOf(&f).Elem(), reflect.ValueOf(*c))
+	f.spellNames(c)
 	if c.Network.NoBusyPoll {
 		f.Network.BusyPoll = "false"
 	}
@@ -30,6 +31,7 @@ func (c *Config) Complete() (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("configuration: %w", err)
 	}
+	complete.keepAddresses(c)
 	return complete, nil
 }
 

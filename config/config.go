@@ -6,6 +6,7 @@ package config
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -57,6 +58,8 @@ type Upstream struct {
 	Address       netip.AddrPort
 	URL           *url.URL      // It replaces Address if the nodes call the server through a connector.
 	StreamTimeout time.Duration // A silent terminal's stream is kept this long.
+
+	written Host
 }
 
 // Failover sets how quickly a silent node is given up.
@@ -81,6 +84,8 @@ type Node struct {
 	Address   netip.AddrPort // A quorum's node listens here, and on the next port.
 	WatchPort uint16         // The peer sees this process die on this TCP port; 0 is any.
 	State     string         // It is empty unless the file names a directory; see [Config.StateDir].
+
+	written Host
 }
 
 // Arbiter decides which node is primary. The nodes follow the heaviest they hear.
@@ -101,6 +106,9 @@ type Keys struct {
 
 // Load reads and checks a file. An empty path means $UNDERSTUDY_CONFIG, then
 // /etc/understudy/understudy.toml. The error names each wrong key and its cure.
+//
+// A host's name that does not resolve within a second is no error, and leaves its
+// Address invalid. Whoever needs that host looks the name up again; see [Host].
 func Load(path string) (*Config, error) {
 	path, err := filepath.Abs(cmp.Or(path, os.Getenv("UNDERSTUDY_CONFIG"), defaultPath))
 	if err != nil {
@@ -118,7 +126,9 @@ func Load(path string) (*Config, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	c.Keys = Keys{Data: textfile.Credential(c.Keys.Data), Control: textfile.Credential(c.Keys.Control), Terminal: textfile.Credential(c.Keys.Terminal)}
-	return c, nil
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	return c.Resolve(ctx), nil
 }
 
 // StateDir returns where a member keeps its state: the directory that the file

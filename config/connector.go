@@ -35,11 +35,11 @@ type Connector struct {
 	RequestHeaders, ResponseHeaders []string
 }
 
-// String returns the upstream's address, or its URL without the query, which may
+// String returns the upstream's HOST:PORT, or its URL without the query, which may
 // hold a secret.
 func (u Upstream) String() string {
 	if u.URL == nil {
-		return u.Address.String()
+		return u.Host().String()
 	}
 	shown := *u.URL
 	shown.RawQuery = ""
@@ -72,7 +72,8 @@ func (f *file) upstream(k *checker) (u Upstream) {
 	case location == "" && strings.Contains(string(address), "://"):
 		k.fail("upstream.address", "this is a URL: write it as upstream.url")
 	case location == "":
-		u.Address = k.host("upstream.address", address)
+		h := k.host("upstream.address", address)
+		u.Address, u.written = h.Address, h.named()
 	case address != "":
 		k.fail("upstream.url", "upstream.address is set too: keep one of them")
 	default:

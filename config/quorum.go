@@ -96,7 +96,9 @@ func (f *file) quorumNodes(k *checker) (nodes []Node) {
 }
 
 func (k *checker) quorumNode(others []Node, name string, address value) Node {
-	n := Node{Name: k.name("node.name", name), Address: k.host("node.address", address)}
+	n := Node{Name: k.name("node.name", name)}
+	h := k.host("node.address", address)
+	n.Address, n.written = h.Address, h.named()
 	if n.Address.Port() == math.MaxUint16 {
 		k.fail("node.address", "a node uses the next port too: choose a lower one than %d", n.Address.Port())
 	}
@@ -108,10 +110,19 @@ func (k *checker) quorumNode(others []Node, name string, address value) Node {
 
 func (n Node) clashes(other Node) bool {
 	apart := int(n.Address.Port()) - int(other.Address.Port())
-	return n.Address.IsValid() && n.Address.Addr() == other.Address.Addr() && apart >= -1 && apart <= 1
+	return n.Address.Port() != 0 && n.Address.Addr() == other.Address.Addr() && n.written.Name == other.written.Name && apart >= -1 && apart <= 1
 }
 
-// ParseNode checks a name and a HOST:PORT as those of a [[node]] table.
+// NodeHosts is like NodeAddresses, and has the names too.
+func (c *Config) NodeHosts() (hosts []Host) {
+	for _, n := range c.Nodes {
+		hosts = append(hosts, n.Host())
+	}
+	return hosts
+}
+
+// ParseNode checks a name and a HOST:PORT as those of a [[node]] table. It resolves
+// no name: [Host.Lookup] does that.
 func ParseNode(name, address string) (Node, error) {
 	var k checker
 	n := k.quorumNode(nil, name, value(address))

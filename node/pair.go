@@ -3,7 +3,6 @@ package node
 import (
 	"context"
 	"errors"
-	"net/netip"
 
 	"github.com/understudy-ha/understudy/internal/admin"
 	"github.com/understudy-ha/understudy/internal/driver/workers"
@@ -27,7 +26,7 @@ func runPair(ctx context.Context, s *shell) error {
 		return err
 	}
 	defer c.close()
-	if err := s.openLoop(assembly.PairAudiences, netip.AddrPort{}); err != nil {
+	if err := s.openLoop(assembly.PairAudiences, ""); err != nil {
 		return err
 	}
 	n := &pairNode{shell: s, connector: c}

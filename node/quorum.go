@@ -38,7 +38,7 @@ func runQuorum(ctx context.Context, s *shell) error {
 	if workers.Handler(s.opts.Connector).Valid() {
 		return errors.New("a quorum has no connector: use a pair, or run the handler as an upstream")
 	}
-	if err := s.openLoop(assembly.QuorumAudiences, s.self.Address); err != nil {
+	if err := s.openLoop(assembly.QuorumAudiences, s.self.Name); err != nil {
 		return err
 	}
 	machines := assembly.NewQuorum(s.loop.Env, assembly.QuorumOptions{Options: s.assemblyOptions(), EarlierLog: earlierLog(s.cfg, s.self.Name)})
@@ -171,6 +171,9 @@ func (n *quorumNode) addMember(name, address string) error {
 	added, err := config.ParseNode(name, address)
 	if err != nil {
 		return err
+	}
+	if !added.Address.IsValid() { // This runs on the loop, which must not wait for a resolver.
+		return fmt.Errorf("%s has no IP address: whoever adds a member resolves its name", address)
 	}
 	return n.machine.AddMember(added)
 }

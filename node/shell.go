@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"net/netip"
 	"time"
 
 	"github.com/understudy-ha/understudy/config"
@@ -33,9 +32,9 @@ type shell struct {
 }
 
 // openLoop takes a quorum's node's own address, or zero in a pair.
-func (s *shell) openLoop(audiences assembly.Audiences, address netip.AddrPort) (err error) {
+func (s *shell) openLoop(audiences assembly.Audiences, quorumNode string) (err error) {
 	s.loop, err = s.host.NewLoop(loop.Options{Config: s.cfg, Logger: s.opts.Logger, Patient: true,
-		Hear: audiences.Hear, Send: audiences.Send, Node: address})
+		Hear: audiences.Hear, Send: audiences.Send, Node: quorumNode})
 	return err
 }
 

@@ -153,7 +153,7 @@ func (c *Client) Reachable() error {
 		return fmt.Errorf("cannot reach a primary: the cluster's datagrams are sealed with another key than keys.data (%s)", cfg.Keys.Data)
 	case cfg.IsQuorum():
 		return fmt.Errorf("cannot reach a primary: none of %v answers as one through %s; check that a majority of the nodes runs",
-			cfg.NodeAddresses(), stats.Interface)
+			cfg.NodeHosts(), stats.Interface)
 	}
 	return fmt.Errorf("cannot reach a primary: no node answers on %s through %s; check that the cluster runs and that multicast passes",
 		cfg.Network.RequestGroup, stats.Interface)

@@ -48,7 +48,7 @@ func (c *Client) quorumMode(cfg *config.Config) mode {
 		},
 		nameSource: "quorum",
 		asked: func(iface string) string {
-			return fmt.Sprintf("through %s: asked the nodes at %v, each on the port after that", iface, cfg.NodeAddresses())
+			return fmt.Sprintf("through %s: asked the nodes at %v, each on the port after that", iface, cfg.NodeHosts())
 		},
 	}
 }

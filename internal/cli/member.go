@@ -74,19 +74,23 @@ func memberAddCommand() *cobra.Command {
 		spec := strings.Join(args, "=")
 		for _, n := range cfg.Nodes {
 			if n.Name == spec {
-				spec += "=" + n.Address.String()
+				spec += "=" + n.Host().String()
 			}
 		}
 		added, err := setup.ParseNodes([]string{spec})
 		if err != nil {
 			return err
 		}
+		n, written := added[0], added[0].Host()
+		n.Address, err = written.Lookup(ctx)
+		if err != nil {
+			return err
+		}
 		return order(ctx, cfg, func(ctx context.Context, client *admin.Client) error {
-			n := added[0]
 			if err := client.AddMember(ctx, n); err != nil {
 				return err
 			}
-			fmt.Printf(afterAdd, n.Name, n.Address)
+			fmt.Printf(afterAdd, n.Name, written)
 			return nil
 		})
 	})

@@ -82,6 +82,7 @@ func Run(ctx context.Context, o Options) {
 	if d.cfg.IsQuorum() {
 		d.mode = quorumChecks{&d}
 	}
+	d.checkNames(ctx)
 	hasKey := d.checkKeys()
 	d.checkHook()
 	d.mode.learnMembers(ctx)

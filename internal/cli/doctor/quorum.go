@@ -36,7 +36,7 @@ func (d quorumChecks) learnMembers(ctx context.Context) {
 	same := len(members) == len(d.cfg.Nodes)
 	for _, m := range members {
 		nodes, list = append(nodes, config.Node{Name: m.Name, Address: m.Address}), append(list, m.Name+"="+m.Address.String())
-		same = same && slices.ContainsFunc(d.cfg.Nodes, func(n config.Node) bool { return n.Name == m.Name && n.Address == m.Address })
+		same = same && slices.ContainsFunc(d.cfg.Nodes, func(n config.Node) bool { return n.Name == m.Name && (n.Address == m.Address || !n.Address.IsValid()) })
 	}
 	d.cfg.Nodes = nodes
 	if same {

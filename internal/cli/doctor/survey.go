@@ -70,6 +70,9 @@ func (d *doctor) newSurvey() *survey {
 		sends = slices.DeleteFunc(slices.Clone(sends), func(a wire.Audience) bool { return a == wire.Requests })
 	}
 	for _, n := range cfg.Nodes {
+		if cfg.IsQuorum() && !n.Address.IsValid() {
+			continue // Its name has been reported.
+		}
 		s.peers = append(s.peers, &peer{title: "node " + n.Name, name: n.Name, node: n.Address, hears: hears, sends: sends})
 	}
 	if control := []wire.Audience{wire.Control}; slices.Contains(groups, wire.Control) {

@@ -93,3 +93,21 @@ func TestQuorumNodesOnOneHostGetTheirOwnPorts(t *testing.T) {
 		t.Errorf("the nodes are at %s", got)
 	}
 }
+
+func TestNamesStayNames(t *testing.T) {
+	nodes, err := ParseNodes([]string{"a=localhost", "b=localhost", "c=10.0.0.3"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	path, err := Write(t.TempDir(), Options{Network: "10.0.0.0/24", Upstream: "localhost:7400", Quorum: nodes})
+	if err != nil {
+		t.Fatal(err)
+	}
+	cfg, err := config.Load(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := fmt.Sprint(cfg.NodeHosts(), cfg.Upstream); got != "[localhost:7420 localhost:7422 10.0.0.3:7420] localhost:7400" {
+		t.Errorf("the file has %s", got)
+	}
+}

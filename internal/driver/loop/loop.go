@@ -11,7 +11,6 @@ import (
 	"context"
 	crand "crypto/rand"
 	"math/rand/v2"
-	"net/netip"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -48,8 +47,8 @@ type Options struct {
 	Send   []wire.Audience
 	// Patient makes a missing interface something to wait for, not an error.
 	Patient bool
-	// Node is the address of a quorum's node, and zero for any other party.
-	Node netip.AddrPort
+	// Node is the name of a quorum's node, and empty for any other party.
+	Node string
 	// Terminal is set for a terminal. It returns the name to take if no key has been
 	// issued to it, or checks the name in the one that has.
 	Terminal func(issued string) (name string, err error)
@@ -65,6 +64,7 @@ type Loop struct {
 	machine   machine.Machine
 	transport transport.Transport
 	router    route.Router
+	named     []*namedPeer
 	keyFiles  keyring.Source
 	notary    atomic.Pointer[seal.Notary] // The machine uses it, under the lock.
 	turns     atomic.Uint64
@@ -109,10 +109,14 @@ func NewOn(t transport.Transport, keyFiles keyring.Source, opts Options) (*Loop,
 		t.Close()
 		return nil, err
 	}
+	cfg, self, err := resolveForStart(opts)
+	if err != nil {
+		t.Close()
+		return nil, err
+	}
 	var seed [32]byte
 	_, _ = crand.Read(seed[:]) // It cannot fail.
 	rnd := rand.New(rand.NewChaCha8(seed))
-	cfg := opts.Config
 	salt := machine.RandomSalt(rnd)
 	l.opener, l.sealer = seal.NewOpener(cfg.Cluster, salt, keys), seal.NewSealer(cfg.Cluster, salt, keys)
 	size := l.sealer.OutboxSize(cfg.Network.MTU)
@@ -121,7 +125,7 @@ func NewOn(t transport.Transport, keyFiles keyring.Source, opts Options) (*Loop,
 	l.dataKey = keys.Data.Send
 	l.notary.Store(seal.NewNotary(keys))
 	l.Env.Vouch = func(quorum uint64) wire.Voucher { return l.notary.Load().Vouch(quorum) }
-	l.router = route.New(cfg, opts.Node)
+	l.router, l.named = route.New(cfg, self), namedPeers(cfg, opts)
 	l.sealer.Unicast = l.router.Unicast()
 	l.armed.Store(int64(mono.Never))
 	l.loan = newLoan(opts)
@@ -146,6 +150,7 @@ func (l *Loop) Run(ctx context.Context, m machine.Machine) {
 	l.sending.Unlock()
 	var wg sync.WaitGroup
 	wg.Go(func() { l.watch(ctx) })
+	l.watchNames(ctx, &wg)
 	stop := context.AfterFunc(ctx, l.Kick)
 	defer stop()
 
@@ -255,6 +260,7 @@ func (l *Loop) drain(in *transport.Listener) (some, more bool) {
 		l.Lock()
 		now := mono.Now()
 		l.router.Note(now, opened)
+		l.noteAnswers(opened)
 		for i := range opened {
 			l.machine.Receive(now, &opened[i])
 		}

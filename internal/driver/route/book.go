@@ -52,10 +52,11 @@ type sighting struct {
 // A party answers from the socket that it was addressed on, so the way to a
 // process is wherever its newest authentic datagram came from.
 type book struct {
-	cfg   *config.Config
-	self  netip.AddrPort // Zero but for a node.
-	file  []netip.AddrPort
-	found []netip.AddrPort
+	cfg      *config.Config
+	self     netip.AddrPort // Zero but for a node.
+	upstream netip.AddrPort
+	file     []netip.AddrPort
+	found    []netip.AddrPort
 
 	mu      sync.Mutex
 	heard   [wire.Audiences]container.Recent[wire.Terminal, wire.Address, sighting] // By the audience that reaches them.
@@ -63,7 +64,7 @@ type book struct {
 }
 
 func newBook(cfg *config.Config, self netip.AddrPort) *book {
-	return &book{cfg: cfg, self: self, file: cfg.NodeAddresses()}
+	return &book{cfg: cfg, self: self, upstream: cfg.Upstream.Address, file: cfg.NodeAddresses()}
 }
 
 // Endpoints returns one socket for each audience heard, which also sends to its reverse.
@@ -80,6 +81,10 @@ func (b *book) Endpoints(local netip.Addr, hear, _ []wire.Audience) (list []Endp
 	}
 	return list
 }
+
+func (b *book) MoveUpstream(to netip.AddrPort) { b.upstream = to }
+
+func (b *book) MoveNode(index int, to netip.AddrPort) { b.file[index] = to }
 
 func (*book) Unicast() bool { return true }
 
@@ -123,7 +128,9 @@ func (b *book) Find(now mono.Time, route wire.Route, roster wire.Roster) []netip
 	a := route.Audience
 	switch s := b.heard[a].Get(route.To); {
 	case a == wire.Forwards:
-		b.found = append(b.found, b.cfg.Upstream.Address)
+		if !isUnresolved(b.upstream) {
+			b.found = append(b.found, b.upstream)
+		}
 	case s != nil && a == wire.Responses && now.Sub(s.Heard) > gone:
 	case s != nil:
 		b.found = append(b.found, s.Value.source)
@@ -144,7 +151,7 @@ func (b *book) Find(now mono.Time, route wire.Route, roster wire.Roster) []netip
 
 func (b *book) addNodes(a wire.Audience, nodes []netip.AddrPort) {
 	for _, node := range nodes {
-		if to := Listening(node, a); node != b.self && !slices.Contains(b.found, to) {
+		if to := Listening(node, a); node != b.self && !isUnresolved(node) && !slices.Contains(b.found, to) {
 			b.found = append(b.found, to)
 		}
 	}

@@ -54,7 +54,14 @@ func (g *groups) Endpoints(local netip.Addr, hear, send []wire.Audience) (list [
 func (*groups) Note(mono.Time, []wire.Datagram) {}
 
 func (g *groups) Find(_ mono.Time, route wire.Route, _ wire.Roster) []netip.AddrPort {
+	if isUnresolved(g[route.Audience]) {
+		return nil
+	}
 	return g[route.Audience : route.Audience+1]
 }
+
+func (g *groups) MoveUpstream(to netip.AddrPort) { g[wire.Forwards] = to }
+
+func (*groups) MoveNode(int, netip.AddrPort) {}
 
 func (*groups) Unicast() bool { return false }

@@ -18,8 +18,12 @@ type Router interface {
 	// Note learns from authentic datagrams where their senders are.
 	Note(now mono.Time, datagrams []wire.Datagram)
 	// Find returns where to send a datagram, valid until the next call. The roster
-	// names nodes besides those in the file.
+	// names nodes besides those in the file. A host whose name has not resolved is left out.
 	Find(now mono.Time, route wire.Route, roster wire.Roster) []netip.AddrPort
+	// MoveUpstream and MoveNode give a new address to a host of the file, where the
+	// node has the given index. They must not run while Find or its result is in use.
+	MoveUpstream(to netip.AddrPort)
+	MoveNode(index int, to netip.AddrPort)
 	// Unicast reports whether datagrams for different processes of one audience may
 	// go to different places, and so cannot share a burst.
 	Unicast() bool
@@ -50,3 +54,6 @@ func New(cfg *config.Config, node netip.AddrPort) Router {
 func anyPort(local netip.Addr) Endpoint {
 	return Endpoint{At: netip.AddrPortFrom(local, 0), Setting: "network.interface"}
 }
+
+// isUnresolved reports whether an address stands for a name, and has only its port.
+func isUnresolved(a netip.AddrPort) bool { return !a.IsValid() && a.Port() != 0 }

@@ -2,6 +2,7 @@ package quorum
 
 import (
 	"fmt"
+	"net/netip"
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/wire"
@@ -81,6 +82,9 @@ func (m *Machine) found() {
 		p := m.peers.Get(n.Name)
 		if p == nil || p.term != 0 || p.objects || m.live(p.id) == nil {
 			return
+		}
+		if !n.Address.IsValid() { // Its name had no record when this node started.
+			n.Address = netip.AddrPortFrom(m.Peer(n.Name).Source, n.Address.Port())
 		}
 		st.roster = append(st.roster, rosterEntry{n.Name, n.Address, p.id, true})
 	}
