@@ -44,6 +44,8 @@ func TestServiceNeedsNoBackupOrArbiter(t *testing.T) {
 	r.audit()
 }
 
+func isGauge(kind wire.Kind) bool { return kind == wire.KindGauge || kind == wire.KindGaugeEcho }
+
 func TestNodesSendEachOtherNoRequestOrAcknowledgement(t *testing.T) {
 	const lines = 5000
 	r := start(t, lan.ClusterOptions{})
@@ -67,6 +69,7 @@ func TestNodesSendEachOtherNoRequestOrAcknowledgement(t *testing.T) {
 		case rec.from != r.primary.Addr:
 		case rec.Audience == wire.Control && rec.kind >= wire.KindHello:
 		case rec.kind == wire.KindPresence: // It is a pulse, which shows that a group passes.
+		case isGauge(rec.kind):
 		case rec.Audience == wire.Forwards && rec.to == r.cfg.Upstream.Address:
 		case rec.Audience == wire.Responses && (rec.To == terminal || rec.kind == wire.KindBeacon):
 		default:
@@ -78,7 +81,7 @@ func TestNodesSendEachOtherNoRequestOrAcknowledgement(t *testing.T) {
 	}
 
 	// All that the backup says, it says once a beat, however many requests there are.
-	heartbeats, checks, pulses := 0, 0, 0
+	heartbeats, checks, pulses, gauges := 0, 0, 0, 0
 	for _, rec := range r.open(atBackup) {
 		switch {
 		case rec.from != r.backup.Addr:
@@ -88,6 +91,8 @@ func TestNodesSendEachOtherNoRequestOrAcknowledgement(t *testing.T) {
 			checks++
 		case rec.kind == wire.KindPresence:
 			pulses++
+		case isGauge(rec.kind):
+			gauges++
 		case rec.kind < wire.KindHello && rec.kind != wire.KindProbe:
 			t.Fatalf("the backup sent a record of kind %d to %s", rec.kind, rec.to)
 		}
@@ -97,6 +102,10 @@ func TestNodesSendEachOtherNoRequestOrAcknowledgement(t *testing.T) {
 	}
 	if checks > 1+beats/10 {
 		t.Fatalf("the backup checked the way to the terminal %d times in %d beats", checks, beats)
+	}
+	// It has three paths and echoes on one, and a round whose echo is late has up to seven gauges.
+	if gauges > 4*7+beats {
+		t.Fatalf("the backup sent %d gauges in %d beats", gauges, beats)
 	}
 	r.figure("the backup sent %d heartbeats and no receipt", heartbeats)
 
