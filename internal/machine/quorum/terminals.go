@@ -43,7 +43,8 @@ func (l *leader) onOpen(from wire.Address, n *wire.Notice) {
 		l.sendNotice(from, wire.KindOpened, l.terminalHeader(s), 0)
 		l.m.sendVoucher(from)
 	case l.opening.Get(n.Stream) != nil:
-	case !account.Fits(1):
+	// An operator's retry takes a stream whatever its terminal's share, so the total is checked too.
+	case !account.Fits(1), st.streams.Len()+l.opening.Len() >= l.m.Config.Limits.Streams:
 		l.sendNotice(from, wire.KindRefused, n.StreamHeader, wire.RefusedStreams)
 	default:
 		account.Add(1)
