@@ -2,7 +2,6 @@ package quorum
 
 import (
 	"fmt"
-	"net/netip"
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/wire"
@@ -84,7 +83,7 @@ func (m *Machine) found() {
 			return
 		}
 		if !n.Address.IsValid() { // Its name had no record when this node started.
-			n.Address = netip.AddrPortFrom(m.Peer(n.Name).Source, n.Address.Port())
+			n.Address = p.address
 		}
 		st.roster = append(st.roster, rosterEntry{n.Name, n.Address, p.id, true})
 	}

@@ -30,7 +30,7 @@ func (n *nodeParty) checkPresence() {
 	w := n.w
 	for _, p := range n.assembled.Others() {
 		terminal := p.Party == wire.PartyTerminal && slices.ContainsFunc(w.hosts, func(h *host) bool { return h.name == p.Name })
-		mayLie := w.hostile != nil && p.Name == w.hostile.host.name // Nothing vouches for a release.
+		mayLie := w.hostile != nil && p.Name == w.hostile.name // Nothing vouches for a release.
 		if !terminal && p.Party != wire.PartyUpstream || p.Version != version && !mayLie || !p.Issued && p.Data != n.DataKeys() {
 			w.fail("%s has heard of %+v, which is no process here", n.name, p)
 		}
