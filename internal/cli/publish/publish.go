@@ -105,6 +105,7 @@ type run struct {
 	tally   *tally
 	output  *output
 
+	dealer  dealer
 	sending sync.Mutex // It is held from a Send until that is counted.
 	clock   time.Time  // Times are durations since this one.
 }

@@ -65,6 +65,10 @@ func (r *run) receive(ctx context.Context, l *lane) error {
 			}
 		}
 		l.inFlight.Add(-int64(settled))
+		r.sendAtOnce(ctx, l)
+		if int(l.inFlight.Load()) == r.Terminal.Window {
+			continue
+		}
 		select {
 		case l.room <- struct{}{}:
 		default:

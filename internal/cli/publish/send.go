@@ -1,49 +1,83 @@
 package publish
 
 import (
+	"cmp"
 	"context"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
+// A dealer is where the sending stands. Its lock is held while a batch is read and sent.
+type dealer struct {
+	sync.Mutex
+	bodies [batchRequests][]byte
+	sent   uint64
+	start  time.Duration // A rate counts from when the first request was ready.
+	most   int           // Batches start small, so that even a short input uses every stream.
+	err    error         // It has ended the sending.
+}
+
 // send deals the source to the lanes. It returns io.EOF once all is sent.
 func (r *run) send(ctx context.Context) error {
-	bodies := make([][]byte, batchRequests)
-	window := r.Terminal.Window
-	var sent uint64
-	var start time.Duration // A rate counts from when the first request was ready.
-	// Batches start small, so that even a short input uses every stream.
-	for l, most := r.lanes[0], 1; ; l = l.next {
+	d := &r.dealer
+	for l := r.lanes[0]; ; l = l.next {
 		// Waiting here, and not in Send, keeps the wait out of the latency.
-		inFlight, ok := l.await(ctx, window-1)
+		ok := l.await(ctx, r.Terminal.Window-1)
+		d.Lock()
 		if !ok {
-			return ctx.Err()
+			d.err = cmp.Or(d.err, ctx.Err())
 		}
-		limit := min(most, window-inFlight)
-		if r.Rate > 0 {
-			overdue := (r.now() - start - r.offset(sent)).Seconds() * r.Rate
-			limit = int(max(1, min(float64(limit), 1+overdue)))
-		}
-		n, err := r.source.next(bodies[:limit])
+		r.deal(ctx, l)
+		err := d.err
+		d.Unlock()
 		if err != nil {
 			return err
 		}
-		if sent == 0 {
-			start = r.now()
-		}
-		b := batch{line: r.skipped + sent + 1, count: n, dueAt: r.now()}
-		if r.Rate > 0 {
-			b.dueAt = start + r.offset(sent)
-			r.sleepUntil(ctx, b.dueAt)
-		}
-		if err := r.hand(ctx, l, b, bodies[:n]); err != nil {
-			return err
-		}
-		sent += uint64(n)
-		if l.next == r.lanes[0] {
-			most = min(2*most, batchRequests)
-		}
+	}
+}
+
+// sendAtOnce lets the goroutine that has settled a lone lane's last request send the
+// next, if that is at hand. Waking the sender for it would cost as much as a hop.
+func (r *run) sendAtOnce(ctx context.Context, l *lane) {
+	if len(r.lanes) > 1 || r.Rate > 0 || !r.dealer.TryLock() {
+		return
+	}
+	defer r.dealer.Unlock()
+	if l.inFlight.Load() == 0 && r.source.atHand() {
+		r.deal(ctx, l)
+	}
+}
+
+// deal sends one batch, if the lane has room. It needs the dealer's lock.
+func (r *run) deal(ctx context.Context, l *lane) {
+	d := &r.dealer
+	limit := min(max(d.most, 1), r.Terminal.Window-int(l.inFlight.Load()))
+	if limit == 0 || d.err != nil {
+		return
+	}
+	if r.Rate > 0 {
+		overdue := (r.now() - d.start - r.offset(d.sent)).Seconds() * r.Rate
+		limit = int(max(1, min(float64(limit), 1+overdue)))
+	}
+	n, err := r.source.next(d.bodies[:limit])
+	if err != nil {
+		d.err = err
+		return
+	}
+	if d.sent == 0 {
+		d.start = r.now()
+	}
+	b := batch{line: r.skipped + d.sent + 1, count: n, dueAt: r.now()}
+	if r.Rate > 0 {
+		b.dueAt = d.start + r.offset(d.sent)
+		r.sleepUntil(ctx, b.dueAt)
+	}
+	d.err = r.hand(ctx, l, b, d.bodies[:n])
+	d.sent += uint64(n)
+	if l.next == r.lanes[0] {
+		d.most = min(2*max(d.most, 1), batchRequests)
 	}
 }
 
@@ -67,16 +101,16 @@ func (r *run) hand(ctx context.Context, l *lane, b batch, bodies [][]byte) error
 	}
 }
 
-// await waits until no more than most requests are in flight, and returns how many are.
-func (l *lane) await(ctx context.Context, most int) (inFlight int, ok bool) {
+// await waits until no more than most requests are in flight. It reports false if ctx ends first.
+func (l *lane) await(ctx context.Context, most int) bool {
 	for {
-		if n := int(l.inFlight.Load()); n <= most {
-			return n, true
+		if int(l.inFlight.Load()) <= most {
+			return true
 		}
 		select {
 		case <-l.room:
 		case <-ctx.Done():
-			return 0, false
+			return false
 		}
 	}
 }

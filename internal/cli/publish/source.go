@@ -19,6 +19,8 @@ type Source interface {
 	// at most len(into). They are valid until the next call. At the end it
 	// returns io.EOF.
 	next(into [][]byte) (int, error)
+	// atHand reports whether next would return a body without waiting.
+	atHand() bool
 	// share returns how much of the whole has been yielded, or 0 if that is not
 	// known. Any goroutine may call it.
 	share() float64
@@ -81,6 +83,11 @@ func (l *lines) next(into [][]byte) (int, error) {
 	return n, err
 }
 
+func (l *lines) atHand() bool {
+	ready, _ := l.in.Peek(l.in.Buffered())
+	return bytes.IndexByte(ready, '\n') >= 0
+}
+
 // wait reads one line, with its ending.
 func (l *lines) wait() ([]byte, error) {
 	if l.ended {
@@ -138,6 +145,8 @@ type numbers struct {
 	space       []byte // Numbers only grow, so each covers the last one in its slot.
 	made        atomic.Uint64
 }
+
+func (g *numbers) atHand() bool { return g.made.Load() < g.count }
 
 func (g *numbers) next(into [][]byte) (int, error) {
 	made := g.made.Load()
