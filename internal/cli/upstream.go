@@ -45,7 +45,7 @@ func upstreamCommand() *cobra.Command {
 		}
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
-		r := recorder{out: bufio.NewWriterSize(file, 256<<10), stop: stop, log: log}
+		r := recorder{out: bufio.NewWriterSize(file, 256<<10), stop: stop, log: flags.Unqueued(log)}
 		if *state != "" {
 			r.sync, err = syncer(file)
 			if err != nil {

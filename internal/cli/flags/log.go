@@ -42,6 +42,10 @@ func (l *LogLevel) Set(s string) error {
 // Logger writes to standard error: for people on a terminal, and JSON otherwise.
 func (l *LogLevel) Logger() zerolog.Logger { return l.loggerTo(logOutput()) }
 
+// Unqueued returns a service's logger with no queue, for a line that must be out
+// before what it warns of happens. Writing to it may block.
+func Unqueued(log zerolog.Logger) zerolog.Logger { return log.Output(logOutput()) }
+
 func (l *LogLevel) loggerTo(out zerolog.LevelWriter) zerolog.Logger {
 	zerolog.TimeFieldFormat = "2006-01-02T15:04:05.000Z07:00" // A failover is over in milliseconds.
 	return zerolog.New(out).Level(l.level).With().Timestamp().Logger()
