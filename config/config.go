@@ -29,6 +29,7 @@ type Config struct {
 	Network   Network
 	Upstream  Upstream
 	Connector Connector // It is zero unless Upstream has a URL.
+	FIX       FIX       // It is zero unless that URL is a FIX venue's.
 	Failover  Failover
 	Quorum    Quorum
 	Limits    Limits

@@ -105,6 +105,14 @@ func (f *file) connector(k *checker, u Upstream) Connector {
 	if !deduplicates && from.Deduplicates != "" && from.Deduplicates != "false" {
 		k.fail("connector.deduplicates", "%q will not do: use true or false", from.Deduplicates)
 	}
+	if u.IsFIX() {
+		forHTTP := *from
+		forHTTP.Timeout, forHTTP.CA, forHTTP.Certificate, forHTTP.Key = "", "", "", ""
+		if !reflect.ValueOf(forHTTP).IsZero() {
+			k.fail("connector", "only timeout, ca, certificate and key have an effect on a FIX session: remove the other keys")
+		}
+		return from.connection(k, u, "fixs")
+	}
 	if !u.IsHTTP() {
 		forHTTP := *from
 		forHTTP.Deduplicates = ""
@@ -116,39 +124,47 @@ func (f *file) connector(k *checker, u Upstream) Connector {
 		}
 		return Connector{Deduplicates: deduplicates}
 	}
-	path := func(v value) string {
-		if v == "" {
-			return ""
-		}
-		return textfile.Credential(k.path(string(v)))
-	}
-	c := Connector{
-		Deduplicates:  deduplicates,
-		RetryStatuses: k.statuses("connector.retry_statuses", from.RetryStatuses, deduplicates),
-		Timeout:       k.duration("connector.timeout", from.Timeout, 10*time.Second),
-		RetryFor:      k.duration("connector.retry_for", from.RetryFor, time.Minute),
-		Connections:   int(k.number("connector.connections", from.Connections, 1024, 1, 65535)),
-		CheckPath:     string(from.CheckPath),
-		CA:            path(from.CA), Certificate: path(from.Certificate), Key: path(from.Key), Authorization: path(from.Authorization),
-		RequestHeaders:  k.headers("connector.request_headers", from.RequestHeaders),
-		ResponseHeaders: k.headers("connector.response_headers", from.ResponseHeaders),
-	}
+	c := from.connection(k, u, "https")
+	c.Deduplicates = deduplicates
+	c.RetryStatuses = k.statuses("connector.retry_statuses", from.RetryStatuses, deduplicates)
+	c.RetryFor = k.duration("connector.retry_for", from.RetryFor, time.Minute)
+	c.Connections = int(k.number("connector.connections", from.Connections, 1024, 1, 65535))
+	c.CheckPath, c.Authorization = string(from.CheckPath), k.credential(from.Authorization)
+	c.RequestHeaders = k.headers("connector.request_headers", from.RequestHeaders)
+	c.ResponseHeaders = k.headers("connector.response_headers", from.ResponseHeaders)
 	if _, err := url.ParseRequestURI(c.CheckPath); c.CheckPath != "" && (err != nil || c.CheckPath[0] != '/') {
 		k.fail("connector.check_path", `%q is not a path: write one such as "/health", which goes below that of upstream.url`, c.CheckPath)
-	}
-	if c.Timeout <= 0 {
-		k.fail("connector.timeout", `%v leaves no time for an answer: use a duration such as "10s"`, c.Timeout)
 	}
 	if c.RetryFor < c.Timeout {
 		k.fail("connector.retry_for", "%v would cut the first attempt short: make it at least connector.timeout (%v)", c.RetryFor, c.Timeout)
 	}
+	return c
+}
+
+// connection reads the keys that HTTP and FIX share. Only the given scheme has TLS.
+func (from *connectorFile) connection(k *checker, u Upstream, secure string) Connector {
+	c := Connector{
+		Timeout: k.duration("connector.timeout", from.Timeout, 10*time.Second),
+		CA:      k.credential(from.CA), Certificate: k.credential(from.Certificate), Key: k.credential(from.Key),
+	}
+	if c.Timeout <= 0 {
+		k.fail("connector.timeout", `%v leaves no time for an answer: use a duration such as "10s"`, c.Timeout)
+	}
 	if (c.Certificate == "") != (c.Key == "") {
 		k.fail("connector.certificate", "it goes together with connector.key: set both, or neither")
 	}
-	if u.URL.Scheme != "https" && (c.CA != "" || c.Certificate != "") {
-		k.fail("upstream.url", "connector.ca and connector.certificate need TLS: use https://, or remove them")
+	if u.URL.Scheme != secure && (c.CA != "" || c.Certificate != "") {
+		k.fail("upstream.url", "connector.ca and connector.certificate need TLS: use %s://, or remove them", secure)
 	}
 	return c
+}
+
+// credential returns the path of a file that systemd may hand over, or nothing if none is named.
+func (k *checker) credential(v value) string {
+	if v == "" {
+		return ""
+	}
+	return textfile.Credential(k.path(string(v)))
 }
 
 // statuses reads a list of error statuses, in which "5xx" stands for all from 500.

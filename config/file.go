@@ -37,6 +37,7 @@ type file struct {
 		StreamTimeout value `toml:"stream_timeout"`
 	} `toml:"upstream"`
 	Connector connectorFile `toml:"connector"`
+	FIX       fixFile       `toml:"fix"`
 	Failover  struct {
 		Beat          value `toml:"beat"`
 		PrimaryMisses value `toml:"primary_misses"`
@@ -113,6 +114,7 @@ func (f *file) config(k *checker) (*Config, error) {
 	c.Upstream = f.upstream(k)
 	c.Upstream.StreamTimeout = k.timeout("upstream.stream_timeout", f.Upstream.StreamTimeout, 30*time.Second, c.Failover.Beat)
 	c.Connector = f.connector(k, c.Upstream)
+	c.FIX = f.fix(k, c.Upstream)
 	if c.Keys.Data == c.Keys.Control {
 		k.fail("keys.control", "the same file as keys.data, so any terminal could command the cluster: give each its own")
 	}

@@ -34,6 +34,8 @@ const ownFinishing = time.Minute
 type connector struct {
 	handler   workers.Handler
 	http      *httpconnector.HTTP // It is nil if the handler is the user's.
+	fix       *fixSession         // It takes the place of the handler if the upstream is a FIX venue.
+	pipelined bool
 	finishing time.Duration
 	log       zerolog.Logger
 
@@ -56,17 +58,25 @@ type tenure struct {
 	cancel context.CancelFunc
 }
 
-// newConnector chooses the connector: the user's, if it is valid, or the one for HTTP.
-func newConnector(cfg *config.Config, handler workers.Handler, log zerolog.Logger) (c *connector, err error) {
-	c = &connector{handler: handler, finishing: ownFinishing, log: log}
+// newConnector chooses the connector: the user's, if it is valid, or the one for FIX or HTTP.
+func newConnector(cfg *config.Config, opts *Options) (c *connector, err error) {
+	handler, log := workers.Handler(opts.Connector), opts.Logger
+	c = &connector{handler: handler, pipelined: opts.Pipeline, finishing: ownFinishing, log: log}
 	switch u := cfg.Upstream; {
 	case u.URL == nil && handler.Valid():
 		return nil, errors.New(`this node has a connector, but the file has upstream.address: replace it with upstream.url, such as "tcp://host:port"`)
+	case opts.Pipeline && (!handler.Valid() || handler.OneAtATime()):
+		return nil, errors.New("node.Options.Pipeline needs a Connector that does not wait for each answer")
 	case u.URL == nil:
 		return nil, nil
 	case handler.Valid():
+	case u.IsFIX():
+		c.fix, err = newFIXSession(cfg, log)
+		if err != nil {
+			return nil, err
+		}
 	case !u.IsHTTP():
-		return nil, fmt.Errorf("upstream.url: this program has no connector for %q: use http or https, or a node program that has one", u.URL.Scheme)
+		return nil, fmt.Errorf("upstream.url: this program has no connector for %q: use http, https, fix or fixs, or a node program that has one", u.URL.Scheme)
 	default:
 		c.http, err = httpconnector.New(cfg, log)
 		if err != nil {
@@ -85,8 +95,11 @@ func (c *connector) on(l *loop.Loop) *assembly.Connector {
 		return nil
 	}
 	c.loop = l
+	if c.fix != nil {
+		return c.fix.on(l)
+	}
 	return &assembly.Connector{
-		Connector: receiver.ConnectorOptions{PureRejections: c.http != nil, JudgesRepeats: c.http != nil},
+		Connector: receiver.ConnectorOptions{PureRejections: c.http != nil, JudgesRepeats: c.http != nil, Pipelined: c.pipelined},
 		Serve: func(m *receiver.Connector) machine.Machine {
 			handler := c.handler.WithContext(func() context.Context { return c.tenure.Load().calls })
 			c.server = workers.New(memberLoop{l}, m.Machine, workers.Options{Handler: handler, Abrupt: true, Logger: c.log})
@@ -111,7 +124,9 @@ func (c *connector) start(machines *assembly.Pair) error {
 	if err != nil {
 		return fmt.Errorf("cannot read the idempotency keys: %w; if the other node is well, move %s away and this one will copy its keys", err, dir.Path())
 	}
-	c.running.Go(func() { c.server.Run(c.life) })
+	if c.server != nil {
+		c.running.Go(func() { c.server.Run(c.life) })
+	}
 	c.running.Go(c.logFailure)
 	return nil
 }
@@ -132,6 +147,7 @@ func (c *connector) advance(now mono.Time, node func(mono.Time) mono.Time) mono.
 	c.machines.Embedded.Facts.Durable(c.journal.Durable())
 	next := node(now)
 	c.journal.Submit()
+	c.fix.afterAdvance()
 	serving := c.machines.Embedded.Serving()
 	if c.serving && !serving {
 		over := c.tenure.Load()
@@ -176,6 +192,7 @@ func (c *connector) close() {
 	}
 	c.end()
 	c.running.Wait()
+	c.fix.close()
 	if c.http != nil {
 		c.http.Close()
 	}
@@ -198,6 +215,7 @@ func (c *connector) describe(s *report.Member) {
 	if err := c.journal.Err(); err != nil {
 		s.IdempotencyKeys.Error = err.Error()
 	}
+	c.fix.describe(s)
 	if c.http != nil {
 		c.http.Count(s.Counters)
 	}

@@ -29,7 +29,10 @@ type Options struct {
 	// to a server that deduplicates. Since the other node may yet run the request,
 	// the terminal learns of a rejection as an unknown outcome; reject in the Processor.
 	Connector upstream.Handler
-	Logger    zerolog.Logger
+	// Pipeline gives the Connector a stream's next request without waiting for the last
+	// one's answer. A halt then stops only the requests that it has not yet been given.
+	Pipeline bool
+	Logger   zerolog.Logger
 
 	// Ready is called once, on Run's goroutine, when the keys and the state are loaded
 	// and the sockets are open or awaited. It does not wait for a role.

@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/understudy-ha/understudy/internal/admin"
-	"github.com/understudy-ha/understudy/internal/driver/workers"
 	"github.com/understudy-ha/understudy/internal/machine/assembly"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/report"
@@ -21,7 +20,7 @@ type pairNode struct {
 }
 
 func runPair(ctx context.Context, s *shell) error {
-	c, err := newConnector(s.cfg, workers.Handler(s.opts.Connector), s.opts.Logger)
+	c, err := newConnector(s.cfg, &s.opts)
 	if err != nil {
 		return err
 	}
@@ -70,6 +69,9 @@ func (n *pairNode) Status(s *report.Member) {
 func (n *pairNode) Command(r *admin.Request) (admin.Reply, error) {
 	if r.Op == admin.OpPromote {
 		return admin.Reply{}, n.machines.Pair.Promote()
+	}
+	if r.Op == admin.OpAudit && r.Audit != nil && n.connector != nil && n.connector.fix != nil {
+		return n.connector.fix.audit(*r.Audit), nil
 	}
 	return n.shell.Command(r)
 }

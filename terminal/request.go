@@ -95,11 +95,13 @@ func (b *batch) measure(window int) (bytes int, err error) {
 }
 
 func (b *batch) sendOn(m *sender.Machine, s *sender.Stream) {
+	now := mono.Now()
 	if b.call {
 		s.UseForCalls()
 	}
-	var q wire.Request
-	for _, q.Body = range b.bodies {
+	for _, body := range b.bodies {
+		q := wire.Request{Body: body}
+		m.SetDefaultDeadline(now, &q)
 		s.Send(&q)
 	}
 	for i := range b.requests {
@@ -109,11 +111,12 @@ func (b *batch) sendOn(m *sender.Machine, s *sender.Stream) {
 		if r.Once {
 			q.Fingerprint = r.fingerprint()
 		}
-		if !r.Deadline.IsZero() && !m.SetDeadline(mono.Now(), &q, time.Until(r.Deadline)) {
+		if !r.Deadline.IsZero() && !m.SetDeadline(now, &q, time.Until(r.Deadline)) {
 			// Our own clock must stand in for the upstream's. Sub saturates where UnixNano
 			// would wrap, and zero means none.
 			q.Deadline = max(int64(r.Deadline.Sub(time.Unix(0, 0))), 1)
 		}
+		m.SetDefaultDeadline(now, &q)
 		s.Send(&q)
 	}
 }

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"slices"
 	"strconv"
@@ -32,6 +33,7 @@ func sharedKeys(c *config.Config) []sharedKey {
 	return []sharedKey{
 		{"upstream", fmt.Sprint(c.Upstream), true, "the nodes would send requests to different places"},
 		{"upstream.stream_timeout", fmt.Sprint(c.Upstream.StreamTimeout), true, ""},
+		{"fix", fixRules(&c.FIX), true, "the nodes would judge orders and feeds differently"},
 		{"connector.deduplicates", fmt.Sprint(c.Connector.Deduplicates), true,
 			"one node may repeat a request that the other's file says must not be repeated"},
 		{"network.request_group", fmt.Sprint(c.Network.RequestGroup), true, otherGroup},
@@ -131,4 +133,10 @@ func DescribeDifference(d report.Difference) string {
 		values = append(values, name+" has "+d.Values[name])
 	}
 	return fmt.Sprintf("%s (%s)", d.Key, strings.Join(values, ", "))
+}
+
+// fixRules sums up the keys of a FIX session on which the nodes must agree.
+func fixRules(c *config.FIX) string {
+	rules := fmt.Sprint(c.Version, c.Schedule, c.TimeZone, c.MessageTypes, c.HeaderTags, c.MaxID, c.Aliases, c.SharedFeed, c.House, c.ReplaysEverything)
+	return fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(rules)))
 }

@@ -25,6 +25,8 @@ const (
 	OpGet        Op = "get"
 	OpList       Op = "list"
 
+	OpAudit Op = "audit"
+
 	OpAddMember    Op = "add_member"
 	OpRemoveMember Op = "remove_member"
 	OpRecover      Op = "recover"
@@ -36,6 +38,8 @@ type Request struct {
 	From settings.Mark `json:"from,omitempty"`
 
 	Query *report.Query `json:"query,omitempty"` // OpTrace takes it.
+
+	Audit *report.AuditCursor `json:"audit,omitempty"` // OpAudit goes on from here.
 
 	Backlog BacklogArgs `json:"backlog,omitzero"`
 
@@ -71,6 +75,7 @@ type Reply struct {
 	Status    *report.Member    `json:"status,omitempty"`
 	Sightings []report.Sighting `json:"sightings,omitempty"`
 	Backlog   BacklogReply      `json:"backlog,omitzero"`
+	Audit     *AuditPage        `json:"audit,omitempty"`
 	Items     []settings.Item   `json:"items,omitempty"`
 	Next      settings.Mark     `json:"next,omitempty"`  // It is zero after the last page.
 	Unfit     bool              `json:"unfit,omitempty"` // A write through this member would fail.

@@ -30,5 +30,8 @@ func demoCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&o.Web, "web", false, "then keep the cluster running under load, with its dashboard")
 	cmd.Flags().BoolVar(&o.Quorum, "quorum", false, "start three nodes and no arbiter, without multicast")
+	cmd.Flags().BoolVar(&o.FIX, "fix", false, "send orders to a built-in FIX venue, and audit there")
+	cmd.MarkFlagsMutuallyExclusive("fix", "quorum")
+	cmd.MarkFlagsMutuallyExclusive("fix", "web")
 	return cmd
 }

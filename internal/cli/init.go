@@ -32,7 +32,7 @@ func initCommand() *cobra.Command {
 			if o.Arbiters == 0 {
 				return errors.New("--arbiters: a pair needs at least one")
 			}
-			if o.Deduplicates && !o.HTTP() {
+			if o.Deduplicates && (!o.URL() || o.FIX()) {
 				return errors.New("--deduplicates: it describes an HTTP server, so give --upstream a URL")
 			}
 			path, err := setup.Write(args[0], o)
@@ -44,7 +44,7 @@ func initCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&o.Network, "network", "", "the LAN, as a subnet in `CIDR` form or an interface's name (required)")
-	cmd.Flags().StringVar(&o.Upstream, "upstream", "", "the `HOST:PORT` where the upstream listens, or the URL of an HTTP server (required)")
+	cmd.Flags().StringVar(&o.Upstream, "upstream", "", "the `HOST:PORT` where the upstream listens, or the URL of an HTTP server, a FIX venue or your own connector's server (required)")
 	cmd.Flags().IntVar(&o.Arbiters, "arbiters", 1, "how many arbiters: x, then the lighter y and z")
 	cmd.Flags().StringSliceVar(&quorum, "quorum", nil, "write a quorum of these three or five `NAME=HOST[:PORT]`, which needs no multicast")
 	cmd.Flags().BoolVar(&o.Deduplicates, "deduplicates", false, "the HTTP server runs each Idempotency-Key once, so any request may be repeated")
@@ -65,9 +65,14 @@ func nextSteps(o setup.Options) string {
 		step("node --name a", "both keys")
 		step("node --name b", "both keys")
 	}
-	if o.HTTP() {
+	switch {
+	case o.HTTP():
 		step("proxy --listen ADDR", "terminal.key")
-	} else {
+	case o.FIX():
+		step("feed --follow", "terminal.key")
+	case o.URL():
+		text.WriteString("  (run your own node program, which has the connector, in place of `understudy node`)\n")
+	default:
 		step("upstream", "data.key")
 	}
 	step("publish", "terminal.key")

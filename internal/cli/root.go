@@ -33,6 +33,7 @@ func newRoot() *cobra.Command {
 		arbiterCommand(),
 		upstreamCommand(),
 		publishCommand(),
+		feedCommand(),
 		proxyCommand(),
 		copyCredentialsCommand(),
 	)
@@ -49,6 +50,7 @@ func newRoot() *cobra.Command {
 		acceptCommand(),
 		settingsCommand(),
 		keysCommand(),
+		fixCommand(),
 	)
 	section("Diagnose",
 		doctorCommand(),

@@ -27,6 +27,7 @@ func settingsCommand() *cobra.Command {
   rate.TERMINAL    requests a second
   revoked.TERMINAL written by "keys revoke"; deleting it brings the old keys back
   drain.NODE       true: keep the node from being primary
+  fix.logout       true: keep the FIX session closed
   app.NAME         a line of text, for Processors`,
 		Example: "  understudy settings set halt 'true: market closed'\n  understudy settings delete halt\n  understudy settings set rate.desk-7 500",
 		Args:    flags.Takes(0, 0),

@@ -134,6 +134,7 @@ func writeTable(out io.Writer, c report.Cluster) error {
 			fmt.Fprintf(w, "hook\tfailed on %s: %s\n", n.Name, printable(n.HookError))
 		}
 	}
+	writeFIX(w, c)
 	writeIdempotencyKeys(w, c)
 
 	sixth := "FOLLOWING"

@@ -113,6 +113,7 @@ type Node struct {
 	// LostState names each lost or replaced state that waits for an operator to accept it.
 	LostState []string `json:"lost_state,omitempty"`
 
+	FIX     *FIX     `json:"fix,omitempty"`     // It is nil unless the upstream is a FIX venue.
 	Journal *Journal `json:"journal,omitempty"` // It is nil until the upstream has named its journal.
 	Quorum  *Quorum  `json:"quorum,omitempty"`  // It is nil in a pair.
 

@@ -34,6 +34,7 @@ const (
 	// These travel under the data key, where there is a connector.
 	KindRollCall      Kind = 24
 	KindRollCallReply Kind = 25
+	KindFact          Kind = 19 // It is an early copy of a fact, from one node to the other.
 
 	// These travel under the data key, in a quorum.
 	KindDiscover Kind = 16

@@ -15,6 +15,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/understudy-ha/understudy/internal/cli/publish"
+	"github.com/understudy-ha/understudy/internal/fixvenue"
 	"github.com/understudy-ha/understudy/terminal"
 )
 
@@ -29,6 +30,7 @@ const (
 // Options choose the story.
 type Options struct {
 	Quorum bool
+	FIX    bool // The upstream is a FIX venue.
 	Web    bool // Then serve the dashboard, until the context ends.
 }
 
@@ -41,12 +43,23 @@ func Run(ctx context.Context, out io.Writer, o Options) (err error) {
 	d := demo{Cluster{Quorum: o.Quorum}, out}
 	story := ctx // To end this early is a failure.
 	defer func() { err = errors.Join(cmp.Or(context.Cause(story), err), d.Close()) }()
+	var venue *fixvenue.Server
+	if o.FIX {
+		venue, err = d.StartVenue()
+		if err != nil {
+			return err
+		}
+		defer venue.Close()
+	}
 	if err := d.Configure(); err != nil {
 		return err
 	}
 	primary, err := d.startAll(ctx)
 	if err != nil {
 		return err
+	}
+	if o.FIX {
+		return d.trade(ctx, venue, primary)
 	}
 	summary, replies, err := d.publishAndKill(ctx, primary)
 	if err != nil {
@@ -72,8 +85,11 @@ func (d *demo) say(format string, args ...any) { fmt.Fprintf(d.out, format+"\n",
 
 // startAll returns the primary's name.
 func (d *demo) startAll(ctx context.Context) (string, error) {
-	d.say("Starting four processes on the loopback interface")
-	commands := [][]string{{"upstream", "--out", d.Path(upstreamOutput)}}
+	count, commands := "four", [][]string{{"upstream", "--out", d.Path(upstreamOutput)}}
+	if d.Upstream != "" {
+		count, commands = "three", nil
+	}
+	d.say("Starting %s processes on the loopback interface", count)
 	for _, a := range d.Config.Arbiters {
 		commands = append(commands, []string{"arbiter", "--name", a.Name})
 	}

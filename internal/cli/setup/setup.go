@@ -10,6 +10,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"net/netip"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -28,7 +29,7 @@ var arbiters = []config.Arbiter{{Name: "x", Weight: 100}, {Name: "y", Weight: 50
 // Options are what differs from one cluster to the next.
 type Options struct {
 	Network  string // It is a subnet, or an interface's name.
-	Upstream string // It is HOST:PORT, or an http or https URL.
+	Upstream string // It is HOST:PORT, or a URL.
 	Arbiters int    // There are 1 to 3, named x, y and z; 0 means 1.
 	// Deduplicates declares that the HTTP server runs each key once.
 	Deduplicates bool
@@ -60,8 +61,22 @@ func ParseNodes(specs []string) (nodes []config.Node, err error) {
 	return nodes, nil
 }
 
-// HTTP reports whether the upstream is given as a URL.
-func (o Options) HTTP() bool { return strings.Contains(o.Upstream, "://") }
+// URL reports whether the upstream is given as a URL, and so reached through a connector.
+func (o Options) URL() bool { return strings.Contains(o.Upstream, "://") }
+
+// HTTP reports whether the upstream is an HTTP server.
+func (o Options) HTTP() bool { return o.upstream().IsHTTP() }
+
+// FIX reports whether the upstream is a FIX venue.
+func (o Options) FIX() bool { return o.upstream().IsFIX() }
+
+func (o Options) upstream() config.Upstream {
+	u, _ := url.Parse(o.Upstream) // Loading the file reports what is wrong with it.
+	if !o.URL() {
+		u = nil
+	}
+	return config.Upstream{URL: u}
+}
 
 // Write creates dir/understudy.toml and its two keys, and returns the file's
 // path once all three are on disk. It never overwrites, and if it fails it leaves
@@ -101,12 +116,8 @@ func Write(dir string, o Options) (_ string, err error) {
 	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
 		return "", err
 	}
-	cfg, err := config.Load(path)
-	if err != nil {
+	if _, err := config.Load(path); err != nil {
 		return "", err
-	}
-	if o.HTTP() && !cfg.Upstream.IsHTTP() {
-		return "", fmt.Errorf("the upstream's URL starts with %s://: use http:// or https://", cfg.Upstream.URL.Scheme)
 	}
 	// Creating a key syncs the directory, and with it the name of the configuration.
 	for _, name := range []string{"data.key", "control.key"} {

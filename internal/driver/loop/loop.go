@@ -59,6 +59,9 @@ type Loop struct {
 	sync.Mutex
 	// Env is what to build the machine with.
 	Env machine.Env
+	// AfterSend may be set before Run. It is called without the lock once a turn's datagrams
+	// have left, for output that must not overtake them, and reports whether it sent any.
+	AfterSend func() bool
 
 	opts      Options
 	machine   machine.Machine
@@ -313,6 +316,9 @@ func (l *Loop) advance() (sentData bool) {
 	l.Unlock()
 	if l.sealing.Len() > 0 {
 		sentData = l.send(now, l.sealer.Seal(l.sealing), roster)
+	}
+	if l.AfterSend != nil && l.AfterSend() {
+		sentData = true
 	}
 	l.WakeAt(min(next, now.Add(longestWait)))
 	return sentData

@@ -104,6 +104,10 @@ func (e emitter) node(m *report.Member) {
 	e.gauge("streams", "Streams that it holds.", float64(m.Streams))
 	e.gauge("queued_bytes", "Memory that its queues take.", float64(m.QueuedBytes))
 	e.gauge("queued_bytes_limit", "limits.queue_bytes.", float64(m.QueueLimit))
+	if s := m.FIX; s != nil {
+		e.gauge("fix_session_open", "Whether it holds the FIX session, and orders flow.", vitals.Number(s.Open))
+		e.gauge("fix_kept_bytes", "What the feeds and the audit trail count towards fix.retention_bytes.", float64(s.KeptBytes))
+	}
 	if k := m.IdempotencyKeys; k != nil {
 		e.gauge("idempotency_attempts", "Attempts in the table of idempotency keys.", float64(k.Attempts))
 		e.gauge("idempotency_bytes", "What they count towards limits.idempotency_bytes.", float64(k.Bytes))

@@ -18,7 +18,10 @@ func (c *Connector) relayOptions(processor relay.Processor) relay.Options {
 	if c == nil {
 		return relay.Options{Processor: processor, Policy: relay.ForUpstream{}}
 	}
-	return relay.Options{Processor: processor, Policy: relay.ForConnector{}}
+	if c.Process != nil {
+		processor = c.Process(processor)
+	}
+	return relay.Options{Processor: processor, Policy: relay.ForConnector{Pipelined: c.Connector.Pipelined}}
 }
 
 // embed gives n its connector, if there is one, and returns the machine to drive.

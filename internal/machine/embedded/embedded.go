@@ -11,6 +11,8 @@ import (
 	"github.com/understudy-ha/understudy/internal/machine/facts"
 	"github.com/understudy-ha/understudy/internal/machine/pair"
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
+	"github.com/understudy-ha/understudy/internal/machine/relay"
+	"github.com/understudy-ha/understudy/internal/machine/settings"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -21,6 +23,11 @@ type Options struct {
 	// Serve is given the connector once, and returns the machine to drive: the
 	// connector itself, or one around it.
 	Serve func(*receiver.Connector) machine.Machine
+
+	// The rest are optional.
+	Facts   []facts.Set                           // The nodes share these besides the connector's own.
+	Process func(relay.Processor) relay.Processor // It wraps the user's processor, which may be nil.
+	Attach  func(*Machine)                        // It is given the machine once.
 }
 
 // A Machine is a node and its connector.
@@ -36,6 +43,9 @@ type Machine struct {
 	datagram wire.Datagram
 
 	reading wire.Reading // It is the last that the connector was given.
+
+	heardAt       mono.Time // Another process was last heard then.
+	isolatedAfter time.Duration
 	succession
 }
 
@@ -47,15 +57,22 @@ func New(env machine.Env, node *pair.Machine, origin time.Time, now mono.Time, o
 	own := env
 	own.Out = m.ownOut
 	m.Connector = receiver.NewConnector(own, opts.Connector, origin, func(now mono.Time, fact []byte) { m.Facts.Record(now, fact) })
-	m.Facts = facts.NewStore(env, origin, now, m.Connector.Facts()...)
+	m.Facts = facts.NewStore(env, origin, now, append(m.Connector.Facts(), opts.Facts...)...)
 	m.Connector.Stops = node.Relay.Stops
 	m.served = opts.Serve(m.Connector)
 	node.Relay.OnKeyed = m.Connector.Overhear
+	m.heardAt, m.isolatedAfter = now, 2*env.Keepalive()
+	if opts.Attach != nil {
+		opts.Attach(m)
+	}
 	return m
 }
 
 // Receive implements machine.Machine.
 func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
+	if d.Sender != m.node.Self {
+		m.heardAt = now
+	}
 	if d.Audience == wire.Confirms {
 		m.hearPeer(now, d)
 		return
@@ -64,6 +81,12 @@ func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 	m.followNode(now)
 	m.followClock(now)
 }
+
+// Isolated reports whether the node hears nobody: no terminal, no arbiter and no peer.
+func (m *Machine) Isolated(now mono.Time) bool { return now.Sub(m.heardAt) > m.isolatedAfter }
+
+// Settings returns the settings as the node has them.
+func (m *Machine) Settings() *settings.Snapshot { return m.node.Settings.Snapshot() }
 
 // followClock keeps a backup's connector on the primary's clock, so that a deadline
 // means the same after a failover.

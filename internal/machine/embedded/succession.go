@@ -46,6 +46,19 @@ func (m *Machine) patience() time.Duration {
 // Serving reports whether the connector starts calls: the node is primary, and not stopping.
 func (m *Machine) Serving() bool { return m.epoch != 0 && !m.stopping }
 
+// Epoch returns the epoch of which the node is primary, or zero.
+func (m *Machine) Epoch() wire.Epoch { return m.epoch }
+
+// PredecessorLost reports whether the node is primary because its peer died or fell silent.
+func (m *Machine) PredecessorLost() bool {
+	why := m.node.Reason()
+	return m.epoch != 0 && (why == wire.ReasonDied || why == wire.ReasonSilent)
+}
+
+// Informed reports whether a primary has all the facts and settings that it can expect, and
+// its peer has finished with the server.
+func (m *Machine) Informed() bool { return m.expected == receiver.PeerQuiet && !m.node.LacksSettings() }
+
 // followNode acts on a change of the node's role or of its peer.
 func (m *Machine) followNode(now mono.Time) {
 	other := m.node.Other()

@@ -17,6 +17,9 @@ const (
 	kindNote     Kind = 0 // A note is no fact; see [Store.Say].
 	KindKey      Kind = 1 // What became of an idempotency key.
 	KindTransfer Kind = 2 // What a connector had done with a stream when it lost the role.
+
+	KindFIXNumber  Kind = 3 // What a FIX venue may have consumed at our numbers.
+	KindFIXMessage Kind = 4 // A message of a FIX session.
 )
 
 // A Set holds the facts of one kind, and decides how long it keeps them.

@@ -14,7 +14,7 @@ import (
 )
 
 // JournalOptions describe a node's journal of facts. docs/protocol.md has the format.
-var JournalOptions = journal.Options{Format: "understudy facts", Version: 1}
+var JournalOptions = journal.Options{Format: "understudy facts", Version: 2}
 
 const (
 	// Past these bounds new facts are left out, and all facts are copied once the
@@ -36,6 +36,7 @@ type Store struct {
 	Batch journal.Batch
 
 	sets Sets
+	out  *wire.Outbox
 
 	log      *Log
 	unsynced container.FIFO[unsynced]
@@ -60,7 +61,7 @@ type unsynced struct {
 // NewStore returns a store that sends through env.Out. Origin is the wall time at
 // which the machine's clock was zero.
 func NewStore(env machine.Env, origin time.Time, now mono.Time, sets ...Set) *Store {
-	s := &Store{sets: sets, hop: queues.NewHop(wire.Confirms, env.Rand, env.Out), offerAt: mono.Never}
+	s := &Store{sets: sets, out: env.Out, hop: queues.NewHop(wire.Confirms, env.Rand, env.Out), offerAt: mono.Never}
 	s.log = NewLog(&s.Batch, origin, now, sets...)
 	s.hop.Keepalive = env.Keepalive()
 	s.channel = s.hop.NewChannel(queues.NewPool(math.MaxInt / 4))
@@ -94,6 +95,22 @@ func (s *Store) Record(now mono.Time, fact []byte) {
 	if s.connected() && !s.peerLost {
 		s.channel.Queue(nil, fact)
 		s.offerAt = min(s.offerAt, now.Add(linger))
+	}
+}
+
+// Announce is Record for a fact that the peer should have even if this process dies right
+// after this turn. If the fact fits a record, a copy leaves at once, whatever is queued or
+// the peer has yet to acknowledge. That copy may be lost like any datagram.
+func (s *Store) Announce(now mono.Time, fact []byte) {
+	s.Record(now, fact)
+	if s.connected() && len(fact) <= wire.MaxRecord {
+		s.out.Add(wire.Route{Audience: wire.Confirms, To: s.peer.Address()}, wire.KindFact, fact)
+	}
+}
+
+func (s *Store) merge(now mono.Time, fact []byte) {
+	if news, _ := s.sets.merge(now, fact); news {
+		s.write(now, fact)
 	}
 }
 
@@ -133,6 +150,9 @@ func (s *Store) Say(note []byte) {
 // Unsay withdraws a note that has not gone yet.
 func (s *Store) Unsay() { s.noteDue = false }
 
+// Copied reports whether every fact that the peer lacks is at least queued for it.
+func (s *Store) Copied() bool { return s.connected() && !s.peerLost && s.copying.ended() }
+
 // Delivered reports whether the peer has read every fact and note.
 func (s *Store) Delivered() bool {
 	items, _ := s.channel.Queued()
@@ -147,6 +167,9 @@ func (s *Store) Receive(now mono.Time, d *wire.Datagram, onNote func(note []byte
 	}
 	done := s.channel.Done()
 	for kind, body, ok := d.Records.Next(); ok; kind, body, ok = d.Records.Next() {
+		if kind == wire.KindFact {
+			s.merge(now, body)
+		}
 		if kind != wire.KindFrame {
 			continue
 		}
@@ -157,10 +180,7 @@ func (s *Store) Receive(now mono.Time, d *wire.Datagram, onNote func(note []byte
 				onNote(item[1:])
 				return
 			}
-			news, _ := s.sets.merge(now, item)
-			if news {
-				s.write(now, item)
-			}
+			s.merge(now, item)
 		})
 	}
 	return progress || s.channel.Done() > done

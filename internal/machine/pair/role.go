@@ -33,6 +33,12 @@ func (m *Machine) Primary() bool { return m.heartbeat.Epoch != 0 }
 // Epoch returns the epoch of which the node is primary, or zero.
 func (m *Machine) Epoch() wire.Epoch { return m.heartbeat.Epoch }
 
+// Reason returns why the node's role last changed.
+func (m *Machine) Reason() wire.Reason { return m.heartbeat.Reason }
+
+// LacksSettings reports whether the node has taken over, but may still lack some settings.
+func (m *Machine) LacksSettings() bool { return m.behind }
+
 // Highest returns the highest epoch that the node has seen.
 func (m *Machine) Highest() wire.Epoch { return m.heartbeat.Highest }
 

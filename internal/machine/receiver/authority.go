@@ -12,6 +12,8 @@ type authority interface {
 	// admit sees each segment first, and reports whether the machine should take it.
 	admit(seg *wire.Segment) bool
 	onRollCallReply(body []byte)
+	// opened is told of a stream that the machine has just given a ticket.
+	opened(s *Stream)
 	// flush sends what is due, and returns when it must next be called.
 	flush(now mono.Time) mono.Time
 	// ownsAnswers reports whether every answer that a terminal holds came from this machine.
@@ -46,6 +48,7 @@ type sole struct{}
 func (sole) admit(*wire.Segment) bool                            { return true }
 func (sole) onRollCallReply([]byte)                              {}
 func (sole) flush(mono.Time) mono.Time                           { return mono.Never }
+func (sole) opened(*Stream)                                      {}
 func (sole) ownsAnswers() bool                                   { return true }
 func (sole) holdsBack(*Delivery) bool                            { return false }
 func (sole) elsewhere(*Delivery) history                         { return history{} }

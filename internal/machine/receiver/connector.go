@@ -20,6 +20,10 @@ type ConnectorOptions struct {
 	// JudgesRepeats says that the handler itself decides whether a request that may
 	// have been sent can go again. Otherwise connector.deduplicates decides.
 	JudgesRepeats bool
+	// Pipelined delivers a stream's next request without waiting for the last one's answer.
+	Pipelined bool
+	// OnOwned, if set, is told of each stream that has been opened here or has answered a roll call.
+	OnOwned func(*Stream)
 }
 
 // Peer is what a primary's connector still expects from the other node's.
@@ -51,6 +55,7 @@ type Connector struct {
 	transfers transfers
 	finishing int // It counts the streams that were given up while a call ran.
 	overheard overheard
+	busy      bool
 	recheckAt mono.Time // The requests that Stops has held back are looked at again then.
 }
 
@@ -60,7 +65,7 @@ const HaltPoll = 20 * time.Millisecond
 // NewConnector returns a connector that knows no streams. Origin is as in [Options],
 // and record is told of its facts.
 func NewConnector(env machine.Env, opts ConnectorOptions, origin time.Time, record facts.Recorder) *Connector {
-	c := &Connector{Machine: New(env, Options{OneAtATime: true}), opts: opts, record: record, recheckAt: mono.Never}
+	c := &Connector{Machine: New(env, Options{OneAtATime: !opts.Pipelined}), opts: opts, record: record, recheckAt: mono.Never}
 	c.authority, c.transfers.c = c, c
 	c.clock = clock.Own(wire.ClockID(env.Rand.Uint32()|1), origin)
 	c.keys.Record = record

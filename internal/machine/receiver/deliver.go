@@ -25,7 +25,7 @@ type Delivery struct {
 func (m *Machine) deliverable(s *Stream) bool {
 	held := s.answers.Bytes() + s.early.Bytes()
 	return s.started < s.mayStart && s.ending == Live && s.challenge == 0 && !s.isParked && !m.paused &&
-		(s.running == 0 || !m.opts.OneAtATime) &&
+		(s.running == 0 || !m.opts.OneAtATime && s.started >= s.settled) &&
 		(held == 0 || held < queues.WindowBytes && !s.load.answers.Crowded())
 }
 
@@ -121,15 +121,20 @@ func (m *Machine) Next(d *Delivery) bool {
 // Late answers a delivery whose deadline has passed, and reports whether it did.
 // Otherwise it returns the time that is left. The delivery must have a deadline.
 func (m *Machine) Late(now mono.Time, d *Delivery) (left time.Duration, late bool) {
-	judge := &m.clock
-	if !judge.Is(d.Clock) && d.Stream.clock.Is(d.Clock) {
-		judge = &d.Stream.clock
-	}
-	left = judge.Left(now, wire.Reading{Clock: d.Clock, Time: d.Deadline})
+	left = m.TimeLeft(now, d)
 	if left < 0 {
 		m.withhold(d, wire.CauseDeadline, []byte("its deadline had passed"))
 	}
 	return left, left < 0
+}
+
+// TimeLeft returns the least time that can be left until a delivery's deadline.
+func (m *Machine) TimeLeft(now mono.Time, d *Delivery) time.Duration {
+	judge := &m.clock
+	if !judge.Is(d.Clock) && d.Stream.clock.Is(d.Clock) {
+		judge = &d.Stream.clock
+	}
+	return judge.Left(now, wire.Reading{Clock: d.Clock, Time: d.Deadline})
 }
 
 // withhold answers a request without the handler.

@@ -273,6 +273,7 @@ func (m *Machine) onNotice(kind wire.Kind, n *wire.Notice) {
 		m.ticket.Number++
 		s = m.open(wire.StreamHeader{Stream: n.Stream, Ticket: m.ticket, Acked: n.Acked}, string(n.Terminal))
 		s.opener = n.Return
+		m.authority.opened(s)
 		m.store.changed(s)
 	case s.opener == wire.Everyone:
 		answer.StreamHeader = s.header

@@ -23,6 +23,9 @@ type adoption struct {
 	calledAt mono.Time      // The challenge was made then.
 	clock    clock.Estimate // The terminal has told us of it, and its deadlines may be in it.
 
+	terminalAt wire.Address // Roll calls go there.
+	callAgain  bool         // Another roll call must follow the one that is under way.
+
 	neverOwned bool
 	tenure     int        // It is the machine's, when the stream was opened.
 	settled    wire.Seq   // Up to here, the terminal or the relay holds an outcome.
@@ -52,6 +55,7 @@ func (c *Connector) admit(seg *wire.Segment) bool {
 		s.round = seg.Round
 		c.suspend(s)
 	}
+	s.terminalAt = seg.Return
 	if s.challenge != 0 && !s.rollCall.Asked() {
 		c.callRoll(s, seg.Return)
 	}
@@ -115,14 +119,58 @@ func (c *Connector) onRollCallReply(body []byte) {
 		return
 	}
 	s.rollCall.End()
+	// No other node can have started a request between two rounds of ours.
+	if s.neverOwned || call.Round != s.owned+1 {
+		s.maybeRanThrough = max(s.maybeRanThrough, call.Newest)
+	}
 	s.challenge, s.round = 0, call.Round
 	s.owned, s.neverOwned = call.Round, false
-	s.maybeRanThrough, s.settled = max(s.maybeRanThrough, call.Newest), max(s.settled, call.Held)
+	s.settled = max(s.settled, call.Held)
 	s.clock.Observe(s.calledAt, c.now, call.Clock)
 	c.transfers.applyMark(s)
 	c.catchUp(s)
+	if s.callAgain {
+		s.callAgain = false
+		c.recall(s)
+		return
+	}
+	c.opened(s)
 	c.schedule(s)
 }
+
+func (c *Connector) opened(s *Stream) {
+	if c.opts.OnOwned != nil {
+		c.opts.OnOwned(s)
+	}
+}
+
+// CallRoll starts no more of any stream's requests until it has answered a roll call
+// that is asked from now on. It is for a handler that has just shut the other node out
+// of the server, and needs to know what that node can have sent until then.
+func (c *Connector) CallRoll(now mono.Time) {
+	c.now = now
+	for s := range c.streams.All() {
+		if s.rollCall.Asked() {
+			s.callAgain = true // To replace it would leave a round that seems another node's.
+		} else {
+			c.recall(s)
+		}
+	}
+}
+
+// recall leaves a stream that has sent no segment yet to be called when it does.
+func (c *Connector) recall(s *Stream) {
+	c.suspend(s)
+	if s.terminalAt != wire.Everyone {
+		c.callRoll(s, s.terminalAt)
+	}
+}
+
+// MaybeRanThrough returns the last request that another process may have started.
+func (s *Stream) MaybeRanThrough() wire.Seq { return s.maybeRanThrough }
+
+// Settled returns the last request whose outcome the terminal or the relay is known to hold.
+func (s *Stream) Settled() wire.Seq { return s.settled }
 
 func (c *Connector) idle(s *Stream) { c.catchUp(s) }
 

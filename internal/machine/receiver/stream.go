@@ -76,6 +76,9 @@ type Stream struct {
 // ID returns the stream's id.
 func (s *Stream) ID() wire.StreamID { return s.header.Stream }
 
+// Ticket returns the ticket under which the stream runs.
+func (s *Stream) Ticket() wire.Ticket { return s.header.Ticket }
+
 // Terminal returns the name of the stream's terminal.
 func (s *Stream) Terminal() string { return s.terminal }
 

@@ -32,11 +32,15 @@ func (c *Connector) giveUp(s *Stream) {
 	c.end(s, resigned)
 }
 
+// SetBusy says whether the handler holds something at the server, such as a session, that
+// the next primary must wait for. That counts as a call that is running.
+func (c *Connector) SetBusy(busy bool) { c.busy = busy }
+
 // Running reports whether any call has yet to be answered.
-func (c *Connector) Running() bool { return c.running > 0 }
+func (c *Connector) Running() bool { return c.running > 0 || c.busy }
 
 // Finishing reports whether a call still runs for a stream that has been given up.
-func (c *Connector) Finishing() bool { return c.finishing > 0 }
+func (c *Connector) Finishing() bool { return c.finishing > 0 || c.busy }
 
 // Yielding reports whether a call on s should give its request back rather than try again.
 func (c *Connector) Yielding(s *Stream) bool { return c.paused || s.tenure != c.tenure }

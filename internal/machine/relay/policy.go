@@ -28,8 +28,17 @@ func (ForUpstream) show(s *settings.Snapshot) *settings.Snapshot { return s }
 // never reject what the other sends, so a halt or a block only holds requests back,
 // and the processor sees no settings. A stream's requests pass one at a time, as a
 // connector runs them, so that the rest stay within reach of a halt.
-type ForConnector struct{}
+type ForConnector struct {
+	// Pipelined lets them all pass. The connector must then ask [Relay.Stops] before it sends one.
+	Pipelined bool
+}
 
-func (ForConnector) limit(confirmed, received wire.Seq) wire.Seq { return min(confirmed+1, received) }
-func (ForConnector) stop(a *admission, _ []byte)                 { a.held = true }
-func (ForConnector) show(*settings.Snapshot) *settings.Snapshot  { return noSettings }
+func (p ForConnector) limit(confirmed, received wire.Seq) wire.Seq {
+	if p.Pipelined {
+		return received
+	}
+	return min(confirmed+1, received)
+}
+
+func (ForConnector) stop(a *admission, _ []byte)                { a.held = true }
+func (ForConnector) show(*settings.Snapshot) *settings.Snapshot { return noSettings }

@@ -30,6 +30,13 @@ func (m *Machine) SetDeadline(now mono.Time, q *wire.Request, left time.Duration
 	return ok
 }
 
+// SetDefaultDeadline gives q the deadline that the file has for its kind, unless it has one of its own.
+func (m *Machine) SetDefaultDeadline(now mono.Time, q *wire.Request) {
+	if left := m.env.Config.DefaultDeadline(q.Body); left > 0 && q.Deadline == 0 {
+		m.SetDeadline(now, q, left)
+	}
+}
+
 // readFor reads the clock in which a stream's waiting requests have their deadlines,
 // for a connector that may never have heard of it.
 func (c *clocks) readFor(now mono.Time, e *End) wire.Reading {

@@ -34,13 +34,14 @@ const (
 	kindApp
 	kindJournal
 	kindRevoked
+	kindFIX
 	kindUnknown // A later release's key is stored and passed on, but not applied.
 	kindCount
 )
 
-var kindWords = []string{"halt", "block", "rate", "drain", "app", "journal", "revoked"}
+var kindWords = []string{"halt", "block", "rate", "drain", "app", "journal", "revoked", "fix"}
 
-var kindNouns = [kindUnknown]string{kindBlock: "TERMINAL", kindRate: "TERMINAL", kindDrain: "NODE", kindApp: "NAME", kindJournal: "ID", kindRevoked: "TERMINAL"}
+var kindNouns = [kindUnknown]string{kindBlock: "TERMINAL", kindRate: "TERMINAL", kindDrain: "NODE", kindApp: "NAME", kindJournal: "ID", kindRevoked: "TERMINAL", kindFIX: "logout"}
 
 func splitKey(key string) (k kind, name string) {
 	word, name, dotted := strings.Cut(key, ".")
@@ -104,7 +105,11 @@ func Check(key, value string) error {
 	if err := checkText("the value of "+key, value, MaxValue); err != nil {
 		return err
 	}
-	if _, _, err := parseValue(kindOf(key), value); err != nil {
+	_, _, err := parseValue(kindOf(key), value)
+	if kindOf(key) == kindFIX {
+		err = checkFIX(key, value)
+	}
+	if err != nil {
 		return fmt.Errorf("%s cannot be %q: %w", key, value, err)
 	}
 	return nil
@@ -172,6 +177,6 @@ func parseValue(k kind, value string) (r rule, applies bool, err error) {
 		r.generation, err = parseGeneration(value)
 		return r, err == nil, err
 	default:
-		return rule{text: value}, k == kindApp || k == kindJournal, nil
+		return rule{text: value}, k == kindApp || k == kindJournal || k == kindFIX, nil
 	}
 }

@@ -30,6 +30,8 @@ type ClusterOptions struct {
 	// HTTP makes the upstream an HTTP server at [Cluster.UpstreamAddress]. It is no
 	// member: the caller starts it.
 	HTTP bool
+	// FIX does the same for a FIX venue named VENUE, whose client is GATEWAY.
+	FIX bool
 	// Quorum is the number of a quorum's nodes, named from a on; 0 means a pair.
 	// Its LAN drops multicast.
 	Quorum int
@@ -48,8 +50,8 @@ type Cluster struct {
 	A, B     *Member // These are the first two nodes.
 	Arbiters []*Member
 
-	http   bool
-	binary string
+	outside bool // The upstream is no member.
+	binary  string
 }
 
 // A Member is one service of a cluster.
@@ -78,7 +80,7 @@ func NewCluster(l *LAN, o ClusterOptions) *Cluster {
 	t := l.t
 	t.Helper()
 	dir := t.TempDir()
-	c := &Cluster{LAN: l, http: o.HTTP, binary: cmp.Or(o.Binary, Binary(t)), Config: filepath.Join(dir, "understudy.toml")}
+	c := &Cluster{LAN: l, outside: o.HTTP || o.FIX, binary: cmp.Or(o.Binary, Binary(t)), Config: filepath.Join(dir, "understudy.toml")}
 	c.Upstream = c.newMember("upstream", "upstream")
 	var nodes []string
 	for i := range max(o.Quorum, 2) {
@@ -100,6 +102,9 @@ func NewCluster(l *LAN, o ClusterOptions) *Cluster {
 	upstream := []string{"--upstream", c.UpstreamAddress().String()}
 	if o.HTTP {
 		upstream = []string{"--upstream", "http://" + c.UpstreamAddress().String()}
+	}
+	if o.FIX {
+		upstream = []string{"--upstream", "fix://" + c.UpstreamAddress().String() + "?sender=GATEWAY&target=VENUE"}
 	}
 	c.succeed(c.Desk.Start(c.binary, append([]string{"init", dir, "--network", Subnet, mode}, upstream...)...))
 	c.configure(o.Settings)
@@ -143,7 +148,7 @@ func (c *Cluster) configure(settings map[string]string) {
 // Members returns the upstream, the arbiters and the nodes.
 func (c *Cluster) Members() []*Member {
 	members := slices.Concat([]*Member{c.Upstream}, c.Arbiters, c.Nodes)
-	if c.http {
+	if c.outside {
 		return members[1:]
 	}
 	return members

@@ -85,11 +85,11 @@ func TestImportsPointInward(t *testing.T) {
 	// The innermost layer comes first.
 	layers := []string{
 		"./config ./queues ./internal/wire ./internal/seal ./internal/httpgw/envelope ./internal/journal " +
-			"./internal/report ./internal/mono ./internal/container ./internal/share ./internal/textfile",
+			"./fix ./internal/fixwire ./internal/report ./internal/mono ./internal/container ./internal/share ./internal/textfile",
 		"./internal/machine/...",
 		"./mcast ./internal/keyring ./internal/driver/... ./internal/admin",
 		"./terminal ./upstream ./internal/httpgw/connector ./internal/httpgw/proxy",
-		"./internal/cli/flags",
+		"./internal/cli/flags ./fix/feed",
 		"./node ./arbiter",
 		"./internal/cli ./internal/cli/demo ./internal/cli/doctor ./internal/cli/publish ./internal/cli/setup",
 		"./cmd/...",
@@ -107,6 +107,7 @@ func TestMachinesDoNoIO(t *testing.T) {
 func TestALibraryCompilesInOnlyWhatItNeeds(t *testing.T) {
 	const raft = "go.etcd.io/raft/v3/..."
 	forbid(t, "./node ./arbiter", "./internal/cli/demo ./internal/cli/doctor ./internal/httpgw/proxy", compiledIn)
+	forbid(t, "./cmd/understudy", "github.com/quickfixgo/...", compiledIn)
 	forbid(t, "./arbiter", raft+" ./node ./internal/machine/relay ./internal/httpgw/connector", compiledIn)
 	forbid(t, "./terminal ./upstream", raft+" github.com/spf13/cobra github.com/prometheus/...", compiledIn)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/understudy-ha/understudy/internal/machine"
 	"github.com/understudy-ha/understudy/internal/machine/assembly"
+	"github.com/understudy-ha/understudy/internal/machine/fix"
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
@@ -39,7 +40,11 @@ type tenure struct {
 }
 
 // newConnector returns nil unless the plan has connectors.
-func (n *nodeParty) newConnector() *assembly.Connector {
+func (n *nodeParty) newConnector(env machine.Env) *assembly.Connector {
+	if m := n.w.market; m != nil {
+		n.fix = fix.New(env, m.options())
+		return new(assembly.Connector(n.fix.Connector()))
+	}
 	if !n.w.plan.connector {
 		return nil
 	}

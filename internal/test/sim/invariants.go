@@ -45,6 +45,9 @@ func (n *nodeParty) audit(a *queues.Audit) {
 	if n.connector != nil {
 		receiver.Audit(a, n.connector.Machine)
 	}
+	if n.fix != nil {
+		receiver.Audit(a, n.mode.(*pairNode).assembly.Embedded.Connector.Machine)
+	}
 }
 
 func (n *quorumNode) audit(a *queues.Audit) {

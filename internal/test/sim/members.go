@@ -2,6 +2,7 @@ package sim
 
 import (
 	"github.com/understudy-ha/understudy/internal/machine/assembly"
+	"github.com/understudy-ha/understudy/internal/machine/fix"
 	"github.com/understudy-ha/understudy/internal/machine/member"
 	"github.com/understudy-ha/understudy/internal/machine/relay"
 	"github.com/understudy-ha/understudy/internal/mono"
@@ -27,6 +28,8 @@ type nodeParty struct {
 	member    *member.Member
 	relay     *relay.Relay
 	connector *connector
+	fix       *fix.Machine // It takes the connector's place in a market.
+	conn      *venueConn
 }
 
 func (w *world) addNode(name string, m mode, hears ...wire.Audience) *nodeParty {
@@ -67,7 +70,11 @@ func (n *nodeParty) sumUp() {
 func (n *nodeParty) Receive(now mono.Time, d *wire.Datagram) { n.assembled.Receive(now, d) }
 
 func (n *nodeParty) Advance(now mono.Time) mono.Time {
+	n.readVenue(now)
 	next := n.assembled.Advance(now)
+	if n.fix != nil {
+		n.writeVenue()
+	}
 	n.w.observe(n.member)
 	n.w.checkMemory(n.name, n.relay.Counts().Bytes)
 	if n.w.primaries() > 1 {

@@ -29,7 +29,7 @@ func (w *world) addPairNode(name string) {
 }
 
 func (n *pairNode) boot(env machine.Env, now mono.Time) {
-	n.assembly = assembly.NewPair(env, now, assembly.PairOptions{Options: n.options(), WatchPort: 1, Connector: n.newConnector()})
+	n.assembly = assembly.NewPair(env, now, assembly.PairOptions{Options: n.options(), WatchPort: 1, Connector: n.newConnector(env)})
 	n.half = n.assembly.Pair
 	n.adopt(&n.assembly.Node)
 	n.hearResponses(false)
@@ -76,6 +76,7 @@ func (n *pairNode) hearResponses(on bool) {
 
 func (n *pairNode) halt(power bool) {
 	n.sumUp()
+	n.hangUp(power)
 	if e := n.assembly.Embedded; e != nil && (!n.stopping || power || !n.close(&e.Facts.Batch)) {
 		n.crash(power)
 	}

@@ -81,6 +81,22 @@ var sabotages = []struct{ rule, file, old, new string }{
 		"Reserve: max(n/64, min(n/4, 256))", "Reserve: 0"},
 	{"a backlog keeps a reserve", "internal/machine/quorum/shares.go",
 		"share.Bytes(cfg.Quorum.BacklogBytes)", "&share.Limit{Max: cfg.Quorum.BacklogBytes}"},
+	{"a FIX holder announces nothing beyond its window", "internal/machine/fix/session.go",
+		"return m.proved + m.window", "return m.proved + 1<<20"},
+	{"a FIX holder skips every number that may have been announced", "internal/machine/fix/handshake.go",
+		"m.first = max(m.next+1, resumed+2*m.window)", "m.first = max(m.next+1, resumed+2*m.window)\n	if m.logon > 1 && resumed < m.logon {\n		m.first = resumed + 1\n	}"},
+	{"a FIX holder fetches the reports that it lacks", "internal/machine/fix/handshake.go",
+		"case have >= m.inboundLogon:", "case true:"},
+	{"a FIX holder calls the roll once it has the session", "internal/machine/fix/handshake.go",
+		"m.streams.CallRoll(m.now)", "for l := range m.byStream.All() {\n			m.onOwned(l.stream)\n		}"},
+	{"a FIX mark counts only if no slot after it is missing", "internal/machine/fix/lanes.go",
+		"ok && known.below >= m.floor", "ok"},
+	{"a FIX venue that crashed may have run the order in hand", "internal/machine/fix/handshake.go",
+		"empty := m.resumed + 1", "empty := m.resumed"},
+	{"a FIX order that may have been consumed is not sent again", "internal/machine/fix/lanes.go",
+		"o.Seq <= l.through || o.doubtful", "o.doubtful"},
+	{"a FIX slot leaves before its order", "internal/machine/fix/machine.go",
+		"m.node.Facts.Announce(m.now, fact)", "m.node.Facts.Record(m.now, fact)"},
 	{"a pool counts a ring's index", "queues/ring.go",
 		"r.pool.account.Add(-len(r.slots) * slotBytes)", ""},
 	{"a ring forgets what it has dropped", "queues/reassembly.go",
@@ -165,7 +181,11 @@ func TestSabotageIsNoticed(t *testing.T) {
 			check(t, err)
 			check(t, os.WriteFile(broken, []byte(strings.Replace(string(source), s.old, s.new, 1)), 0o600))
 			check(t, os.WriteFile(overlay, replace, 0o600))
-			out, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-run", "^TestSeeds$", ".", "-seeds", "20000").CombinedOutput()
+			test := "^TestSeeds$"
+			if strings.Contains(s.file, "/fix/") {
+				test = "^TestFIX$"
+			}
+			out, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-run", test, ".", "-seeds", "20000").CombinedOutput()
 			failure := regexp.MustCompile(`seed \d+, at .*`).Find(out)
 			if failure == nil {
 				t.Fatalf("no seed failed:\n%s", out)

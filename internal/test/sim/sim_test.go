@@ -2,6 +2,7 @@ package sim
 
 import (
 	"flag"
+	"io"
 	"maps"
 	"os"
 	"runtime"
@@ -41,9 +42,17 @@ var rare = []string{
 	wire.ReasonSwitchover.String(), wire.ReasonPromoted.String(), wire.ReasonSuperseded.String(), wire.ReasonMinority.String(),
 }
 
-func TestSeeds(t *testing.T) {
+func TestSeeds(t *testing.T) { playSeeds(t, Run, *seeds, rare) }
+
+// A run with a FIX venue is longer, so there are fewer.
+func TestFIX(t *testing.T) {
+	playSeeds(t, RunFIX, max(*seeds/20, 1), []string{"two primaries", "venue restarted", "venue crashed with an order in hand", "new period",
+		"order resent with PossResend", "order unknown, and run", "order unknown, and not run", "gap in a feed", "end of a period in a feed"})
+}
+
+func playSeeds(t *testing.T, play func(uint64, io.Writer) (Result, error), count uint64, rare []string) {
 	if *replay != 0 {
-		if _, err := Run(*replay, os.Stdout); err != nil {
+		if _, err := play(*replay, os.Stdout); err != nil {
 			t.Fatal(err)
 		}
 		return
@@ -61,15 +70,15 @@ func TestSeeds(t *testing.T) {
 		wg.Go(func() {
 			mu.Lock()
 			defer mu.Unlock()
-			for ran < *seeds && failed < 5 && (*within == 0 || time.Since(started) < *within) {
+			for ran < count && failed < 5 && (*within == 0 || time.Since(started) < *within) {
 				seed := *first + ran
 				ran++
 				mu.Unlock()
-				result, err := Run(seed, nil)
+				result, err := play(seed, nil)
 				mu.Lock()
 				if err != nil {
 					failed++
-					t.Errorf("%v\nreplay it: go test ./internal/test/sim -run Seeds -seed %d", err, seed)
+					t.Errorf("%v\nreplay it: go test ./internal/test/sim -run %s -seed %d", err, t.Name(), seed)
 				}
 				for mark, n := range result.Marks {
 					marks[mark] += min(n, 1)
@@ -83,7 +92,7 @@ func TestSeeds(t *testing.T) {
 		t.Logf("%8d reached: %s", marks[mark], mark)
 	}
 	for _, mark := range rare {
-		if ran >= 3000 && marks[mark] == 0 {
+		if ran == count && *seeds >= 3000 && marks[mark] == 0 {
 			t.Errorf("no seed reached %q", mark)
 		}
 	}

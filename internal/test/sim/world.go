@@ -58,6 +58,7 @@ type world struct {
 	terminals []*terminalParty
 	hostile   *hostile // It is nil unless the plan has one.
 	upstream  *upstreamParty
+	market    *market // It is nil unless the upstream is a FIX venue.
 	operators *operators
 	ledger    ledger
 	audit     queues.Audit
@@ -72,7 +73,14 @@ type world struct {
 type violation string
 
 // Run plays one seed. If trace is not nil, it is told what happens.
-func Run(seed uint64, trace io.Writer) (result Result, err error) {
+func Run(seed uint64, trace io.Writer) (Result, error) {
+	return run(seed, trace, func(w *world) {
+		w.build()
+		w.play()
+	})
+}
+
+func run(seed uint64, trace io.Writer, story func(*world)) (result Result, err error) {
 	w := &world{rand: rand.New(rand.NewPCG(seed, seed)), trace: trace, Result: Result{Marks: map[string]int{}}}
 	defer func() {
 		switch p := recover().(type) {
@@ -84,8 +92,7 @@ func Run(seed uint64, trace io.Writer) (result Result, err error) {
 		}
 		result = w.Result
 	}()
-	w.build()
-	w.play()
+	story(w)
 	return
 }
 

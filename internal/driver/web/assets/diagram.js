@@ -49,6 +49,10 @@ function terminalsBox(status) {
 
 function upstreamBox(status) {
   const { up, address } = status.upstream;
+  const session = status.nodes.find((n) => n.name === status.primary)?.fix;
+  if (session) {
+    return box({ id: "upstream-box", class: session.open ? "ok" : "down" }, "FIX venue", `session ${session.state}`, line(session.venue));
+  }
   const state = up ? "answers" : status.nodes.some((n) => n.upstream_fault) ? "fails its check" : "no answer";
   return box({ id: "upstream-box", class: up ? "ok" : "down" }, "upstream", state, line(address));
 }

@@ -1,0 +1,358 @@
+package fix
+
+import (
+	"cmp"
+	"hash/maphash"
+	"slices"
+	"time"
+
+	tag "github.com/understudy-ha/understudy/fix"
+	"github.com/understudy-ha/understudy/internal/fixwire"
+	"github.com/understudy-ha/understudy/internal/machine/facts"
+	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/wire"
+)
+
+// These are the sorts of fact about messages. docs/protocol.md has the format.
+const (
+	factInbound   = 1 // The venue's message with this number is this one.
+	factOrder     = 2 // This order was written at our number.
+	factSent      = 3 // This message, which has no slot, was written at this time.
+	factRefused   = 4 // This request was refused at this time.
+	factGapFill   = 5 // The venue passed over its numbers from this one, unless a message overrides that.
+	factForgotten = 6 // The venue's messages below this number are no longer kept.
+)
+
+// A record is a fact about a message, decoded.
+type record struct {
+	sort   byte
+	period period
+	number number
+	at     int64  // It is in nanoseconds of Unix time.
+	end    number // A gap fill reaches up to it.
+
+	terminal, reason, message []byte
+}
+
+func (r *record) appendTo(b []byte) []byte {
+	b = wire.AppendUvarint(wire.AppendUvarint(append(b, byte(facts.KindFIXMessage), r.sort), r.period), r.number)
+	b = wire.AppendUvarint(wire.AppendUvarint(b, r.at), r.end)
+	return append(wire.AppendBytes(wire.AppendBytes(b, r.terminal), r.reason), r.message...)
+}
+
+func decode(fact []byte) (record, bool) {
+	r := wire.Read(fact[1:])
+	rec := record{sort: r.Byte(), period: period(r.Seq()), number: number(r.Seq()), at: int64(r.Uvarint()), end: number(r.Seq()),
+		terminal: r.Bytes(wire.MaxName), reason: r.Bytes(maxQuoted), message: r.Rest()}
+	return rec, r.OK()
+}
+
+func (e *entry) record() record {
+	r, _ := decode(e.fact) // It was read once before it was kept.
+	return r
+}
+
+// An idHash stands for a ClOrdID or an OrderID. Its seed is secret, so nobody can aim for a collision.
+type idHash uint64
+
+// A use is what the log has of one ClOrdID. Zero stands for none.
+type use struct {
+	order number // The last order with it was written here.
+	reply number // This is the venue's first message that answers it.
+}
+
+// A book is the messages of one period.
+type book struct {
+	period          period
+	inbound, orders series
+	gapFills        []record // They are sorted by number.
+	highest         number   // No message of the venue's is known to have a higher one.
+	complete        number   // Each of the venue's numbers up to here is held, passed over or forgotten.
+
+	uses   map[idHash]use
+	owners map[idHash]ownerID // They are listed by OrderID.
+}
+
+// advance moves complete as far as it can go.
+func (b *book) advance() {
+	b.complete = max(b.complete, number(b.inbound.floor)-1)
+	for b.complete < b.highest {
+		next := b.complete + 1
+		if b.inbound.get(uint64(next)) != nil {
+			b.complete = next
+			continue
+		}
+		i := slices.IndexFunc(b.gapFills, func(r record) bool { return r.number <= next && next < r.end })
+		if i < 0 {
+			return
+		}
+		b.complete = b.gapFills[i].end - 1
+	}
+}
+
+// A log is the set of facts of [facts.KindFIXMessage]: the feeds and the audit trail.
+type log struct {
+	names *names
+	books []*book // The oldest comes first.
+	// notes has the messages with no slot and the refusals, by time.
+	notes  series
+	series []*series // All are here, in the order of their serials.
+	serial int
+
+	limit            int // It bounds bytes. The notes may take an eighth as much again.
+	bytes, noteBytes int
+	block            []byte // New facts are cut from it.
+
+	seed    maphash.Seed
+	message fixwire.Message
+}
+
+const (
+	numbersPerPage = 8  // This and the next count bits.
+	nanosPerPage   = 30 // That is about a second.
+	placeBits      = 40
+	blockSize      = 64 << 10
+	// entryOverhead is about what an entry and its share of the indexes take.
+	entryOverhead = 96
+)
+
+func newLog(names *names, limit int) *log {
+	l := &log{names: names, limit: limit - limit/9, seed: maphash.MakeSeed()}
+	l.enlist(&l.notes, nanosPerPage)
+	return l
+}
+
+func (l *log) enlist(s *series, shift int) {
+	l.serial++
+	*s = series{serial: l.serial, shift: shift, floor: 1}
+	l.series = append(l.series, s)
+}
+
+func (l *log) hash(id []byte) idHash { return idHash(maphash.Bytes(l.seed, id)) }
+
+func (l *log) find(p period) (int, bool) {
+	return slices.BinarySearchFunc(l.books, p, func(b *book, p period) int { return cmp.Compare(b.period, p) })
+}
+
+// of returns a period's book, which it makes if there is none.
+func (l *log) of(p period) *book {
+	i, ok := l.find(p)
+	if !ok {
+		b := &book{period: p, uses: map[idHash]use{}, owners: map[idHash]ownerID{}}
+		l.enlist(&b.inbound, numbersPerPage)
+		l.enlist(&b.orders, numbersPerPage)
+		l.books = slices.Insert(l.books, i, b)
+	}
+	return l.books[i]
+}
+
+func (l *log) keep(fact []byte) []byte {
+	if len(fact) > cap(l.block)-len(l.block) {
+		l.block = make([]byte, 0, max(blockSize, len(fact)))
+	}
+	l.block = append(l.block, fact...)
+	l.bytes += len(fact) + entryOverhead
+	return l.block[len(l.block)-len(fact):]
+}
+
+func (l *log) Kind() facts.Kind { return facts.KindFIXMessage }
+
+func (l *log) Merge(_ mono.Time, fact []byte) (news, ok bool) {
+	r, ok := decode(fact)
+	if !ok {
+		return false, false
+	}
+	switch r.sort {
+	case factInbound:
+		ok = l.message.Parse(r.message) == nil
+		news = ok && l.addInbound(l.of(r.period), &l.message, fact)
+	case factOrder:
+		news = l.addOrder(l.of(r.period), r.number, l.hash(tag.Get(r.message, tag.ClOrdID)), fact)
+	case factSent, factRefused:
+		news = l.addNote(r.at, fact)
+	case factGapFill:
+		news = l.addGapFill(l.of(r.period), r, fact)
+	case factForgotten:
+		b := l.of(r.period)
+		news = uint64(r.number) > b.inbound.floor
+		b.inbound.floor, b.highest = max(b.inbound.floor, uint64(r.number)), max(b.highest, r.number-1)
+		b.advance()
+	default:
+		ok = false
+	}
+	l.trimToSize()
+	return news, ok
+}
+
+// answeredID returns the ClOrdID of the order to which a message of the venue's could be the reply.
+func (l *log) answeredID(b *book, m *fixwire.Message) []byte {
+	switch rejects := m.Is(fixwire.Reject) || m.Is(fixwire.BusinessReject); {
+	case m.Status, rejects && string(m.RefType) == fixwire.StatusRequest:
+		return nil
+	case !rejects:
+		return m.ClOrdID
+	case m.RefID != nil:
+		return m.RefID
+	}
+	e := b.orders.get(uint64(m.RefNumber))
+	if e == nil {
+		return nil
+	}
+	order := e.record().message
+	if m.RefType != nil && string(m.RefType) != string(tag.Get(order, tag.MsgType)) {
+		return nil
+	}
+	return tag.Get(order, tag.ClOrdID)
+}
+
+func (l *log) addInbound(b *book, m *fixwire.Message, fact []byte) bool {
+	if !b.inbound.wants(uint64(m.Number)) {
+		return false
+	}
+	owner := l.names.ownerOf(m)
+	b.inbound.add(entry{uint64(m.Number), owner, l.keep(fact)})
+	b.highest = max(b.highest, m.Number)
+	b.advance()
+	if id := l.answeredID(b, m); id != nil {
+		h := l.hash(id)
+		if u := b.uses[h]; u.reply == 0 || m.Number < u.reply {
+			b.uses[h] = use{u.order, m.Number}
+		}
+	}
+	// Only a report on a live order counts. A rejection may echo whatever OrderID it was given.
+	if m.Is(fixwire.Report) && !m.Status && m.OrderID != nil {
+		h := l.hash(m.OrderID)
+		if _, known := b.owners[h]; !known && string(m.Get(tag.OrdStatus)) != "8" {
+			b.owners[h] = owner
+		}
+	}
+	return true
+}
+
+func (l *log) addOrder(b *book, at number, id idHash, fact []byte) bool {
+	if !b.orders.wants(uint64(at)) {
+		return false
+	}
+	b.orders.add(entry{key: uint64(at), fact: l.keep(fact)})
+	u := b.uses[id]
+	b.uses[id] = use{max(u.order, at), u.reply}
+	return true
+}
+
+func (l *log) addNote(at int64, fact []byte) bool {
+	if !l.notes.wants(uint64(at)) {
+		return false
+	}
+	// A note has memory of its own, or it would pin a block long after the block's messages.
+	l.notes.add(entry{key: uint64(at), fact: slices.Clone(fact)})
+	l.noteBytes += len(fact) + entryOverhead
+	return true
+}
+
+// addGapFill keeps the fact as a note too, which puts it in the audit trail.
+func (l *log) addGapFill(b *book, r record, fact []byte) bool {
+	l.addNote(r.at, fact)
+	i, _ := slices.BinarySearchFunc(b.gapFills, r.number, func(g record, n number) int { return cmp.Compare(g.number, n) })
+	if uint64(r.end) <= b.inbound.floor || i < len(b.gapFills) && b.gapFills[i].number == r.number && b.gapFills[i].end >= r.end {
+		return false
+	}
+	b.gapFills = slices.Insert(b.gapFills, i, record{sort: r.sort, period: r.period, number: r.number, at: r.at, end: r.end})
+	b.highest = max(b.highest, r.end-1)
+	b.advance()
+	return true
+}
+
+func (l *log) trimToSize() {
+	for l.noteBytes > l.limit/8 {
+		l.dropNotes()
+	}
+	for l.bytes > l.limit {
+		b, s, _ := l.oldest()
+		l.dropMessages(b, s)
+	}
+}
+
+// trimToAge forgets a bounded part of what is older than the given time.
+func (l *log) trimToAge(before time.Time) {
+	for range 64 {
+		if len(l.notes.pages) > 0 && newestOfFirstPage(&l.notes) < before.UnixNano() {
+			l.dropNotes()
+		}
+		if b, s, at := l.oldest(); s != nil && at < before.UnixNano() {
+			l.dropMessages(b, s)
+		}
+	}
+}
+
+func newestOfFirstPage(s *series) int64 {
+	entries := s.pages[0].entries
+	return entries[len(entries)-1].record().at
+}
+
+func (l *log) oldest() (in *book, oldest *series, at int64) {
+	for _, b := range l.books {
+		for _, s := range [...]*series{&b.inbound, &b.orders} {
+			if len(s.pages) > 0 && (oldest == nil || newestOfFirstPage(s) < at) {
+				in, oldest, at = b, s, newestOfFirstPage(s)
+			}
+		}
+		if oldest != nil {
+			break
+		}
+	}
+	return in, oldest, at
+}
+
+func (l *log) dropNotes() {
+	for _, e := range l.notes.dropPage() {
+		l.noteBytes -= len(e.fact) + entryOverhead
+	}
+}
+
+func (l *log) dropMessages(b *book, s *series) {
+	for _, e := range s.dropPage() {
+		l.bytes -= len(e.fact) + entryOverhead
+		message := e.record().message
+		for _, t := range [...]tag.Tag{tag.ClOrdID, fixwire.BusinessRejectRefID} {
+			h := l.hash(tag.Get(message, t))
+			if u := b.uses[h]; uint64(u.order) < b.orders.floor && uint64(u.reply) < b.inbound.floor {
+				delete(b.uses, h)
+			}
+		}
+		if s == &b.inbound {
+			delete(b.owners, l.hash(tag.Get(message, tag.OrderID)))
+		}
+	}
+	b.gapFills = slices.DeleteFunc(b.gapFills, func(r record) bool { return uint64(r.end) <= b.inbound.floor })
+	b.advance()
+	// The last books stay, since a reader may have reached their ends.
+	for len(l.books) > keptPeriods && len(l.books[0].inbound.pages)+len(l.books[0].orders.pages) == 0 {
+		old := l.books[0]
+		l.series = slices.DeleteFunc(l.series, func(s *series) bool { return s == &old.inbound || s == &old.orders })
+		l.books = slices.Delete(l.books, 0, 1)
+	}
+}
+
+// Walk takes a page at a time. A place is a series' serial and a page's id.
+func (l *log) Walk(_ mono.Time, place int, each func(fact []byte)) (next int) {
+	if place == 0 {
+		for _, b := range l.books {
+			each((&record{sort: factForgotten, period: b.period, number: number(b.inbound.floor)}).appendTo(nil))
+		}
+	}
+	for _, s := range l.series {
+		first := s.serial << placeBits
+		if i := s.seek(uint64(max(place-first, 0))); i < len(s.pages) {
+			for _, e := range s.pages[i].entries {
+				each(e.fact)
+			}
+			return first + int(s.pages[i].id) + 1
+		}
+	}
+	for _, b := range l.books {
+		for _, r := range b.gapFills {
+			each(r.appendTo(nil)) // Its note may have been forgotten.
+		}
+	}
+	return 0
+}

@@ -1,0 +1,272 @@
+package sim
+
+import (
+	"fmt"
+	"io"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/fixvenue"
+	"github.com/understudy-ha/understudy/internal/fixwire"
+	"github.com/understudy-ha/understudy/internal/machine/fix"
+	"github.com/understudy-ha/understudy/internal/mono"
+)
+
+// A market is the world of a run with a FIX venue: the venue, the connections to it, and the desks.
+type market struct {
+	w      *world
+	venue  *fixvenue.Venue
+	conns  []*venueConn
+	desks  []*desk
+	window fixwire.Number
+	// A gentle run has no loss, and strikes only a healthy pair, so no order may end unknown.
+	gentle   bool
+	closedAt mono.Time // A primary last lacked the session then.
+	downTo   time.Time // The venue takes no connections before then.
+
+	midnight time.Time         // A new period begins then, if there is a schedule.
+	over     [][]fixvenue.Sent // These are the venue's messages of the periods that are over.
+
+	checked  int // So many of the venue's orders have been checked.
+	executed map[string]bool
+	lastOf   map[string]int // It has the last order of each stream that the venue ran.
+}
+
+// RunFIX plays one seed of a pair whose upstream is a FIX venue.
+func RunFIX(seed uint64, trace io.Writer) (Result, error) {
+	return run(seed, trace, func(w *world) {
+		m := w.buildMarket()
+		m.storm()
+		m.settle()
+	})
+}
+
+func (w *world) buildMarket() *market {
+	m := &market{w: w, venue: fixvenue.New("VENUE", "GATEWAY"), window: pick[fixwire.Number](w, 4, 8, 32, 1024), gentle: w.chance(0.25),
+		executed: map[string]bool{}, lastOf: map[string]int{}}
+	w.market = m
+	if m.gentle {
+		m.window = max(m.window, 32) // A smaller one has no room for the session's own messages.
+	}
+	w.plan = plan{connector: true, deadlines: true, storm: pick(w, 500*time.Millisecond, 1500*time.Millisecond), inbox: 4000,
+		faultGap: pick(w, 30*time.Millisecond, 100*time.Millisecond, 300*time.Millisecond),
+		delay:    pick(w, 50*time.Microsecond, 500*time.Microsecond), requests: pick(w, 100, 400), window: pick(w, 1, 16, 4096)}
+	if !m.gentle {
+		w.plan.loss, w.plan.duplicate, w.plan.reorder = pick(w, 0, 0.01, 0.1, 0.3), pick(w, 0, 0.1), pick(w, 0, 0.02, 0.3)
+	}
+	w.configure()
+	w.cfg.Upstream.StreamTimeout, w.cfg.Limits.Streams, w.cfg.Limits.QueueBytes = 10*time.Second, 1000, 256<<20
+	w.cfg.Connector = config.Connector{Timeout: 2 * time.Second}
+	m.configure()
+	w.logf("%+v, window %d, gentle %v\n%+v", w.plan, m.window, m.gentle, w.cfg.FIX)
+	for i := range pick(w, 1, 2) {
+		m.desks = append(m.desks, newDesk(m, fmt.Sprint("d", i)))
+	}
+	w.populate()
+	return m
+}
+
+func (m *market) configure() {
+	w := m.w
+	group := func(port uint16) netip.AddrPort { return netip.AddrPortFrom(netip.MustParseAddr("239.192.0.1"), port) }
+	cfg := &config.Config{Cluster: 1, Nodes: w.cfg.Nodes, Arbiters: w.cfg.Arbiters,
+		Network:  config.Network{Interface: "lo", RequestGroup: group(1), ConfirmGroup: group(2), ResponseGroup: group(3), ControlGroup: group(4)},
+		Upstream: config.Upstream{URL: &url.URL{Scheme: "fix", Host: "venue:1", RawQuery: "sender=GATEWAY&target=VENUE"}},
+		FIX:      config.FIX{Guard: 30 * time.Millisecond, RefusedLogons: 1000, Rate: pick(w, 0, 0, 0, 2000)}}
+	m.midnight = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
+	if !m.gentle && w.chance(0.2) {
+		cfg.FIX.Schedule = "00:00-00:00"
+		w.after(w.plan.storm/2, m.newPeriod)
+	}
+	cfg, err := cfg.Complete()
+	if err != nil {
+		w.fail("%v", err)
+	}
+	cfg.FIX.Heartbeat = 200 * time.Millisecond
+	w.cfg.Upstream.URL, w.cfg.FIX = cfg.Upstream.URL, cfg.FIX
+}
+
+// wall is the venue's clock, which the nodes' follow within the guard time.
+func (m *market) wall() time.Time { return m.midnight.Add(time.Duration(m.w.now) - m.w.plan.storm/2) }
+
+func (m *market) newPeriod() {
+	m.w.logf("the venue starts a new period")
+	m.w.mark("new period")
+	m.over = append(m.over, m.venue.Sent)
+	m.crash()
+	m.venue.Reset()
+}
+
+func (m *market) storm() {
+	w := m.w
+	if !m.gentle && w.chance(0.3) {
+		// A node and the venue that crash together may repeat an order, unless the venue heeds the flag.
+		m.venue.HeedsPossResend = true
+		m.venue.Crashes = func() bool {
+			if !w.storm || !w.chance(0.01) {
+				return false
+			}
+			w.mark("venue crashed with an order in hand")
+			w.after(0, m.crash)
+			return true
+		}
+	}
+	w.mend()
+	m.tend()
+	if m.gentle {
+		w.await(patience, m.unhealthy)
+	}
+	w.storm = true
+	for _, d := range m.desks {
+		d.trade()
+	}
+	w.after(w.upTo(w.plan.faultGap), m.strike)
+	w.pass(w.plan.storm)
+	w.storm = false
+	w.logf("the storm is over")
+}
+
+func (m *market) unhealthy() string {
+	open := 0
+	for _, n := range m.w.pair {
+		if !n.up || n.stopping || n.status().Following == nil || !n.assembly.Embedded.Facts.Copied() || !n.half.Other().Up {
+			return n.name + " is not ready"
+		}
+		if n.fix.Condition().Open && n.half.Primary() {
+			open++
+		}
+	}
+	// Streams that were opened meanwhile have no marks until their roll calls are answered.
+	if open != 1 || m.w.now.Sub(m.closedAt) < 10*time.Millisecond {
+		return "the session is not open"
+	}
+	return ""
+}
+
+func (m *market) strike() {
+	w := m.w
+	if !w.storm {
+		return
+	}
+	w.after(w.upTo(2*w.plan.faultGap), m.strike)
+	n := w.victim()
+	kind := w.rand.IntN(12)
+	if m.gentle {
+		if m.unhealthy() != "" {
+			return
+		}
+		kind = w.rand.IntN(3)
+	}
+	w.logf("fault %d at %s", kind, n.name)
+	switch kind {
+	case 0:
+		n.kill(false)
+		w.during(n.start)
+	case 1:
+		if n.up && !n.paused {
+			n.mode.command()
+			n.kick()
+		}
+	case 2:
+		if n.up && !n.paused {
+			n.mode.(*pairNode).stop()
+			w.during(n.start)
+		}
+	case 3:
+		w.restart(n.host)
+	case 4:
+		for _, n := range w.nodes {
+			w.restart(n.host)
+		}
+	case 5:
+		n.pause()
+		w.during(n.resume)
+	case 6:
+		w.cutOff(n.host, pick(w, everything, controlOnly), w.chance(0.5))
+	case 7:
+		w.during(w.network.cut(w.nodes[0].host, w.nodes[1].host, everything))
+		w.during(w.network.cut(w.nodes[1].host, w.nodes[0].host, everything))
+	case 8:
+		m.crash()
+	case 9:
+		for _, c := range m.conns {
+			c.silent = true
+		}
+	case 10:
+		w.restart(pick(w, m.desks...).host)
+	case 11:
+		w.network.playBack()
+	}
+}
+
+// tend fills orders, and frees the session of a holder that has fallen silent.
+func (m *market) tend() {
+	m.venue.Fill(m.wall(), m.w.rand.IntN(40))
+	for _, c := range m.conns {
+		if m.w.now.Sub(c.heard) > 300*time.Millisecond {
+			m.venue.Close(&c.Conn)
+		}
+	}
+	m.flush()
+	m.w.after(m.w.upTo(20*time.Millisecond), m.tend)
+}
+
+func (m *market) settle() {
+	w := m.w
+	w.await(patience, func() string {
+		w.mend()
+		for _, d := range m.desks {
+			if missing := d.unfinished(); missing != "" {
+				return missing
+			}
+		}
+		return ""
+	})
+	m.venue.Fill(m.wall(), len(m.venue.Executed))
+	last := len(m.venue.Sent)
+	w.await(patience, func() string {
+		w.mend()
+		for _, d := range m.desks {
+			if d.period(d.position) != len(m.over) || int(d.position.Number) < last {
+				return fmt.Sprintf("%s's feed stands at %v, short of message %d", d.name, d.position, last)
+			}
+		}
+		return ""
+	})
+	for _, h := range w.hosts {
+		h.retire()
+	}
+}
+
+// checkVenue holds each order that the venue has just run against all before it.
+func (m *market) checkVenue() {
+	for _, id := range m.venue.Executed[m.checked:] {
+		stream, rest, _ := strings.Cut(id, "/")
+		var seq int
+		_, err := fmt.Sscan(rest, &seq)
+		switch {
+		case m.executed[id]:
+			m.w.fail("the venue ran %s twice", id)
+		case err != nil:
+			m.w.fail("the venue ran %s, which should have been rejected", id)
+		case seq <= m.lastOf[stream]:
+			m.w.fail("the venue ran %s after order %d", id, m.lastOf[stream])
+		}
+		m.executed[id], m.lastOf[stream] = true, seq
+	}
+	m.checked = len(m.venue.Executed)
+}
+
+// sentIn returns the venue's messages of one of its periods, which count from zero.
+func (m *market) sentIn(period int) []fixvenue.Sent {
+	return append(slices.Clone(m.over), m.venue.Sent)[period]
+}
+
+func (m *market) options() fix.Options {
+	skew := pick(m.w, 0, 10*time.Millisecond, -10*time.Millisecond)
+	return fix.Options{Window: m.window, Wall: func(mono.Time) time.Time { return m.wall().Add(skew) }}
+}
