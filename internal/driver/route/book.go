@@ -61,6 +61,7 @@ type book struct {
 	mu      sync.Mutex
 	heard   [wire.Audiences]container.Recent[wire.Terminal, wire.Address, sighting] // By the audience that reaches them.
 	sweepAt mono.Time
+	silence silence
 }
 
 func newBook(cfg *config.Config, self netip.AddrPort) *book {
@@ -98,6 +99,7 @@ func (b *book) Note(now mono.Time, datagrams []wire.Datagram) {
 		if i+1 < len(datagrams) && supersedes(&datagrams[i+1], d) {
 			continue
 		}
+		b.silence.hear(d.Source.Addr())
 		heard, from := &b.heard[Reverse(d.Audience)], d.Sender.Address()
 		s := heard.Get(from)
 		if s == nil {
@@ -137,6 +139,7 @@ func (b *book) Find(now mono.Time, route wire.Route, roster wire.Roster) []netip
 	case a == wire.Control || a == wire.Requests:
 		b.addNodes(a, b.file)
 		b.addNodes(a, roster)
+		b.found = b.silence.ration(now, &b.cfg.Failover, b.found)
 	case route.To == wire.Everyone:
 		for s := range b.heard[a].All() {
 			if now.Sub(s.Heard) <= lately {
