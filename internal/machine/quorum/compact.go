@@ -76,7 +76,7 @@ func (l *leader) moveRuns() {
 		if e == nil {
 			break
 		}
-		eachOp(e.Data, func(old *op, _ int) {
+		new(op).each(e.Data, func(old *op, _ int) {
 			s := m.state.holder(old.stream)
 			if s == nil || old.kind > opMove {
 				return

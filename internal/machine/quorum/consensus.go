@@ -33,10 +33,11 @@ type held struct {
 }
 
 type consensus struct {
-	raft    *raft.RawNode
-	soft    raft.SoftState
-	applied uint64
-	safe    uint64 // The last entry applied that no crash can lose.
+	raft     *raft.RawNode
+	soft     raft.SoftState
+	applied  uint64
+	safe     uint64 // The last entry applied that no crash can lose.
+	applying op     // It is kept here so that applying an entry allocates nothing.
 	// These are apart, so that a slow sync of entries holds up no append.
 	afterVote, afterEntries container.FIFO[held]
 }
@@ -227,7 +228,7 @@ func (m *Machine) apply(e *pb.Entry) {
 	}
 	var ok bool
 	if e.GetType() == pb.EntryNormal {
-		ok = eachOp(e.Data, m.applyOp)
+		ok = m.applying.each(e.Data, m.applyOp)
 	} else {
 		ok = m.applyChange(e.Data)
 	}

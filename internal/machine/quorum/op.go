@@ -61,18 +61,17 @@ func (o *op) decode(r *wire.Reader) bool {
 	return r.OK() && o.kind >= opRun && o.kind <= opAccept && (o.kind > opMove || o.seq > 0 && o.seq <= o.last)
 }
 
-// eachOp passes each op of an entry to do, with the offset at which its data
-// ends. It reports whether it could read them all.
-func eachOp(entry []byte, do func(o *op, end int)) bool {
+// each reads each op of an entry into o and passes it to do, with the offset at which
+// its data ends. It reports whether it could read them all.
+func (o *op) each(entry []byte, do func(o *op, end int)) bool {
 	if len(entry) == 0 { // A new leader's first entry is empty.
 		return true
 	}
-	var o op
 	for r := wire.Read(entry[1:]); r.Len() > 0; {
 		if !o.decode(&r) {
 			return false
 		}
-		do(&o, len(entry)-r.Len())
+		do(o, len(entry)-r.Len())
 	}
 	return entry[0] == entryAsync || entry[0] == entrySync
 }

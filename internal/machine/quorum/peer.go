@@ -5,7 +5,6 @@ import (
 
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/understudy-ha/understudy/internal/container"
 	"github.com/understudy-ha/understudy/internal/machine/member"
@@ -147,7 +146,7 @@ func (m *Machine) onChunk(p *peer, item []byte) {
 }
 
 func (m *Machine) unmarshal(from *peer, data []byte) {
-	if message := new(pb.Message); proto.Unmarshal(data, message) == nil {
+	if message, ok := decodeMessage(data); ok {
 		m.onMessage(from, message)
 	} else {
 		m.counts.Malformed++
@@ -172,11 +171,7 @@ func (m *Machine) sendMessage(message *pb.Message) {
 		}
 		p.prompted = false
 	}
-	var err error
-	m.encoded, err = (proto.MarshalOptions{}).MarshalAppend(m.encoded[:0], message)
-	if err != nil {
-		panic(err)
-	}
+	m.encoded = appendMessage(m.encoded[:0], message)
 	if !linked {
 		m.Out.Add(wire.Route{Audience: wire.Control, To: p.sender.Address()}, wire.KindRaft, m.encoded)
 		return
