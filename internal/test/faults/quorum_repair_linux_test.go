@@ -1,8 +1,10 @@
 package faults
 
 import (
+	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -36,8 +38,8 @@ func TestQuorumIsRecoveredFromOneDisk(t *testing.T) {
 	})
 }
 
-func TestDeadHostsCauseNoElections(t *testing.T) {
-	// Linux grants this much unless it is tuned.
+func TestDeadHostsLeaveRoomInTheSocket(t *testing.T) {
+	const stockBuffer = 2 * 208 << 10 // An untuned Linux grants twice this setting, and no more.
 	r := start(t, lan.ClusterOptions{Quorum: 5, Settings: map[string]string{"network.socket_buffer": `"208KiB"`}})
 	dead := slices.DeleteFunc(slices.Clone(r.Nodes), func(n *lan.Member) bool { return n == r.primary })[:2]
 	for _, n := range dead {
@@ -47,10 +49,31 @@ func TestDeadHostsCauseNoElections(t *testing.T) {
 	for _, n := range r.Nodes {
 		n.ForgetNeighbours()
 	}
-	time.Sleep(7 * time.Second) // The kernel holds datagrams for three seconds at a time.
-	for _, n := range r.Status().Nodes {
-		if n.Up && (n.Counters["send_errors"] > 0 || *strict && n.Epoch != r.epoch) {
-			t.Errorf("%s failed to send %d times, and went from epoch %d to %d", n.Name, n.Counters["send_errors"], r.epoch, n.Epoch)
+	// The kernel holds datagrams for three seconds at a time, and the first include those
+	// from before the hosts counted as silent.
+	time.Sleep(3500 * time.Millisecond)
+	most := 0
+	for end := time.Now().Add(3500 * time.Millisecond); time.Now().Before(end); time.Sleep(20 * time.Millisecond) {
+		most = max(most, r.unsentBytes(r.primary))
+	}
+	r.figure("%d bytes waited in a socket", most)
+	if most == 0 || most > stockBuffer/2 {
+		t.Errorf("%d bytes waited for the dead hosts, in a socket for %d", most, stockBuffer)
+	}
+	if *strict {
+		r.noSwap()
+	}
+}
+
+// unsentBytes returns the most that the kernel charges to one of a member's UDP sockets.
+func (r *rig) unsentBytes(m *lan.Member) (most int) {
+	table, err := os.ReadFile(fmt.Sprintf("/proc/%d/net/udp", m.Pid()))
+	r.must(err)
+	for line := range strings.Lines(string(table)) {
+		var unsent int
+		if _, err := fmt.Sscanf(strings.Fields(line)[4], "%x:", &unsent); err == nil {
+			most = max(most, unsent)
 		}
 	}
+	return most
 }
