@@ -32,6 +32,7 @@ type quorumNode struct {
 	log     *disk.Journal
 	pages   chan *quorum.Page // The machine asks for one at a time.
 	paged   atomic.Pointer[quorum.Page]
+	leads   atomic.Bool
 }
 
 func runQuorum(ctx context.Context, s *shell) error {
@@ -83,7 +84,7 @@ func (n *quorumNode) openLog() error {
 	if err != nil {
 		return err
 	}
-	n.log, err = disk.Open(dir, disk.Options{Format: quorum.JournalOptions, Restore: m.Recover, Batch: m.Batch(), Wake: n.loop.Kick})
+	n.log, err = disk.Open(dir, disk.Options{Format: quorum.JournalOptions, Restore: m.Recover, Batch: m.Batch(), Wake: n.onSync})
 	if disk.Damaged(err) {
 		return fmt.Errorf("%w, then run `member remove %s` and `member add`", err, n.self.Name)
 	}
@@ -92,6 +93,17 @@ func (n *quorumNode) openLog() error {
 	}
 	n.opts.Logger.Info().Str("last_stop", string(n.log.LastStop())).Str("standing", string(m.Standing())).Msg("opened the log")
 	return nil
+}
+
+// onSync runs on the goroutine that writes the log. A follower has only an acknowledgement
+// to send, and does that here, which saves waking the loop. Each sync needs entries that the
+// loop has read, so these turns cannot count beats for long while it stands still.
+func (n *quorumNode) onSync() {
+	if n.leads.Load() {
+		n.loop.Kick()
+	} else {
+		n.loop.Flush()
+	}
 }
 
 func (n *quorumNode) readPages() {
@@ -124,6 +136,7 @@ func (n *quorumNode) Advance(now mono.Time) mono.Time {
 	if n.Err() != nil {
 		return mono.Never
 	}
+	n.leads.Store(m.Primary())
 	if m.BatchDue() {
 		n.log.Submit()
 	}
