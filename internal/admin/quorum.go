@@ -169,7 +169,7 @@ func judgeVote(c *report.Cluster, n *report.Member) string {
 	case i < 0:
 		return fmt.Sprintf("node %s waits for every node in the file, to found the quorum", n.Name)
 	case members[i].Standing != report.Invited && members[i].ID != n.Quorum.ID:
-		return fmt.Sprintf("node %s has lost its state: %s", n.Name, cureForLostState(c))
+		return fmt.Sprintf("node %s has lost its state: %s", n.Name, cureForLostState(c, n))
 	case n.Quorum.Standing == report.Recovering:
 		return fmt.Sprintf("node %s is recovering from a crash: until it has caught up, its vote counts only if every voter is up", n.Name)
 	case members[i].Standing != report.Voter || n.Quorum.Standing != report.Voter:
@@ -179,14 +179,14 @@ func judgeVote(c *report.Cluster, n *report.Member) string {
 }
 
 // cureForLostState knows that only a primary can change the members.
-func cureForLostState(c *report.Cluster) string {
-	var best *report.Member
+func cureForLostState(c *report.Cluster, lost *report.Member) string {
+	best := lost
 	for i, n := range c.Nodes {
 		switch {
 		case !n.Up || n.Node == nil || n.Quorum == nil:
 		case n.Role == report.Primary:
 			return "use `member remove`, then `member add`"
-		case best == nil || n.Quorum.Applied > best.Quorum.Applied:
+		case n.Quorum.Applied > best.Quorum.Applied:
 			best = &c.Nodes[i]
 		}
 	}

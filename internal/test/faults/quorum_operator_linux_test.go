@@ -86,6 +86,16 @@ func TestNodeThatLostItsStateHasNoVote(t *testing.T) {
 	r.reports("a quorum of two survives no failure: use `member add`")
 	r.Run("member", "add", wiped.Name)
 	r.settles()
+
+	// A node that is removed cannot come back with the state that it had.
+	back := r.backup
+	r.Run("member", "remove", back.Name)
+	r.Run("member", "add", back.Name)
+	r.reports("node %s has the state of a member that was removed: stop it, and empty its state directory before it joins again", back.Name)
+	back.Kill()
+	r.must(os.RemoveAll(r.cfg.StateDir(back.Name)))
+	back.Start()
+	r.settles()
 	r.B.Kill()
 	l.flows()
 	r.audit()
