@@ -44,6 +44,6 @@ func (h *heartbeat) decode(body []byte) bool {
 	*h = heartbeat{id: r.Uvarint(), incarnation: r.Uvarint(), term: r.Uvarint(),
 		primary: r.Bool(), ready: r.Bool(), upstream: r.Bool(), reason: wire.Reason(r.Byte()), transferring: r.Bool(),
 		sought: r.Bool(), applied: r.Uvarint(), lags: r.Bool(), objects: r.Bool(), mentioned: readRoster(&r),
-		address: r.AddrPort(), syncBeats: int(r.UpTo(math.MaxInt32)), votes: r.Bool(), last: entryID{r.Uvarint(), r.Uvarint()}, predecessor: r.Uvarint()}
+		address: r.AddrPort(), syncBeats: r.UpTo(math.MaxInt32), votes: r.Bool(), last: entryID{r.Uvarint(), r.Uvarint()}, predecessor: r.Uvarint()}
 	return r.OK()
 }
