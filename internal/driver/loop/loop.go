@@ -203,8 +203,8 @@ func (l *Loop) Kick() {
 }
 
 // Flush advances the machine and sends on the caller's goroutine, which saves
-// waking the loop's. The caller must not hold the lock. Members do not use it:
-// their beats count only after the sockets are drained.
+// waking the loop's. The caller must not hold the lock. A member must not call
+// it at its own pace, since beats should count only after the sockets are drained.
 func (l *Loop) Flush() {
 	if !l.sending.TryLock() {
 		l.Kick()
