@@ -38,6 +38,7 @@ type contact struct {
 	source  netip.AddrPort
 
 	unicast
+	told
 	reach
 	listensUntil mono.Time // It is a tap until then.
 }

@@ -121,7 +121,7 @@ func TestABeaconIsPacedAndReachesBusyTerminalsFirst(t *testing.T) {
 	for r.now != mono.Never {
 		r.now = r.m.Advance(r.now)
 		packets := r.out.Packets(wire.Responses)
-		if len(packets) > broadcastBatch || len(told) == 0 && packets[0].To != r.header.Sender.Address() {
+		if len(packets) > busyBatch || len(told) == 0 && packets[0].To != r.header.Sender.Address() {
 			t.Fatalf("a step has %d packets, the first for %x", len(packets), packets[0].To)
 		}
 		for _, p := range packets {
