@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/driver/workers"
@@ -10,22 +11,51 @@ import (
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
 )
 
+// maxIdleCallers bounds the goroutines that wait for another call.
+const maxIdleCallers = 256
+
 // httpHandler gives each call a goroutine, so calls that hang hold up no other stream.
+// Goroutines are used again, since a new one must grow its stack several times.
 func (c *connector) httpHandler() workers.Handler {
+	type call struct {
+		ctx      context.Context
+		delivery receiver.Delivery
+	}
+	calls := make(chan call)
+	var idle atomic.Int32
+	caller := func(next call) {
+		for open := true; open; idle.Add(-1) {
+			c.callHTTP(next.ctx, &next.delivery)
+			next, open = call{}, false
+			if idle.Add(1) > maxIdleCallers {
+				continue
+			}
+			select {
+			case next, open = <-calls:
+			case <-c.life.Done():
+			}
+		}
+	}
 	return workers.NewHandler(1, true, func(*workers.Server) workers.Handle {
-		return func(ctx context.Context, d *receiver.Delivery) { go c.callHTTP(ctx, *d) }
+		return func(ctx context.Context, d *receiver.Delivery) {
+			select {
+			case calls <- call{ctx, *d}:
+			default:
+				go caller(call{ctx, *d})
+			}
+		}
 	})
 }
 
-func (c *connector) callHTTP(ctx context.Context, d receiver.Delivery) {
+func (c *connector) callHTTP(ctx context.Context, d *receiver.Delivery) {
 	key, scope := string(d.Key), d.Scope
 	if key == "" {
 		key, scope = d.Stream.ID().String()+"-"+strconv.FormatUint(uint64(d.Seq), 10), "" // No other terminal has the stream's id.
 	}
 	result := c.http.Run(ctx, httpconnector.Call{Key: key, Scope: scope, Request: d.Request,
-		BeforeRetry: func(ctx context.Context, pause time.Duration) error { return c.beforeRetry(ctx, &d, pause) },
+		BeforeRetry: func(ctx context.Context, pause time.Duration) error { return c.beforeRetry(ctx, d, pause) },
 		Held: func() bool {
-			_, stopped := c.obstacles(&d)
+			_, stopped := c.obstacles(d)
 			return stopped
 		}})
 

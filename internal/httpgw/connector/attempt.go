@@ -8,11 +8,9 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/http/httptrace"
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/httpgw/envelope"
@@ -37,35 +35,37 @@ func failed(left bool, setback string) attempt {
 	return attempt{left: left, err: errors.New(setback), setback: setback}
 }
 
-// attempt sends a request once. ctx ends with connector.retry_for.
-func (c *HTTP) attempt(ctx context.Context, r *request, held func() bool) attempt {
-	brief, cancel := context.WithTimeout(ctx, c.cfg.Timeout)
-	defer cancel()
-	conn, waited, err := c.pool.take(brief)
+// attempt sends a request once. End is when connector.retry_for is over.
+func (c *HTTP) attempt(ctx context.Context, end time.Time, r *request, held func() bool) attempt {
+	cutoff := time.Now().Add(c.cfg.Timeout)
+	if cutoff.After(end) {
+		cutoff = end
+	}
+	conn, waited, err := c.pool.take(ctx, cutoff)
 	if err != nil {
 		return failed(false, describe(err))
 	}
-	if brief.Err() != nil || r.late(time.Now()) {
-		conn.Release()
+	if over(ctx, cutoff) || r.late(time.Now()) {
+		conn.release()
 		c.pool.put(conn, true)
 		return failed(false, "its deadline passed before there was a connection to send it on")
 	}
 	if waited && held != nil && held() {
-		conn.Release()
+		conn.release()
 		c.pool.put(conn, true)
 		return failed(false, "it was halted or blocked while it waited for a connection")
 	}
 	// Cutting an attempt short is of use only if another can follow.
-	if cutoff, _ := brief.Deadline(); r.harmless && !r.late(cutoff) {
-		ctx = brief
+	if !r.harmless || r.late(cutoff) {
+		cutoff = end
 	}
-	response, left, err := conn.send(ctx, r)
+	response, left, err := conn.send(ctx, cutoff, r)
 	if err != nil {
 		c.pool.put(conn, false)
 		if unreadable(err) {
 			return attempt{left: true, err: errors.New("the server's response cannot be passed on: its headers are too large, or garbled")}
 		}
-		if left && ctx.Err() != nil {
+		if left && over(ctx, cutoff) {
 			c.pool.closeIdle() // A firewall that has forgotten this connection has forgotten those too.
 		}
 		return failed(left, describe(err))
@@ -73,44 +73,19 @@ func (c *HTTP) attempt(ctx context.Context, r *request, held func() bool) attemp
 	c.answered.Store(true)
 	a := c.read(r, response)
 	_ = response.Body.Close()
-	c.pool.put(conn, ctx.Err() == nil)
+	c.pool.put(conn, conn.reusable() && !over(ctx, cutoff))
 	return a
 }
 
-// send writes a request and waits for the head of its response. It reports that
-// the request has not left only if that is certain.
-func (c *conn) send(ctx context.Context, r *request) (_ *http.Response, left bool, _ error) {
-	var wroteHeaders atomic.Bool
-	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { wroteHeaders.Store(true) }})
-	before := c.socket.written.Load()
-	response, err := c.RoundTrip(r.outgoing(ctx))
-	switch {
-	case err == nil:
-		return response, true, nil
-	case !c.shared:
-		// HTTP/1 has stopped writing when it fails, and its headers may have got no further than a buffer.
-		return nil, wroteHeaders.Load() && c.socket.written.Load() != before, err
-	case refused(err):
-		return nil, false, err
-	}
-	// HTTP/2 may still be writing if the context ended the wait.
-	return nil, ctx.Err() != nil || wroteHeaders.Load(), err
-}
-
-// refused reports whether an HTTP/2 server has promised that it did not process a
-// request (RFC 9113, section 8.7). net/http exports neither error. If it rewords
-// them, such requests become unknown, and none is repeated wrongly.
-func refused(err error) bool {
-	text := err.Error()
-	return text == "http2: Transport received Server's graceful shutdown GOAWAY" ||
-		strings.HasPrefix(text, "stream error: ") && strings.HasSuffix(text, "; REFUSED_STREAM; received from peer")
+func over(ctx context.Context, cutoff time.Time) bool {
+	return ctx.Err() != nil || time.Until(cutoff) <= 0
 }
 
 // unreadable reports whether net/http gave up on a response's headers, as it would
 // in every attempt. HTTP/2 may do so by ending the connection.
 func unreadable(err error) bool {
 	text := err.Error()
-	return strings.Contains(text, "server response headers exceeded") || strings.Contains(text, "response header list larger") ||
+	return errors.Is(err, errHeadTooLarge) || strings.Contains(text, "response header list larger") ||
 		text == "connection error: PROTOCOL_ERROR" || text == "connection error: COMPRESSION_ERROR"
 }
 
@@ -128,7 +103,7 @@ func (c *HTTP) read(r *request, response *http.Response) attempt {
 	if r.method == http.MethodHead || status == http.StatusNoContent || status == http.StatusNotModified {
 		content, length = http.NoBody, 0 // Their length is that of content which is not sent.
 	}
-	head := make([]byte, 0, 1024)
+	head := envelope.Buffer(length)
 	switch {
 	case status < 200:
 		a.err = fmt.Errorf("the server answered %d, which ends no request", status)

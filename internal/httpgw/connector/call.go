@@ -85,12 +85,10 @@ func (c *HTTP) Run(ctx context.Context, call Call) Result {
 // attempt that left, if any did: an earlier response says nothing of a later attempt.
 func (c *HTTP) persist(ctx context.Context, r *request, call *Call) attempt {
 	end := time.Now().Add(c.cfg.RetryFor)
-	limited, cancel := context.WithDeadline(ctx, end)
-	defer cancel()
 	var last attempt
 	for attempts, backoff := 1, firstBackoff; ; attempts, backoff = attempts+1, min(2*backoff, lastBackoff) {
 		began := time.Now()
-		a := c.attempt(limited, r, call.Held)
+		a := c.attempt(ctx, end, r, call.Held)
 		if a.left || !last.left {
 			last = a
 		}
@@ -110,7 +108,9 @@ func (c *HTTP) persist(ctx context.Context, r *request, call *Call) attempt {
 			return c.giveUp(last, attempts, a.setback, "no time was left for another")
 		}
 		c.log.Warn().Str("error", a.setback).Msg("the connector will repeat a request")
+		limited, cancel := context.WithDeadline(ctx, end)
 		err := call.BeforeRetry(limited, pause)
+		cancel()
 		if errors.Is(err, ErrYield) {
 			return attempt{left: last.left, err: err}
 		}

@@ -48,7 +48,7 @@ func (c *HTTP) checkAnew(ctx context.Context) error {
 	case <-time.After(max(time.Since(began), leastVerdictWait)):
 	case <-ctx.Done():
 	}
-	if fresh.Err() != nil {
+	if fresh.ended() {
 		return errors.New("the server ends each connection right after the TLS handshake; check connector.certificate")
 	}
 	return nil
@@ -60,7 +60,7 @@ func (c *HTTP) checkPath(ctx context.Context, fresh *conn) error {
 		return fmt.Errorf("connector.check_path: %w", err)
 	}
 	delete(r.header, "Idempotency-Key") // A server that deduplicates would repeat its first answer.
-	response, _, err := fresh.send(ctx, r)
+	response, _, err := fresh.send(ctx, time.Now().Add(c.cfg.RetryFor), r)
 	if err != nil {
 		return described{err}
 	}

@@ -4,10 +4,8 @@
 package connector
 
 import (
-	"crypto/tls"
 	"fmt"
 	"net"
-	"net/http"
 	"net/url"
 	"sync/atomic"
 	"time"
@@ -26,6 +24,10 @@ const (
 	// unknown, so the connector closes first: servers wait a second or more.
 	briefIdleLife = 750 * time.Millisecond
 	idleLife      = time.Minute
+
+	// maxResponseHead is far more than an envelope takes, since HTTP/2 may end a shared
+	// connection over headers that exceed it.
+	maxResponseHead = wire.MaxBody
 )
 
 var userAgent = []string{"understudy"}
@@ -53,13 +55,18 @@ func New(cfg *config.Config, log zerolog.Logger) (*HTTP, error) {
 	if err != nil {
 		return nil, fmt.Errorf("upstream.url: %w", err)
 	}
-	c.pool = &pool{scheme: c.base.Scheme, address: address, limit: affordable(c.cfg.Connections), idleLife: briefIdleLife}
+	c.pool = &pool{limit: affordable(c.cfg.Connections), idleLife: briefIdleLife}
 	c.pool.room.L = &c.pool.mu
 	if c.cfg.Deduplicates {
 		c.pool.idleLife = idleLife
 	}
 	c.credentials, err = credentials.OfConnector(c.cfg).Follow(log, func(client *credentials.Client) {
-		c.pool.renew(c.newTransport(client.TLS))
+		d := &dialer{address: address, pingAfter: c.cfg.Timeout}
+		if c.base.Scheme == "https" {
+			host, _, _ := net.SplitHostPort(address) // It has just been joined.
+			d.secure = offering(client.TLS, host)
+		}
+		c.pool.renew(d)
 	})
 	if err != nil {
 		return nil, err
@@ -68,20 +75,6 @@ func New(cfg *config.Config, log zerolog.Logger) (*HTTP, error) {
 		log.Warn().Int("connections", c.pool.limit).Msg("the limit on open files allows fewer than connector.connections")
 	}
 	return c, nil
-}
-
-func (c *HTTP) newTransport(secure *tls.Config) *http.Transport {
-	return &http.Transport{ // With no Proxy, the environment's is not used.
-		DialContext:        dialSocket,
-		TLSClientConfig:    secure,
-		ForceAttemptHTTP2:  true,
-		DisableCompression: true,
-		// This is far more than an envelope takes, since HTTP/2 may end a shared
-		// connection over headers that exceed it.
-		MaxResponseHeaderBytes: wire.MaxBody,
-		// Pings find a dead connection before more requests are lost on it.
-		HTTP2: &http.HTTP2Config{SendPingTimeout: c.cfg.Timeout, PingTimeout: c.cfg.Timeout},
-	}
 }
 
 // Count adds the connector's counters to a status.

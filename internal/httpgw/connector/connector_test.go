@@ -366,10 +366,3 @@ func TestCredentials(t *testing.T) {
 	c.CA = c.Authorization
 	refuses("connector.ca")
 }
-
-// Go never uses the environment's proxy for loopback, so no request could show this.
-func TestTheEnvironmentsProxyIsNotUsed(t *testing.T) {
-	if c, err := newBench(t).connect(); err != nil || c.pool.transport.Load().Proxy != nil {
-		t.Errorf("the transport has a proxy, or %v", err)
-	}
-}

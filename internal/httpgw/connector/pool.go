@@ -2,10 +2,7 @@ package connector
 
 import (
 	"context"
-	"crypto/tls"
-	"net"
-	"net/http"
-	"net/http/httptrace"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,12 +11,10 @@ import (
 
 // A pool keeps the connections to the server. It stands in for the pool of
 // http.Transport, which sends a request again by itself when a connection fails.
-// An http.ClientConn never does.
 type pool struct {
-	transport       atomic.Pointer[http.Transport] // It only dials, so no redirect is followed.
-	scheme, address string
-	limit           int
-	idleLife        time.Duration
+	dialer   atomic.Pointer[dialer]
+	limit    int
+	idleLife time.Duration
 
 	mu      sync.Mutex
 	room    sync.Cond // A connection may be free, or another may be dialled.
@@ -31,9 +26,8 @@ type pool struct {
 
 // A conn is one connection to the server.
 type conn struct {
-	*http.ClientConn
-	dialer *http.Transport
-	socket *socket
+	link
+	dialer *dialer
 	shared bool // It speaks HTTP/2.
 
 	// Guarded by the pool's lock.
@@ -44,53 +38,28 @@ type conn struct {
 	expiry    *time.Timer
 }
 
-// A socket counts the bytes that the kernel has taken, below any TLS.
-type socket struct {
-	net.Conn
-	written atomic.Int64
-}
-
-func (s *socket) Write(b []byte) (int, error) {
-	n, err := s.Conn.Write(b)
-	s.written.Add(int64(n))
-	return n, err
-}
-
-// dialedKey finds, in a dial's context, the conn that the socket is for.
-type dialedKey struct{}
-
-func dialSocket(ctx context.Context, network, address string) (net.Conn, error) {
-	raw, err := new(net.Dialer).DialContext(ctx, network, address)
-	if err != nil {
-		return nil, err
-	}
-	c := ctx.Value(dialedKey{}).(*conn)
-	c.socket = &socket{Conn: raw}
-	return c.socket, nil
-}
-
 // take returns a connection with room for one request. The caller must put it back.
 // It reports whether it had to wait for the connection.
-func (p *pool) take(ctx context.Context) (_ *conn, waited bool, _ error) {
+func (p *pool) take(ctx context.Context, cutoff time.Time) (_ *conn, waited bool, _ error) {
 	for {
-		c, slept, err := p.await(ctx)
+		c, slept, err := p.await(ctx, cutoff)
 		waited = waited || slept
 		switch {
 		case err != nil:
 			return nil, waited, err
 		case c == nil:
-			c, err = p.dial(ctx)
+			c, err = p.dial(ctx, cutoff)
 			return c, true, err
-		case !closedByPeer(c.socket.Conn): // The kernel knows it before net/http does.
+		case !c.ended():
 			return c, waited, nil
 		}
-		c.Release()
+		c.release()
 		p.put(c, false)
 	}
 }
 
 // await returns a kept connection, or else nil once the caller may dial.
-func (p *pool) await(ctx context.Context) (_ *conn, slept bool, _ error) {
+func (p *pool) await(ctx context.Context, cutoff time.Time) (_ *conn, slept bool, _ error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for {
@@ -101,6 +70,11 @@ func (p *pool) await(ctx context.Context) (_ *conn, slept bool, _ error) {
 			p.open++
 			p.dialing++
 			return nil, slept, nil
+		}
+		if !slept {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithDeadline(ctx, cutoff)
+			defer cancel()
 		}
 		if ctx.Err() != nil {
 			return nil, slept, ctx.Err()
@@ -119,7 +93,7 @@ func (p *pool) await(ctx context.Context) (_ *conn, slept bool, _ error) {
 func (p *pool) reserve() *conn {
 	for len(p.free) > 0 {
 		c := p.free[len(p.free)-1]
-		reserved := !p.expired(c) && c.Reserve() == nil
+		reserved := !p.expired(c) && c.reserve()
 		if !reserved || !c.shared {
 			p.free, c.listed = p.free[:len(p.free)-1], false
 		}
@@ -136,22 +110,22 @@ func (p *pool) reserve() *conn {
 
 // connect makes a connection that the pool does not count, with room for one request.
 func (p *pool) connect(ctx context.Context) (*conn, error) {
-	c := &conn{users: 1, dialer: p.transport.Load()}
-	ctx = httptrace.WithClientTrace(context.WithValue(ctx, dialedKey{}, c), &httptrace.ClientTrace{
-		TLSHandshakeDone: func(state tls.ConnectionState, _ error) { c.shared = state.NegotiatedProtocol == "h2" },
-	})
+	c := &conn{users: 1, dialer: p.dialer.Load()}
 	var err error
-	c.ClientConn, err = c.dialer.NewClientConn(ctx, p.scheme, p.address)
-	if err == nil {
-		err = c.Reserve()
-		if err != nil {
-			_ = c.Close()
-		}
+	c.link, c.shared, err = c.dialer.dial(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return c, err
+	if c.ended() || !c.reserve() {
+		_ = c.Close()
+		return nil, errors.New("the server ended a new connection")
+	}
+	return c, nil
 }
 
-func (p *pool) dial(ctx context.Context) (*conn, error) {
+func (p *pool) dial(ctx context.Context, cutoff time.Time) (*conn, error) {
+	ctx, cancel := context.WithDeadline(ctx, cutoff)
+	defer cancel()
 	c, err := p.connect(ctx)
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -173,7 +147,7 @@ func (p *pool) put(c *conn, sound bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	c.users--
-	if !sound || c.retired || c.dialer != p.transport.Load() {
+	if !sound || c.retired || c.dialer != p.dialer.Load() {
 		p.retire(c)
 		return
 	}
@@ -215,11 +189,11 @@ func (p *pool) retire(c *conn) {
 	go c.Close() // Closing TLS writes, which may block.
 }
 
-// renew makes new connections with transport. The old ones end after their requests.
-func (p *pool) renew(transport *http.Transport) {
+// renew makes new connections with d. The old ones end after their requests.
+func (p *pool) renew(d *dialer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.transport.Store(transport)
+	p.dialer.Store(d)
 	for _, c := range slices.Clone(p.free) {
 		p.retire(c)
 	}

@@ -2,7 +2,7 @@
 
 package connector
 
-import "net"
+import "golang.org/x/sys/unix"
 
-// closedByPeer leaves it to net/http to notice a closed connection.
-func closedByPeer(net.Conn) bool { return false }
+// peerClosed may miss an orderly close here, which leaves it to net/http to notice.
+const peerClosed = unix.POLLHUP

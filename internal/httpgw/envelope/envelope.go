@@ -7,7 +7,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -23,6 +22,10 @@ const (
 	mark   = family + "1 "
 )
 
+// Buffer returns room for most heads and for content of the given length, which is -1
+// if not known. A length is only a claim, so more room comes only with the content.
+func Buffer(length int64) []byte { return make([]byte, 0, 256+min(max(length, 0), 16<<10)) }
+
 // ErrTooLarge means that a message does not fit a body.
 var ErrTooLarge = errors.New("it exceeds the limit of 1 MiB, of which the headers may take 64 KiB")
 
@@ -32,8 +35,20 @@ func Is(body []byte) bool { return bytes.HasPrefix(body, []byte(family)) }
 // AppendHead appends all but the content. The first line is "METHOD TARGET" or a
 // status. Neither it nor a header may hold a newline, which net/http sees to.
 func AppendHead(b []byte, line string, h http.Header) []byte {
+	return AppendHeadWithout(b, line, h, func(string) bool { return false })
+}
+
+// AppendHeadWithout is AppendHead for only some of the headers.
+func AppendHeadWithout(b []byte, line string, h http.Header, leaveOut func(name string) bool) []byte {
 	b = append(append(append(b, mark...), line...), '\n')
-	for _, name := range slices.Sorted(maps.Keys(h)) {
+	names := make([]string, 0, 32) // So many stay on the stack.
+	for name := range h {
+		if !leaveOut(name) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	for _, name := range names {
 		for _, v := range h[name] {
 			b = append(append(append(append(b, name...), ": "...), v...), '\n')
 		}
@@ -47,14 +62,21 @@ func AppendContent(head []byte, r io.Reader, length int64) ([]byte, error) {
 	if len(head) > wire.MaxHead || length > room {
 		return nil, ErrTooLarge
 	}
-	b := bytes.NewBuffer(head)
-	if _, err := b.ReadFrom(io.LimitReader(r, room+1)); err != nil {
-		return nil, err
+	for b := head; ; {
+		if len(b) == cap(b) {
+			b = slices.Grow(b, max(len(b), bytes.MinRead))
+		}
+		n, err := r.Read(b[len(b):cap(b)])
+		b = b[:len(b)+n]
+		switch {
+		case len(b) > wire.MaxBody:
+			return nil, ErrTooLarge
+		case errors.Is(err, io.EOF):
+			return b, nil
+		case err != nil:
+			return nil, err
+		}
 	}
-	if b.Len() > wire.MaxBody {
-		return nil, ErrTooLarge
-	}
-	return b.Bytes(), nil
 }
 
 // Open returns an envelope's first line and its content, which points into body.

@@ -37,7 +37,7 @@ func keyOf(r *http.Request) (string, *problem) {
 func (h *handler) read(r *http.Request, key string) (terminal.Request, *problem) {
 	envelope.KeepEndToEnd(r.Header)
 	line := r.Method + " " + r.URL.RequestURI()
-	head := envelope.AppendHead(make([]byte, 0, 1024), line, r.Header)
+	head := envelope.AppendHead(envelope.Buffer(r.ContentLength), line, r.Header)
 	q := terminal.Request{Key: key, Once: key != ""}
 	before := head // The content is appended to this.
 	if !h.enveloping {
@@ -63,11 +63,9 @@ func (h *handler) read(r *http.Request, key string) (terminal.Request, *problem)
 // fingerprint stands for what a request asks, and of whom. It covers every header
 // that is not known to differ between attempts, so credentials count under any name.
 func fingerprint(line string, header http.Header, content []byte) uint64 {
-	lasting := maps.Clone(header)
-	maps.DeleteFunc(lasting, func(name string, _ []string) bool { return perAttempt(name) })
 	var digest xxhash.Digest
 	digest.Reset()
-	_, _ = digest.Write(envelope.AppendHead(make([]byte, 0, 512), line, lasting))
+	_, _ = digest.Write(envelope.AppendHeadWithout(make([]byte, 0, 512), line, header, perAttempt))
 	_, _ = digest.Write(content)
 	return digest.Sum64()
 }
