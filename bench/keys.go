@@ -1,23 +1,33 @@
 package main
 
 import (
+	"math/rand/v2"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/understudy-ha/understudy/bench/internal/load"
 	"github.com/understudy-ha/understudy/bench/internal/rig"
 	"github.com/understudy-ha/understudy/bench/internal/score"
 	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/httpgw/envelope"
+	"github.com/understudy-ha/understudy/internal/journal"
+	"github.com/understudy-ha/understudy/internal/machine/facts"
+	"github.com/understudy-ha/understudy/internal/machine/idempotency"
 	"github.com/understudy-ha/understudy/internal/report"
 	"github.com/understudy-ha/understudy/internal/test/lan"
+	"github.com/understudy-ha/understudy/internal/wire"
 )
 
 const (
 	manyKeys = 1_000_000
 	// keysPatience bounds the wait for a node to read or be sent that many keys.
-	keysPatience = 5 * time.Minute
+	keysPatience = time.Minute
+	// keysLoad is long enough for the garbage collector to run on a full heap.
+	keysLoad = 10 * time.Second
 )
 
 func millionKeys(t *trial) {
@@ -31,43 +41,67 @@ func millionKeys(t *trial) {
 		epoch = g.Epoch
 	}
 
-	ld := t.startLoad(httpCallers, 1)
-	var filling rig.Sample
-	for filling.Replies < manyKeys {
-		time.Sleep(time.Second)
-		s := ld.Mark()
-		if s.Silence > rig.Patience {
-			t.Fatalf("no reply for %v, after %d keys", s.Silence, filling.Replies)
-		}
-		filling.Replies, filling.Gap = filling.Replies+s.Replies, max(filling.Gap, s.Gap)
-	}
-	ld.Stop()
-	recordCalm("while filling", filling)
+	cfg, err := config.Load(g.Config)
+	rig.Must(t, err)
+	empty := t.sample(httpCallers)
+
+	// This load is light, so that the nodes' own work is what shows.
+	light := httpCallers
+	light.Streams = 1
+	backup := g.Backup
+	backup.Kill()
+	t.storeKeys(cfg, backup.Name)
+	ld := t.startLoad(light, 1)
+	ld.Mark()
+	t.record(score.Measure{Name: "start from disk", Unit: "s"}, t.restartWithKeys(backup).Seconds())
 	t.awaitKeys(g.Primary)
+	s := ld.Mark()
+	ld.Stop()
+	recordCalm("while filling", s)
+
+	ld = t.startLoad(httpCallers, 1)
+	full := t.sampleFor(ld, keysLoad)
+	ld.Stop()
+	recordCalm("under load", full)
+	t.record(score.Measure{Name: "rate, full ÷ empty", Unit: "%"}, 100*full.Rate/empty.Rate)
 	t.recordResident("primary", g.Primary)
 	t.recordResident("backup", g.Backup)
 	t.compareWithKeyless()
 
-	// This load is light, so that the backup's work is what shows.
-	light := httpCallers
-	light.Streams = 1
 	ld = t.startLoad(light, 1)
 	g.Settle()
 	epoch = g.Epoch
-	backup := g.Backup
+	backup = g.Backup
 	backup.Kill()
-	cfg, err := config.Load(g.Config)
-	rig.Must(t, err)
 	rig.Must(t, os.RemoveAll(filepath.Join(cfg.StateDir(backup.Name), "facts")))
 	ld.Mark()
 	t.record(score.Measure{Name: "copy to an empty node", Unit: "s"}, t.restartWithKeys(backup).Seconds())
-	s := ld.Mark()
+	s = ld.Mark()
 	ld.Stop()
 	recordCalm("while copying", s)
 	t.recordResident("after the copy", backup)
+}
 
-	g.Backup.Kill()
-	t.record(score.Measure{Name: "restart from disk", Unit: "s"}, t.restartWithKeys(g.Backup).Seconds())
+// storeKeys adds a million keys to a stopped node's journal, as its connector would have
+// over a day. Callers would take minutes over that.
+func (t *trial) storeKeys(cfg *config.Config, node string) {
+	dir, err := journal.OpenDir(cfg.StateDir(node), "facts")
+	rig.Must(t, err)
+	stored, err := journal.Open(dir, facts.JournalOptions)
+	rig.Must(t, err)
+	var batch journal.Batch
+	table := idempotency.New(1<<20, rand.New(rand.NewPCG(1, 1))) // It only makes the facts.
+	table.Record = facts.NewLog(&batch, time.Now(), 0).Add
+	reply := envelope.AppendHead(nil, "200", http.Header{"Content-Type": {"application/octet-stream"}})
+	reply = append(reply, make([]byte, bodySize)...)
+	for n := 1; n <= manyKeys; n++ {
+		r := idempotency.Describe("", "till", wire.StreamID{}, wire.Seq(n), &wire.Request{Key: strconv.AppendInt(nil, int64(n), 10)})
+		table.Settle(0, table.Start(0, r), wire.Replied, reply)
+		if n%10_000 == 0 {
+			rig.Must(t, stored.Append(batch.Cut()))
+		}
+	}
+	rig.Must(t, stored.Close())
 }
 
 // compareWithKeyless uses reads, since the proxy takes nothing else without a key. The

@@ -146,7 +146,10 @@ func (c *connector) advance(now mono.Time, node func(mono.Time) mono.Time) mono.
 	}
 	c.machines.Embedded.Facts.Durable(c.journal.Durable())
 	next := node(now)
-	c.journal.Submit()
+	due, askAt := c.machines.Embedded.Facts.Due(now)
+	if due {
+		c.journal.Submit()
+	}
 	c.fix.afterAdvance()
 	serving := c.machines.Embedded.Serving()
 	if c.serving && !serving {
@@ -158,7 +161,7 @@ func (c *connector) advance(now mono.Time, node func(mono.Time) mono.Time) mono.
 		c.beginTenure()
 	}
 	c.serving = serving
-	return next
+	return min(next, askAt)
 }
 
 func (c *connector) beginTenure() {

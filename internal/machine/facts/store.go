@@ -31,7 +31,7 @@ const (
 
 // A Store shares one node's facts with its disk and with the other node. The
 // driver first restores it from its journal, and then submits Batch after each
-// Advance and reports what is Durable.
+// Advance in which it is Due, and reports what is Durable.
 type Store struct {
 	Batch journal.Batch
 
@@ -40,8 +40,9 @@ type Store struct {
 
 	log      *Log
 	unsynced container.FIFO[unsynced]
-	backlog  int  // It sums the bytes in unsynced.
-	diskLost bool // The journal lacks facts that were left out.
+	backlog  int       // It sums the bytes in unsynced.
+	diskLost bool      // The journal lacks facts that were left out.
+	syncAt   mono.Time // A small batch waits until then.
 
 	hop      *queues.Hop
 	channel  *queues.Channel
