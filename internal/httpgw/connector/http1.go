@@ -70,7 +70,7 @@ func (l *http1Link) Read(b []byte) (int, error) {
 }
 
 func (l *http1Link) send(ctx context.Context, cutoff time.Time, r *request) (_ *http.Response, left bool, _ error) {
-	out := r.outgoing(r.content)
+	out := r.outgoing()
 	l.ctx, l.fit = ctx, false
 	l.out.Reset()
 	if err := errors.Join(out.Write(&l.out), l.SetDeadline(cutoff)); err != nil {

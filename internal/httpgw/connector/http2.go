@@ -1,7 +1,6 @@
 package connector
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"io"
@@ -43,8 +42,7 @@ func (l *http2Link) send(ctx context.Context, cutoff time.Time, r *request) (_ *
 	ctx, cancel := context.WithDeadline(ctx, cutoff)
 	var wroteHeaders atomic.Bool
 	trace := &httptrace.ClientTrace{WroteHeaders: func() { wroteHeaders.Store(true) }}
-	// net/http may go on reading the content after the response, when its memory has been reused.
-	response, err := l.RoundTrip(r.outgoing(bytes.Clone(r.content)).WithContext(httptrace.WithClientTrace(ctx, trace)))
+	response, err := l.RoundTrip(r.outgoing().WithContext(httptrace.WithClientTrace(ctx, trace)))
 	if err == nil {
 		response.Body = cancelling{response.Body, cancel}
 		return response, true, nil

@@ -61,6 +61,8 @@ func (c *HTTP) prepare(scope, key string, q *wire.Request) (*request, error) {
 	if r.header["User-Agent"] == nil {
 		r.header["User-Agent"] = userAgent
 	}
+	// net/http may go on reading after the response, when the body has been reused.
+	r.content = bytes.Clone(r.content)
 	return r, nil
 }
 
@@ -90,11 +92,11 @@ func (r *request) late(at time.Time) bool {
 	return r.deadline != 0 && at.After(time.Unix(0, r.deadline))
 }
 
-// outgoing returns the request as net/http takes it, for one attempt. Content is r's, or a copy.
-func (r *request) outgoing(content []byte) *http.Request {
-	out := &http.Request{Method: r.method, URL: r.url, Header: r.header, Body: http.NoBody, ContentLength: int64(len(content))}
-	if len(content) > 0 {
-		out.Body = io.NopCloser(bytes.NewReader(content))
+// outgoing returns the request as net/http takes it, for one attempt.
+func (r *request) outgoing() *http.Request {
+	out := &http.Request{Method: r.method, URL: r.url, Header: r.header, Body: http.NoBody, ContentLength: int64(len(r.content))}
+	if len(r.content) > 0 {
+		out.Body = io.NopCloser(bytes.NewReader(r.content))
 	}
 	return out
 }
