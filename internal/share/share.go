@@ -115,13 +115,20 @@ func (a *Account) Held() int { return a.holding().held }
 
 // Share returns the most that the terminal may hold, as things stand.
 func (a *Account) Share() int {
-	l, h := a.limit, a.holding()
-	left := l.Max - (l.counted - h.counted)
 	if a.little(0) {
-		return left
+		return a.left()
 	}
-	return max(left-l.Reserve, left/2)
+	return a.ordinaryShare()
 }
+
+// left returns what the others have left.
+func (a *Account) left() int { return a.limit.Max - (a.limit.counted - a.holding().counted) }
+
+func (a *Account) ordinaryShare() int { return max(a.left()-a.limit.Reserve, a.left()/2) }
+
+// Room returns how much to take in one go, for a taker that has the choice. Holding
+// little earns a terminal its next item, and not all that is left.
+func (a *Account) Room() int { return max(a.ordinaryShare()-a.Held(), 1) }
 
 func (a *Account) little(more int) bool { return a.Held()+more <= a.limit.Reserve/64 }
 

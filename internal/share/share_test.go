@@ -68,3 +68,12 @@ func TestAnIdleAccountIsForgottenAndStaysOneAccount(t *testing.T) {
 		t.Errorf("%d terminals are remembered, and the old account holds %d", l.holdings.Len(), idle.Held())
 	}
 }
+
+func TestANewcomerThatTakesAllItsRoomLeavesTheReserve(t *testing.T) {
+	l := Count(16384)
+	greedy, other := l.For("greedy"), l.For("other")
+	greedy.Add(greedy.Room())
+	if greedy.Fits(1) || other.Share() != l.Reserve {
+		t.Errorf("one holds %d and leaves %d, want the reserve of %d", greedy.Held(), other.Share(), l.Reserve)
+	}
+}

@@ -93,7 +93,7 @@ func (l *leader) addRun(s *leaderStream) {
 	exempt := first <= passed && s.handle.Exempt(first)
 	var why rejection
 	l.items = l.items[:0]
-	room := min(entryBytes, backlog.Share()-backlog.Held())
+	room := min(entryBytes, backlog.Room())
 	for ; s.proposed < passed && len(l.items) < room && s.handle.Exempt(s.proposed+1) == exempt; s.proposed++ {
 		item := s.handle.Request(s.proposed + 1)
 		if !wire.IsRun(item) {
