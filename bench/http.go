@@ -24,7 +24,7 @@ func httpScenarios() []scenario {
 		},
 	}, {
 		name:       "million-keys",
-		about:      "The backup starts on a journal of a million idempotency keys, and sends them to the primary under load. Then the same callers' rate against that with no keys stored, reads with keys against reads without, and a backup that is sent every key.",
+		about:      "The backup starts on a journal of a million idempotency keys, and sends them to the primary under load. Then the same callers' rate against that before, reads with keys against reads without, and a backup that is sent every key.",
 		contenders: ours, once: true, soak: true, measure: millionKeys,
 		// A swap is to be counted, and must not end the load with an unknown outcome.
 		gateway: gateway.Options{HTTP: true, Settings: map[string]string{"connector.deduplicates": "true"}},

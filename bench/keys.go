@@ -43,7 +43,12 @@ func millionKeys(t *trial) {
 
 	cfg, err := config.Load(g.Config)
 	rig.Must(t, err)
-	empty := t.sample(httpCallers)
+	steady := func() rig.Sample {
+		ld := t.startLoad(httpCallers, 1)
+		defer ld.Stop()
+		return t.sampleFor(ld, keysLoad)
+	}
+	empty := steady()
 
 	// This load is light, so that the nodes' own work is what shows.
 	light := httpCallers
@@ -59,11 +64,9 @@ func millionKeys(t *trial) {
 	ld.Stop()
 	recordCalm("while filling", s)
 
-	ld = t.startLoad(httpCallers, 1)
-	full := t.sampleFor(ld, keysLoad)
-	ld.Stop()
+	full := steady()
 	recordCalm("under load", full)
-	t.record(score.Measure{Name: "rate, full ÷ empty", Unit: "%"}, 100*full.Rate/empty.Rate)
+	t.record(score.Measure{Name: "rate, full ÷ at first", Unit: "%"}, 100*full.Rate/empty.Rate)
 	t.recordResident("primary", g.Primary)
 	t.recordResident("backup", g.Backup)
 	t.compareWithKeyless()
