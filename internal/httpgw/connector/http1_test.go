@@ -80,7 +80,11 @@ func TestARequestOfWhichNothingWasWrittenHasNotLeft(t *testing.T) {
 		}
 		defer conn.Close()
 		r, _ := c.prepare("", "k", &wire.Request{Body: make([]byte, size)})
-		if _, left, err := conn.send(t.Context(), time.Now().Add(-time.Second), r); left || !errors.Is(err, context.DeadlineExceeded) {
+		response, left, err := conn.send(t.Context(), time.Now().Add(-time.Second), r)
+		if err == nil {
+			_ = response.Body.Close()
+		}
+		if left || !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("%d bytes: left %v, %v", size, left, err)
 		}
 		b.saw(0)

@@ -12,8 +12,8 @@ const (
 	syncEvery = 20 * time.Millisecond
 	// syncBurst is how many syncs a node that has been quiet may make without a pause.
 	syncBurst = 32
-	// worthASync is the size of a batch that never waits, so that the pace holds up no copy.
-	worthASync = 64 << 10
+	// worthASync is the size of a batch that never waits.
+	worthASync = 1 << 20
 )
 
 // Due reports whether the driver should submit Batch now. If not, it returns when to ask again.
@@ -21,7 +21,8 @@ func (s *Store) Due(now mono.Time) (due bool, next mono.Time) {
 	if s.Batch.Empty() {
 		return false, mono.Never
 	}
-	if s.Batch.Size() >= worthASync {
+	// A compaction takes one step for each sync, so the pace would draw it out.
+	if s.Batch.Size() >= worthASync || !s.log.copying.ended() {
 		return true, mono.Never
 	}
 	if now < s.syncAt {

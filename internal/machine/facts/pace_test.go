@@ -8,7 +8,7 @@ import (
 )
 
 func TestABusyNodeGathersItsFactsForEachSync(t *testing.T) {
-	var s Store
+	s := Store{log: new(Log)}
 	now, syncs := mono.Time(time.Hour), 0
 	for turn := range 1000 {
 		now = now.Add(time.Millisecond)
@@ -28,5 +28,13 @@ func TestABusyNodeGathersItsFactsForEachSync(t *testing.T) {
 	s.Batch.Add(make([]byte, worthASync))
 	if due, _ := s.Due(now); !due {
 		t.Error("a large batch waits")
+	}
+	s.Batch.Cut()
+	s.Batch.Add([]byte("fact"))
+	s.log.copying = walk{left: make(Sets, 1)}
+	for range 2 {
+		if due, _ := s.Due(now); !due {
+			t.Error("a compaction waits")
+		}
 	}
 }
