@@ -28,7 +28,7 @@ import (
 
 // Options configure [Run] and [Main].
 type Options struct {
-	Name   string // One of the file's arbiters.
+	Name   string // It names one of the file's arbiters.
 	Logger zerolog.Logger
 
 	// Ready is called once, on Run's goroutine, when the key and the state are loaded

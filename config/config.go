@@ -46,7 +46,7 @@ type Network struct {
 	Interface    string // It is a name, or a subnet in CIDR form.
 	MTU          int    // The interface's own applies where it is smaller.
 	SocketBuffer int    // Each socket asks the kernel for so many bytes.
-	NoBusyPoll   bool   // Sleep at once after sending, instead of polling briefly for the answer.
+	NoBusyPoll   bool   // A process sleeps at once after sending, instead of polling briefly for the answer.
 
 	RequestGroup  netip.AddrPort
 	ConfirmGroup  netip.AddrPort

@@ -114,7 +114,7 @@ func (b *Batch) split(i int) {
 type sender struct {
 	messages []message
 	headers  []mmsghdr
-	burstOf  []int // For each message.
+	burstOf  []int // It says which burst each message belongs to.
 }
 
 // Write sends the bursts. What the kernel will not take is lost, as it might be

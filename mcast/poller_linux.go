@@ -36,7 +36,7 @@ type Poller struct {
 	overdue   atomic.Bool // It ends a spin, which cannot see the file's deadline.
 
 	setting  sync.Mutex
-	deadline time.Time // Of the timer.
+	deadline time.Time // The timer is set for then.
 }
 
 // NewPoller returns a poller that watches nothing.

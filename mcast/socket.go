@@ -24,7 +24,7 @@ import (
 // Options are what all of a process's sockets share.
 type Options struct {
 	Interface *net.Interface
-	Buffer    int  // Bytes to ask for in each direction.
+	Buffer    int  // The socket asks for so many bytes in each direction.
 	NoOffload bool // The kernel neither splits nor merges bursts.
 }
 

@@ -185,7 +185,7 @@ func TestPartialWriteGoesOn(t *testing.T) {
 }
 
 func TestLongWriteTakesSeveralCalls(t *testing.T) {
-	const perCall = 1024 // UIO_MAXIOV
+	const perCall = 1024 // This is UIO_MAXIOV.
 	opts := on(t, "lo")
 	in := join(t, group, opts)
 	bursts := slices.Repeat([]Burst{one(netip.AddrPortFrom(group.Addr(), 7009), "unheard")}, perCall-2)

@@ -56,7 +56,7 @@ func TestAWaitThatExpectsStillSleepsAndWakes(t *testing.T) {
 	opts := on(t, "lo")
 	in, out := join(t, group, opts), bind(t, loopback, opts)
 	p := newPoller(t, in, 1)
-	for delay := time.Duration(0); delay < 3*longestSpin; delay += longestSpin / 10 { // During the spin, and after.
+	for delay := time.Duration(0); delay < 3*longestSpin; delay += longestSpin / 10 { // The delays end during the spin, and after it.
 		p.spins = spinBudget{}
 		p.SetDeadline(time.Now().Add(10 * time.Second))
 		written := make(chan error, 1)

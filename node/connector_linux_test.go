@@ -82,7 +82,7 @@ func TestAUsersConnector(t *testing.T) {
 			}
 		}
 	}
-	called := func(wants ...string) { // In any order: two nodes may be involved.
+	called := func(wants ...string) { // They may come in any order, since two nodes may be involved.
 		t.Helper()
 		missing := map[string]bool{}
 		for _, want := range wants {
@@ -109,7 +109,7 @@ func TestAUsersConnector(t *testing.T) {
 	send("slow", "next")
 	called("5 slow false")
 	for err := errors.New("not tried"); err != nil && ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
-		err = operator.Switchover(ctx) // Refused until the backup has started.
+		err = operator.Switchover(ctx) // It is refused until the backup has started.
 	}
 
 	// A halt holds back even what was sent before it, and rejects nothing.

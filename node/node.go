@@ -20,7 +20,7 @@ import (
 
 // Options configure [Run] and [Main].
 type Options struct {
-	Name      string    // One of the file's nodes.
+	Name      string    // It names one of the file's nodes.
 	Processor Processor // Nil passes every request.
 	// Connector calls the server at the file's upstream.url, in place of the
 	// built-in one for HTTP. Only the primary calls it, for one request of a stream

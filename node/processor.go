@@ -27,8 +27,8 @@ type Processor func(r *Request) Verdict
 // A Request is what a [Processor] sees. Neither it nor its slices may be changed,
 // or kept after the call.
 type Request struct {
-	Terminal string // The name that the terminal gave itself.
-	Key      []byte // The caller's own key, if it gave one.
+	Terminal string // The terminal gave itself this name.
+	Key      []byte // This is the caller's own key, if it gave one.
 	Body     []byte
 	// Head is the HTTP method, target and headers, if the request has them. With an HTTP
 	// connector it is the start of Body, which is a whole envelope.

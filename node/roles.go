@@ -21,7 +21,7 @@ const (
 // A RoleChange tells [Options.OnRole] of the node's new role.
 type RoleChange struct {
 	Role   Role
-	Epoch  uint64 // The highest that the node has seen. It rises with each new primary.
+	Epoch  uint64 // It is the highest that the node has seen. It rises with each new primary.
 	Reason string // It is for people, and its wording may change.
 	Time   time.Time
 }

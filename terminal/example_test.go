@@ -29,7 +29,7 @@ func ExampleClient_Call() {
 		fmt.Printf("it ran: %s\n", reply)
 	case errors.Is(err, terminal.ErrUnknown):
 		fmt.Println("it may have run, so find out before you send it again:", err)
-	default: // ErrRejected or ErrNotSent.
+	default: // The error is ErrRejected or ErrNotSent.
 		fmt.Println("it did not run:", err)
 	}
 	// Output: it ran: buy 100

@@ -90,7 +90,7 @@ func TestBodiesOfEverySizePass(t *testing.T) {
 	body := make([]byte, terminal.MaxBody+1)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(body)
 	sizes := []int{0, 1, 8191, 8192, 32768, 65536, terminal.MaxBody - 1, terminal.MaxBody}
-	for n := 1300; n < 1500; n++ { // Where a body stops fitting one datagram.
+	for n := 1300; n < 1500; n++ { // Among these sizes a body stops fitting one datagram.
 		sizes = append(sizes, n)
 	}
 	for _, n := range sizes {

@@ -29,7 +29,7 @@ type site struct {
 	keys    seal.Keys
 
 	mu    sync.Mutex               // It also guards each process's disks.
-	disks map[string]*simdisk.Disk // By path.
+	disks map[string]*simdisk.Disk // They are indexed by path.
 }
 
 func newSite(cfg *config.Config) *site {
@@ -69,7 +69,7 @@ type process struct {
 	killed bool
 
 	cancel context.CancelCauseFunc
-	ended  chan struct{} // Nil if it runs nothing.
+	ended  chan struct{} // It is nil if nothing runs.
 	err    error         // It is set before ended is closed.
 }
 

@@ -70,10 +70,10 @@ type Cluster struct {
 	cfg  *config.Config
 	site *site
 
-	outside  *process // Where terminals and the operator run.
+	outside  *process // Terminals and the operator run here.
 	operator *admin.Client
 	members  map[string]*process
-	upstream *process // Nil while none runs.
+	upstream *process // It is nil while none runs.
 	clients  []*terminal.Client
 	closing  sync.Once
 }

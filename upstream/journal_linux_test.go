@@ -38,7 +38,7 @@ type bench struct {
 	t          *testing.T
 	state, out string
 	upstream   *lan.Process
-	logs       strings.Builder // Of the upstreams that have ended.
+	logs       strings.Builder // It has the logs of the upstreams that have ended.
 }
 
 func newBench(t *testing.T, state string) *bench {
@@ -198,7 +198,7 @@ func TestTornTailIsRecoveredAndDamageIsRefused(t *testing.T) {
 		}
 	}
 
-	// A write of which only a later sector landed.
+	// This mimics a write of which only a later sector landed.
 	const sector = 512
 	torn := (len(bytes.TrimRight(data, "\x00"))/sector + 2) * sector
 	copy(data[torn:], "the end of a write that was never synced")

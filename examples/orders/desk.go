@@ -12,9 +12,9 @@ import (
 type desk struct {
 	stream   *terminal.Stream
 	book     book
-	open     map[int]verb // Accepted, and neither filled nor cancelled.
+	open     map[int]verb // These were accepted, and are neither filled nor cancelled.
 	unfilled int
-	rejected map[string]int // By reason.
+	rejected map[string]int // It counts the rejections for each reason.
 }
 
 // A slip is an order, and how long it is good for.

@@ -19,7 +19,7 @@ const positionLimit = 1000
 // state belong here. It does nothing about repeats.
 type exchange struct {
 	mu        sync.Mutex
-	positions map[string]int // By terminal, counting open orders.
+	positions map[string]int // Each terminal has one, which includes its open orders.
 	resting   map[upstream.Stream]map[int]order
 	unfilled  []placed
 	ledger    io.Writer

@@ -10,13 +10,13 @@ import (
 type order struct {
 	verb     verb
 	id       int
-	quantity int // Below zero to sell. A cancel has none.
+	quantity int // It is below zero to sell. A cancel has none.
 }
 
 type verb string
 
 const (
-	market verb = "market" // Filled soon.
+	market verb = "market" // Such an order is filled soon.
 	limit  verb = "limit"  // Rests until it is cancelled.
 	cancel verb = "cancel"
 )

@@ -22,7 +22,7 @@ type receipt struct {
 // A real one keeps its keys in the same transaction as its charges.
 type processor struct {
 	mu      sync.Mutex
-	keys    map[string]*receipt // Nil while the first request is under way.
+	keys    map[string]*receipt // A receipt is nil while the first request is under way.
 	charges []receipt
 }
 

@@ -6,7 +6,7 @@ import (
 	"sync"
 )
 
-// The ways in which the server misbehaves.
+// These are the ways in which the server misbehaves.
 const (
 	conflict    = "answered 409"
 	throttle    = "answered 429"
@@ -26,8 +26,8 @@ type troubled struct {
 	processor
 
 	mu       sync.Mutex
-	attempts map[string]int // By key.
-	caused   map[string]int // By trouble.
+	attempts map[string]int // It counts the attempts with each key.
+	caused   map[string]int // It counts how often each trouble was caused.
 }
 
 func newServer() *troubled {

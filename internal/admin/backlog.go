@@ -12,12 +12,12 @@ import (
 
 // These ops are about a quorum's backlog and dead letters. Each may be repeated.
 const (
-	OpBacklog     Op = "backlog"      // List the streams after Request.
-	OpRead        Op = "read"         // Return Request's bytes from Offset on.
-	OpSetAside    Op = "set_aside"    // Make Request a dead letter.
-	OpDeadLetters Op = "dead_letters" // List those from First to Last.
+	OpBacklog     Op = "backlog"      // It lists the streams after Request.
+	OpRead        Op = "read"         // It returns Request's bytes from Offset on.
+	OpSetAside    Op = "set_aside"    // It makes Request a dead letter.
+	OpDeadLetters Op = "dead_letters" // It lists the dead letters from First to Last.
 	OpRetry       Op = "retry"        // Retry First, if it still has so many Retries.
-	OpDiscard     Op = "discard"      // Discard those from First to Last.
+	OpDiscard     Op = "discard"      // It discards the dead letters from First to Last.
 )
 
 // BacklogArgs are the arguments of those ops.

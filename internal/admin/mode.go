@@ -11,8 +11,8 @@ import (
 // A mode is all that differs, for an operator, between a pair and a quorum.
 type mode struct {
 	noPrimary error // It says how to get one.
-	noChange  error // Nil where members may be added and removed.
-	noBacklog error // Nil where nodes keep requests.
+	noChange  error // It is nil where members may be added and removed.
+	noBacklog error // It is nil where nodes keep requests.
 
 	// names returns the names of the nodes and then those of the arbiters, as nameSource has them.
 	names      func(context.Context) ([]string, error)

@@ -9,8 +9,8 @@ import (
 // These ops are about the upstream's named streams. The upstream has no control key, so
 // the primary asks it, with the data key. An op is repeated, with one Job, until it is done.
 const (
-	OpNames      Op = "names"       // Return the list, as JSON, from Offset on.
-	OpDeleteName Op = "delete_name" // Delete the name in Value, of the terminal in Setting.
+	OpNames      Op = "names"       // It returns the list, as JSON, from Offset on.
+	OpDeleteName Op = "delete_name" // It deletes the name in Value, of the terminal in Setting.
 )
 
 // Names returns the JSON of the list of named streams.

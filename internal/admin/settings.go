@@ -85,7 +85,7 @@ func (c *Client) read(ctx context.Context, via string, request Request) ([]setti
 // merge keeps each key's newest live or deleted version, and the staged ones above it.
 func merge(items []settings.Item) (merged []settings.Item) {
 	settings.Sort(items)
-	first := 0 // Where the present key starts in merged.
+	first := 0 // The present key starts here in merged.
 	for i, item := range items {
 		same := i > 0 && item.Key == items[i-1].Key
 		if !same {

@@ -19,7 +19,7 @@ var errNoDataKey = errors.New("not asked: that needs the data key")
 // A Witness is one process's account of a request.
 type Witness struct {
 	Name      string            `json:"name"`
-	Error     string            `json:"error,omitempty"` // Why it gave none.
+	Error     string            `json:"error,omitempty"` // It says why the process gave no answer.
 	Sightings []report.Sighting `json:"sightings"`
 }
 

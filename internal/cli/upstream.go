@@ -132,7 +132,7 @@ func (r *recorder) record(_ context.Context, d *upstream.Delivery, responder ups
 	}
 	// The writer keeps its first error for flush.
 	if len(d.Body) >= r.out.Available() {
-		_ = r.out.Flush() // So that a line is not split between two writes.
+		_ = r.out.Flush() // This keeps a line from being split between two writes.
 	}
 	_, _ = r.out.Write(d.Body)
 	_ = r.out.WriteByte('\n')

@@ -13,9 +13,9 @@ type Step int
 
 // The steps are taken in this order.
 const (
-	Add    Step = iota // Accept a fresh key.
-	Use                // Send with it, and still accept the old one.
-	Retire             // Forget the old one.
+	Add    Step = iota // The ring accepts a fresh key.
+	Use                // It sends with that key, and still accepts the old one.
+	Retire             // It forgets the old key.
 )
 
 func (f *file) apply(step Step) error {

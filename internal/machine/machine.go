@@ -27,7 +27,7 @@ type Env struct {
 	Self   wire.Sender
 	// Terminal is who the process is, if it is a terminal.
 	Terminal wire.Terminal
-	Rand     *rand.Rand // Unpredictable, outside the simulator.
+	Rand     *rand.Rand // It is unpredictable outside the simulator.
 	Out      *wire.Outbox
 	// Roster is where a machine tells its driver of nodes that the file may lack.
 	// It replaces the slice, and never changes one.

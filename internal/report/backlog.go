@@ -80,7 +80,7 @@ type BacklogEntry struct {
 	First    RequestID `json:"first"`
 	Terminal string    `json:"terminal"`
 	Requests int       `json:"requests"`
-	Crashes  int       `json:"crashes"` // The upstream's restarts at which First was in flight.
+	Crashes  int       `json:"crashes"` // First was in flight at so many of the upstream's restarts.
 	HeldBy   Hold      `json:"held_by,omitempty"`
 }
 

@@ -28,11 +28,11 @@ type RosterEntry struct {
 type Quorum struct {
 	ID       uint64        `json:"id,string"`
 	Standing Standing      `json:"standing"`
-	Members  []RosterEntry `json:"members"`               // As far as this node knows.
+	Members  []RosterEntry `json:"members"`               // These are the ones that this node knows of.
 	Applied  uint64        `json:"applied"`               // The last entry of the log that it has acted on.
 	Removed  []uint64      `json:"removed_ids,omitempty"` // These can never be members again.
 
-	Backlog      int  `json:"backlog"` // Accepted requests that are not done with.
+	Backlog      int  `json:"backlog"` // So many accepted requests are not done with.
 	BacklogBytes int  `json:"backlog_bytes"`
 	BacklogLimit int  `json:"backlog_limit"`
 	Full         bool `json:"full"`

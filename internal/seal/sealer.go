@@ -48,7 +48,7 @@ type Sealer struct {
 	last       recipient
 	recipients map[recipient]senderKey
 
-	nameSize int // The bytes that a terminal's name adds to its headers.
+	nameSize int // A terminal's name adds so many bytes to its headers.
 	nonce    nonce
 	buf      []byte
 	bursts   []Burst

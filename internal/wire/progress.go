@@ -6,10 +6,10 @@ import "encoding/binary"
 // latest, so that a quorum which lacks that point can tell that it has lost state.
 // The zero value is no quorum.
 type Progress struct {
-	Quorum uint64 // Random for each founding.
+	Quorum uint64 // It is random for each founding.
 	Term   uint64
-	Leader uint64 // Random for each term, since a restored quorum uses terms again.
-	Index  uint64 // An entry that was committed in that term, or before.
+	Leader uint64 // It is random for each term, since a restored quorum uses terms again.
+	Index  uint64 // This entry was committed in that term, or before.
 }
 
 // AppendTo encodes p.

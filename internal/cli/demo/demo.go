@@ -31,7 +31,7 @@ const (
 type Options struct {
 	Quorum bool
 	FIX    bool // The upstream is a FIX venue.
-	Web    bool // Then serve the dashboard, until the context ends.
+	Web    bool // The dashboard is served afterwards, until the context ends.
 }
 
 // Run tells the story on out. It returns nil only if the primary was replaced

@@ -41,7 +41,7 @@ type Finding struct {
 
 // Options configure Run.
 type Options struct {
-	File string // As for config.Load.
+	File string // It is passed to config.Load.
 	// UseKey may put another file in place of keys.terminal. Only that key is then checked.
 	UseKey      func(*config.Config) (given bool, err error)
 	QuerierWait time.Duration

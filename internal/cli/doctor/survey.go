@@ -32,8 +32,8 @@ const (
 type peer struct {
 	title, name  string
 	party        wire.Party
-	node         netip.AddrPort  // In a quorum.
-	hears, sends []wire.Audience // Of those that we have keys for.
+	node         netip.AddrPort  // Only a quorum's node has one.
+	hears, sends []wire.Audience // They include only the audiences that we have keys for.
 
 	to, from [wire.Audiences]size
 	address  netip.Addr

@@ -19,7 +19,7 @@ import (
 // a second, "never" is never answered, "lost" loses the stream, and the rest is echoed.
 type fakeStream struct {
 	requests chan string
-	most     int // The most that it held at once.
+	most     int // It never held more than this at once.
 }
 
 func (f *fakeStream) Send(_ context.Context, bodies ...[]byte) (uint64, error) {

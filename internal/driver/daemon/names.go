@@ -10,7 +10,7 @@ import (
 // A Kind is the nodes or the arbiters.
 type Kind string
 
-// The kinds of member.
+// These are the kinds of member.
 const (
 	Node    Kind = "node"
 	Arbiter Kind = "arbiter"

@@ -61,8 +61,8 @@ type Service struct {
 	events
 	health
 
-	program     *Program    // Nil if the member is embedded in another program.
-	server      *web.Server // Nil unless it serves HTTP.
+	program     *Program    // It is nil if the member is embedded in another program.
+	server      *web.Server // It is nil unless the member serves HTTP.
 	stopMetrics func()
 	ran         bool // The loop has run, and so has closed itself.
 }

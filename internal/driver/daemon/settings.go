@@ -24,7 +24,7 @@ const (
 
 // store is the disk and the operators' side of the member's settings.
 type store struct {
-	journal *disk.Journal // Nil if it is locked.
+	journal *disk.Journal // It is nil if another process has locked the journal.
 	locked  error         // It is set if another process has the journal.
 	failed  error         // It is the journal's failure, once the loop has seen that.
 

@@ -19,7 +19,7 @@ func start(t *testing.T, timeout time.Duration, script string) (*Runner, func() 
 	path := filepath.Join(t.TempDir(), "out")
 	r := Start(&config.Config{Hooks: config.Hooks{RoleChange: []string{"sh", "-c", script, path}, Timeout: timeout}}, zerolog.Nop())
 	return r, func() string {
-		text, _ := os.ReadFile(path) // Empty until the script writes.
+		text, _ := os.ReadFile(path) // It is empty until the script writes.
 		return string(text)
 	}
 }

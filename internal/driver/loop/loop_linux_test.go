@@ -34,7 +34,7 @@ type party struct {
 	*loop.Loop
 	t *testing.T
 
-	// Guarded by the loop's lock.
+	// The loop's lock guards these.
 	heard    []string
 	wake     mono.Time // What Advance asks for, until it has come.
 	woken    bool

@@ -20,7 +20,7 @@ const (
 // The monitor does what may block or allocate, on a goroutine of its own: it
 // looks at the interface and the key files, and logs the loop's troubles.
 type monitor struct {
-	network network // As last found.
+	network network // The last look found this one.
 	keys    seal.Keys
 	keysErr string
 	logged  [seal.Verdicts]uint64
@@ -33,7 +33,7 @@ type monitor struct {
 	inUse      atomic.Pointer[keyIDs]
 	offline    atomic.Pointer[error]
 	sendError  atomic.Pointer[error]
-	dropSource atomic.Uint32 // The IPv4 address that the last bad datagram came from.
+	dropSource atomic.Uint32 // The last bad datagram came from this IPv4 address.
 }
 
 func (m *monitor) init(keys seal.Keys) {

@@ -8,10 +8,10 @@ import (
 
 // Stats is the state of a loop's sockets.
 type Stats struct {
-	Address    netip.Addr // Zero while offline.
+	Address    netip.Addr // It is zero while offline.
 	Interface  string
-	Buffer     int    // The receive buffer that the kernel granted.
-	Overflows  uint64 // Datagrams that the present sockets dropped.
+	Buffer     int    // The kernel granted a receive buffer of this size.
+	Overflows  uint64 // The present sockets dropped so many datagrams.
 	SendErrors uint64
 	Drops      [seal.Verdicts]uint64
 }

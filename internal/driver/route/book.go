@@ -53,13 +53,13 @@ type sighting struct {
 // process is wherever its newest authentic datagram came from.
 type book struct {
 	cfg      *config.Config
-	self     netip.AddrPort // Zero but for a node.
+	self     netip.AddrPort // Only a node has one.
 	upstream netip.AddrPort
 	file     []netip.AddrPort
 	found    []netip.AddrPort
 
 	mu      sync.Mutex
-	heard   [wire.Audiences]container.Recent[wire.Terminal, wire.Address, sighting] // By the audience that reaches them.
+	heard   [wire.Audiences]container.Recent[wire.Terminal, wire.Address, sighting] // The index is the audience that reaches them.
 	sweepAt mono.Time
 	silence silence
 }

@@ -32,11 +32,11 @@ type Router interface {
 // An Endpoint describes one socket. Several may hear the same audience, but only
 // one sends to it.
 type Endpoint struct {
-	At      netip.AddrPort // A group to join, or an address to bind. Port zero is any.
-	Setting string         // The key in the file that At comes from.
+	At      netip.AddrPort // It is a group to join, or an address to bind. Port zero is any.
+	Setting string         // At comes from this key in the file.
 
 	Listens bool
-	Hears   wire.Audience // Only if it listens.
+	Hears   wire.Audience // It applies only to a socket that listens.
 	Sends   []wire.Audience
 	Trials  bool // It sends the datagrams that may find nobody at their address.
 }

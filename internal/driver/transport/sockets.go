@@ -13,8 +13,8 @@ import (
 // Sockets are those that one process has open on one link.
 type Sockets struct {
 	Link
-	In     []Listener             // In the order of their ids.
-	Out    [wire.Audiences]Socket // Nil for an audience that it does not send to.
+	In     []Listener             // They are in the order of their ids.
+	Out    [wire.Audiences]Socket // An entry is nil for an audience that the process does not send to.
 	Trials Socket                 // Only a pair's node has it.
 
 	transport Transport

@@ -14,15 +14,15 @@ const maxNames = 1 << 16
 
 // A Decoder describes datagrams, a line for each record and for each item in it.
 type Decoder struct {
-	Bodies   bool   // Show them.
-	All      bool   // Show also what flows when nothing happens, such as heartbeats.
-	Terminal string // Show only this one's streams.
+	Bodies   bool   // Bodies are shown.
+	All      bool   // What flows when nothing happens, such as heartbeats, is shown too.
+	Terminal string // Only this terminal's streams are shown.
 	Line     func(what string, fields ...slog.Attr)
 
 	names  map[wire.StreamID]string
 	heard  map[direction]*coverage
 	common []slog.Attr
-	sender string // The name of the terminal that sent the datagram, if one did.
+	sender string // It names the terminal that sent the datagram, if one did.
 }
 
 // A direction is a stream's items on one group.

@@ -78,7 +78,7 @@ func TestInFrontOfANativeUpstream(t *testing.T) {
 		})})
 	})
 
-	donor := httptest.NewUnstartedServer(nil) // Of a certificate, and a client that trusts it.
+	donor := httptest.NewUnstartedServer(nil) // It supplies a certificate, and a client that trusts it.
 	donor.StartTLS()
 	defer donor.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(donor.TLS.Certificates[0].PrivateKey)

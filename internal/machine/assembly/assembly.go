@@ -26,7 +26,7 @@ import (
 // Audiences say what a node hears from the start, and what it sends.
 type Audiences struct{ Hear, Send []wire.Audience }
 
-// The audiences of each kind of node. A pair's node sends to the request and confirm
+// These are the audiences of each kind of node. A pair's node sends to the request and confirm
 // groups to answer pings, and to the latter also its connector's facts.
 var (
 	PairAudiences = Audiences{
@@ -46,7 +46,7 @@ type Options struct {
 	Started   time.Time
 	Host      presence.Host
 	Processor relay.Processor // Nil passes every request.
-	Trace     *trace.Log      // Nil records nothing.
+	Trace     *trace.Log      // Without one, nothing is recorded.
 }
 
 // A Core is what the pair's machine and the quorum's have in common.
@@ -92,7 +92,7 @@ func (n *Node) finish(env machine.Env, opts Options, audiences Audiences, overhe
 type PairOptions struct {
 	Options
 	WatchPort uint16
-	Connector *Connector // Nil if the upstream speaks the protocol.
+	Connector *Connector // It is nil if the upstream speaks the protocol.
 }
 
 // A Pair is one node of a pair.

@@ -15,11 +15,11 @@ type Kind uint8
 // Kinds are stored on disk, so their numbers never change.
 const (
 	kindNote     Kind = 0 // A note is no fact; see [Store.Say].
-	KindKey      Kind = 1 // What became of an idempotency key.
-	KindTransfer Kind = 2 // What a connector had done with a stream when it lost the role.
+	KindKey      Kind = 1 // It says what became of an idempotency key.
+	KindTransfer Kind = 2 // It says what a connector had done with a stream when it lost the role.
 
-	KindFIXNumber  Kind = 3 // What a FIX venue may have consumed at our numbers.
-	KindFIXMessage Kind = 4 // A message of a FIX session.
+	KindFIXNumber  Kind = 3 // It says what a FIX venue may have consumed at our numbers.
+	KindFIXMessage Kind = 4 // It holds a message of a FIX session.
 )
 
 // A Set holds the facts of one kind, and decides how long it keeps them.

@@ -43,7 +43,7 @@ type Attempt struct {
 // Use is what the table knows of a key. A later value overrides an earlier one.
 type Use uint8
 
-// Uses of a key.
+// These are the uses of a key.
 const (
 	Free     Use = iota
 	Conflict     // It has been used for other content.

@@ -22,7 +22,7 @@ type cache struct {
 	wanted  []uint64
 	reading bool
 	pages   container.FIFO[*Page]
-	paged   int // The weight of the pages.
+	paged   int // The pages weigh this much.
 }
 
 // A Page is a stretch of the log that the machine wants read back from disk.

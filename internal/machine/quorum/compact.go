@@ -16,10 +16,10 @@ const (
 // compaction bounds the log. Snapshots are taken as it grows, and one becomes its
 // base once every run before it is done.
 type compaction struct {
-	span      int // The least weight between two snapshots.
+	span      int // At least this weight lies between two snapshots.
 	snapshots []snapshot
 	unpinned  uint64 // No entry up to here holds a run that is not done.
-	movedAt   uint64 // The entry with the last moves.
+	movedAt   uint64 // This entry has the last moves.
 }
 
 func (m *Machine) takeSnapshot() {

@@ -36,7 +36,7 @@ type consensus struct {
 	raft     *raft.RawNode
 	soft     raft.SoftState
 	applied  uint64
-	safe     uint64 // The last entry applied that no crash can lose.
+	safe     uint64 // This is the last entry applied that no crash can lose.
 	applying op     // It is kept here so that applying an entry allocates nothing.
 	// These are apart, so that a slow sync of entries holds up no append.
 	afterVote, afterEntries container.FIFO[held]

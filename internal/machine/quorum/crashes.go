@@ -23,8 +23,8 @@ type crashWatch struct {
 	inFlightThrough wire.Seq // Requests up to here have been in flight at a restart.
 	singlyThrough   wire.Seq // Requests up to here go one at a time.
 
-	suspect  wire.Seq // The first that was unanswered at the last restart.
-	crashes  int      // The restarts at which it was.
+	suspect  wire.Seq // This was the first request without an answer at the last restart.
+	crashes  int      // The suspect was unanswered at so many restarts.
 	resumeAt mono.Time
 }
 

@@ -19,7 +19,7 @@ type election struct {
 	ballotAt mono.Time // When a node was last seen to begin a term.
 	tries    int
 	ballot   ballot
-	awaiting []*pb.Message // The ballot's grants from recovering nodes.
+	awaiting []*pb.Message // These are the ballot's grants from recovering nodes.
 	granted  []uint64
 }
 

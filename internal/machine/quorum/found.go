@@ -15,8 +15,8 @@ const listenFor = 250 * time.Millisecond
 // second one would strand the first one's backlog, so that takes an operator's word.
 type founding struct {
 	earlierLog       string        // Another state directory of this node that has a log.
-	remembered       wire.Progress // From the upstream's last probe reply.
-	terminalQuorum   uint64        // The quorum that issued a terminal's last ticket.
+	remembered       wire.Progress // It comes from the upstream's last probe reply.
+	terminalQuorum   uint64        // This quorum issued a terminal's last ticket.
 	foundingAccepted bool
 	voucher          wire.Voucher // It is kept here so that sending it allocates nothing.
 }

@@ -19,9 +19,9 @@ type heartbeat struct {
 	objects               bool   // It holds up the founding of a quorum.
 	applied               uint64 // It has acted on the log up to this entry.
 	lags                  bool   // It does not keep up with the primary.
-	mentioned             roster // One member, or none.
+	mentioned             roster // It holds one member, or none.
 
-	address     netip.AddrPort // Its own, according to its file.
+	address     netip.AddrPort // This is the sender's own, according to its file.
 	syncBeats   int            // Its disk takes so long over a sync.
 	votes       bool           // It is a voter, and is not recovering.
 	last        entryID

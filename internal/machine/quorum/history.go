@@ -23,7 +23,7 @@ type history struct {
 	missing wire.Progress
 	// heldThrough is the ticket number of the last stream that waits for the operator.
 	heldThrough uint64
-	accepted    wire.Progress // What an operator last accepted as missing.
+	accepted    wire.Progress // An operator last accepted this as missing.
 	removed     []uint64      // The ids that have been members, and never will be again.
 }
 

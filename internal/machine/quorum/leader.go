@@ -27,7 +27,7 @@ type leader struct {
 	uplink       *sender.Uplink // It leads to the upstream.
 	outgoing     *queues.Pool   // It holds the uplink's requests.
 	incoming     *queues.Pool   // It holds the uplink's answers.
-	upstreamRuns [2]wire.Sender // The upstream's process, and the one before it.
+	upstreamRuns [2]wire.Sender // These are the upstream's process and the one before it.
 	shares
 	witness
 	halting
@@ -48,14 +48,14 @@ type leaderStream struct {
 	address wire.Address // Its terminal's, or Everyone until that is heard.
 	heard   mono.Time
 
-	acked wire.Acked // The answers that are no longer needed. The stream's done lags it.
+	acked wire.Acked // These answers are no longer needed. The stream's done lags it.
 	// These are as proposed, and perhaps not yet committed.
 	proposed               wire.Seq
 	proposedDone, settling wire.Acked
 	detaching, rejecting   bool
 	binding                bool // A bind or an unbind is proposed.
 	proposedLetters        int
-	boundAt                uint64 // The entry that set sendLimit, or a later one.
+	boundAt                uint64 // This entry or an earlier one set sendLimit.
 
 	ended                                             bool
 	isNotified, isProposing, isWaiting, isUnwitnessed bool

@@ -30,11 +30,11 @@ func (f failure) report() report.Failure {
 // hand-over of one request, so the log keeps and moves that request like any
 // other. It is delivered only while an operator retries it.
 type letter struct {
-	number   uint64        // The operator's name for it, which outlasts a retry that fails.
-	origin   wire.StreamID // The stream that it was accepted on.
+	number   uint64        // The operator knows it by this number, which outlasts a retry that fails.
+	origin   wire.StreamID // It was accepted on this stream.
 	failure  failure
 	reason   []byte
-	at       uint64 // Unix milliseconds, by the leader's clock.
+	at       uint64 // It is in Unix milliseconds, by the leader's clock.
 	retries  uint64 // Those that have failed.
 	retrying bool
 	// mayHaveRun takes a rejection at its word, unless the quorum knows of an earlier delivery.

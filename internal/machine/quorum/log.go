@@ -17,9 +17,9 @@ const overhead = 512
 type slot struct {
 	term     uint64
 	position journal.Position
-	end      int       // The weight of the log up to and including it, from any origin.
+	end      int       // This is the log's weight up to and including the entry, from any origin.
 	pins     int       // Its runs that are not done.
-	entry    *pb.Entry // Nil if it is only on disk.
+	entry    *pb.Entry // It is nil if the entry is only on disk.
 }
 
 // progress is how far the journal had come when a batch was handed over.
@@ -35,16 +35,16 @@ type log struct {
 	batch journal.Batch
 	hard  hardState
 	base  snapshot
-	slots []slot // From base.index+1 on.
+	slots []slot // They start at base.index+1.
 
 	added, synced progress
 	syncing       container.FIFO[progress]
 	stalled       int // Beats for which something has waited for the disk, and nothing was synced.
-	lastStall     int // What stalled came to in the last sync.
-	// The last batches with a term, a vote or a snapshot, and with those or an entrySync.
+	lastStall     int // This is what stalled came to in the last sync.
+	// These are the last batches with a term, a vote or a snapshot, and with those or an entrySync.
 	voted, mustSync journal.Number
 	awaited         journal.Number // The last batch that a message waits for, whatever it holds.
-	planned         journal.Number // The batch that flushAt is for.
+	planned         journal.Number // This is the batch that flushAt is for.
 	flushAt         mono.Time
 
 	cache

@@ -39,10 +39,10 @@ type Options struct {
 
 // Counts is what a node has done since it started.
 type Counts struct {
-	Restored  uint64 // Snapshots taken from a leader.
-	Pages     uint64 // Stretches of the log read back from disk.
-	Moved     uint64 // Runs proposed again, to free the log before them.
-	Reopened  uint64 // Streams that the upstream forgot.
+	Restored  uint64 // It counts the snapshots taken from a leader.
+	Pages     uint64 // It counts the stretches of the log read back from disk.
+	Moved     uint64 // It counts the runs proposed again, to free the log before them.
+	Reopened  uint64 // It counts the streams that the upstream forgot.
 	Malformed uint64
 	Upstream  queues.Stats
 }
@@ -62,7 +62,7 @@ type Machine struct {
 	founding
 
 	started    time.Time
-	born       mono.Time // The time of the first Advance.
+	born       mono.Time // The first Advance came then.
 	maxLetters int
 	probeDue   bool // Requests wait for the upstream to hear the next probe.
 	loggedLoss string

@@ -15,10 +15,10 @@ const (
 type opKind uint8
 
 const (
-	opRun    opKind = iota + 1 // Accept the requests from seq to last.
-	opMove                     // The same requests again, so that an old entry can go.
+	opRun    opKind = iota + 1 // It accepts the requests from seq to last.
+	opMove                     // It holds the same requests again, so that an old entry can go.
 	opDone                     // The answers up to acked need not be kept.
-	opOpen                     // A new stream, of the terminal named in data.
+	opOpen                     // It opens a stream for the terminal named in data.
 	opBind                     // The upstream knows it by ticket, and may be sent up to seq.
 	opUnbind                   // The upstream forgot it, and may have run up to seq.
 	opReject                   // A hand-over takes no more, for the cause in seq and the reason in data.
@@ -44,7 +44,7 @@ type op struct {
 	acked     wire.Acked
 	ticket    wire.Ticket
 	flag      bool   // An open is for a hand-over, or a run is exempt from halts.
-	data      []byte // In a run, the requests, each behind its length.
+	data      []byte // A run has its requests here, each behind its length.
 }
 
 func (o *op) appendTo(b []byte) []byte {

@@ -28,7 +28,7 @@ type peer struct {
 	heartbeat
 	name    string
 	sender  wire.Sender
-	heardAt uint64 // The last entry that we had applied when its heartbeat came.
+	heardAt uint64 // We had applied the entries up to here when its heartbeat came.
 
 	channel  *queues.Channel
 	message  []byte   // The chunks so far; empty if the first was dropped.

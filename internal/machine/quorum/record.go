@@ -12,7 +12,7 @@ import (
 // JournalOptions describe a node's journal.
 var JournalOptions = journal.Options{Format: "understudy quorum", Version: 2}
 
-// The first byte of each of the journal's records.
+// Each of the journal's records starts with one of these bytes.
 const (
 	recordHard     = 1
 	recordEntry    = 2 // It replaces any at or after its index.
@@ -54,7 +54,7 @@ func readEntry(r *wire.Reader) *pb.Entry {
 type snapshot struct {
 	index, term uint64
 	data        []byte
-	end         int // The weight of the log up to here, as in a slot.
+	end         int // This is the log's weight up to here, as in a slot.
 }
 
 func (s *snapshot) appendTo(b []byte) []byte {

@@ -16,17 +16,17 @@ type role struct {
 	// and with it all that earlier leaders committed.
 	leader   *leader
 	servesAt uint64
-	tenure   int // Beats since it became leader.
+	tenure   int // So many beats have passed since it became leader.
 
 	latest  uint64      // The highest term known to have had a primary.
-	reason  wire.Reason // Why that term's primary transferred its role.
+	reason  wire.Reason // It says why that term's primary transferred its role.
 	cutOff  int         // Beats for which a follower has reached the upstream, and we have not.
 	deaf    int         // Beats for which terminals have reached a follower, and none has reached us.
 	behind  bool        // It may still lack some settings.
 	drained bool
 
 	stopping          bool
-	changedAt, recent uint64 // The last change of members, and an entry applied a moment ago.
+	changedAt, recent uint64 // These are the last change of members, and an entry applied a moment ago.
 }
 
 // Primary reports whether the node leads and serves.

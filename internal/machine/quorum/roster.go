@@ -16,7 +16,7 @@ import (
 type rosterEntry struct {
 	name    string
 	address netip.AddrPort
-	id      uint64 // Zero until an invited node is heard.
+	id      uint64 // It is zero until an invited node is heard.
 	voter   bool
 }
 

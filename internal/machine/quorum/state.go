@@ -11,15 +11,15 @@ import (
 // A stream is what every node knows about one stream.
 type stream struct {
 	id           wire.StreamID
-	ticketNumber uint64 // The number of the ticket that its terminal holds.
+	ticketNumber uint64 // Its terminal holds the ticket with this number.
 	terminal     []byte
 	handOver     bool
 	// detached means that the terminal has no more part in it. It ends once its
 	// requests are done.
 	detached  bool
-	rejection rejection // Why a hand-over took nothing after last.
+	rejection rejection // It says why a hand-over took nothing after last.
 
-	last    wire.Seq // The last request accepted.
+	last    wire.Seq // The requests up to here are accepted.
 	done    wire.Acked
 	settled wire.Acked // These count as done too, should the upstream forget the stream.
 
@@ -27,7 +27,7 @@ type stream struct {
 	sendLimit       wire.Seq    // No later request has gone to the upstream.
 	maybeRanThrough wire.Seq    // Requests up to here may have run under an earlier ticket.
 
-	setAside []wire.Seq // The requests after done that an operator has made dead letters.
+	setAside []wire.Seq // An operator has made dead letters of these requests after done.
 	letter   *letter    // It is set if the stream is a dead letter.
 
 	// The rest is this node's own, and in no snapshot.
@@ -79,16 +79,16 @@ func (s *stream) bound() bool { return s.ticket != wire.Ticket{} }
 // whose runs later entries have finished or moved, and a node has applied those
 // before it can lead.
 type state struct {
-	incarnation uint64 // Random for each founding.
-	opened      uint64 // The number of the last ticket.
+	incarnation uint64 // It is random for each founding.
+	opened      uint64 // The last ticket had this number.
 	roster      roster
 	streams     container.Table[wire.StreamID, stream]
 	letters     container.Table[wire.StreamID, stream] // One that is being retried is in both tables.
 	lastLetter  uint64
 	history
 
-	backlog int                        // The weight of all runs.
-	pin     func(index uint64, by int) // Counts the runs in an entry.
+	backlog int                        // All runs together weigh this much.
+	pin     func(index uint64, by int) // It counts the runs in an entry.
 }
 
 // apply returns the stream that the op changed, if any, and whether that ended it.

@@ -17,9 +17,9 @@ type upstreamLink struct {
 	end       *sender.End // It is nil until there is a ticket, or a need for one.
 	ownTicket bool        // No other leader has had the ticket.
 
-	allowed    wire.Seq // The last sendLimit that the upstream is known to remember.
+	allowed    wire.Seq // This is the last sendLimit that the upstream is known to remember.
 	passesStop wire.Seq // The requests up to here pass any halt or block.
-	offered    wire.Seq // The last request offered to the upstream's present process.
+	offered    wire.Seq // The upstream's present process was offered the requests up to here.
 }
 
 func (k *upstreamLink) linked() bool { return k.end != nil && k.end.Linked() }

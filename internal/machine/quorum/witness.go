@@ -11,12 +11,12 @@ import (
 // So a backup either knows that the request may have run, or lacks that entry and
 // is found out.
 type witness struct {
-	witnessed   uint64        // The last entry that the upstream remembers of this term.
+	witnessed   uint64        // This is the last entry that the upstream remembers of this term.
 	replaces    wire.Progress // What it remembers from before, which our history has.
 	challenge   wire.Challenge
 	foreign     bool   // It remembers something that our history lacks.
 	lossPending bool   // An opLoss is proposed.
-	inherited   uint64 // The number of the last ticket that an earlier leader issued.
+	inherited   uint64 // Earlier leaders issued the tickets up to this number.
 
 	unwitnessed container.FIFO[*leaderStream]
 }

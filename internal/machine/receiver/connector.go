@@ -29,7 +29,7 @@ type ConnectorOptions struct {
 // Peer is what a primary's connector still expects from the other node's.
 type Peer int
 
-// What the other node has yet to tell.
+// These say what the other node has yet to tell.
 const (
 	PeerQuiet     Peer = iota // It has nothing more to tell, or cannot be heard.
 	PeerFinishing             // It has told of every call that it started, and some still run.

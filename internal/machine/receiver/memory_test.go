@@ -35,7 +35,7 @@ func TestBodiesThatStopHalfwayMakeRoomForOthers(t *testing.T) {
 	}
 }
 
-// Or a restart would bring back the last answers of every stream at once.
+// Otherwise a restart would bring back the last answers of every stream at once.
 func TestTheJournalLearnsOfLargeAcknowledgements(t *testing.T) {
 	for size, want := range map[int]bool{10: false, wire.MaxBody: true} {
 		m := journalled()

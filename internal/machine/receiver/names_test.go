@@ -138,7 +138,7 @@ func claimWithNoMemory(t *testing.T, expire bool) {
 func TestAStreamIsNotOfferedForEventsBeforeItsClaimIsAnswered(t *testing.T) {
 	m := journalled()
 	s := m.newStream(wire.StreamHeader{Ticket: wire.Ticket{Number: 1}}, "desk")
-	s.maybeRanThrough, m.restoring[1] = 1, &restoring{Stream: s} // As after a crash between "may have started" and the answer.
+	s.maybeRanThrough, m.restoring[1] = 1, &restoring{Stream: s} // A crash between "may have started" and the answer leaves this.
 	if used := m.Restored(); len(used) > 0 || m.streams.Len() != 1 {
 		t.Fatalf("%d of %d streams were offered", len(used), m.streams.Len())
 	}

@@ -24,7 +24,7 @@ type path struct {
 	*testing.T
 	now       mono.Time
 	cfg       config.Config
-	envs      []machine.Env // The relay's, the upstream's, and then the terminals'.
+	envs      []machine.Env // The relay's comes first, then the upstream's, and then the terminals'.
 	relay     *relay.Relay
 	upstream  *receiver.Machine
 	terminals []*sender.Machine
@@ -175,7 +175,7 @@ func TestALimitIsSharedFairlyByOneName(t *testing.T) {
 		for _, s := range append(limited, free) {
 			s.send(4000, "order")
 		}
-		p.run(3 * time.Second) // Three times the stream timeout.
+		p.run(3 * time.Second) // This is three times the stream timeout.
 		total := 0
 		for _, s := range limited {
 			got := len(s.read())
@@ -201,7 +201,7 @@ func TestReconnectingGainsNoAllowance(t *testing.T) {
 	s.send(1, "first")
 	s.want("first")
 	s.Close(p.now)
-	p.run(200 * time.Millisecond) // Time to forget the terminal, and well short of its next turn.
+	p.run(200 * time.Millisecond) // This is enough to forget the terminal, and well short of its next turn.
 	s = p.open("desk", 1)[0]
 	s.send(1, "second")
 	s.want()

@@ -41,7 +41,7 @@ const (
 
 type byAsking struct {
 	askAt   mono.Time
-	primary wire.Sender // The sender of the last beacon.
+	primary wire.Sender // It sent the last beacon.
 }
 
 func (f *byAsking) search(m *Machine, now mono.Time) mono.Time {

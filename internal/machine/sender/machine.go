@@ -36,13 +36,13 @@ type Machine struct {
 
 	changed   container.FIFO[*Stream]
 	recountAt mono.Time
-	issuer    uint64 // The incarnation in the last ticket.
+	issuer    uint64 // The last ticket had this incarnation.
 
 	epoch      wire.Epoch
 	announced  wire.Epoch // The last beacon had this one.
 	epochUntil mono.Time
 	heardUntil mono.Time // Until then, some primary counts as heard.
-	upstream   bool      // Whether the last beacon said that the upstream answers.
+	upstream   bool      // The last beacon said that the upstream answers.
 
 	voucher wire.Voucher // It is for the issuer, if that is a quorum.
 

@@ -31,14 +31,14 @@ type Stream struct {
 	use      wire.Use
 	onChange func()
 
-	readBytes int        // The size of the requests whose outcomes are read, but not acknowledged.
+	readBytes int        // This is the size of the requests whose outcomes are read, but not acknowledged.
 	cause     wire.Cause // It belongs to the outcome that was read last.
-	announced wire.Seq   // The last answer that onChange was called for.
+	announced wire.Seq   // This is the last answer that onChange was called for.
 	isChanged bool
 
 	name      string
 	claimed   wire.Claimed
-	inherited wire.Seq // The number of the last inherited outcome read.
+	inherited wire.Seq // The last inherited outcome that was read had this number.
 }
 
 // A Refusal is why a stream was refused.

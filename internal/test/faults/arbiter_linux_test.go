@@ -23,7 +23,7 @@ func TestArbiterCutFromThePrimaryAlone(t *testing.T) {
 	offers()
 	r.noSwap()
 
-	// Even when it has only the upstream's word for it.
+	// This holds even when it has only the upstream's word for it.
 	misses := r.logs(r.backup, r.primary.Name+" is down")
 	r.primary.CutTo(r.backup.Host)
 	misses()

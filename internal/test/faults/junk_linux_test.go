@@ -51,7 +51,7 @@ func (r *rig) play(packets []packet, change func([]byte) []byte) {
 		r.must(err)
 	})
 	defer socket.Close()
-	// Spread out, so that it lasts long enough to count as evidence.
+	// The junk is spread out, so that it lasts long enough to count as evidence.
 	began, step := time.Now(), 2*r.longestRule()/time.Duration(len(packets))
 	for i, p := range packets {
 		time.Sleep(time.Until(began.Add(time.Duration(i) * step)))

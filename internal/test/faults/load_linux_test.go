@@ -21,13 +21,13 @@ import (
 // makes an upstream slow or a terminal deaf to its replies.
 type sink struct {
 	held    atomic.Bool
-	perLine atomic.Int64 // A time.Duration.
+	perLine atomic.Int64 // It holds a time.Duration.
 
 	mu     sync.Mutex
 	chunks [][]byte // One growing buffer would stall the reader, and show as a gap.
 	lines  int
 	last   time.Time
-	gap    time.Duration // The longest between two writes.
+	gap    time.Duration // This is the longest time between two writes.
 }
 
 func (s *sink) hold()                    { s.held.Store(true) }
@@ -74,8 +74,8 @@ type loadOptions struct {
 	host    *lan.Host     // The default is the desk.
 	every   time.Duration // Between batches; the default is 2 ms.
 	batch   int           // The default is 10 lines.
-	size    int           // Of a line; the default is 64 bytes.
-	lines   int           // In all; the default is no end.
+	size    int           // A line has so many bytes, or 64 by default.
+	lines   int           // By default the lines never end.
 	streams int
 	window  int
 }
@@ -88,7 +88,7 @@ type load struct {
 	prefix  string
 	replies sink
 
-	flood    atomic.Bool // Feed it as fast as it reads.
+	flood    atomic.Bool // The process is fed as fast as it reads.
 	stopping atomic.Bool
 	fed      atomic.Int64
 	done     chan struct{}

@@ -117,7 +117,7 @@ func TestStatusShowsRolesEpochAndQueues(t *testing.T) {
 	_, table := r.command("status")
 	table = strings.Join(strings.Fields(table), " ")
 	_, text := r.command("status", "--json")
-	var status struct { // The names that scripts rely on, apart from the product's own struct.
+	var status struct { // Scripts rely on these names, so they are kept apart from the product's own struct.
 		Primary string
 		Epoch   int
 		Nodes   []struct {

@@ -44,13 +44,13 @@ type rig struct {
 	t   *testing.T
 	cfg *config.Config
 
-	// The roles and the epoch as last checked.
+	// The last check found these roles and this epoch.
 	primary, backup *lan.Member
 	epoch           uint64
 
-	ran     *sink   // The latest upstream's output.
+	ran     *sink   // It takes the latest upstream's output.
 	loads   []*load // Those that the next audit covers.
-	started int     // Loads.
+	started int     // So many loads have started.
 	figures []string
 }
 

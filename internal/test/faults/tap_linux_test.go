@@ -76,7 +76,7 @@ type record struct {
 	packet
 	wire.Header
 	kind  wire.Kind
-	items int // The whole requests or answers in a frame.
+	items int // A frame holds so many whole requests or answers.
 }
 
 // open decrypts the UDP packets with the cluster's keys.

@@ -46,7 +46,7 @@ func TestPublishSaysWhatItCannotReach(t *testing.T) {
 		"no node answers":           func(r *rig) { r.backup.Kill(); r.primary.Kill() },
 		"cannot reach the upstream": func(r *rig) { r.Upstream.Kill() },
 		"another key": func(r *rig) {
-			// The same file, beside other keys.
+			// The same file is put beside other keys.
 			file, err := os.ReadFile(r.Config)
 			r.must(err)
 			dir := r.t.TempDir()

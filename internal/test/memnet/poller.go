@@ -16,8 +16,8 @@ type poller struct {
 	woken   chan struct{}
 	timer   *time.Timer
 
-	deadline time.Time // Zero is none.
-	turning  time.Time // When the last Wait returned, or zero during a Wait.
+	deadline time.Time // It is zero if there is none.
+	turning  time.Time // The last Wait returned then. It is zero during a Wait.
 	held     bool      // Its Wait would return, but for a process that is behind.
 }
 

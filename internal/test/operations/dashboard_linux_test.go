@@ -33,7 +33,7 @@ func (s *site) browse(url string) browser {
 	lan.Require(s.T, "chromium")
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath("chromium"), chromedp.DisableGPU,
 		chromedp.WindowSize(1280, 900), chromedp.WSURLReadTimeout(patience))
-	if os.Geteuid() == 0 { // As it is in the test's namespace.
+	if os.Geteuid() == 0 { // We are root in the test's namespace.
 		options = append(options, chromedp.NoSandbox)
 	}
 	ctx, stop := chromedp.NewExecAllocator(context.Background(), options...)

@@ -18,7 +18,7 @@ import (
 type local struct {
 	*site
 	file      string
-	page      string // The arbiter's.
+	page      string // The arbiter serves it.
 	processes map[string]*exec.Cmd
 }
 

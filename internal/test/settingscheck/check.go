@@ -29,19 +29,19 @@ type Config struct {
 type Checker struct {
 	cfg    Config
 	step   int
-	shown  map[string]map[string]settings.Version // By member, then key.
-	open   map[string][]*write                    // By member.
-	writes map[string][]*write                    // By key.
+	shown  map[string]map[string]settings.Version // It is indexed by member, then by key.
+	open   map[string][]*write                    // It is indexed by member.
+	writes map[string][]*write                    // It is indexed by key.
 	live   map[settings.Stamp]settings.Version    // All that was ever live.
-	newest map[string]settings.Stamp              // Of that, by key.
+	newest map[string]settings.Stamp              // It has the newest stamp of those for each key.
 }
 
 type write struct {
 	settings.Version // The stamp is known once it has ended.
 	id               settings.WriteID
 	start            mono.Time
-	began, ended     int            // In steps; ended is 0 if it has not.
-	floor            settings.Stamp // The key's newest live version when it began.
+	began, ended     int            // They count steps, and ended is 0 until the write ends.
+	floor            settings.Stamp // This was the key's newest live version when the write began.
 }
 
 // New returns a Checker for members that start empty.

@@ -11,7 +11,7 @@ import (
 type volume struct {
 	owner   *host
 	disk    *simdisk.Disk
-	log     *journal.Log // Nil after a failed write.
+	log     *journal.Log // It is nil after a failed write.
 	waiting []journal.Batch
 	stall   time.Duration // It is added to each sync.
 }

@@ -31,11 +31,11 @@ type host struct {
 	index    int
 	hears    audiences
 	party    party
-	node     netip.AddrPort // Set for a quorum's node.
-	terminal wire.Terminal  // Set for a terminal.
+	node     netip.AddrPort // Only a quorum's node has one.
+	terminal wire.Terminal  // Only a terminal has one.
 
 	up, paused bool
-	run        int // Counts the process's starts and ends.
+	run        int // It counts the process's starts and ends.
 	salt       wire.Salt
 	self       wire.Sender
 	opener     *seal.Opener
@@ -49,8 +49,8 @@ type host struct {
 	buf        []byte
 
 	origin mono.Time
-	pace   float64       // Of its clock.
-	skew   time.Duration // Of its wall clock.
+	pace   float64       // Its clock runs at this rate.
+	skew   time.Duration // Its wall clock is off by this much.
 }
 
 func (w *world) addHost(name string, p party, hears ...wire.Audience) *host {

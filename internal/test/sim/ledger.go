@@ -59,19 +59,19 @@ type account struct {
 	terminal string
 	requests []entry // Request n is at n-1.
 	lastRun  wire.Seq
-	events   [][]byte // Pushed, and not yet read.
+	events   [][]byte // These were pushed, and are not yet read.
 	// mayBeLost is set once the upstream has had cause to forget the stream.
 	mayBeLost bool
 
-	// In a quorum.
+	// These apply in a quorum.
 	handOver       bool
-	mayBeForgotten bool             // By the upstream, which a hand-over outlives.
-	mayBeDropped   bool             // Its accepted requests, by a majority that crashed.
-	stream         *receiver.Stream // Of its last delivery.
+	mayBeForgotten bool             // The upstream may have forgotten it, which a hand-over outlives.
+	mayBeDropped   bool             // A majority that crashed may have dropped its accepted requests.
+	stream         *receiver.Stream // Its last delivery came on this stream.
 	rerun          bool             // A later stream has pushed events that nobody will read.
 
-	// With a journal.
-	lastInRun              wire.Seq // Since the upstream started.
+	// These apply with a journal.
+	lastInRun              wire.Seq // This request was the last to run since the upstream started.
 	pushed, doubtfulEvents int      // Events, and how many were pushed before a crash.
 }
 
@@ -86,14 +86,14 @@ type entry struct {
 	body []byte
 	stop stop // That held when it was sent.
 	ran  bool
-	// What the handler answered. Only a quorum's redelivery leaves more than one.
+	// The handler gave these. Only a quorum's redelivery leaves more than one.
 	answers  []answer
 	accepted bool
 	fate
 	// The terminal has been told that it did not run.
 	rejected bool
 	told     bool    // The terminal has the handler's outcome.
-	calls    []*call // With a connector.
+	calls    []*call // Only a connector makes them.
 }
 
 // checkDelivery holds the upstream to once, in order, with no gap, and whole.

@@ -24,14 +24,14 @@ type datagram struct {
 	from     *host
 	audience wire.Audience
 	data     []byte
-	to       uint32 // A bit for each host that it is sent to.
+	to       uint32 // It has a bit for each host that it is sent to.
 }
 
 // A path is the way from one host to another.
 type path struct {
 	cut  audiences
 	mtu  int       // It drops larger packets, unless this is zero.
-	last mono.Time // The latest arrival in order.
+	last mono.Time // This is the latest arrival in order.
 }
 
 type network struct {

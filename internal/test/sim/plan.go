@@ -22,9 +22,9 @@ type plan struct {
 	inbox     int // Datagrams that a socket holds.
 
 	terminals, streams int
-	requests           int // For each terminal.
+	requests           int // Each terminal sends so many.
 	window             int
-	largest            int // Body.
+	largest            int // No body is larger.
 	lazyReaders        bool
 	hostile            bool // One more terminal forges what it can.
 
@@ -39,10 +39,10 @@ type plan struct {
 	named      bool // Each terminal also delivers a file on a named stream.
 	syncing    time.Duration
 
-	quorum     int     // Its nodes; zero for a pair.
-	span       int     // Of its log, between snapshots.
-	handOver   float64 // The share of streams that wait only for acceptance.
-	maxLetters int     // Its limit of dead letters, or zero for the default.
+	quorum     int     // A quorum has so many nodes. It is zero for a pair.
+	span       int     // A quorum's log grows by this much between snapshots.
+	handOver   float64 // This share of the streams waits only for acceptance.
+	maxLetters int     // It limits a quorum's dead letters. Zero means the default.
 	replacing  bool    // Its nodes may lose their disks.
 }
 

@@ -15,7 +15,7 @@ func (w *world) weather() {
 		w.after(w.upTo(40*time.Millisecond), h.start)
 	}
 	start := w.upTo(w.plan.faultGap)
-	if w.plan.quorum > 0 && w.chance(0.8) { // Or most faults would strike before its founding.
+	if w.plan.quorum > 0 && w.chance(0.8) { // Otherwise most faults would strike before its founding.
 		start += 350 * time.Millisecond
 	}
 	w.after(start, w.strike)

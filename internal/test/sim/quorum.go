@@ -25,7 +25,7 @@ type quorumNode struct {
 
 // quorumTruth is what the world knows of a quorum as a whole.
 type quorumTruth struct {
-	committed   map[uint64]uint64 // The terms of entries that a node has applied.
+	committed   map[uint64]uint64 // It has the terms of the entries that a node has applied.
 	amnesia     bool              // A majority has crashed under ack = "memory".
 	replacement *quorumNode       // It has lost its disk, and does not vote again yet.
 }

@@ -80,7 +80,7 @@ func TestALeaderWhoseDiskHangsHandsOver(t *testing.T) {
 	scene(t, 3, func(w *world) {
 		w.leader().stall = time.Hour
 		u := w.terminals[0].users[0]
-		for range 40 << 20 / wire.MaxBody { // More than a node runs ahead of its disk.
+		for range 40 << 20 / wire.MaxBody { // This is more than a node runs ahead of its disk.
 			u.backlog = append(u.backlog, noise[:wire.MaxBody])
 		}
 	})
@@ -127,7 +127,7 @@ func TestANodeThatWasAwayLearnsOfANewLeader(t *testing.T) {
 		if err := leader.quorum.AddMember(entry); err != nil {
 			w.fail("%v", err)
 		}
-		for _, n := range w.quorum[:3] { // So that d is the one fit to lead.
+		for _, n := range w.quorum[:3] { // This leaves d as the one fit to lead.
 			w.network.cut(n.host, w.upstream.host, everything)
 		}
 		w.await(patience, func() string {

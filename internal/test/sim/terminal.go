@@ -18,9 +18,9 @@ type terminalParty struct {
 	machine *sender.Machine
 	process machine.Machine // It is the presence layer, around the machine.
 	users   []*user
-	resumer *resumer // Nil unless the plan has names.
+	resumer *resumer // It is nil unless the plan has names.
 	till    till
-	quota   int // Requests still to be asked for.
+	quota   int // So many requests are still to be sent.
 	closing bool
 	// A greedy terminal has more streams than any limit allows it. While it hoards, it reads nothing.
 	greedy, hoarding bool

@@ -28,8 +28,8 @@ const maxEvents = 5_000_000
 
 // Result is what a run did.
 type Result struct {
-	Marks  map[string]int // How often each rare thing happened.
-	Digest uint64         // Of every datagram sent, and when.
+	Marks  map[string]int // It counts how often each rare thing happened.
+	Digest uint64         // It covers every datagram sent, and its time.
 }
 
 type world struct {
@@ -38,13 +38,13 @@ type world struct {
 	cfg    *config.Config
 	keys   seal.Keys
 	trace  io.Writer
-	garble func(records []byte) // For fuzzing.
+	garble func(records []byte) // Only fuzzing sets it.
 	// onEvent, if set, is told each member's events.
 	onEvent func(member string, e report.Event)
 
 	now    mono.Time
 	agenda agenda
-	serial uint64 // Of the last event.
+	serial uint64 // The last event had this one.
 	storm  bool
 	// plannedWork is set while an operator restarts a healthy pair.
 	plannedWork bool

@@ -22,19 +22,19 @@ type Fault int
 
 // The faults that [Disk.Inject] takes.
 const (
-	PowerCut Fault = iota + 1 // As Disk.Crash.
-	Kill                      // As Disk.Kill.
-	IOError                   // One EIO. A sync that fails forgets its unwritten sectors, as Linux does.
+	PowerCut Fault = iota + 1 // It acts as Disk.Crash does.
+	Kill                      // It acts as Disk.Kill does.
+	IOError                   // One call fails with EIO. A sync that fails forgets its unwritten sectors, as Linux does.
 )
 
 // A Disk holds one directory, and outlives the processes that open it.
 type Disk struct {
 	mu       sync.Mutex
 	rand     *rand.Rand
-	files    map[string]*inode // As a process sees them.
+	files    map[string]*inode // A process sees these.
 	durable  map[string]*inode
-	changes  []change // What takes durable to files.
-	holder   *dir     // The process that has the lock.
+	changes  []change // Applied to durable, they give files.
+	holder   *dir     // This process has the lock.
 	capacity int64
 	fault    Fault
 	fuse     int

@@ -15,7 +15,7 @@ const sector = journal.SectorBytes
 type inode struct {
 	cached []byte
 	stored []byte
-	dirty  []int // Offsets of the sectors written since the last sync.
+	dirty  []int // The sectors at these offsets were written since the last sync.
 }
 
 func extend(b []byte, size int) []byte { return append(b, make([]byte, max(size-len(b), 0))...) }
