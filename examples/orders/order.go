@@ -17,7 +17,7 @@ type verb string
 
 const (
 	market verb = "market" // Such an order is filled soon.
-	limit  verb = "limit"  // Rests until it is cancelled.
+	limit  verb = "limit"  // Such an order rests until it is cancelled.
 	cancel verb = "cancel"
 )
 

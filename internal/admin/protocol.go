@@ -1,5 +1,5 @@
 // Package admin asks a cluster's members questions and gives them commands, over
-// the control group. Requests and replies are JSON inside Ask and Answer records.
+// the control group. Requests and replies are JSON inside Command and CommandReply records.
 package admin
 
 import (

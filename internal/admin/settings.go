@@ -137,7 +137,8 @@ func (c *Client) gather(ctx context.Context, via string, ask func(context.Contex
 	}
 	for range names {
 		a := <-results
-		if err = a.err; err != nil {
+		err = a.err
+		if err != nil {
 			continue
 		}
 		answers = append(answers, a)

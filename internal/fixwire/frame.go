@@ -47,7 +47,6 @@ const (
 	Logout         = "5"
 	Logon          = "A"
 	Report         = "8"
-	CancelReject   = "9"
 	News           = "B"
 	NewOrder       = "D"
 	Cancel         = "F"

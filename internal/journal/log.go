@@ -238,7 +238,8 @@ func (l *Log) fail(err error) error {
 func (l *Log) Close() error {
 	err := l.err
 	if err == nil {
-		if err = l.commit(nil, true); err != nil {
+		err = l.commit(nil, true)
+		if err != nil {
 			err = l.fail(err)
 		}
 	}

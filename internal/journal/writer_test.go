@@ -135,7 +135,8 @@ func TestFullQueueNeitherWaitsNorLoses(t *testing.T) {
 	b.Add(nil)
 	w.Submit(&b)
 	<-durable
-	for b.Add(nil); w.Submit(&b); {
+	b.Add(nil)
+	for w.Submit(&b) {
 		b.Add(nil)
 	}
 	refused := b.Number()
@@ -211,7 +212,8 @@ func TestMain(m *testing.M) {
 	for range 100_000 { // The pipe fills long before.
 		addCounted(&b, &next, 500)
 		b.DropBefore(max(next, 10_000) - 10_000)
-		for w.Submit(&b); w.Backlog() > 1<<19; {
+		w.Submit(&b)
+		for w.Backlog() > 1<<19 {
 			<-synced
 		}
 		_, durable := l.Bounds()
@@ -252,7 +254,8 @@ func BenchmarkWriter(b *testing.B) {
 	for range b.N {
 		addCounted(&batch, &next, 400)
 		batch.DropBefore(max(next, 500_000) - 500_000)
-		for w.Submit(&batch); w.Backlog() > 8<<20; {
+		w.Submit(&batch)
+		for w.Backlog() > 8<<20 {
 			<-synced
 		}
 	}

@@ -59,7 +59,7 @@ type DeadLetter struct {
 	Failure    Failure   `json:"failure"`
 	Reason     string    `json:"reason"`
 	MayHaveRun bool      `json:"may_have_run"`
-	Retries    uint64    `json:"retries"` // Those that have failed.
+	Retries    uint64    `json:"retries"` // So many have failed.
 	Retrying   bool      `json:"retrying"`
 	// Stream is the one on which a retry reaches the handler.
 	Stream wire.StreamID `json:"-"`

@@ -29,7 +29,7 @@ type Quorum struct {
 	ID       uint64        `json:"id,string"`
 	Standing Standing      `json:"standing"`
 	Members  []RosterEntry `json:"members"`               // These are the ones that this node knows of.
-	Applied  uint64        `json:"applied"`               // The last entry of the log that it has acted on.
+	Applied  uint64        `json:"applied"`               // It has acted on the log's entries up to here.
 	Removed  []uint64      `json:"removed_ids,omitempty"` // These can never be members again.
 
 	Backlog      int  `json:"backlog"` // So many accepted requests are not done with.

@@ -93,7 +93,7 @@ func (o *Opener) Open(now mono.Time, datagram []byte, d *wire.Datagram) Verdict 
 	if size == 0 {
 		return Junk
 	}
-	if verdict := o.screen(&d.Header, datagram[wire.HeaderSize:size]); verdict != Opened {
+	if verdict := o.checkHeader(&d.Header, datagram[wire.HeaderSize:size]); verdict != Opened {
 		return verdict
 	}
 	p, verdict := o.decrypt(now, datagram[:size], datagram[size:], d)
@@ -112,8 +112,8 @@ func (o *Opener) Open(now mono.Time, datagram []byte, d *wire.Datagram) Verdict 
 	return Opened
 }
 
-// screen judges a datagram by its clear header. Opened means that it is worth decrypting.
-func (o *Opener) screen(h *wire.Header, terminal []byte) Verdict {
+// checkHeader judges a datagram by its clear header. Opened means that it is worth decrypting.
+func (o *Opener) checkHeader(h *wire.Header, terminal []byte) Verdict {
 	overhears := h.Audience < wire.Audiences && o.Overhear[h.Audience]
 	switch {
 	case h.Version != wire.Version && h.Cluster == o.cluster:
@@ -133,7 +133,7 @@ func (o *Opener) screen(h *wire.Header, terminal []byte) Verdict {
 	case h.To != wire.Everyone && h.To != o.self && !overhears:
 		return ForAnother
 	case o.keys.isTerminal() && h.Audience != wire.Control && (h.Role == wire.Trusted || !overhears):
-		return o.screenGroup(h)
+		return o.checkGroup(h)
 	case o.name != nil && h.Role == wire.FromTerminal && !bytes.Equal(terminal, o.name):
 		return ForAnother // A tap with an issued key hears the other terminals too.
 	}
@@ -143,9 +143,9 @@ func (o *Opener) screen(h *wire.Header, terminal []byte) Verdict {
 	return Opened
 }
 
-// screenGroup judges what a terminal hears besides its own datagrams. It opens none
+// checkGroup judges what a terminal hears besides its own datagrams. It opens none
 // of that, but if it gets nothing else, the key's id tells it why.
-func (o *Opener) screenGroup(h *wire.Header) Verdict {
+func (o *Opener) checkGroup(h *wire.Header) Verdict {
 	if h.To != wire.Everyone || h.Audience != wire.Responses {
 		return ForAnother
 	}

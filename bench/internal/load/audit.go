@@ -60,8 +60,10 @@ func (a *audit) check(reply []byte) (time.Duration, error) {
 	case tag>>numberBits != uint64(a.stream):
 		return 0, fmt.Errorf("stream %d: a reply for stream %d", a.stream, tag>>numberBits)
 	case number == a.next:
-		for a.next++; len(a.early) > 0 && a.early[a.next]; a.next++ {
+		a.next++
+		for len(a.early) > 0 && a.early[a.next] {
 			delete(a.early, a.next)
+			a.next++
 		}
 	case number < a.next || a.early[number]:
 		return 0, fmt.Errorf("stream %d: reply %d came twice", a.stream, number)

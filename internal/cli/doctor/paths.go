@@ -140,7 +140,7 @@ func (d *doctor) checkNodePaths(ctx context.Context) {
 	defer client.Close()
 	status, err := client.Status(ctx)
 	if err != nil {
-		return // So has one for a cluster that does not answer.
+		return // An earlier check has said that the cluster does not answer.
 	}
 	for _, path := range status.NarrowPaths() {
 		d.say(Warning, "mtu", path, narrowCure)

@@ -36,7 +36,7 @@ type party struct {
 
 	// The loop's lock guards these.
 	heard    []string
-	wake     mono.Time // What Advance asks for, until it has come.
+	wake     mono.Time // Advance asks for this time, until it has come.
 	woken    bool
 	overhear bool
 	news     *loop.Cond // If set, it is notified of each datagram.

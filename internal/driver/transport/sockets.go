@@ -24,7 +24,7 @@ type Sockets struct {
 // A Listener is a socket that the transport watches.
 type Listener struct {
 	Socket
-	ID       int // Its bit in what Wait returns, and its index in Sockets.In.
+	ID       int // This is its bit in what Wait returns, and its index in Sockets.In.
 	Audience wire.Audience
 }
 

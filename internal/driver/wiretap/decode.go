@@ -177,9 +177,9 @@ func (k *Decoder) routine(kind wire.Kind, body []byte) {
 		hello    wire.Hello
 		beat     wire.Heartbeat
 		grant    wire.Grant
-		report   wire.ProbeReply
+		reply    wire.ProbeReply
 		beacon   wire.Beacon
-		ask      wire.Command
+		command  wire.Command
 		answer   wire.CommandReply
 		presence wire.Presence
 	)
@@ -192,12 +192,12 @@ func (k *Decoder) routine(kind wire.Kind, body []byte) {
 			slog.Int("pending", beat.Depths.Pending), slog.Int("sent", beat.Depths.Sent), slog.Int("confirmed", beat.Depths.Confirmed))
 	case kind == wire.KindGrant && grant.Decode(body):
 		k.line("grant", slog.Bool("primary", grant.Primary), epoch(grant.Highest), slog.Int("weight", int(grant.Weight)))
-	case kind == wire.KindProbeReply && report.Decode(body):
-		k.line("report", epoch(report.Highest))
+	case kind == wire.KindProbeReply && reply.Decode(body):
+		k.line("report", epoch(reply.Highest))
 	case kind == wire.KindBeacon && beacon.Decode(body):
 		k.line("beacon", epoch(beacon.Epoch), slog.Bool("upstream", beacon.Upstream))
-	case kind == wire.KindCommand && ask.Decode(body):
-		k.line("ask", k.withBody([]slog.Attr{slog.String("member", string(ask.Member))}, ask.Body)...)
+	case kind == wire.KindCommand && command.Decode(body):
+		k.line("ask", k.withBody([]slog.Attr{slog.String("member", string(command.Member))}, command.Body)...)
 	case kind == wire.KindCommandReply && answer.Decode(body):
 		k.line("answer", k.withBody([]slog.Attr{slog.String("member", string(answer.Member))}, answer.Body)...)
 	case kind == wire.KindPresence && presence.Decode(body):

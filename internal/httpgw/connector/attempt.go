@@ -162,7 +162,7 @@ func retryAfter(value string) time.Duration {
 		return time.Duration(seconds) * time.Second
 	}
 	if date, err := http.ParseTime(value); err == nil {
-		const longest = 1 << 62 // Leaves room to add to.
+		const longest = 1 << 62 // This leaves room to add to it.
 		return min(max(time.Until(date), 0), longest)
 	}
 	return 0

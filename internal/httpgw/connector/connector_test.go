@@ -343,7 +343,7 @@ func TestCredentials(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	saved := func(kind string, der []byte) string { // By an editor on Windows.
+	saved := func(kind string, der []byte) string { // It saves as an editor on Windows would.
 		return "\uFEFF" + strings.ReplaceAll(string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})), "\n", "\r\n")
 	}
 	c.CA, c.RetryFor = b.file("ca.pem", saved("CERTIFICATE", b.Certificate().Raw)), 20*time.Second

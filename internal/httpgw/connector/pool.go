@@ -30,7 +30,7 @@ type conn struct {
 	dialer *dialer
 	shared bool // It speaks HTTP/2.
 
-	// Guarded by the pool's lock.
+	// The pool's lock guards these.
 	users     int
 	listed    bool // It is among the pool's free ones.
 	retired   bool // It takes no more requests.

@@ -25,7 +25,7 @@ type rig struct {
 	now       mono.Time
 	overheard bool
 	header    wire.Header
-	check     []byte // The body of the last check.
+	check     []byte // This is the body of the last check.
 }
 
 type idle struct{}

@@ -28,7 +28,7 @@ type members struct {
 	now mono.Time
 	up  []*party
 	// A request is processed once the one before it has been let go.
-	screened int
+	processed int
 }
 
 func (c *members) run(d time.Duration) {
@@ -85,7 +85,7 @@ func missHalt(t *testing.T) (c *members, a *pair.Machine, x *party) {
 
 	a = pair.New(env(), c.now, pair.Options{Name: "a", Started: started, Relay: relay.Options{
 		Processor: func(string, *settings.Snapshot, *wire.Request) relay.Verdict {
-			c.screened++
+			c.processed++
 			return relay.Verdict{}
 		}}})
 	c.up[1], x.mute = &party{Machine: a, member: a.Member}, true
@@ -93,7 +93,7 @@ func missHalt(t *testing.T) (c *members, a *pair.Machine, x *party) {
 	a.Relay.Record(c.now, &wire.Header{Route: wire.Route{Audience: wire.Requests}}, wire.KindFrame,
 		frame.AppendWith(nil, wire.Segment{Shape: wire.ItemRun, First: 1, Data: wire.AppendItem(wire.AppendItem(nil, item), item)}))
 	c.run(500 * time.Millisecond)
-	if d := a.Relay.Depths(); !a.Primary() || d.Pending != 2 || c.screened != 1 {
+	if d := a.Relay.Depths(); !a.Primary() || d.Pending != 2 || c.processed != 1 {
 		t.Fatalf("primary: %v, with %+v; want the requests held", a.Primary(), d)
 	}
 	return c, a, x
@@ -113,13 +113,13 @@ func TestANewPrimaryCatchesUpBeforeItForwards(t *testing.T) {
 func TestCatchingUpCannotStopTrafficForLong(t *testing.T) {
 	c, a, _ := missHalt(t)
 	c.run(700 * time.Millisecond)
-	if c.screened != 2 {
+	if c.processed != 2 {
 		t.Errorf("it still waits for a member that does not answer: %+v", a.Relay.Depths())
 	}
 	c, a, _ = missHalt(t)
 	c.up = c.up[1:]
 	c.run(100 * time.Millisecond)
-	if c.screened != 2 {
+	if c.processed != 2 {
 		t.Errorf("it still waits for a member that is down: %+v", a.Relay.Depths())
 	}
 }

@@ -14,9 +14,9 @@ import (
 // Raft's own election timer draws on a global source of randomness, so no seed
 // could replay it. Followers are never ticked; this timer calls Campaign instead.
 type election struct {
-	quiet    int // Beats since a leader was heard.
+	quiet    int // So many beats have passed since a leader was heard.
 	electAt  mono.Time
-	ballotAt mono.Time // When a node was last seen to begin a term.
+	ballotAt mono.Time // A node was last seen to begin a term then.
 	tries    int
 	ballot   ballot
 	awaiting []*pb.Message // These are the ballot's grants from recovering nodes.

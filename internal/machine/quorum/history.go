@@ -24,7 +24,7 @@ type history struct {
 	// heldThrough is the ticket number of the last stream that waits for the operator.
 	heldThrough uint64
 	accepted    wire.Progress // An operator last accepted this as missing.
-	removed     []uint64      // The ids that have been members, and never will be again.
+	removed     []uint64      // These ids have been members, and never will be again.
 }
 
 func (h *history) appendHistory(b []byte) []byte {

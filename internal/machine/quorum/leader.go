@@ -33,7 +33,7 @@ type leader struct {
 	halting
 	keeping
 
-	draft, items []byte // The next entry, and the run that is being put together.
+	draft, items []byte // These are the next entry, and the run that is being put together.
 	frame        wire.Frame
 	notice       wire.Notice
 	request      wire.Request
@@ -45,7 +45,7 @@ type leaderStream struct {
 	*stream
 	leader  *leader
 	handle  relay.StreamHandle
-	address wire.Address // Its terminal's, or Everyone until that is heard.
+	address wire.Address // It is its terminal's, or Everyone until that is heard.
 	heard   mono.Time
 
 	acked wire.Acked // These answers are no longer needed. The stream's done lags it.

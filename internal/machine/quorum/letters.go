@@ -35,7 +35,7 @@ type letter struct {
 	failure  failure
 	reason   []byte
 	at       uint64 // It is in Unix milliseconds, by the leader's clock.
-	retries  uint64 // Those that have failed.
+	retries  uint64 // So many have failed.
 	retrying bool
 	// mayHaveRun takes a rejection at its word, unless the quorum knows of an earlier delivery.
 	mayHaveRun bool

@@ -18,7 +18,7 @@ type slot struct {
 	term     uint64
 	position journal.Position
 	end      int       // This is the log's weight up to and including the entry, from any origin.
-	pins     int       // Its runs that are not done.
+	pins     int       // So many of its runs are not done.
 	entry    *pb.Entry // It is nil if the entry is only on disk.
 }
 
@@ -39,11 +39,11 @@ type log struct {
 
 	added, synced progress
 	syncing       container.FIFO[progress]
-	stalled       int // Beats for which something has waited for the disk, and nothing was synced.
+	stalled       int // For so many beats something has waited for the disk, and nothing was synced.
 	lastStall     int // This is what stalled came to in the last sync.
 	// These are the last batches with a term, a vote or a snapshot, and with those or an entrySync.
 	voted, mustSync journal.Number
-	awaited         journal.Number // The last batch that a message waits for, whatever it holds.
+	awaited         journal.Number // This is the last batch that a message waits for, whatever it holds.
 	planned         journal.Number // This is the batch that flushAt is for.
 	flushAt         mono.Time
 

@@ -73,7 +73,7 @@ type Machine struct {
 	urgent          bool // The next announcement should not wait for a beat.
 	upstream        *probe.Prober
 	soughtUntil     mono.Time
-	gossipedMembers roster // Members that others have named, and the log has not.
+	gossipedMembers roster // Others have named these members, and the log has not.
 	counts          Counts
 	err             error
 	onRecord        func(*member.Peer, wire.Kind, []byte)

@@ -32,7 +32,7 @@ type peer struct {
 
 	channel  *queues.Channel
 	message  []byte   // The chunks so far; empty if the first was dropped.
-	snapshot wire.Seq // The last item of a snapshot that is on its way.
+	snapshot wire.Seq // This is the last item of a snapshot that is on its way.
 	prompted bool     // It has answered a heartbeat since the last append.
 }
 

@@ -20,8 +20,8 @@ type role struct {
 
 	latest  uint64      // The highest term known to have had a primary.
 	reason  wire.Reason // It says why that term's primary transferred its role.
-	cutOff  int         // Beats for which a follower has reached the upstream, and we have not.
-	deaf    int         // Beats for which terminals have reached a follower, and none has reached us.
+	cutOff  int         // For so many beats a follower has reached the upstream, and we have not.
+	deaf    int         // For so many beats terminals have reached a follower, and none has reached us.
 	behind  bool        // It may still lack some settings.
 	drained bool
 
@@ -137,11 +137,11 @@ func (m *Machine) bestVoter(astray bool) (best *peer) {
 }
 
 // rank ranks a node by who can talk to it. The upstream counts for more than terminals.
-func (s *heartbeat) rank() (rank int) {
-	if s.upstream {
+func (h *heartbeat) rank() (rank int) {
+	if h.upstream {
 		rank += 2
 	}
-	if s.sought {
+	if h.sought {
 		rank++
 	}
 	return rank

@@ -23,7 +23,7 @@ type stream struct {
 	done    wire.Acked
 	settled wire.Acked // These count as done too, should the upstream forget the stream.
 
-	ticket          wire.Ticket // The upstream's; zero if it has issued none that is good.
+	ticket          wire.Ticket // It is the upstream's, or zero if that has issued none that is good.
 	sendLimit       wire.Seq    // No later request has gone to the upstream.
 	maybeRanThrough wire.Seq    // Requests up to here may have run under an earlier ticket.
 

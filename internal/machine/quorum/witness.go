@@ -12,7 +12,7 @@ import (
 // is found out.
 type witness struct {
 	witnessed   uint64        // This is the last entry that the upstream remembers of this term.
-	replaces    wire.Progress // What it remembers from before, which our history has.
+	replaces    wire.Progress // The upstream remembers this from before, and our history has it.
 	challenge   wire.Challenge
 	foreign     bool   // It remembers something that our history lacks.
 	lossPending bool   // An opLoss is proposed.

@@ -18,7 +18,7 @@ const maxLive = 16
 // seen before.
 type liveNodes struct {
 	challenge wire.Challenge
-	senders   []wire.Sender // Those that have echoed it, the newest first.
+	senders   []wire.Sender // These have echoed it, the newest first.
 }
 
 func (l *liveNodes) onEcho(from wire.Sender, echo wire.Challenge) {

@@ -13,7 +13,7 @@ type Counts struct {
 	Confirmed   uint64
 	Rejected    uint64 // The processor, a halt or a block rejected them.
 	Malformed   uint64
-	Evicted     uint64 // Streams dropped to make room for others.
+	Evicted     uint64 // So many streams were dropped to make room for others.
 	Front, Back queues.Stats
 
 	Streams   int

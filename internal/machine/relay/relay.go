@@ -20,7 +20,7 @@ import (
 type Options struct {
 	Policy    Policy    // Nil means ForUpstream.
 	Processor Processor // Nil passes every request.
-	Sink      Sink      // Nil if the relay itself forwards to the upstream.
+	Sink      Sink      // It is nil if the relay itself forwards to the upstream.
 }
 
 // A Relay is the state of every stream that a node knows.
@@ -46,7 +46,7 @@ type Relay struct {
 	hold       bool
 	promoted   bool // It became primary since the last Advance.
 	admissions container.Table[string, admission]
-	busy       container.FIFO[*admission] // The admissions at which streams wait.
+	busy       container.FIFO[*admission] // Streams wait at these admissions.
 
 	frame   wire.Frame
 	segment wire.Segment

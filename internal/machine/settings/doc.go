@@ -36,7 +36,7 @@
 //
 // A value has at most [MaxValue] bytes and a name in a key [wire.MaxName], so
 // that a record fits the smallest MTU. A member refuses a write that adds a key
-// once it holds [MaxKeys] of that kind (block, rate, drain or app), tombstones
+// once it holds [MaxKeys] of that kind (such as block or app), tombstones
 // included; halt and existing keys can always be written. Writes that race
 // through different members may each take the last place, and all succeed: to
 // refuse a live version would keep members apart for good. Beyond a further

@@ -13,7 +13,7 @@ import (
 
 // These are the kinds of record.
 const (
-	recordAsk     = wire.KindSettings + iota // A query asks for a member's clock.
+	recordQuery   = wire.KindSettings + iota // A query asks for a member's clock.
 	recordAnswer                             // An answer gives that clock.
 	recordPropose                            // A proposal offers a version for staging.
 	recordEcho                               // A Stamp says that the sender has staged that version.

@@ -127,7 +127,7 @@ func (s *Store) Receive(now mono.Time, from string, k wire.Kind, body []byte, ou
 	}
 	s.expire(now, out)
 	switch k {
-	case recordAsk:
+	case recordQuery:
 		return decode(body, readQuery, func(q query) { send(out, recordAnswer, answer{q, s.clock}) })
 	case recordAnswer:
 		return decode(body, readAnswer, func(a answer) { s.onAnswer(now, m, a, out) })

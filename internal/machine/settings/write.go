@@ -112,7 +112,7 @@ func (s *Store) transmit(now mono.Time, w *write, out *Output) {
 	}
 	w.resend, w.backoff = now.Add(w.backoff), min(2*w.backoff, lastResend)
 	if w.asking() {
-		send(out, recordAsk, query{s.cfg.Run, uint64(w.id)})
+		send(out, recordQuery, query{s.cfg.Run, uint64(w.id)})
 		return
 	}
 	p := proposal{w.Version, left}

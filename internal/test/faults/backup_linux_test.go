@@ -109,7 +109,7 @@ func TestNodesSendEachOtherNoRequestOrAcknowledgement(t *testing.T) {
 	}
 	r.figure("the backup sent %d heartbeats and no receipt", heartbeats)
 
-	// So it learns just as much when nothing at all passes between the two.
+	// It learns just as much when nothing at all passes between the two.
 	before := node(r.recovers(), r.backup).Counters["confirmed"]
 	r.A.CutTo(r.B.Host)
 	r.B.CutTo(r.A.Host)

@@ -49,7 +49,7 @@ type rig struct {
 	epoch           uint64
 
 	ran     *sink   // It takes the latest upstream's output.
-	loads   []*load // Those that the next audit covers.
+	loads   []*load // The next audit covers these.
 	started int     // So many loads have started.
 	figures []string
 }

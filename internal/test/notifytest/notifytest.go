@@ -61,7 +61,8 @@ func (s *Socket) Await(prefixes ...string) {
 
 // Count waits for a while, and returns how often a message came since the last call.
 func (s *Socket) Count(message string, period time.Duration) (n int) {
-	for time.Sleep(period); len(s.messages) > 0; {
+	time.Sleep(period)
+	for len(s.messages) > 0 {
 		if <-s.messages == message {
 			n++
 		}

@@ -99,7 +99,8 @@ func TestDashboard(t *testing.T) {
 // withFiveNodes serves the page with a status that has five nodes and no arbiter.
 func (s *local) withFiveNodes() string {
 	status := s.awaitLocal(func(report.Cluster) bool { return true })
-	for status.Arbiters = nil; len(status.Nodes) < 5; {
+	status.Arbiters = nil
+	for len(status.Nodes) < 5 {
 		status.Nodes = append(status.Nodes, report.Member{Name: fmt.Sprint(strings.Repeat("w", 31), len(status.Nodes)), Up: true,
 			Address: "127.0.0.1", Version: "v2", Role: report.Backup, Node: &report.Node{}})
 	}

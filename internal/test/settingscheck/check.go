@@ -32,7 +32,7 @@ type Checker struct {
 	shown  map[string]map[string]settings.Version // It is indexed by member, then by key.
 	open   map[string][]*write                    // It is indexed by member.
 	writes map[string][]*write                    // It is indexed by key.
-	live   map[settings.Stamp]settings.Version    // All that was ever live.
+	live   map[settings.Stamp]settings.Version    // It has every version that was ever live.
 	newest map[string]settings.Stamp              // It has the newest stamp of those for each key.
 }
 

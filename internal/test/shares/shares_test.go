@@ -292,7 +292,8 @@ func TestOneTerminalCannotFillTheDeadLetters(t *testing.T) {
 			batch := min(n, len(results))
 			_, err := stream.Send(s.ctx, slices.Repeat([][]byte{[]byte("reject")}, batch)...)
 			s.must(err)
-			for n -= batch; batch > 0; {
+			n -= batch
+			for batch > 0 {
 				got, err := stream.Recv(s.ctx, results)
 				s.must(err)
 				batch -= got

@@ -36,7 +36,7 @@ func (w *world) checkAcceptance(a *account, seq wire.Seq, kind wire.AnswerKind, 
 	case kind == wire.Replied && len(body) == 0 && !follows:
 		e.accepted = true
 		w.mark("accepted")
-	case kind == wire.Rejected && !e.ran && (follows || w.mayScreenOut(e.body) || w.mayStop(e.body)):
+	case kind == wire.Rejected && !e.ran && (follows || w.processorMayReject(e.body) || w.mayStop(e.body)):
 		e.rejected = true
 		w.mark("hand-over rejected")
 	case kind == wire.Unknown && a.mayBeLost:

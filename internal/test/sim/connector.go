@@ -131,11 +131,11 @@ func (c *connector) checkCall(d *receiver.Delivery) *call {
 		w.fail("%s ran request %d of %s, which was done with before it became primary", name, d.Seq, a.terminal)
 	case c.running[d.Stream]:
 		w.fail("%s ran two requests of one stream at once", name)
-	case !w.isEdition(d.Body, e.body) || w.screensOut(e.body):
+	case !w.isEdition(d.Body, e.body) || w.processorRejects(e.body):
 		w.fail("%s ran request %d of %s with a body that it should not have", name, d.Seq, a.terminal)
 	}
 	for n := a.lastRun + 1; n < d.Seq && w.cfg.Connector.Deduplicates; n++ {
-		if !w.screensOut(a.requests[n-1].body) {
+		if !w.processorRejects(a.requests[n-1].body) {
 			w.fail("%s ran request %d of %s before any node ran request %d", name, d.Seq, a.terminal, n)
 		}
 	}
@@ -160,8 +160,8 @@ func (c *connector) checkCall(d *receiver.Delivery) *call {
 	return k
 }
 
-// screensOut reports whether the nodes, which share one edition, reject a body.
-func (w *world) screensOut(body []byte) bool {
+// processorRejects reports whether the nodes, which share one edition, reject a body.
+func (w *world) processorRejects(body []byte) bool {
 	return w.plan.rewriting && len(body)%11 == int(w.nodes[0].edition)
 }
 
@@ -176,11 +176,11 @@ func (w *world) checkConnectorOutcome(a *account, seq wire.Seq, kind wire.Answer
 	}
 	switch {
 	case slices.ContainsFunc(e.calls, gave):
-	case kind == wire.Rejected && w.screensOut(e.body):
+	case kind == wire.Rejected && w.processorRejects(e.body):
 	case kind == wire.Unknown && !w.cfg.Connector.Deduplicates && bytes.Contains(body, []byte("was not sent again")):
 		w.mark("not sent again")
 	// A node keeps what it overheard only while it hears from the terminal.
-	case kind == wire.Unknown && a.mayBeLost && (len(e.calls) > 0 || !w.cfg.Connector.Deduplicates || w.screensOut(e.body)):
+	case kind == wire.Unknown && a.mayBeLost && (len(e.calls) > 0 || !w.cfg.Connector.Deduplicates || w.processorRejects(e.body)):
 		w.mark("connector outcome lost")
 	default:
 		w.fail("request %d of %s ended as kind %d, %.40q, after %d calls", seq, a.terminal, kind, body, len(e.calls))

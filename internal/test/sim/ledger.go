@@ -72,7 +72,7 @@ type account struct {
 
 	// These apply with a journal.
 	lastInRun              wire.Seq // This request was the last to run since the upstream started.
-	pushed, doubtfulEvents int      // Events, and how many were pushed before a crash.
+	pushed, doubtfulEvents int      // So many events were pushed in all, and so many before a crash.
 }
 
 func (a *account) forget() { a.mayBeLost, a.mayBeForgotten = a.mayBeLost || !a.handOver, true }
@@ -84,7 +84,7 @@ type answer struct {
 
 type entry struct {
 	body []byte
-	stop stop // That held when it was sent.
+	stop stop // This one held when it was sent.
 	ran  bool
 	// The handler gave these. Only a quorum's redelivery leaves more than one.
 	answers  []answer
@@ -111,7 +111,7 @@ func (w *world) checkDelivery(d *receiver.Delivery) *account {
 		w.fail("request %d of %s was delivered after request %d", seq, a.terminal, a.lastRun)
 	}
 	for n := a.lastRun + 1; n < seq; n++ {
-		if body := a.requests[n-1].body; !w.mayScreenOut(body) && !w.mayStop(body) && !a.requests[n-1].setAside {
+		if body := a.requests[n-1].body; !w.processorMayReject(body) && !w.mayStop(body) && !a.requests[n-1].setAside {
 			w.fail("request %d of %s was delivered, but request %d was skipped", seq, a.terminal, n)
 		}
 	}
@@ -127,7 +127,7 @@ func (w *world) checkDelivery(d *receiver.Delivery) *account {
 	return a
 }
 
-func (w *world) mayScreenOut(body []byte) bool {
+func (w *world) processorMayReject(body []byte) bool {
 	return w.plan.rewriting && len(body)%11 >= 1 && len(body)%11 <= len(w.nodes)
 }
 
@@ -153,12 +153,12 @@ func (w *world) checkOutcome(a *account, seq wire.Seq, kind wire.AnswerKind, bod
 		w.checkAcceptance(a, seq, kind, body)
 	case slices.ContainsFunc(e.answers, func(x answer) bool { return x.kind == kind && bytes.Equal(x.body, body) }):
 		e.told, e.rejected = true, kind == wire.Rejected
-	case kind == wire.Unknown && w.plan.journal && w.upstream.run > 1 && (w.mayScreenOut(e.body) || w.mayStop(e.body)):
+	case kind == wire.Unknown && w.plan.journal && w.upstream.run > 1 && (w.processorMayReject(e.body) || w.mayStop(e.body)):
 		w.mark("rejected by a node, but may have run")
 	case kind == wire.Rejected && !e.ran && isStop(body) && w.mayStop(e.body):
 		e.rejected = true
 		w.mark("halted or blocked")
-	case kind == wire.Rejected && !e.ran && w.mayScreenOut(e.body):
+	case kind == wire.Rejected && !e.ran && w.processorMayReject(e.body):
 		e.rejected = true
 		w.mark("rejected by a node")
 	case kind == wire.Unknown && e.setAside:

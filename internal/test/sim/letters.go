@@ -92,7 +92,7 @@ func (w *world) tendLetter(m *quorum.Machine, k report.DeadLetter) {
 	}
 	if w.ledger[k.Stream] == nil {
 		a := &account{terminal: k.Terminal, requests: make([]entry, k.Request.Seq), lastRun: k.Request.Seq - 1, handOver: true, mayBeForgotten: true}
-		a.requests[a.lastRun] = entry{body: e.body, ran: true} // So the ledger demands the flag.
+		a.requests[a.lastRun] = entry{body: e.body, ran: true} // This makes the ledger demand the flag.
 		w.ledger[k.Stream], e.retries = a, append(e.retries, a)
 		w.mark("dead letter retried")
 	}

@@ -19,7 +19,7 @@ type plan struct {
 	duplicate float64
 	reorder   float64
 	delay     time.Duration
-	inbox     int // Datagrams that a socket holds.
+	inbox     int // A socket holds so many datagrams.
 
 	terminals, streams int
 	requests           int // Each terminal sends so many.

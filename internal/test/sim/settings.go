@@ -20,10 +20,10 @@ type operators struct {
 	hosts  []*settingsHost
 	check  *settingscheck.Checker
 	active bool     // They write settings.
-	keys   []string // That may have been written.
+	keys   []string // These may have been written.
 
-	// For each terminal, a number for the present stretch of time in which no node
-	// should let its requests pass. Zero outside one.
+	// Each terminal has a number for the present stretch of time in which no node
+	// should let its requests pass. It is zero outside one.
 	stops     map[string]stop
 	lastStop  stop
 	mayReject bool // A halt or a block has been written.

@@ -31,7 +31,7 @@ type user struct {
 	t       *terminalParty
 	stream  *sender.Stream
 	account *account
-	backlog [][]byte // Bodies that wait for room in the window.
+	backlog [][]byte // These bodies wait for room in the window.
 	read    wire.Seq
 	acked   wire.Seq
 	busy    bool // A step is scheduled.
