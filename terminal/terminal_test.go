@@ -345,7 +345,7 @@ func TestNoAllocationPerMessage(t *testing.T) {
 		}
 		check(t, err)
 	})
-	if perThousand > 50 { // Half of what one allocation per datagram on one hop would make.
+	if perThousand > 50 { // This is half of what one allocation per datagram on one hop would make.
 		t.Fatalf("%v allocations for a thousand requests", perThousand)
 	}
 }

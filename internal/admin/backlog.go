@@ -16,7 +16,7 @@ const (
 	OpRead        Op = "read"         // It returns Request's bytes from Offset on.
 	OpSetAside    Op = "set_aside"    // It makes Request a dead letter.
 	OpDeadLetters Op = "dead_letters" // It lists the dead letters from First to Last.
-	OpRetry       Op = "retry"        // Retry First, if it still has so many Retries.
+	OpRetry       Op = "retry"        // It retries First, if that still has so many Retries.
 	OpDiscard     Op = "discard"      // It discards the dead letters from First to Last.
 )
 

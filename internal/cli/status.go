@@ -78,7 +78,7 @@ func watchStatus(ctx context.Context, client *admin.Client, asJSON bool) error {
 	const clearScreen = "\x1b[H\x1b[2J"
 	last := exitNoAnswer
 	for ticks := time.Tick(time.Second); ; {
-		var page bytes.Buffer // Drawn at once, so that the screen does not flicker.
+		var page bytes.Buffer // It is drawn at once, so that the screen does not flicker.
 		if !asJSON {
 			before := "\n"
 			if flags.IsTerminal(os.Stdout) {

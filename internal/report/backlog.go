@@ -88,6 +88,6 @@ type BacklogEntry struct {
 type Content struct {
 	Key      string    `json:"key,omitempty"`
 	Deadline time.Time `json:"deadline,omitzero"`
-	Head     string    `json:"head,omitempty"` // The HTTP method, target and headers, if it has any.
+	Head     string    `json:"head,omitempty"` // It has the HTTP method, target and headers, if there are any.
 	Body     []byte    `json:"body"`
 }

@@ -154,7 +154,7 @@ func TestRecordsArriveWholeAndInOrder(t *testing.T) {
 	cfg := inproc.Config(t)
 	n, desk := node(t, cfg), terminal(t, cfg)
 	var texts []string
-	for i := range 100 { // More datagrams than one batch holds.
+	for i := range 100 { // These are more datagrams than one batch holds.
 		texts = append(texts, strings.Repeat(string(rune('!'+i%90)), 700+7*i))
 	}
 	desk.send(toNodes, texts...)

@@ -14,7 +14,7 @@ const listenFor = 250 * time.Millisecond
 // founding is what a node without a log knows of an earlier quorum. Founding a
 // second one would strand the first one's backlog, so that takes an operator's word.
 type founding struct {
-	earlierLog       string        // Another state directory of this node that has a log.
+	earlierLog       string        // It names another state directory of this node that has a log.
 	remembered       wire.Progress // It comes from the upstream's last probe reply.
 	terminalQuorum   uint64        // This quorum issued a terminal's last ticket.
 	foundingAccepted bool

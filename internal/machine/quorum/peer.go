@@ -31,7 +31,7 @@ type peer struct {
 	heardAt uint64 // We had applied the entries up to here when its heartbeat came.
 
 	channel  *queues.Channel
-	message  []byte   // The chunks so far; empty if the first was dropped.
+	message  []byte   // It has the chunks so far, and is empty if the first was dropped.
 	snapshot wire.Seq // This is the last item of a snapshot that is on its way.
 	prompted bool     // It has answered a heartbeat since the last append.
 }

@@ -18,7 +18,7 @@ type role struct {
 	servesAt uint64
 	tenure   int // So many beats have passed since it became leader.
 
-	latest  uint64      // The highest term known to have had a primary.
+	latest  uint64      // This is the highest term known to have had a primary.
 	reason  wire.Reason // It says why that term's primary transferred its role.
 	cutOff  int         // For so many beats a follower has reached the upstream, and we have not.
 	deaf    int         // For so many beats terminals have reached a follower, and none has reached us.

@@ -30,7 +30,7 @@ type path struct {
 	terminals []*sender.Machine
 	store     *settings.Store
 	out       settings.Output
-	away      bool // The upstream is.
+	away      bool // The upstream is away.
 	datagram  wire.Datagram
 	delivery  receiver.Delivery
 }

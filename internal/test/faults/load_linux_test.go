@@ -72,7 +72,7 @@ func (s *sink) takeGap() (gap time.Duration) {
 
 type loadOptions struct {
 	host    *lan.Host     // The default is the desk.
-	every   time.Duration // Between batches; the default is 2 ms.
+	every   time.Duration // Batches are this far apart, or 2 ms by default.
 	batch   int           // The default is 10 lines.
 	size    int           // A line has so many bytes, or 64 by default.
 	lines   int           // By default the lines never end.

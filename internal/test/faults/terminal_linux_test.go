@@ -17,7 +17,7 @@ import (
 func TestBodiesFromEmptyToTheLimit(t *testing.T) {
 	r := start(t, lan.ClusterOptions{})
 	sizes := []int{0, 1, 0, 8 << 10, 32 << 10, 64 << 10, terminal.MaxBody - 1, terminal.MaxBody, terminal.MaxBody}
-	for size := 1250; size < 1500; size++ { // Around the most that one datagram holds.
+	for size := 1250; size < 1500; size++ { // These sizes lie around the most that one datagram holds.
 		sizes = append(sizes, size)
 	}
 	var input []byte

@@ -52,7 +52,7 @@ type world struct {
 	hosts     []*host
 	network   network
 	nodes     []*nodeParty
-	pair      []*pairNode // The nodes again, in whichever mode they are.
+	pair      []*pairNode // These are the nodes again, in whichever mode they are.
 	quorum    []*quorumNode
 	arbiters  []*arbiterParty
 	terminals []*terminalParty
