@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/understudy-ha/understudy/bench/internal/broker"
 	"github.com/understudy-ha/understudy/bench/internal/gateway"
+	"github.com/understudy-ha/understudy/bench/internal/orders"
 	"github.com/understudy-ha/understudy/bench/internal/relay"
 	"github.com/understudy-ha/understudy/bench/internal/rig"
 	"github.com/understudy-ha/understudy/bench/internal/web"
@@ -27,12 +28,14 @@ var (
 	bareRelay      = &contender{"relay", func(t *trial) *rig.System { return relay.Start(t, t.lan) }, relay.Windows}
 	reverseProxies = &contender{name: "reverse-proxies", start: func(t *trial) *rig.System { return web.StartChain(t, t.lan) }}
 
+	directInitiator = &contender{name: "quickfixgo", start: func(t *trial) *rig.System { return orders.StartDirect(t, t.lan) }}
+
 	coreNATS         = &contender{"nats", func(t *trial) *rig.System { return broker.StartCore(t, t.lan) }, broker.Windows}
 	jetStream        = jetStreamAs("jetstream", broker.Options{})
 	jetStreamAck     = jetStreamAs("jetstream-ack", broker.Options{AckOnly: true})
 	jetStreamAckFile = jetStreamAs("jetstream-ack-file", broker.Options{AckOnly: true, File: true})
 
-	contenders = []*contender{understudy, baseline, bareRelay, coreNATS, jetStream, jetStreamAck, jetStreamAckFile, reverseProxies}
+	contenders = []*contender{understudy, baseline, bareRelay, coreNATS, jetStream, jetStreamAck, jetStreamAckFile, reverseProxies, directInitiator}
 
 	ours     = []*contender{understudy}
 	releases = []*contender{understudy, baseline}

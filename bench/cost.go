@@ -28,8 +28,10 @@ func costScenarios() []scenario {
 	}
 }
 
-func backupCost(t *trial) {
-	ld := t.startLoad(t.flatOut(bodySize), 1)
+func backupCost(t *trial) { backupCostAt(t, t.flatOut(bodySize)) }
+
+func backupCostAt(t *trial, p load.Plan) {
+	ld := t.startLoad(p, 1)
 	with := t.sampleFor(ld, t.duration)
 	t.system.Servers[rig.Backup][0].Kill()
 	without := t.sampleFor(ld, t.duration)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/understudy-ha/understudy/bench/internal/gateway"
+	"github.com/understudy-ha/understudy/bench/internal/load"
 	"github.com/understudy-ha/understudy/bench/internal/rig"
 	"github.com/understudy-ha/understudy/bench/internal/score"
 	"github.com/understudy-ha/understudy/config"
@@ -92,9 +93,11 @@ func failoverScenarios() (all []scenario) {
 	return all
 }
 
-func (f fault) measure(t *trial) {
+func (f fault) measure(t *trial) { f.measureAt(t, t.paced(failoverRate)) }
+
+func (f fault) measureAt(t *trial, p load.Plan) {
 	g := t.gateway
-	ld := t.startLoad(t.paced(failoverRate), 1)
+	ld := t.startLoad(p, 1)
 	for range t.repeats {
 		victim := g.Primary
 		t.recordGap(ld, func() { f.inflict(g, victim) })

@@ -40,6 +40,7 @@ func scenarios() (all []scenario) {
 		{"stress", 1, stressScenarios()},
 		{"journal", 3, journalScenarios()},
 		{"http", 3, httpScenarios()},
+		{"fix", 3, fixScenarios()},
 		{"quorum", 3, quorumScenarios()},
 		{"settings", 1, settingsScenarios()},
 		{targetsFamily, 3, targetScenarios()},

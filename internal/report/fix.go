@@ -41,6 +41,7 @@ type AuditRecord struct {
 
 // An AuditCursor is a place in the audit trail. The zero value is its start.
 type AuditCursor struct {
+	Until   int64      `json:"u"` // The trail ends here, so that reading it ends in a busy session too.
 	Notes   AuditPlace `json:"n"`
 	Orders  AuditPlace `json:"o"`
 	Inbound AuditPlace `json:"i"`

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/understudy-ha/understudy/bench/internal/load"
+	"github.com/understudy-ha/understudy/bench/internal/orders"
 	"github.com/understudy-ha/understudy/bench/internal/rig"
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/report"
@@ -24,6 +25,8 @@ type Options struct {
 	Delay   time.Duration
 	// HTTP puts the proxy in front, and an HTTP server behind the connector.
 	HTTP bool
+	// FIX makes the requests orders, and the upstream a QuickFIX/C++ acceptor.
+	FIX bool
 	// Quorum, if set, makes it three nodes with this quorum.ack.
 	Quorum config.Ack
 	// HandOver ends a request once the quorum has accepted it.
@@ -41,7 +44,7 @@ type Gateway struct {
 
 // Start runs a cluster on the LAN.
 func Start(t lan.T, l *lan.LAN, o Options) *Gateway {
-	cluster := lan.ClusterOptions{Settings: o.Settings, HTTP: o.HTTP, Binary: o.Release.Binary}
+	cluster := lan.ClusterOptions{Settings: o.Settings, HTTP: o.HTTP, FIX: o.FIX, Binary: o.Release.Binary}
 	if o.Quorum != "" {
 		cluster.Quorum, cluster.Settings = 3, map[string]string{"quorum.ack": strconv.Quote(string(o.Quorum))}
 		maps.Copy(cluster.Settings, o.Settings)
@@ -52,6 +55,9 @@ func Start(t lan.T, l *lan.LAN, o Options) *Gateway {
 	}
 	if o.Workers > 0 {
 		g.Upstream.Command = slowUpstream.In(o.Release.Bench).Command(t, slowArgs{g.Config, o.Workers, o.Delay})
+	}
+	if o.FIX {
+		g.Upstream.Process = orders.StartVenue(t, g.Upstream.Host, g.UpstreamAddress().Port())
 	}
 	for _, m := range g.Members() {
 		m.Start()

@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/understudy-ha/understudy/bench/internal/load"
+	"github.com/understudy-ha/understudy/bench/internal/orders"
 	"github.com/understudy-ha/understudy/bench/internal/rig"
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/terminal"
@@ -51,6 +52,9 @@ var terminalRole = rig.NewRole("understudy-terminal", func(a terminalArgs) error
 			s.stream, err = client.HandOver(dialing)
 		} else {
 			s.stream, err = client.Open(dialing)
+		}
+		if cfg.Upstream.IsFIX() {
+			return orders.Through(s), err
 		}
 		return s, err
 	}

@@ -9,9 +9,10 @@
 // next, skips every number that anyone can have announced, and works out from the slots
 // how far each stream may have got. It sends only what lies beyond.
 //
-//   - session.go and handshake.go keep the connection.
+//   - plan.go decides when to log on, and session.go and handshake.go keep the connection.
 //   - numbers.go has the facts about our numbers, and log.go those about the messages.
-//   - order.go checks a request, lanes.go sends it, and feed.go serves the reports.
+//   - order.go checks a request, lanes.go sends it, and outcomes.go answers it.
+//   - feed.go serves the reports.
 //
 // The session layer is our own because a stock engine gives no control of the GapFill,
 // takes hundreds of milliseconds to log on, and cannot run in the simulator.

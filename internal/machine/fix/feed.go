@@ -143,17 +143,20 @@ func (m *Machine) appendLine(r *read, text []byte) {
 
 // collect moves a read on, adds its entries to the answer, and returns the note that ends them.
 func (m *Machine) collect(r *read) (note string, err error) {
-	if r.oldest {
-		first := m.log.books[0]
-		r.after, r.oldest = fixwire.Position{Period: first.period, Number: number(first.inbound.floor) - 1}, false
-	}
-	i, known := m.log.find(r.after.Period)
 	caughtUp := fixwire.NoteOffline
 	if m.state == open {
 		caughtUp = fixwire.NoteCurrent
 	} else if m.wanted() && m.wait < longestWait {
 		caughtUp = fixwire.NoteMore
 	}
+	if r.oldest {
+		first := m.log.firstUsed(0)
+		if first == nil {
+			return caughtUp, nil
+		}
+		r.after, r.oldest = fixwire.Position{Period: first.period, Number: number(first.inbound.floor) - 1}, false
+	}
+	i, known := m.log.find(r.after.Period)
 	// Only the venue can say that a position is too far. This node may just lack the messages.
 	ahead := r.after.Period > m.book.period || r.after.Period == m.book.period && r.after.Number > m.book.complete
 	switch {
@@ -166,8 +169,8 @@ func (m *Machine) collect(r *read) (note string, err error) {
 	case uint64(r.after.Number+1) < m.log.books[i].inbound.floor:
 		return "", fmt.Errorf("the messages after position %v are no longer kept; see fix.retention and fix.retention_bytes", r.after)
 	}
-	b := m.log.books[i]
-	if b == m.book {
+	b, next := m.log.books[i], m.log.firstUsed(i+1)
+	if b == m.book || next == nil {
 		if m.collectFrom(r, b, b.complete) {
 			return caughtUp, nil
 		}
@@ -175,7 +178,7 @@ func (m *Machine) collect(r *read) (note string, err error) {
 	}
 	// What is missing from a period that is over can no longer be fetched.
 	if m.collectFrom(r, b, b.highest) {
-		r.after = fixwire.Position{Period: m.log.books[i+1].period}
+		r.after = fixwire.Position{Period: next.period}
 		m.appendLine(r, []byte(fixwire.NoteEnd))
 	}
 	return fixwire.NoteMore, nil

@@ -68,7 +68,9 @@ func TestTheLogIsBoundedAndCopiesWhole(t *testing.T) {
 	if c := copied.books[0]; copied.bytes != l.bytes || copied.noteBytes != l.noteBytes || c.complete != messages || c.inbound.floor != b.inbound.floor {
 		t.Errorf("the copy has %d of %d bytes, from %d to %d", copied.bytes, l.bytes, c.inbound.floor, c.complete)
 	}
-	l.trimToAge(time.Unix(messages+1, 0))
+	for range 2 {
+		l.trimToAge(time.Unix(messages+1, 0))
+	}
 	if l.bytes != 0 || len(b.uses) != 0 || b.complete != messages {
 		t.Errorf("after the retention there are %d bytes and %d ids, up to %d", l.bytes, len(b.uses), b.complete)
 	}

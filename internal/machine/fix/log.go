@@ -4,53 +4,12 @@ import (
 	"cmp"
 	"hash/maphash"
 	"slices"
-	"time"
 
 	tag "github.com/understudy-ha/understudy/fix"
 	"github.com/understudy-ha/understudy/internal/fixwire"
 	"github.com/understudy-ha/understudy/internal/machine/facts"
 	"github.com/understudy-ha/understudy/internal/mono"
-	"github.com/understudy-ha/understudy/internal/wire"
 )
-
-// These are the sorts of fact about messages. docs/protocol.md has the format.
-const (
-	factInbound   = 1 // The venue's message with this number is this one.
-	factOrder     = 2 // This order was written at our number.
-	factSent      = 3 // This message, which has no slot, was written at this time.
-	factRefused   = 4 // This request was refused at this time.
-	factGapFill   = 5 // The venue passed over its numbers from this one, unless a message overrides that.
-	factForgotten = 6 // The venue's messages below this number are no longer kept.
-)
-
-// A record is a fact about a message, decoded.
-type record struct {
-	sort   byte
-	period period
-	number number
-	at     int64  // It is in nanoseconds of Unix time.
-	end    number // A gap fill reaches up to it.
-
-	terminal, reason, message []byte
-}
-
-func (r *record) appendTo(b []byte) []byte {
-	b = wire.AppendUvarint(wire.AppendUvarint(append(b, byte(facts.KindFIXMessage), r.sort), r.period), r.number)
-	b = wire.AppendUvarint(wire.AppendUvarint(b, r.at), r.end)
-	return append(wire.AppendBytes(wire.AppendBytes(b, r.terminal), r.reason), r.message...)
-}
-
-func decode(fact []byte) (record, bool) {
-	r := wire.Read(fact[1:])
-	rec := record{sort: r.Byte(), period: period(r.Seq()), number: number(r.Seq()), at: int64(r.Uvarint()), end: number(r.Seq()),
-		terminal: r.Bytes(wire.MaxName), reason: r.Bytes(maxQuoted), message: r.Rest()}
-	return rec, r.OK()
-}
-
-func (e *entry) record() record {
-	r, _ := decode(e.fact) // It was read once before it was kept.
-	return r
-}
 
 // An idHash stands for a ClOrdID or an OrderID. Its seed is secret, so nobody can aim for a collision.
 type idHash uint64
@@ -146,6 +105,17 @@ func (l *log) of(p period) *book {
 	return l.books[i]
 }
 
+// firstUsed returns the first book from the given index on that has anything of the
+// venue's, or nil. A period that only a clock or a setting has begun is not in the feeds.
+func (l *log) firstUsed(from int) *book {
+	for _, b := range l.books[from:] {
+		if b.highest > 0 {
+			return b
+		}
+	}
+	return nil
+}
+
 func (l *log) keep(fact []byte) []byte {
 	if len(fact) > cap(l.block)-len(l.block) {
 		l.block = make([]byte, 0, max(blockSize, len(fact)))
@@ -220,7 +190,7 @@ func (l *log) addInbound(b *book, m *fixwire.Message, fact []byte) bool {
 		}
 	}
 	// Only a report on a live order counts. A rejection may echo whatever OrderID it was given.
-	if m.Is(fixwire.Report) && !m.Status && m.OrderID != nil {
+	if m.Is(fixwire.Report) && !m.Status && m.OrderID != nil && m.ClOrdID != nil {
 		h := l.hash(m.OrderID)
 		if _, known := b.owners[h]; !known && string(m.Get(tag.OrdStatus)) != "8" {
 			b.owners[h] = owner
@@ -260,77 +230,6 @@ func (l *log) addGapFill(b *book, r record, fact []byte) bool {
 	b.highest = max(b.highest, r.end-1)
 	b.advance()
 	return true
-}
-
-func (l *log) trimToSize() {
-	for l.noteBytes > l.limit/8 {
-		l.dropNotes()
-	}
-	for l.bytes > l.limit {
-		b, s, _ := l.oldest()
-		l.dropMessages(b, s)
-	}
-}
-
-// trimToAge forgets a bounded part of what is older than the given time.
-func (l *log) trimToAge(before time.Time) {
-	for range 64 {
-		if len(l.notes.pages) > 0 && newestOfFirstPage(&l.notes) < before.UnixNano() {
-			l.dropNotes()
-		}
-		if b, s, at := l.oldest(); s != nil && at < before.UnixNano() {
-			l.dropMessages(b, s)
-		}
-	}
-}
-
-func newestOfFirstPage(s *series) int64 {
-	entries := s.pages[0].entries
-	return entries[len(entries)-1].record().at
-}
-
-func (l *log) oldest() (in *book, oldest *series, at int64) {
-	for _, b := range l.books {
-		for _, s := range [...]*series{&b.inbound, &b.orders} {
-			if len(s.pages) > 0 && (oldest == nil || newestOfFirstPage(s) < at) {
-				in, oldest, at = b, s, newestOfFirstPage(s)
-			}
-		}
-		if oldest != nil {
-			break
-		}
-	}
-	return in, oldest, at
-}
-
-func (l *log) dropNotes() {
-	for _, e := range l.notes.dropPage() {
-		l.noteBytes -= len(e.fact) + entryOverhead
-	}
-}
-
-func (l *log) dropMessages(b *book, s *series) {
-	for _, e := range s.dropPage() {
-		l.bytes -= len(e.fact) + entryOverhead
-		message := e.record().message
-		for _, t := range [...]tag.Tag{tag.ClOrdID, fixwire.BusinessRejectRefID} {
-			h := l.hash(tag.Get(message, t))
-			if u := b.uses[h]; uint64(u.order) < b.orders.floor && uint64(u.reply) < b.inbound.floor {
-				delete(b.uses, h)
-			}
-		}
-		if s == &b.inbound {
-			delete(b.owners, l.hash(tag.Get(message, tag.OrderID)))
-		}
-	}
-	b.gapFills = slices.DeleteFunc(b.gapFills, func(r record) bool { return uint64(r.end) <= b.inbound.floor })
-	b.advance()
-	// The last books stay, since a reader may have reached their ends.
-	for len(l.books) > keptPeriods && len(l.books[0].inbound.pages)+len(l.books[0].orders.pages) == 0 {
-		old := l.books[0]
-		l.series = slices.DeleteFunc(l.series, func(s *series) bool { return s == &old.inbound || s == &old.orders })
-		l.books = slices.Delete(l.books, 0, 1)
-	}
 }
 
 // Walk takes a page at a time. A place is a series' serial and a page's id.

@@ -56,8 +56,8 @@ type connection struct {
 	nonce     []byte // It starts each TestReqID, so that no echo can be an old one.
 	expected  number // The venue's next message has this number, unless it is a replay.
 
-	since, sentAt, heardAt mono.Time
-	probed                 bool // A TestRequest has gone since the venue was last heard.
+	since, sentAt, heardAt, testedAt mono.Time
+	probed                           bool // A TestRequest has gone since the venue was last heard.
 
 	handshake
 }
@@ -125,6 +125,9 @@ func (m *Machine) onMessage(msg *fixwire.Message) error {
 	if m.state == loggingOn {
 		return m.onLogonAnswer(msg)
 	}
+	if m.state == fetching && msg.PossDup {
+		m.since = m.now // A long replay is no silence.
+	}
 	if !msg.PossDup {
 		if msg.Number != m.expected {
 			return fmt.Errorf("the venue sent its message %d in place of %d", msg.Number, m.expected)
@@ -168,9 +171,6 @@ func (m *Machine) keepInbound(msg *fixwire.Message) {
 		m.node.Facts.Record(m.now, fact)
 	}
 	m.log.trimToSize()
-	if m.state == fetching && msg.PossDup {
-		m.since = m.now
-	}
 	if m.state >= open {
 		m.matchReply(msg)
 	}
@@ -205,7 +205,8 @@ func (m *Machine) onLogout(msg *fixwire.Message) error {
 
 // send writes a message that has no slot. That is always allowed.
 func (m *Machine) send(msgType string, fields []byte) {
-	m.note(record{sort: factSent, number: m.next, message: m.write(msgType, fields)})
+	at := m.next
+	m.note(record{sort: factSent, number: at, message: m.write(msgType, fields)})
 }
 
 // write returns the whole message, which is valid until the next.
@@ -220,7 +221,7 @@ func (m *Machine) write(msgType string, fields []byte) []byte {
 
 // test asks for the echo that alone proves that the venue has consumed a number.
 func (m *Machine) test() {
-	m.tested = m.next
+	m.tested, m.testedAt = m.next, m.now
 	var id [48]byte
 	m.fields = tag.Append(m.fields[:0], fixwire.TestReqID, strconv.AppendUint(append(id[:0], m.nonce...), uint64(m.next), 10))
 	m.send(fixwire.TestRequest, m.fields)
@@ -302,6 +303,8 @@ func (m *Machine) checkTimers() error {
 	case silence > beat+beat/2 && !m.probed:
 		m.probed = true
 		m.test()
+	case m.proved < m.tested && m.now.Sub(m.testedAt) > beat:
+		m.test() // Without an echo the window would stay shut.
 	case m.now.Sub(m.sentAt) >= beat-2*sweepEvery:
 		m.send(fixwire.Heartbeat, nil)
 	}

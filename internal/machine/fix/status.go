@@ -28,6 +28,7 @@ func (m *Machine) Status() *report.FIX {
 // Audit returns the part of the audit trail that follows a cursor, about as many bytes as
 // given, and the cursor after it. The cursor's three places move on in the order of time.
 func (m *Machine) Audit(from report.AuditCursor, bytes int) (found []report.AuditRecord, next report.AuditCursor) {
+	from.Until = cmp.Or(from.Until, m.wall.UnixNano()+int64(time.Millisecond))
 	for bytes > 0 {
 		var first *record
 		var place *report.AuditPlace
@@ -53,7 +54,7 @@ func (m *Machine) Audit(from report.AuditCursor, bytes int) (found []report.Audi
 		consider(&m.log.notes, &from.Notes, from.Notes.Key)
 		inBooks(&from.Orders, func(b *book) *series { return &b.orders })
 		inBooks(&from.Inbound, func(b *book) *series { return &b.inbound })
-		if first == nil {
+		if first == nil || first.at > from.Until {
 			break
 		}
 		*place = report.AuditPlace{Period: uint64(first.period), Key: key + 1}

@@ -59,9 +59,9 @@ func eachEngine(t *testing.T, test func(*testing.T, Engine)) {
 	}
 }
 
-func start(t *testing.T, e Engine, version string) *rig {
+func start(t *testing.T, e Engine, version string, args ...string) *rig {
 	t.Helper()
-	lan.Require(t)
+	lan.Require(t, "curl")
 	if _, err := os.Stat("/usr/include/quickfix"); e == CPP && err != nil && os.Getenv("CI") != "true" {
 		t.Skip("libquickfix-dev is not installed")
 	}
@@ -69,9 +69,10 @@ func start(t *testing.T, e Engine, version string) *rig {
 	// Tests share their cores, which must cause neither a swap nor a stale order.
 	r := &rig{T: t, venueDir: t.TempDir(), Cluster: lan.NewCluster(lan.New(t), lan.ClusterOptions{FIX: true, Settings: map[string]string{
 		"failover.beat": `"20ms"`, "failover.primary_misses": "25", "failover.backup_misses": "50",
-		"fix.version": strconv.Quote(version), "fix.order_deadline": `"1m"`, "connector.timeout": `"3s"`}})}
+		"fix.version": strconv.Quote(version), "fix.order_deadline": `"1m"`, "connector.timeout": map[bool]string{false: `"3s"`, true: `"10s"`}[*strict]}})}
 	r.must(err)
 	r.Upstream.Command = []string{acceptor, strconv.Itoa(int(r.UpstreamAddress().Port())), version, r.venueDir, "true"}
+	r.Upstream.Command = append(r.Upstream.Command, args...)
 	r.startVenue()
 	r.Start()
 	r.awaitSession()

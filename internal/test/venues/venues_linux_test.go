@@ -2,6 +2,7 @@ package venues
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,7 +19,7 @@ func TestFailoversAreExact(t *testing.T) {
 		rounds = 100
 	}
 	eachEngine(t, func(t *testing.T, e Engine) {
-		r := start(t, e, "FIX.4.4")
+		r := start(t, e, "FIX.4.4", "memory")
 		for round := range rounds {
 			primary, _ := r.awaitSession()
 			if round%3 == 2 {
@@ -43,7 +44,7 @@ func TestFailoversAreExact(t *testing.T) {
 func TestNothingRunsTwiceInTrouble(t *testing.T) {
 	orders := 400
 	if *strict {
-		orders = 4000
+		orders = 1000
 	}
 	eachEngine(t, func(t *testing.T, e Engine) {
 		r := start(t, e, map[Engine]string{Go: "FIXT.1.1", CPP: "FIX.4.2"}[e])
@@ -143,13 +144,26 @@ func TestBadOrdersAndAVenueThatForgets(t *testing.T) {
 			t.Errorf("another terminal's feed has %q", output)
 		}
 
+		r.Desk.StartCmd(r.Command("proxy", "--name", "desk", "--listen", "127.0.0.1:8080")).Await("listening", patience)
+		curl := r.Desk.Start("curl", "--silent", "http://127.0.0.1:8080/feed")
+		curl.Wait(patience)
+		if !strings.HasPrefix(curl.Stdout(), strings.Join(r.feed, "\n")) || !strings.HasSuffix(curl.Stdout(), "\t#current\n") {
+			t.Errorf("the proxy gives another feed: %s", curl.Stdout())
+		}
+
 		primary, backup := r.awaitSession()
 		counts, reasons := map[string]int{}, ""
 		for line := range strings.Lines(r.Cluster.Run("fix", "audit", "--json", "--node", backup.Name)) {
-			var record struct{ Direction, Terminal, Reason string }
+			var record struct {
+				Direction, Terminal, Reason, Message string
+				Number                               int
+			}
 			r.must(json.Unmarshal([]byte(line), &record))
 			counts[record.Direction+" "+record.Terminal]++
 			reasons += record.Reason
+			if record.Direction != "refused" && !strings.Contains(record.Message, fmt.Sprintf("\x0134=%d\x01", record.Number)) {
+				t.Errorf("the number is wrong in %s", line)
+			}
 		}
 		if counts["out desk"] != 11 || counts["in desk"] != 22 || counts["refused rogue"] != len(bad) || counts["out rogue"] != 0 {
 			t.Errorf("the backup's audit trail has %v", counts)

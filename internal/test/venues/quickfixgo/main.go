@@ -1,4 +1,4 @@
-// Command quickfixgo is a stock quickfixgo acceptor: PORT VERSION DIRECTORY FILLS. The
+// Command quickfixgo is a stock quickfixgo acceptor: PORT VERSION DIRECTORY FILLS [memory]. The
 // comment of package venues says what it does.
 package main
 
@@ -7,6 +7,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -72,8 +73,12 @@ func main() {
 	must(err)
 	orders, err := os.OpenFile(filepath.Join(dir, "orders"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	must(err)
+	store := file.NewStoreFactory(settings)
+	if slices.Contains(os.Args[5:], "memory") {
+		store = quickfix.NewMemoryStoreFactory() // The file store reads its whole index, a byte at a time, for each replay.
+	}
 	acceptor, err := quickfix.NewAcceptor(&venue{orders: orders, fills: os.Args[4] == "true"},
-		file.NewStoreFactory(settings), settings, quickfix.NewNullLogFactory())
+		store, settings, quickfix.NewNullLogFactory())
 	must(err)
 	must(acceptor.Start())
 	log.Print("listening")
