@@ -33,7 +33,8 @@ type market struct {
 
 	checked  int // So many of the venue's orders have been checked.
 	executed map[string]bool
-	lastOf   map[string]int // It has the last order of each stream that the venue ran.
+	slots    map[string]bool // An order has been written at each.
+	lastOf   map[string]int  // It has the last order of each stream that the venue ran.
 }
 
 // RunFIX plays one seed of a pair whose upstream is a FIX venue.
@@ -47,7 +48,7 @@ func RunFIX(seed uint64, trace io.Writer) (Result, error) {
 
 func (w *world) buildMarket() *market {
 	m := &market{w: w, venue: fixvenue.New("VENUE", "GATEWAY"), window: pick[fixwire.Number](w, 4, 8, 32, 1024), gentle: w.chance(0.25),
-		executed: map[string]bool{}, lastOf: map[string]int{}}
+		slots: map[string]bool{}, executed: map[string]bool{}, lastOf: map[string]int{}}
 	w.market = m
 	if m.gentle {
 		m.window = max(m.window, 32) // A smaller one has no room for the session's own messages.

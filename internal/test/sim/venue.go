@@ -3,11 +3,13 @@ package sim
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/fixvenue"
+	"github.com/understudy-ha/understudy/internal/fixwire"
 	"github.com/understudy-ha/understudy/internal/machine/fix"
 	"github.com/understudy-ha/understudy/internal/mono"
 )
@@ -93,6 +95,7 @@ func (n *nodeParty) writeVenue() {
 		if bytes.Contains(out, []byte("\x0197=Y")) {
 			n.w.mark("order resent with PossResend")
 		}
+		m.checkSlots(n, out)
 		m.toVenue(c, func() {
 			c.heard = n.w.now
 			if err := m.venue.Receive(m.wall(), &c.Conn, out); err != nil {
@@ -120,6 +123,28 @@ func (n *nodeParty) writeVenue() {
 	}
 	m.conns = append(m.conns, c)
 	m.toNode(c, func(now mono.Time) { n.fix.Connected(now, id) })
+}
+
+// checkSlots lets no number carry two orders, whether or not they reach the venue.
+// Otherwise the facts about that slot would contradict each other.
+func (m *market) checkSlots(n *nodeParty, out []byte) {
+	framer, period := fixwire.NewFramer("FIX.4.4", "VENUE", "GATEWAY"), n.fix.Status().Period
+	for len(out) > 0 {
+		var message fixwire.Message
+		size, err := framer.Cut(out, &message)
+		if size == 0 {
+			m.w.fail("%s wrote what is no whole message: %v", n.name, err)
+		}
+		out = out[size:]
+		if !message.Is(fixwire.NewOrder) {
+			continue
+		}
+		slot := fmt.Sprint(period, ".", message.Number)
+		if m.slots[slot] {
+			m.w.fail("%s wrote a second order at %s", n.name, slot)
+		}
+		m.slots[slot] = true
+	}
 }
 
 // hangUp ends the node's connection. Without power the venue is not told. A reset may
