@@ -26,7 +26,8 @@ const (
 	loggingOut       // The Logout awaits its answer.
 )
 
-// logoutWait bounds the wait for a Logout's answer, which the next holder shares.
+// logoutWait bounds the silence before a Logout's answer, for which the next holder waits
+// too. A venue that is still working through our orders gets up to connector.timeout.
 const logoutWait = time.Second
 
 // A ConnectionID tells one connection from the next. Zero stands for none.
@@ -291,7 +292,7 @@ func (m *Machine) tendSession() mono.Time {
 func (m *Machine) checkTimers() error {
 	beat, waited, silence := m.cfg.Heartbeat, m.now.Sub(m.since), m.now.Sub(m.heardAt)
 	switch {
-	case m.state == loggingOut && waited > logoutWait:
+	case m.state == loggingOut && (min(waited, silence) > logoutWait || waited > m.env.Config.Connector.Timeout):
 		return errors.New("the venue did not answer the Logout")
 	case m.state < open && waited > m.env.Config.Connector.Timeout:
 		return fmt.Errorf("the venue did not answer within connector.timeout while %s", m.state)
