@@ -10,6 +10,9 @@ import (
 const (
 	// heavyFor is how long a heavy stream counts as busy after it has sent.
 	heavyFor = 20 * time.Millisecond
+	// bulkFor is how long a stream that was heavy is not taken for a light one. Between its
+	// turns it may hold little here, while its requests wait at another hop.
+	bulkFor = time.Second
 	// contendedFor is how long a light stream is expected to send again.
 	contendedFor = 3 * time.Second
 )
@@ -17,15 +20,18 @@ const (
 // contention notices light streams that send beside a heavy one. Only then do windows follow
 // delay: short queues cost some rate, and a stream that is alone would gain nothing by them.
 type contention struct {
-	heavy             *wire.StreamHeader
+	heavy             *wire.StreamHeader // A node has two links for this stream, and one may look light.
 	heavyUntil, until mono.Time
 }
 
 func (c *contention) onData(now mono.Time, l *Link) {
 	switch {
-	case l.isHeavy():
+	case l.isHeavy() || l.in.bytes > lightBytes:
 		c.heavy, c.heavyUntil = l.header, now.Add(heavyFor)
-	case now < c.heavyUntil && l.header != c.heavy:
+		l.lightFrom = now.Add(bulkFor)
+	case l.lightFrom == 0: // The first of a heavy stream's data looks light too.
+		l.lightFrom = now.Add(heavyFor)
+	case now < c.heavyUntil && now >= l.lightFrom && l.header != c.heavy:
 		c.until = now.Add(contendedFor)
 	}
 }

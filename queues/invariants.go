@@ -136,7 +136,7 @@ func (a *Audit) Pool(p *Pool) {
 	spare := 0
 	for class := 0; class < classes && spare < p.spare; class++ {
 		if free := p.free[class]; len(free) > 0 {
-			spare += len(free) * cap(free[0].buf)
+			spare += len(free) * cap(free[0])
 		}
 	}
 	if spare != p.spare {

@@ -23,6 +23,8 @@ const (
 //   - It waits for a turn if it has anything to send, and for a trial if it is blocked.
 //   - It is among its path's holders if it has offered items that are not freed.
 type Link struct {
+	_ noCopy
+
 	path    *Path
 	header  *wire.StreamHeader
 	origin  wire.Origin
@@ -33,6 +35,7 @@ type Link struct {
 	top        wire.Pos // Everything before this has been sent, or was held already.
 	lastFlight flightNumber
 	headerAt   mono.Time // The header must go by then, or it is Never.
+	lightFrom  mono.Time // Until then it does not contend as a light link. It is zero before the first data.
 	holder     int       // It is the link's place among the holders, counted from 1.
 
 	queued  queueSet
@@ -51,10 +54,17 @@ type Link struct {
 // If the peer may have sent to an earlier link of this stream, call
 // [Link.SendReceipt] or [Link.Poll], or it will take those items to be held.
 func (p *Path) NewLink(header *wire.StreamHeader, origin wire.Origin, in, out *Ring) *Link {
-	l := &Link{path: p, header: header, origin: origin, in: in, out: out, headerAt: mono.Never}
+	l := new(Link)
+	l.Init(p, header, origin, in, out)
+	return l
+}
+
+// Init is [Path.NewLink] for a link that is part of its stream's struct. The link must
+// never have been used, since a closed one may still be in its path's queues.
+func (l *Link) Init(p *Path, header *wire.StreamHeader, origin wire.Origin, in, out *Ring) {
+	*l = Link{path: p, header: header, origin: origin, in: in, out: out, headerAt: mono.Never}
 	l.unsent = append(l.firstUnsent[:0], wire.Span{To: wire.End})
 	p.links++
-	return l
 }
 
 // Receive takes a segment of the frame that its path has just received.

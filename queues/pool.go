@@ -21,13 +21,6 @@ const (
 	maxSpare = 12 << 20
 )
 
-// A chunk is memory for items of one ring.
-type chunk struct {
-	buf   []byte
-	class int
-	items int // So many slots point into it.
-}
-
 // A Pool supplies the memory of many rings, and counts it against a limit. Where
 // terminals share that memory, each has a Pool of its own on it, from [Pool.For].
 type Pool struct {
@@ -40,17 +33,24 @@ type Pool struct {
 type memory struct {
 	limit *share.Limit
 	spare int
-	free  [classes][]*chunk
+	free  [classes][][]byte
 }
 
 // NewPool returns a pool of limit bytes for one party's own use.
-func NewPool(limit int) *Pool { return (&memory{limit: &share.Limit{Max: limit}}).For("") }
+func NewPool(limit int) *Pool { return (&memory{limit: &share.Limit{Max: limit}}).newPool("") }
 
 // NewSharedPool returns a pool of limit bytes, of which no terminal gets all.
-func NewSharedPool(limit int) *Pool { return (&memory{limit: share.Bytes(limit)}).For("") }
+func NewSharedPool(limit int) *Pool { return (&memory{limit: share.Bytes(limit)}).newPool("") }
 
 // For returns the pool whose rings are charged to a terminal.
-func (m *memory) For(terminal string) *Pool { return &Pool{m, m.limit.For(terminal)} }
+func (p *Pool) For(terminal string) *Pool {
+	if terminal == p.account.Terminal() {
+		return p
+	}
+	return p.newPool(terminal)
+}
+
+func (m *memory) newPool(terminal string) *Pool { return &Pool{m, m.limit.For(terminal)} }
 
 // Used returns the bytes that the rings of all terminals hold.
 func (m *memory) Used() int { return m.limit.Used() }
@@ -89,46 +89,38 @@ func (p *Pool) Fits(n int) bool { return p.account.Fits(n) }
 // spares reports whether there is room for n bytes that nobody can use yet.
 func (p *Pool) spares(n int) bool { return p.Used()+n <= p.limit.Max/2 || p.account.Modest(n) }
 
-func (p *Pool) get(n int) *chunk {
-	class := bits.Len(uint(max(n, minChunk)-1) / minChunk)
-	size := minChunk << class
+// classOf returns the class of the chunks that hold n bytes, and their size.
+func classOf(n int) (class, size int) {
 	if n > sharedChunk {
 		steps := (n + largeStep - 1) / largeStep
-		class, size = sharedClasses+steps-sharedChunk/largeStep-1, steps*largeStep
+		return sharedClasses + steps - sharedChunk/largeStep - 1, steps * largeStep
 	}
+	class = bits.Len(uint(max(n, minChunk)-1) / minChunk)
+	return class, minChunk << class
+}
+
+// get returns an empty buffer with room for n bytes.
+func (p *Pool) get(n int) []byte {
+	class, size := classOf(n)
 	p.account.Add(size)
 	free := p.free[class]
 	if len(free) == 0 {
-		return newChunk(class, size)
+		return make([]byte, 0, size)
 	}
-	c := free[len(free)-1]
+	buf := free[len(free)-1]
 	free[len(free)-1] = nil
 	p.free[class] = free[:len(free)-1]
 	p.spare -= size
-	return c
+	return buf
 }
 
-// newChunk keeps the smallest chunks beside their bytes. Many quiet streams use those, and
-// their time goes mostly on cache misses.
-func newChunk(class, size int) *chunk {
-	if size > minChunk {
-		return &chunk{buf: make([]byte, 0, size), class: class}
-	}
-	small := new(struct {
-		chunk
-		bytes [minChunk]byte
-	})
-	small.buf = small.bytes[:0]
-	return &small.chunk
-}
-
-func (p *Pool) put(c *chunk) {
-	p.account.Add(-cap(c.buf))
-	if p.spare+cap(c.buf) > min(maxSpare, p.limit.Max/2) {
+func (p *Pool) put(buf []byte) {
+	class, size := classOf(cap(buf))
+	p.account.Add(-size)
+	if p.spare+size > min(maxSpare, p.limit.Max/2) {
 		// Start afresh, so that sizes that are no longer wanted do not stay for good.
-		p.free, p.spare = [classes][]*chunk{}, 0
+		p.free, p.spare = [classes][][]byte{}, 0
 	}
-	c.buf = c.buf[:0]
-	p.spare += cap(c.buf)
-	p.free[c.class] = append(p.free[c.class], c)
+	p.spare += size
+	p.free[class] = append(p.free[class], buf[:0])
 }

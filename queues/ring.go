@@ -9,6 +9,13 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
+// A chunk is memory for items of one ring.
+type chunk struct {
+	buf   []byte // It is nil while the chunk is unused.
+	items int    // So many slots point into it.
+	next  *chunk // It links a ring's unused chunks.
+}
+
 // A slot says where an item is. Items are stored as a segment carries them, each
 // behind its length, so a run of them comes in, and goes out, with one copy.
 type slot struct {
@@ -25,13 +32,15 @@ const (
 func (s *slot) bytes() []byte { return s.chunk.buf[s.offset : s.offset+s.size : s.offset+s.size] }
 
 // A Ring holds the items of one direction of a stream. An item's bytes do not
-// move until it is freed or replaced.
+// move until it is freed or replaced. It must not be copied.
 //
 // Always:
 //   - base <= have, and item have+1 is not whole.
 //   - An item has a slot in use just if it is in (base, have] or touches ahead.
 //   - bytes is the sum of those slots' sizes, and each chunk counts its slots.
 type Ring struct {
+	_ noCopy
+
 	pool  *Pool
 	slots []slot   // The index is an item's number, modulo a power of two.
 	base  wire.Seq // Items up to here are freed.
@@ -39,10 +48,32 @@ type Ring struct {
 	ahead spans    // These have arrived beyond have.
 	bytes int
 	tail  *chunk // The next small item goes here.
+
+	// With many quiet streams the time goes mostly on cache misses, so a ring that holds
+	// little points to nothing but its items' bytes.
+	unused      *chunk
+	firstChunks [2]chunk
+	firstSlots  [minSlots]slot
 }
 
 // NewRing returns a ring whose first item is base+1.
-func NewRing(pool *Pool, base wire.Seq) *Ring { return &Ring{pool: pool, base: base, have: base} }
+func NewRing(pool *Pool, base wire.Seq) *Ring {
+	r := new(Ring)
+	r.Init(pool, base)
+	return r
+}
+
+// Init is NewRing for a ring that is part of its stream's struct.
+func (r *Ring) Init(pool *Pool, base wire.Seq) {
+	r.pool, r.base, r.have = pool, base, base
+	r.resetChunks()
+}
+
+// resetChunks leaves an empty ring with only its first chunks.
+func (r *Ring) resetChunks() {
+	r.firstChunks = [...]chunk{{next: &r.firstChunks[1]}, {}}
+	r.unused = &r.firstChunks[0]
+}
 
 // Pool returns the pool that the ring is charged to.
 func (r *Ring) Pool() *Pool { return r.pool }
@@ -182,6 +213,7 @@ func (r *Ring) Trim() {
 	if r.bytes == 0 {
 		r.pool.account.Add(-len(r.slots) * slotBytes)
 		r.slots = nil
+		r.resetChunks()
 	} else if slots := slotsFor(r.Len()); len(r.ahead) == 0 && slots < len(r.slots) {
 		r.resize(slots)
 	}
@@ -197,7 +229,7 @@ func (r *Ring) Release() {
 // leaves their memory to the garbage collector.
 func (r *Ring) Abandon() {
 	spare := r.pool.free
-	r.pool.free = [classes][]*chunk{}
+	r.pool.free = [classes][][]byte{}
 	size := r.pool.spare
 	r.Release()
 	r.pool.free, r.pool.spare = spare, size
@@ -212,13 +244,18 @@ func (r *Ring) grow(seq wire.Seq) {
 func slotsFor(items int) int { return 1 << bits.Len(uint(max(items, minSlots)-1)) }
 
 func (r *Ring) resize(slots int) {
-	old := *r
-	r.slots = make([]slot, slots)
-	for i := range min(len(old.slots), slots) {
-		n := r.base + 1 + wire.Seq(i)
-		*r.slot(n) = *old.slot(n)
+	old := r.slots
+	if slots == minSlots {
+		r.slots = r.firstSlots[:]
+		clear(r.slots)
+	} else {
+		r.slots = make([]slot, slots)
 	}
-	r.pool.account.Add((len(r.slots) - len(old.slots)) * slotBytes)
+	for i := range min(len(old), slots) {
+		n := r.base + 1 + wire.Seq(i)
+		*r.slot(n) = old[int(n)&(len(old)-1)]
+	}
+	r.pool.account.Add((len(r.slots) - len(old)) * slotBytes)
 }
 
 // chunkFor returns a chunk with room for n more bytes.
@@ -227,11 +264,21 @@ func (r *Ring) chunkFor(n int) *chunk {
 		return c
 	}
 	if n > largeItem {
-		return r.pool.get(n)
+		return r.newChunk(n)
 	}
 	// Chunks grow with the ring, so that a thousand quiet streams stay small.
-	r.tail = r.pool.get(min(max(n, r.bytes), sharedChunk))
+	r.tail = r.newChunk(min(max(n, r.bytes), sharedChunk))
 	return r.tail
+}
+
+func (r *Ring) newChunk(n int) *chunk {
+	c := r.unused
+	if c == nil {
+		c = new(chunk)
+	}
+	r.unused, c.next = c.next, nil
+	c.buf = r.pool.get(n)
+	return c
 }
 
 func (r *Ring) allocate(s *slot, n int) {
@@ -259,7 +306,8 @@ func (r *Ring) discard(c *chunk, items, size int) {
 	if c == r.tail {
 		r.tail = nil
 	}
-	r.pool.put(c)
+	r.pool.put(c.buf)
+	c.buf, c.next, r.unused = nil, r.unused, c
 }
 
 func (r *Ring) arrived(x wire.Span) {

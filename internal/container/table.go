@@ -5,9 +5,15 @@ import "iter"
 // A Table is a map whose order depends only on what was done to it, so that a
 // simulation can be replayed. The zero value is empty.
 type Table[K comparable, V any] struct {
-	index   map[K]int
+	index   map[K]place[V]
 	entries []entry[K, V]
-	last    int // Datagrams come in runs for one stream.
+	last    entry[K, V] // Datagrams come in runs for one stream.
+}
+
+// A place repeats its entry's value, which spares a look-up a cache miss.
+type place[V any] struct {
+	index int
+	value *V
 }
 
 type entry[K comparable, V any] struct {
@@ -20,34 +26,31 @@ func (t *Table[K, V]) Len() int { return len(t.entries) }
 
 // Get returns the value for key, or nil.
 func (t *Table[K, V]) Get(key K) *V {
-	if t.last >= len(t.entries) || t.entries[t.last].key != key {
-		i, ok := t.index[key]
-		if !ok {
-			return nil
-		}
-		t.last = i
+	if t.last.value == nil || t.last.key != key {
+		t.last = entry[K, V]{key, t.index[key].value}
 	}
-	return t.entries[t.last].value
+	return t.last.value
 }
 
 // Add adds an entry for a key that has none.
 func (t *Table[K, V]) Add(key K, value *V) {
 	if t.index == nil {
-		t.index = map[K]int{}
+		t.index = map[K]place[V]{}
 	}
-	t.index[key] = len(t.entries)
+	t.index[key] = place[V]{len(t.entries), value}
 	t.entries = append(t.entries, entry[K, V]{key, value})
 }
 
 // Remove removes key's entry, if it has one.
 func (t *Table[K, V]) Remove(key K) {
-	i, ok := t.index[key]
+	p, ok := t.index[key]
 	if !ok {
 		return
 	}
-	end := len(t.entries) - 1
+	i, end := p.index, len(t.entries)-1
+	t.last = entry[K, V]{}
 	t.entries[i] = t.entries[end]
-	t.index[t.entries[i].key] = i
+	t.index[t.entries[i].key] = place[V]{i, t.entries[i].value}
 	t.entries[end] = entry[K, V]{}
 	t.entries = t.entries[:end]
 	delete(t.index, key)

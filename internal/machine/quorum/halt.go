@@ -45,7 +45,7 @@ func (l *leader) stopOf(s *leaderStream) (with rejection, stopped bool) {
 // passStop returns the last loaded request that may go while the stream is stopped.
 // If the upstream holds a request already, it ignores the rejection that replaces it.
 func (l *leader) passStop(s *leaderStream, with rejection) wire.Seq {
-	ring, q := s.end.Requests, &l.request
+	ring, q := &s.end.Requests, &l.request
 	s.passesStop = max(s.passesStop, ring.Base())
 	for s.passesStop < ring.Have() {
 		seq := s.passesStop + 1

@@ -114,7 +114,7 @@ func (l *leader) bind(s *leaderStream, ticket wire.Ticket) {
 // loadRequests fills the ring from the log, a run at a time. What a halt holds stays
 // in the log, where it takes no memory from other streams.
 func (l *leader) loadRequests(s *leaderStream, onlyExempt bool) {
-	ring := s.end.Requests
+	ring := &s.end.Requests
 	for i := s.find(ring.Have() + 1); i < len(s.runs) && ring.Len() < queues.MaxWindow && ring.Bytes() < queues.WindowBytes; i++ {
 		r := s.runs[i]
 		if onlyExempt && !r.exempt {

@@ -41,28 +41,30 @@ func (m *Machine) schedule(s *Stream) {
 		m.starve(s) // It must not overtake those that wait.
 	default:
 		s.isReady = true
-		m.ready.Push(s)
+		m.ready.push(m.now, s)
 	}
 }
 
 // Ready reports whether it is worth calling Next.
 func (m *Machine) Ready() bool {
-	return m.claims.Len() > 0 || m.ready.Len() > 0
+	return m.claims.Len() > 0 || m.ready.len() > 0
 }
 
 // Next starts the next request that needs the handler. Streams take turns.
 func (m *Machine) Next(d *Delivery) bool {
 	for m.Ready() {
-		queue := &m.ready
-		if m.claims.Len() > 0 {
-			queue = &m.claims
+		var s *Stream
+		isClaim := m.claims.Len() > 0
+		if isClaim {
+			s = m.claims.Pop()
+		} else {
+			s = m.ready.pop(m.now)
 		}
-		s := queue.Pop()
 		s.isReady = false
 		if !m.deliverable(s) {
 			continue
 		}
-		if queue == &m.ready && !s.load.hasRoom() {
+		if !isClaim && !s.load.hasRoom() {
 			m.starve(s)
 			continue
 		}

@@ -1,6 +1,7 @@
 package receiver
 
 import (
+	"github.com/understudy-ha/understudy/internal/container"
 	"github.com/understudy-ha/understudy/queues"
 )
 
@@ -9,14 +10,14 @@ import (
 func Audit(a *queues.Audit, m *Machine) {
 	running, charged := 0, m.streams.Len()
 	rings := func(s *Stream) {
-		a.Ring(s.requests)
-		a.Ring(s.early)
-		a.Ring(s.answers)
+		a.Ring(&s.requests)
+		a.Ring(&s.early)
+		a.Ring(&s.answers)
 		running += s.running
 	}
 	for s := range m.streams.All() {
 		rings(s)
-		a.Link(s.link)
+		a.Link(&s.link)
 		auditStream(a, m, s)
 	}
 	for s := range m.names.All() {
@@ -24,6 +25,9 @@ func Audit(a *queues.Audit, m *Machine) {
 			rings(s)
 			charged += min(s.running, 1)
 		}
+	}
+	if pooled := count(&m.ready.round, nil); pooled != m.ready.backlogged.Len() {
+		a.Failf("%d backlogged streams have %d turns", m.ready.backlogged.Len(), pooled)
 	}
 	a.Path(m.path)
 	a.Hop(m.hop)
@@ -57,9 +61,18 @@ func auditStream(a *queues.Audit, m *Machine, s *Stream) {
 	if unanswered != s.running {
 		a.Failf("a stream counts %d requests running, and %d have started and have no outcome", s.running, unanswered)
 	}
-	ready := queues.Flagged(s.isReady, &m.ready, s) && queues.Flagged(false, &m.claims, s) ||
-		queues.Flagged(s.isReady, &m.claims, s) && queues.Flagged(false, &m.ready, s)
+	places := count(&m.ready.round, s) + count(&m.ready.backlogged, s) + count(&m.claims, s)
+	ready := s.isReady && places == 1 || !s.isReady && places == 0
 	if !ready || !queues.Flagged(s.isDirty, &m.dirty, s) {
 		a.Failf("a stream's flags (ready: %t, dirty: %t) do not match the machine's queues", s.isReady, s.isDirty)
 	}
+}
+
+func count(q *container.FIFO[*Stream], s *Stream) (n int) {
+	for i := range q.Len() {
+		if *q.At(i) == s {
+			n++
+		}
+	}
+	return n
 }

@@ -73,7 +73,7 @@ type Machine struct {
 	named     map[string]int // Each terminal's names had so many bytes unread at the last sweep.
 	notes     notes
 	callers   map[string]int // It counts each terminal's streams of calls.
-	ready     container.FIFO[*Stream]
+	ready     turns
 	claims    container.FIFO[*Stream] // They are ready whatever the memory, since only they can drain a name.
 	running   int
 	tenure    int  // It counts the times that a connector has given up its streams.

@@ -101,7 +101,7 @@ func (m *Machine) wakeStarved() {
 			s.isParked = false
 			if m.deliverable(s) {
 				s.isReady = true
-				m.ready.Push(s)
+				m.ready.push(m.now, s)
 				woken++
 			}
 		}

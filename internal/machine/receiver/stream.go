@@ -36,7 +36,7 @@ type Stream struct {
 	trail    trace.Trail
 	header   wire.StreamHeader
 	terminal string
-	link     *queues.Link
+	link     queues.Link
 	entry    queues.Entry
 	heard    time.Duration // By Machine.served.
 	gotData  bool          // Data has come since the last sweep.
@@ -45,9 +45,9 @@ type Stream struct {
 	use      wire.Use
 	pushed   uint64 // It counts the events, with those of its name's earlier streams.
 
-	requests *queues.Ring // Each is freed when its outcome joins the answers.
-	early    *queues.Ring // Outcomes that wait for an earlier one, by request number.
-	answers  *queues.Ring // Outcomes and events, until they are acknowledged.
+	requests queues.Ring // Each is freed when its outcome joins the answers.
+	early    queues.Ring // Outcomes that wait for an earlier one, by request number.
+	answers  queues.Ring // Outcomes and events, until they are acknowledged.
 	started  wire.Seq
 	running  int // Started and not answered.
 	isReady  bool
@@ -97,11 +97,11 @@ func (m *Machine) newStream(header wire.StreamHeader, terminal string) *Stream {
 	s := &Stream{
 		owner: ownerOf(terminal, header.Stream), load: load,
 		header: header, terminal: terminal, heard: m.served, started: header.Acked.Outcomes,
-		requests: queues.NewRing(load.requests, header.Acked.Outcomes),
-		early:    queues.NewRing(load.answers, header.Acked.Outcomes),
-		answers:  queues.NewRing(load.answers, header.Acked.Answers()),
 	}
-	s.link = m.path.NewLink(&s.header, wire.Origin{}, s.requests, s.answers)
+	s.requests.Init(load.requests, header.Acked.Outcomes)
+	s.early.Init(load.answers, header.Acked.Outcomes)
+	s.answers.Init(load.answers, header.Acked.Answers())
+	s.link.Init(m.path, &s.header, wire.Origin{}, &s.requests, &s.answers)
 	s.mayConfirm, s.tenure = s.answers.Base(), m.tenure
 	return s
 }

@@ -9,10 +9,10 @@ import (
 // that the linker always leaves it out of programs.
 func Audit(a *queues.Audit, r *Relay) {
 	for s := range r.streams.All() {
-		a.Ring(s.requests)
-		a.Ring(s.answers)
-		a.Link(s.front)
-		a.Link(s.back)
+		a.Ring(&s.requests)
+		a.Ring(&s.answers)
+		a.Link(&s.front)
+		a.Link(&s.back)
 		auditCursors(a, s)
 		if admission := s.terminal.admission; s.waiting && (!admission.busy || !queues.Flagged(true, &admission.waiting, s)) {
 			a.Failf("a stream waits for an admission that will never release it")

@@ -21,8 +21,8 @@ const forgetAfter = 3
 type stream struct {
 	header            wire.StreamHeader
 	terminal          *terminal
-	requests, answers *queues.Ring
-	front, back       *queues.Link
+	requests, answers queues.Ring
+	front, back       queues.Link
 	heard             mono.Time // Its last segment came from the terminal then.
 	entry             queues.Entry
 
@@ -74,13 +74,13 @@ func (r *Relay) adopt(t *terminal, seg *wire.Segment) *stream {
 	s := &stream{
 		header:    wire.StreamHeader{Stream: seg.Stream, Ticket: seg.Ticket, Acked: seg.Acked},
 		terminal:  t,
-		requests:  queues.NewRing(t.admission.requests, seg.Acked.Outcomes),
-		answers:   queues.NewRing(t.admission.answers, seg.Acked.Answers()),
 		confirmed: seg.Acked.Outcomes,
 		scanned:   seg.Acked.Answers(),
 	}
-	s.front = t.path.NewLink(&s.header, wire.Origin{}, s.requests, s.answers)
-	s.back = r.upstream.NewLink(&s.header, wire.Origin{Terminal: t.name, Return: t.address}, s.answers, s.requests)
+	s.requests.Init(t.admission.requests, seg.Acked.Outcomes)
+	s.answers.Init(t.admission.answers, seg.Acked.Answers())
+	s.front.Init(t.path, &s.header, wire.Origin{}, &s.requests, &s.answers)
+	s.back.Init(r.upstream, &s.header, wire.Origin{Terminal: t.name, Return: t.address}, &s.answers, &s.requests)
 	// Either peer may take us to hold what we once did, or what we acked and had no stream for.
 	s.front.SendReceipt()
 	s.back.Poll()

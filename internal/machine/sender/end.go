@@ -45,7 +45,7 @@ type Owner interface {
 //   - header.Acked.Answers == Answers.Base <= read.Answers <= Answers.Have.
 type End struct {
 	// Requests is for the owner to append to, and Answers for it to read.
-	Requests, Answers *queues.Ring
+	Requests, Answers queues.Ring
 
 	uplink   *Uplink
 	owner    Owner
@@ -72,9 +72,9 @@ func (u *Uplink) NewEnd(header wire.StreamHeader, terminal []byte, owner Owner) 
 	acked := header.Acked
 	e := &End{
 		uplink: u, owner: owner, header: header, terminal: terminal, read: acked, urgentlyAcked: acked.Answers(),
-		Requests: queues.NewRing(u.requests.For(string(terminal)), acked.Outcomes),
-		Answers:  queues.NewRing(u.answers.For(string(terminal)), acked.Answers()),
 	}
+	e.Requests.Init(u.requests.For(string(terminal)), acked.Outcomes)
+	e.Answers.Init(u.answers.For(string(terminal)), acked.Answers())
 	u.ends.Add(header.Stream, e)
 	return e
 }
@@ -98,7 +98,7 @@ func (e *End) onOpened(now mono.Time, n *wire.Notice) {
 func (e *End) Link(ticket wire.Ticket) {
 	e.stop()
 	e.phase, e.header.Ticket = linked, ticket
-	e.link = e.uplink.path.NewLink(&e.header, wire.Origin{Terminal: e.terminal, Return: e.uplink.returnTo}, e.Answers, e.Requests)
+	e.link = e.uplink.path.NewLink(&e.header, wire.Origin{Terminal: e.terminal, Return: e.uplink.returnTo}, &e.Answers, &e.Requests)
 }
 
 // Linked reports whether the end has a ticket that is still good.

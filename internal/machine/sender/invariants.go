@@ -10,8 +10,8 @@ import (
 func Audit(a *queues.Audit, m *Machine, unclosed []*Stream) {
 	for _, s := range unclosed {
 		if m.uplink.ends.Get(s.ID()) != s.end {
-			a.Ring(s.end.Requests)
-			a.Ring(s.end.Answers)
+			a.Ring(&s.end.Requests)
+			a.Ring(&s.end.Answers)
 		}
 	}
 	AuditUplink(a, m.uplink)
@@ -22,8 +22,8 @@ func Audit(a *queues.Audit, m *Machine, unclosed []*Stream) {
 func AuditUplink(a *queues.Audit, u *Uplink) {
 	handshakes := 0
 	for e := range u.ends.All() {
-		a.Ring(e.Requests)
-		a.Ring(e.Answers)
+		a.Ring(&e.Requests)
+		a.Ring(&e.Answers)
 		switch e.phase {
 		case linked:
 			a.Link(e.link)

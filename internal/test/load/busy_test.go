@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 	"time"
+
+	"github.com/understudy-ha/understudy/internal/wire"
 )
 
 var shapes = []struct{ streams, inFlight int }{{1, 4096}, {256, 1}, {1000, 2}}
@@ -58,6 +60,31 @@ func TestAQuietTerminalIsNotStuckBehindABusyOne(t *testing.T) {
 	if most := 10 / (4 * datagramCost.Seconds()); beside > 5*alone || rate < 0.9*most {
 		t.Errorf("want at most 5 times as long, and 90%% of %.0f requests a second", most)
 	}
+}
+
+func TestOnlyAQuietStreamMakesBusyOnesKeepTheirQueuesShort(t *testing.T) {
+	r := newRig(t)
+	quiet := r.newTerminal(1)
+	var busy []*terminal
+	for range 20 {
+		busy = append(busy, r.newTerminal(1))
+	}
+	contended := 0
+	r.onFrame = func(body []byte) {
+		var f wire.Frame
+		if f.Decode(body) && f.Contended {
+			contended++
+		}
+	}
+	for _, desk := range busy {
+		desk.keep(4096)
+	}
+	r.run(300 * time.Millisecond)
+	if contended > 0 {
+		t.Fatalf("%d frames were marked as contended, with only busy streams", contended)
+	}
+	quiet.keep(1)
+	r.await(time.Second, "contended", func() bool { return contended > 0 })
 }
 
 func TestASmallCallIsNotStuckBehindLargeBodies(t *testing.T) {

@@ -31,6 +31,8 @@ type rig struct {
 	now  mono.Time
 	loss float64
 
+	onFrame func(body []byte) // If set, it sees each frame that is sent.
+
 	hosts    []*host
 	nodes    [2]*node
 	upstream *upstream
@@ -118,8 +120,12 @@ func (r *rig) step(end mono.Time) {
 func (r *rig) send(from *host, route wire.Route, records wire.Records) {
 	counted := r.bytes
 	for rest := records; len(rest) > 0; {
-		if kind, body, _ := rest.Next(); kind != wire.KindProbe && kind != wire.KindProbeReply && kind != wire.KindBeacon {
+		kind, body, _ := rest.Next()
+		if kind != wire.KindProbe && kind != wire.KindProbeReply && kind != wire.KindBeacon {
 			r.bytes += len(body)
+		}
+		if kind == wire.KindFrame && r.onFrame != nil {
+			r.onFrame(body)
 		}
 	}
 	if r.bytes > counted {
