@@ -10,19 +10,18 @@ const maxAbandoned = 1024
 
 // abandon sees a call through, and then frees its stream. Each such call holds a stream, so
 // beyond the bound the oldest is closed, which withdraws its request if that has not started.
+// It runs with the lock.
 func (c *Client) abandon(ctx context.Context, k *caller) {
-	c.loop.Lock()
 	c.abandoned = append(c.abandoned, k)
 	if len(c.abandoned) > min(maxAbandoned, max(c.loop.Env.Config.Limits.Streams/4, 1)) {
 		c.abandoned[0].close()
 		c.abandoned = slices.Delete(c.abandoned, 0, 1)
 	}
-	c.loop.Unlock()
 	go func() {
-		_, _ = k.outcome(context.WithoutCancel(ctx), k.result[:])
 		c.loop.Lock()
+		defer c.loop.Unlock()
+		_, _ = k.nextOutcome(context.WithoutCancel(ctx), k.result[:])
 		c.abandoned = slices.DeleteFunc(c.abandoned, func(other *caller) bool { return other == k })
-		c.loop.Unlock()
 		c.putCaller(k)
 	}()
 }

@@ -10,8 +10,12 @@ import (
 	"github.com/understudy-ha/understudy/internal/mono"
 )
 
-// idleLife is how long a stream that no call needs is kept.
-const idleLife = 30 * time.Second
+const (
+	// idleLife is how long a stream that no call needs is kept.
+	idleLife = 30 * time.Second
+	// smallReply is the most that is quicker to copy than to let the lock go for.
+	smallReply = 4 << 10
+)
 
 // A caller is a stream that carries one call at a time, so that a slow call
 // holds up no other.
@@ -35,41 +39,77 @@ func (c *Client) Call(ctx context.Context, body, buf []byte) ([]byte, error) {
 
 // Do is [Client.Call] for a request with options.
 func (c *Client) Do(ctx context.Context, request Request, buf []byte) ([]byte, error) {
+	b := batch{requests: []Request{request}, call: true}
+	bytes, err := b.measure(c.window)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
+	}
+	// Many callers contend for the lock, so each keeps it from one step to the next.
+	c.loop.Lock()
+	defer c.loop.Unlock()
 	k, err := c.takeCaller(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
-	if _, err := k.send(ctx, &batch{requests: []Request{request}, call: true}); err != nil {
+	_, alone, err := k.enqueue(ctx, &b, bytes)
+	if err != nil {
 		c.putCaller(k)
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
 	k.used = true
-	outcome, err := k.outcome(ctx, k.result[:])
+	if alone {
+		c.unlocked(c.loop.Flush)
+	} else {
+		c.loop.Kick()
+	}
+	outcome, err := k.nextOutcome(ctx, k.result[:])
 	if err != nil {
 		c.abandon(ctx, k)
 		return nil, fmt.Errorf("%w: %w", ErrUnknown, err)
 	}
 	defer c.putCaller(k)
-	if outcome.Kind != Replied {
+	switch {
+	case outcome.Kind != Replied:
 		return nil, outcome.Err()
+	case len(outcome.Body) <= smallReply:
+		return append(buf[:0], outcome.Body...), nil
 	}
-	return append(buf[:0], outcome.Body...), nil
+	c.unlocked(func() { buf = append(buf[:0], outcome.Body...) })
+	return buf, nil
+}
+
+// unlocked lets go of the lock while do runs.
+func (c *Client) unlocked(do func()) {
+	c.loop.Unlock()
+	defer c.loop.Lock()
+	do()
 }
 
 // outcome receives the next outcome into a space of one. It skips events.
 func (s *Stream) outcome(ctx context.Context, space []Result) (Result, error) {
+	s.client.loop.Lock()
+	defer s.client.loop.Unlock()
+	return s.nextOutcome(ctx, space)
+}
+
+// nextOutcome is outcome for a caller that holds the lock.
+func (s *Stream) nextOutcome(ctx context.Context, space []Result) (Result, error) {
 	for {
-		_, err := s.Recv(ctx, space)
+		_, err := s.receive(ctx, space)
 		if err != nil || space[0].Kind != Event {
 			return space[0], err
 		}
 	}
 }
 
+// takeCaller returns an idle caller, or else a new one. Like idleCaller and putCaller, it
+// runs with the lock.
 func (c *Client) takeCaller(ctx context.Context) (*caller, error) {
 	if k := c.idleCaller(func(*caller) bool { return true }); k != nil {
 		return k, nil
 	}
+	c.loop.Unlock()
+	defer c.loop.Lock()
 	s, err := c.open(ctx, "", false)
 	if err != nil {
 		return nil, err
@@ -79,8 +119,6 @@ func (c *Client) takeCaller(ctx context.Context) (*caller, error) {
 
 // idleCaller takes the caller that was used last, if it is still open and suits.
 func (c *Client) idleCaller(suits func(*caller) bool) *caller {
-	c.loop.Lock()
-	defer c.loop.Unlock()
 	for n := len(c.idle) - 1; n >= 0 && suits(c.idle[n]); n-- {
 		k := c.idle[n]
 		c.idle = slices.Delete(c.idle, n, n+1)
@@ -96,10 +134,8 @@ func (c *Client) idleCaller(suits func(*caller) bool) *caller {
 // calls, if there is any. While that one lives, the upstream does not take the end of
 // the others for the terminal's.
 func (c *Client) putCaller(k *caller) {
-	c.loop.Lock()
-	defer c.loop.Unlock()
-	k.acknowledge()
 	k.since = mono.Now()
+	k.acknowledge(k.since)
 	switch {
 	case k.state.State() != sender.Open:
 		k.close()

@@ -103,14 +103,16 @@ func Dial(ctx context.Context, cfg *config.Config, opts Options) (*Client, error
 		defer cancel()
 	}
 	// A stream that opens proves the whole path. The first Call or Open uses it.
-	first, err := c.takeCaller(ctx)
+	first, err := c.open(ctx, "", false)
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = timeoutError{cmp.Or(c.Reachable(), errors.New("the upstream answers, but opened no stream in time"))}
 	}
 	if err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
-	c.putCaller(first)
+	c.loop.Lock()
+	defer c.loop.Unlock()
+	c.putCaller(&caller{Stream: first})
 	return c, nil
 }
 

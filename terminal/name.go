@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
@@ -73,7 +74,7 @@ func (s *Stream) sendFinish(note []byte) error {
 	case !s.state.MayFinish():
 		return errors.New("only a stream from Resume can finish, and only once all its outcomes have been received")
 	}
-	s.acknowledge()
+	s.acknowledge(mono.Now())
 	s.state.Send(&wire.Request{Kind: wire.Finish, Body: note})
 	s.client.loop.Kick()
 	return nil

@@ -18,7 +18,7 @@ type Stream struct {
 	client   *Client
 	handOver bool
 	// Each is notified when its side may be able to go on.
-	readable, writable *loop.Cond
+	readable, writable loop.Cond
 
 	// The loop's lock guards these.
 	state *sender.Stream
@@ -29,7 +29,10 @@ type Stream struct {
 // if need be, until ctx ends.
 func (c *Client) Open(ctx context.Context) (*Stream, error) {
 	// Only an unused stream will do, so that the numbers start at 1.
-	if idle := c.idleCaller(func(k *caller) bool { return !k.used }); idle != nil {
+	c.loop.Lock()
+	idle := c.idleCaller(func(k *caller) bool { return !k.used })
+	c.loop.Unlock()
+	if idle != nil {
 		return idle.Stream, nil
 	}
 	return c.open(ctx, "", false)
@@ -50,7 +53,7 @@ func (c *Client) HandOver(ctx context.Context) (*Stream, error) {
 }
 
 func (c *Client) open(ctx context.Context, name string, handOver bool) (*Stream, error) {
-	s := &Stream{client: c, handOver: handOver, readable: c.loop.NewCond(c.machine.Idle), writable: c.loop.NewCond(nil)}
+	s := &Stream{client: c, handOver: handOver, readable: *c.loop.NewCond(c.machine.Idle), writable: *c.loop.NewCond(nil)}
 	c.loop.Lock()
 	defer c.loop.Unlock()
 	if c.closed {
@@ -102,10 +105,29 @@ func (s *Stream) SendRequests(ctx context.Context, requests ...Request) (first u
 func (s *Stream) send(ctx context.Context, b *batch) (first uint64, err error) {
 	c := s.client
 	bytes, err := b.measure(c.window)
-	if err == nil {
-		err = ctx.Err()
+	if err != nil {
+		return 0, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
 	c.loop.Lock()
+	first, alone, err := s.enqueue(ctx, b, bytes)
+	c.loop.Unlock()
+	switch {
+	case err != nil:
+		return 0, fmt.Errorf("%w: %w", ErrNotSent, err)
+	case alone:
+		c.loop.Flush()
+	default:
+		c.loop.Kick()
+	}
+	return first, nil
+}
+
+// enqueue runs with the lock. It waits for room, and numbers the batch's requests.
+//
+// If they are alone, the caller should send them at once with Flush. Behind others they are
+// left to the loop with Kick, since by the time it runs it has more to fill a datagram with.
+func (s *Stream) enqueue(ctx context.Context, b *batch, bytes int) (first uint64, alone bool, err error) {
+	err = ctx.Err()
 	for err == nil {
 		if err = s.failure(); err != nil || s.state.Fits(b.count(), bytes) {
 			break
@@ -114,21 +136,12 @@ func (s *Stream) send(ctx context.Context, b *batch) (first uint64, err error) {
 	}
 	s.writable.Notify() // Another sender may fit too.
 	if err != nil {
-		c.loop.Unlock()
-		return 0, fmt.Errorf("%w: %w", ErrNotSent, err)
+		return 0, false, err
 	}
-	alone := c.machine.Idle()
-	first = uint64(s.state.NextSeq())
-	b.sendOn(c.machine, s.state)
-	c.loop.Unlock()
-	// A lone request goes at once. Behind others it is left to the loop, which by
-	// the time it runs has more to fill a datagram with.
-	if alone {
-		c.loop.Flush()
-	} else {
-		c.loop.Kick()
-	}
-	return first, nil
+	m := s.client.machine
+	first, alone = uint64(s.state.NextSeq()), m.Idle()
+	b.sendOn(m, s.state)
+	return first, alone, nil
 }
 
 // Recv waits for the next results, fills results with as many as have come, and
@@ -144,7 +157,14 @@ func (s *Stream) Recv(ctx context.Context, results []Result) (int, error) {
 	}
 	s.client.loop.Lock()
 	defer s.client.loop.Unlock()
-	s.acknowledge()
+	return s.receive(ctx, results)
+}
+
+// receive is Recv for a caller that holds the lock.
+func (s *Stream) receive(ctx context.Context, results []Result) (int, error) {
+	if s.lent {
+		s.acknowledge(mono.Now())
+	}
 	for {
 		if n := s.read(results); n > 0 {
 			s.writable.Notify()
@@ -182,12 +202,9 @@ func (s *Stream) read(results []Result) int {
 	return len(results)
 }
 
-func (s *Stream) acknowledge() {
-	if !s.lent {
-		return
-	}
+func (s *Stream) acknowledge(now mono.Time) {
 	s.lent = false
-	s.client.loop.WakeAt(s.state.Acknowledge(mono.Now()))
+	s.client.loop.WakeAt(s.state.Acknowledge(now))
 }
 
 // Close acknowledges what has been received and ends the stream. Requests in

@@ -80,10 +80,14 @@ func (c *Cond) Wait(ctx context.Context) (err error) {
 	l.loan.waiters++
 	l.Unlock()
 	l.borrow(ctx, c.token)
-	select {
-	case <-c.token:
-	case <-ctx.Done():
-		err = ctx.Err()
+	if done := ctx.Done(); done == nil {
+		<-c.token // This costs much less than a select.
+	} else {
+		select {
+		case <-c.token:
+		case <-done:
+			err = ctx.Err()
+		}
 	}
 	l.Lock()
 	c.waiters--
