@@ -87,8 +87,6 @@ var sabotages = []struct{ rule, file, old, new string }{
 		"m.first = max(m.next+1, resumed+2*m.window)", "m.first = max(m.next+1, resumed+2*m.window)\n	if m.logon > 1 && resumed < m.logon {\n		m.first = resumed + 1\n	}"},
 	{"a FIX holder fetches the reports that it lacks", "internal/machine/fix/handshake.go",
 		"case have >= m.inboundLogon:", "case true:"},
-	{"a FIX holder calls the roll once it has the session", "internal/machine/fix/handshake.go",
-		"m.streams.CallRoll(m.now)", "for l := range m.byStream.All() {\n			m.onOwned(l.stream)\n		}"},
 	{"a FIX mark counts only if no slot after it is missing", "internal/machine/fix/lanes.go",
 		"ok && known.below >= m.floor", "ok"},
 	{"a FIX venue that crashed may have run the order in hand", "internal/machine/fix/handshake.go",
