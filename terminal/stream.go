@@ -129,7 +129,8 @@ func (s *Stream) send(ctx context.Context, b *batch) (first uint64, err error) {
 func (s *Stream) enqueue(ctx context.Context, b *batch, bytes int) (first uint64, alone bool, err error) {
 	err = ctx.Err()
 	for err == nil {
-		if err = s.failure(); err != nil || s.state.Fits(b.count(), bytes) {
+		err = s.failure()
+		if err != nil || s.state.Fits(b.count(), bytes) {
 			break
 		}
 		err = s.writable.Wait(ctx)

@@ -21,7 +21,7 @@ import (
 // is lent may go unturned for up to twice this.
 const loanTerm = 2 * time.Millisecond
 
-// The states of a loan. Only one goroutine may turn the loop, and the state says which.
+// These are the states of a loan. Only one goroutine may turn the loop, and the state says which.
 const (
 	kept     int32 = iota // Run turns the loop.
 	offered               // Run turns it, and will stand by after this turn.

@@ -43,9 +43,9 @@ type Options struct {
 // Counts is what an upstream has done since it started, and what it holds.
 type Counts struct {
 	Delivered  uint64
-	Remembered uint64 // Requests answered from what was known of them, or of their keys.
-	Stale      uint64 // Forwards refused for their epoch.
-	Refused    uint64 // Opens refused at a limit.
+	Remembered uint64 // It counts the requests answered from what was known of them, or of their keys.
+	Stale      uint64 // It counts the forwards refused for their epoch.
+	Refused    uint64 // It counts the opens refused at a limit.
 	Malformed  uint64
 	Repairs    queues.Stats
 	Streams    int

@@ -38,7 +38,7 @@ type Stream struct {
 	terminal string
 	link     queues.Link
 	entry    queues.Entry
-	heard    time.Duration // By Machine.served.
+	heard    time.Duration // It is measured by Machine.served.
 	gotData  bool          // Data has come since the last sweep.
 	ending   Ending
 	reported bool // The driver has dealt with its end.
@@ -46,10 +46,10 @@ type Stream struct {
 	pushed   uint64 // It counts the events, with those of its name's earlier streams.
 
 	requests queues.Ring // Each is freed when its outcome joins the answers.
-	early    queues.Ring // Outcomes that wait for an earlier one, by request number.
-	answers  queues.Ring // Outcomes and events, until they are acknowledged.
+	early    queues.Ring // These outcomes wait for an earlier one, under their request's number.
+	answers  queues.Ring // It holds outcomes and events until they are acknowledged.
 	started  wire.Seq
-	running  int // Started and not answered.
+	running  int // So many requests have started and have no answer.
 	isReady  bool
 
 	owner string // It is the terminal's name if that has an issued key, and otherwise empty.
@@ -58,19 +58,19 @@ type Stream struct {
 	isParked bool
 	attempts map[wire.Seq]idempotency.Attempt // They belong to the running requests that have keys.
 	adoption
-	// What the journal allows and holds.
-	opener               wire.Address // Who awaits the ticket.
+	// These say what the journal allows and holds.
+	opener               wire.Address // This address awaits the ticket.
 	mayStart, mayConfirm wire.Seq
 	maybeRanThrough      wire.Seq // Requests up to here may have run: before a crash, or at another node.
-	written              wire.Seq // The last answer in an entry.
+	written              wire.Seq // The answers up to here are in an entry.
 	keysWritten          wire.Seq // The journal has the keys of the requests up to here.
-	freed                int      // Bytes of answers acknowledged since the last entry.
+	freed                int      // So many bytes of answers have been acknowledged since the last entry.
 	isDirty              bool
 
 	key       *nameKey // It is nil until the stream has claimed a name.
-	first     wire.Seq // The name's number for the request after the claim.
-	lastKey   []byte   // Of a named stream's last request with an outcome.
-	successor *Stream  // Waits for the name.
+	first     wire.Seq // This is the name's number for the request after the claim.
+	lastKey   []byte   // It belongs to a named stream's last request with an outcome.
+	successor *Stream  // It waits for the name.
 }
 
 // ID returns the stream's id.

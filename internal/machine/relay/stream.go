@@ -26,10 +26,10 @@ type stream struct {
 	heard             mono.Time // Its last segment came from the terminal then.
 	entry             queues.Entry
 
-	passed    wire.Seq // The last request that may be forwarded.
-	taken     wire.Seq // The last that a sink has taken.
-	processed wire.Seq // The last that the processor has seen: at most one more.
-	confirmed wire.Seq // The last request whose outcome is among the scanned answers.
+	passed    wire.Seq // The requests up to here may be forwarded.
+	taken     wire.Seq // A sink has taken those up to here.
+	processed wire.Seq // The processor has seen those up to here, which is at most one more.
+	confirmed wire.Seq // The outcomes up to here are among the scanned answers.
 	scanned   wire.Seq
 	observed  observed
 

@@ -55,12 +55,12 @@ type End struct {
 	phase    phase
 	link     *queues.Link
 
-	read             wire.Acked // The answers that Next has returned.
-	urgentlyAcked    wire.Seq   // The answers that the last urgent acknowledgement covered.
-	bytesSinceUrgent int        // The bytes acknowledged since then.
-	swept            wire.Seq   // The last answer at the last sweep.
+	read             wire.Acked // Next has returned these answers.
+	urgentlyAcked    wire.Seq   // The last urgent acknowledgement covered the answers up to here.
+	bytesSinceUrgent int        // So many bytes have been acknowledged since then.
+	swept            wire.Seq   // This was the last answer at the last sweep.
 	handshake        queues.Question
-	rollCall         wire.Challenge // The last roll call answered.
+	rollCall         wire.Challenge // This roll call was the last to be answered.
 }
 
 // NewEnd returns an idle end that goes on from what header acknowledges. It takes
