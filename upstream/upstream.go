@@ -17,6 +17,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
 	"github.com/understudy-ha/understudy/internal/machine/trace"
 	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/share"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
@@ -84,7 +85,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 		}
 	}
 	log := new(trace.Log)
-	m := receiver.New(l.Env, receiver.Options{OneAtATime: handler.OneAtATime(), Trace: log,
+	m := receiver.New(l.Env, receiver.Options{Streams: share.UpstreamStreams(cfg), OneAtATime: handler.OneAtATime(), Trace: log,
 		Journal: opts.State != "", Origin: mono.Time(0).Clock(), Started: mono.Now(), AwaitVerdict: true})
 	s := workers.New(l, m, serverOpts)
 	restored, err := openJournal(cfg, s, opts.State)

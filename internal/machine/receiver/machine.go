@@ -15,6 +15,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/machine/idempotency"
 	"github.com/understudy-ha/understudy/internal/machine/trace"
 	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/share"
 	"github.com/understudy-ha/understudy/internal/wire"
 	"github.com/understudy-ha/understudy/queues"
 )
@@ -23,6 +24,8 @@ var toNodes = wire.Route{Audience: wire.Confirms}
 
 // Options are what an upstream is started with.
 type Options struct {
+	// Streams is the limit of streams. Nil shares limits.streams among the terminals.
+	Streams *share.Limit
 	// OneAtATime holds a stream's next request back until the last one is answered.
 	OneAtATime bool
 	// Trace, if set, records when each request was delivered and answered.
@@ -112,7 +115,7 @@ func New(env machine.Env, opts Options) *Machine {
 	half := env.Config.Limits.QueueBytes / 2
 	m := &Machine{
 		env: env, opts: opts, authority: sole{}, clock: clock.Own(0, opts.Origin),
-		requests: queues.NewSharedPool(half), answers: queues.NewSharedPool(half), shares: newShares(env.Config),
+		requests: queues.NewSharedPool(half), answers: queues.NewSharedPool(half), shares: newShares(env.Config.Limits, opts.Streams),
 		hop:    queues.NewHop(wire.Confirms, env.Rand, env.Out),
 		ticket: wire.Ticket{Incarnation: env.Rand.Uint64()},
 		nodes:  liveNodes{challenge: wire.Challenge(env.Rand.Uint64() | 1)},

@@ -1,6 +1,7 @@
 package receiver
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/understudy-ha/understudy/config"
@@ -34,14 +35,8 @@ type load struct {
 	waiting           container.FIFO[*Stream] // They wait for room for a reply.
 }
 
-func newShares(cfg *config.Config) shares {
-	streams := share.Count(cfg.Limits.Streams)
-	if cfg.IsQuorum() {
-		// The leader limits the terminals. A dead letter's retry needs one stream more, and
-		// theirs may all be waiting for the room that it takes in the backlog.
-		streams = &share.Limit{Max: cfg.Limits.Streams + 1}
-	}
-	return shares{streamLimit: streams, nameLimit: share.Count(cfg.Limits.Streams)}
+func newShares(limits config.Limits, streams *share.Limit) shares {
+	return shares{streamLimit: cmp.Or(streams, share.Count(limits.Streams)), nameLimit: share.Count(limits.Streams)}
 }
 
 func (m *Machine) loadOf(terminal string) *load {

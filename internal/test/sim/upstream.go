@@ -6,6 +6,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/machine"
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
 	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/share"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
@@ -28,7 +29,7 @@ func newUpstream(w *world) *upstreamParty {
 }
 
 func (u *upstreamParty) boot(env machine.Env, _ mono.Time) {
-	u.machine, u.running = receiver.New(env, receiver.Options{OneAtATime: u.w.plan.oneAtATime, Journal: u.w.plan.journal, Origin: u.wall(), AwaitVerdict: true}), 0
+	u.machine, u.running = receiver.New(env, receiver.Options{Streams: share.UpstreamStreams(env.Config), OneAtATime: u.w.plan.oneAtATime, Journal: u.w.plan.journal, Origin: u.wall(), AwaitVerdict: true}), 0
 	u.process = u.present(env, wire.PartyUpstream, wire.Confirms, u.machine)
 	if u.w.plan.journal {
 		u.restore()
