@@ -12,22 +12,18 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A Poller lets one goroutine wait for several sockets. They are an epoll set, which
-// lies in a second set, the doorbell. The runtime's poller watches that, so waiting
-// parks a goroutine and not a thread. The doorbell is disconnected while the goroutine
-// polls, or each datagram would wake the runtime's idle thread for nothing.
+// A Poller lets one goroutine wait for several sockets. It is an epoll set that
+// the runtime's poller watches, so waiting parks a goroutine and not a thread.
 //
 // Deadlines are a timerfd in the set. A runtime timer would wake a second thread
 // each time it is set, and make every wait program the clock.
 type Poller struct {
-	fd        int
-	doorbell  int
-	connected bool
-	timer     int
-	file      *os.File
-	conn      syscall.RawConn
-	check     func(uintptr) bool // It is made once, or each wait would allocate a closure.
-	events    [slots]unix.EpollEvent
+	fd     int
+	timer  int
+	file   *os.File
+	conn   syscall.RawConn
+	check  func(uintptr) bool // It is made once, or each wait would allocate a closure.
+	events [slots]unix.EpollEvent
 	watched
 	muted, ready Ready
 
@@ -45,18 +41,14 @@ func NewPoller() (*Poller, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("epoll_create1", err)
 	}
-	doorbell, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
-	if err != nil {
-		return nil, errors.Join(os.NewSyscallError("epoll_create1", err), unix.Close(fd))
+	if err := unix.SetNonblock(fd, true); err != nil {
+		return nil, errors.Join(err, unix.Close(fd))
 	}
-	if err := errors.Join(unix.SetNonblock(doorbell, true), unix.EpollCtl(doorbell, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{})); err != nil {
-		return nil, errors.Join(err, unix.Close(fd), unix.Close(doorbell))
-	}
-	p := &Poller{fd: fd, doorbell: doorbell, file: os.NewFile(uintptr(doorbell), "epoll"), watched: noneWatched()}
-	p.check = p.checkOrConnect
+	p := &Poller{fd: fd, file: os.NewFile(uintptr(fd), "epoll"), watched: noneWatched()}
+	p.check = func(uintptr) bool { return p.poll() != 0 || p.spin() }
 	p.timer, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
 	if err != nil {
-		return nil, errors.Join(os.NewSyscallError("timerfd_create", err), p.file.Close(), unix.Close(fd))
+		return nil, errors.Join(os.NewSyscallError("timerfd_create", err), p.file.Close())
 	}
 	p.conn, err = p.file.SyscallConn()
 	return p, errors.Join(err, p.watch(p.timer, deadlineSlot))
@@ -109,28 +101,6 @@ func (p *Poller) Wait() (ready Ready, expired bool) {
 	return p.ready &^ (1 << deadlineSlot), expired
 }
 
-// checkOrConnect reports whether anything is ready, and otherwise connects the doorbell.
-func (p *Poller) checkOrConnect(uintptr) bool {
-	if p.poll() != 0 || p.spin() {
-		return true
-	}
-	p.connect(true)
-	return false
-}
-
-// connect rings the doorbell at once if something has become ready meanwhile.
-func (p *Poller) connect(on bool) {
-	if on == p.connected {
-		return
-	}
-	p.connected = on
-	var event unix.EpollEvent
-	if on {
-		event.Events = unix.EPOLLIN
-	}
-	_, _, _ = unix.RawSyscall6(unix.SYS_EPOLL_CTL, uintptr(p.doorbell), unix.EPOLL_CTL_MOD, uintptr(p.fd), uintptr(unsafe.Pointer(&event)), 0, 0)
-}
-
 // Expect tells the next Wait that an answer is due, and that no other goroutine
 // needs this one's thread meanwhile. It may then poll briefly before it sleeps.
 func (p *Poller) Expect() { p.expecting = true }
@@ -145,7 +115,6 @@ func (p *Poller) spin() bool {
 	if !p.spins.allows(began) {
 		return false
 	}
-	p.connect(false)
 	var took time.Duration
 	for ; p.ready == 0 && took <= longestSpin && !p.overdue.Load(); took = time.Since(began) {
 		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // The answer may need this core.
@@ -196,7 +165,6 @@ func (p *Poller) Close() {
 	p.setting.Lock()
 	defer p.setting.Unlock()
 	_ = p.file.Close()
-	_ = unix.Close(p.fd)
 	_ = unix.Close(p.timer)
 	p.timer = -1
 }
