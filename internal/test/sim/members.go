@@ -100,6 +100,9 @@ func (w *world) observe(m *member.Member) {
 		if w.onEvent != nil {
 			w.onEvent(m.Name, e)
 		}
+		if e.Kind == report.KindOffer {
+			w.offeredAt = w.now
+		}
 		if e.Kind != report.KindRole {
 			continue
 		}

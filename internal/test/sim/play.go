@@ -154,7 +154,8 @@ func (w *world) awaitStablePrimary() {
 		if w.primaries() != 1 || w.swaps != swaps {
 			since, swaps = w.now, w.swaps
 		}
-		if w.now.Sub(since) < calm {
+		// An offer that has just been made is a swap that has begun.
+		if w.now.Sub(since) < calm || w.now.Sub(w.offeredAt) < w.timeout() {
 			return fmt.Sprintf("there is no stable primary: %d claim the role, after %d swaps", w.primaries(), w.swaps)
 		}
 		return ""

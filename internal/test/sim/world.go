@@ -64,6 +64,7 @@ type world struct {
 	audit     queues.Audit
 	tries     map[wire.StreamID]*try
 	swaps     int
+	offeredAt mono.Time // An arbiter last offered the role then.
 	quorumTruth
 
 	Result
