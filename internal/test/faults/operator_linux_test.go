@@ -100,6 +100,7 @@ func TestStatusShowsRolesEpochAndQueues(t *testing.T) {
 	r.ran.hold()
 	r.Await("its window fills", func(s report.Cluster) bool { return node(s, r.primary).Sent == confirmed })
 	deaf.host.DropGroup(r.cfg.Network.ResponseGroup)
+	deaf.host.DropUnicast()
 	r.ran.release()
 	r.Await("its requests are confirmed", func(s report.Cluster) bool { return node(s, r.primary).Confirmed == confirmed })
 

@@ -109,8 +109,9 @@ func TestUpstreamMovesByARollingChange(t *testing.T) {
 			}
 			moved := r.backup.Command[len(r.backup.Command)-2:]
 			r.Upstream.Host.Start(lan.Binary(t), append([]string{"upstream"}, moved...)...)
-			r.Await("every node has an upstream", func(s report.Cluster) bool {
-				return !slices.ContainsFunc(s.Nodes, func(n report.Member) bool { return !n.Upstream })
+			// A node takes no role for its first few beats.
+			r.Await("every node has started, and has an upstream", func(s report.Cluster) bool {
+				return !slices.ContainsFunc(s.Nodes, func(n report.Member) bool { return !n.Upstream || n.Uptime < 1 })
 			})
 			r.primary.Signal(syscall.SIGTERM)
 			r.primary.Wait(patience)
