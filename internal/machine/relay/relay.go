@@ -93,10 +93,29 @@ func (r *Relay) SetEpoch(e wire.Epoch) {
 	}
 	// Our peers learn from any frame that we are new, and then ask what we lack.
 	r.upstream.Poll()
-	for t := range r.terminals.All() {
-		t.path.Poll()
-	}
+	r.pollTerminals()
 	r.promoted = true
+}
+
+// maxIdlePolls keeps a crowd of idle terminals from delaying those that wait.
+const maxIdlePolls = 32
+
+// pollTerminals polls a few terminals, and every one that has something in our queues.
+// The rest are left to the beacons, which are paced.
+func (r *Relay) pollTerminals() {
+	polled := 0
+	for t := range r.terminals.All() {
+		if polled == maxIdlePolls {
+			break
+		}
+		t.path.Poll()
+		polled++
+	}
+	for s := range r.streams.All() {
+		if s.requests.Len()+s.answers.Len() > 0 {
+			s.terminal.path.Poll()
+		}
+	}
 }
 
 func (r *Relay) primary() bool { return r.front.Epoch != 0 }
