@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/report"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -24,17 +23,7 @@ func onEachShape(t *testing.T, script func(w *world)) {
 				}
 			}()
 			p.terminals, p.streams, p.window, p.largest, p.inbox = 1, 1, 8, 5000, 4000
-			p.delay, p.syncing = 200*time.Microsecond, time.Millisecond
-			w.plan = p
-			w.configure()
-			w.cfg.Network.MTU, w.cfg.Upstream.StreamTimeout = 1500, time.Minute
-			w.cfg.Limits.Streams, w.cfg.Limits.QueueBytes = 1000, 256<<20
-			if p.quorum > 0 {
-				w.cfg.Quorum = config.Quorum{Ack: config.AckDisk, BacklogBytes: 1 << 30}
-			}
-			w.populate()
-			w.mend()
-			w.awaitStablePrimary()
+			w.startCalm(p, time.Minute)
 			script(w)
 		})
 	}

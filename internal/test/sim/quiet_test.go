@@ -33,17 +33,7 @@ func quietTraffic(t *testing.T, p plan, streams int) (idle, waiting int) {
 		}
 	}()
 	p.terminals, p.streams, p.window, p.largest, p.inbox = 1, streams, 1, 16, 4000
-	p.delay, p.syncing = 200*time.Microsecond, time.Millisecond
-	w.plan = p
-	w.configure()
-	w.cfg.Network.MTU, w.cfg.Upstream.StreamTimeout = 1500, time.Second
-	w.cfg.Limits.Streams, w.cfg.Limits.QueueBytes = 1000, 256<<20
-	if p.quorum > 0 {
-		w.cfg.Quorum = config.Quorum{Ack: config.AckDisk, BacklogBytes: 1 << 30}
-	}
-	w.populate()
-	w.mend()
-	w.awaitStablePrimary()
+	w.startCalm(p, time.Second)
 	measure := func() int {
 		w.pass(w.cfg.Upstream.StreamTimeout / 2)
 		before := w.network.dataBytes
@@ -79,4 +69,19 @@ func quietTraffic(t *testing.T, p plan, streams int) (idle, waiting int) {
 		w.fail("%d streams still wait, and %d have expired", stillWaiting, expired)
 	}
 	return idle, waiting
+}
+
+// startCalm starts a cluster with roomy limits and no faults, and waits for its primary.
+func (w *world) startCalm(p plan, streamTimeout time.Duration) {
+	p.delay, p.syncing = 200*time.Microsecond, time.Millisecond
+	w.plan = p
+	w.configure()
+	w.cfg.Network.MTU, w.cfg.Upstream.StreamTimeout = 1500, streamTimeout
+	w.cfg.Limits.Streams, w.cfg.Limits.QueueBytes = 1000, 256<<20
+	if p.quorum > 0 {
+		w.cfg.Quorum = config.Quorum{Ack: config.AckDisk, BacklogBytes: 1 << 30}
+	}
+	w.populate()
+	w.mend()
+	w.awaitStablePrimary()
 }
