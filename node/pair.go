@@ -6,6 +6,7 @@ import (
 
 	"github.com/understudy-ha/understudy/internal/admin"
 	"github.com/understudy-ha/understudy/internal/machine/assembly"
+	"github.com/understudy-ha/understudy/internal/machine/pair"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/report"
 	"github.com/understudy-ha/understudy/internal/wire"
@@ -43,7 +44,7 @@ func runPair(ctx context.Context, s *shell) error {
 		s.loop.Close()
 		return err
 	}
-	return s.run(ctx, n, s.beats(2*s.cfg.Failover.PrimaryMisses)+c.stopTime())
+	return s.run(ctx, n, s.beats(4*s.cfg.Failover.PrimaryMisses)+pair.StartGrace+c.stopTime())
 }
 
 func (n *pairNode) Advance(now mono.Time) mono.Time {

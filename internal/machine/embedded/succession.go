@@ -63,7 +63,7 @@ func (m *Machine) Informed() bool { return m.expected == receiver.PeerQuiet && !
 func (m *Machine) followNode(now mono.Time) {
 	other := m.node.Other()
 	if m.Facts.Connect(other.Sender) {
-		m.Connector.DoubtOverheard()
+		m.Connector.DoubtOverheard(now.Add(-m.node.OtherUptime()))
 		m.said, m.expected = note{}, receiver.PeerQuiet
 	}
 	if epoch := m.node.Epoch(); epoch != m.epoch {

@@ -2,6 +2,7 @@ package pair
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -56,15 +57,35 @@ func (m *Machine) setDrained(drained bool) {
 	m.drained = drained
 }
 
-// Stop transfers the role if it can. The driver should carry on until Stopped.
+const (
+	// arrivalBeats is how long a backup that has just started may take to be heard.
+	arrivalBeats = 3
+	// StartGrace is how long a new backup may take over its first check of the upstream.
+	// A primary that is stopping waits for that.
+	StartGrace = 2500 * time.Millisecond
+)
+
+// Stop transfers the role as soon as it can. The driver should carry on until Stopped.
 func (m *Machine) Stop() {
+	if !m.stopping {
+		m.stoppedAt = m.Beats()
+	}
 	m.stopping, m.urgent = true, true
 	if m.Primary() && m.backupFault() == nil {
 		m.transferRole(wire.ReasonShutdown)
 	}
 }
 
-// Stopped reports whether Stop's transfer, if any, was taken up or has lapsed.
+// Stopped reports whether Stop's transfer, if any can come, was taken up or has lapsed.
 func (m *Machine) Stopped() bool {
-	return m.stopping && !m.urgent && m.heartbeat.Transfer == wire.ReasonNone
+	return m.stopping && !m.urgent && m.heartbeat.Transfer == wire.ReasonNone && !(m.Primary() && m.backupMayCome())
+}
+
+// backupMayCome reports whether the other node may be unfit only because it is starting.
+func (m *Machine) backupMayCome() bool {
+	if m.Beats() <= m.stoppedAt+arrivalBeats {
+		return true
+	}
+	hb := &m.peerHeartbeat
+	return m.Live(m.peer) && hb.Ready && (m.peer.Listening || hb.Uptime < StartGrace)
 }

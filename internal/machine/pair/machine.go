@@ -45,6 +45,7 @@ type Machine struct {
 	born          mono.Time
 	peer          *member.Peer
 	peerHeartbeat wire.Heartbeat
+	heartbeatFrom wire.Sender    // This process of the peer's sent it.
 	heartbeat     wire.Heartbeat // This is our own, and is kept up to date.
 	urgent        bool           // The heartbeat should not wait for the next beat.
 	sensed        [wire.Senses]bool

@@ -2,6 +2,7 @@ package pair
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/understudy-ha/understudy/internal/machine/member"
 	"github.com/understudy-ha/understudy/internal/report"
@@ -24,7 +25,8 @@ type role struct {
 	grantLeft int // The grant is valid for so many more beats.
 
 	drained, stopping bool
-	behind            bool // It has taken over, but may still lack some settings.
+	stoppedAt         uint64 // Stop was called in this beat.
+	behind            bool   // It has taken over, but may still lack some settings.
 }
 
 // Primary reports whether the node is primary.
@@ -44,6 +46,14 @@ func (m *Machine) Highest() wire.Epoch { return m.heartbeat.Highest }
 
 // Other returns the other node.
 func (m *Machine) Other() *member.Peer { return m.peer }
+
+// OtherUptime returns the least time for which the other node's process has run.
+func (m *Machine) OtherUptime() time.Duration {
+	if m.heartbeatFrom != m.peer.Sender {
+		return 0
+	}
+	return m.peerHeartbeat.Uptime
+}
 
 // PrimaryClock returns the reading in the other node's last heartbeat, if that node is
 // primary and this one is not.
@@ -69,7 +79,7 @@ func (m *Machine) ready() bool { return !m.drained && !m.stopping }
 
 func (m *Machine) onHeartbeat(hb wire.Heartbeat) {
 	m.missed.compare(&m.peerHeartbeat, &hb)
-	m.peerHeartbeat = hb
+	m.peerHeartbeat, m.heartbeatFrom = hb, m.peer.Sender
 	m.heartbeat.Highest = max(m.heartbeat.Highest, hb.Highest)
 	if hb.Epoch == 0 {
 		return

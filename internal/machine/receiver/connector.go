@@ -56,6 +56,7 @@ type Connector struct {
 	finishing int // It counts the streams that were given up while a call ran.
 	overheard overheard
 	busy      bool
+	pausedAt  mono.Time
 	recheckAt mono.Time // The requests that Stops has held back are looked at again then.
 }
 

@@ -39,6 +39,8 @@ type overheardRequest struct {
 	header wire.StreamHeader
 	seq    wire.Seq
 	at     mono.Time
+	// unvouched means that a process which is gone may have run it, unknown to the present one.
+	unvouched bool
 }
 
 // forget reports whether the request was remembered.
@@ -77,7 +79,7 @@ func (c *Connector) Overhear(now mono.Time, terminal string, h *wire.StreamHeade
 	if o.byKey == nil {
 		o.byKey = map[idempotency.KeyID]int{}
 	}
-	o.requests.Add(r.ID, &overheardRequest{r, *h, seq, now})
+	o.requests.Add(r.ID, &overheardRequest{Request: r, header: *h, seq: seq, at: now})
 	o.byKey[r.Key]++
 }
 
@@ -87,25 +89,48 @@ func (s *Stream) onlyRunsHere(h *wire.StreamHeader, seq wire.Seq) bool {
 	return s != nil && s.header.Ticket == h.Ticket && s.challenge == 0 && h.Round <= s.owned && seq > s.maybeRanThrough
 }
 
-// ForgetOverheard is for when the other node has told of every call that it started.
+// ForgetOverheard is for when the other node's process has told of every call that it started.
 func (c *Connector) ForgetOverheard() {
 	c.learned = true
 	o := &c.overheard
-	if len(o.orphans) == 0 {
-		o.requests, o.byKey = overheardRequests{}, nil
+	kept := o.takeOut(func(r *overheardRequest) bool { return r.unvouched })
+	if len(o.orphans) > 0 {
+		for r := range o.requests.All() {
+			o.remove(&o.requests, r)
+		}
+	} else { // This is much quicker for a full table.
+		o.byKey = map[idempotency.KeyID]int{}
+		for r := range kept.All() {
+			o.byKey[r.Key]++
+		}
 	}
-	for r := range o.requests.All() {
-		o.remove(&o.requests, r)
-	}
+	o.requests = kept
 }
 
-// DoubtOverheard is for when the other node's process will tell nothing more.
-// Call DoubtOrphans from then on.
-func (c *Connector) DoubtOverheard() {
+// DoubtOverheard is for when the other node has a new process, which had started by the
+// given time. What came later is probably new, and is left to its roll call or to that
+// process. Call DoubtOrphans from then on.
+func (c *Connector) DoubtOverheard(started mono.Time) {
 	o := &c.overheard
-	if o.requests.Len() > 0 {
-		o.orphans, o.requests = append(o.orphans, o.requests), overheardRequests{}
+	later := o.takeOut(func(r *overheardRequest) bool { return r.at > started })
+	for r := range later.All() {
+		r.unvouched = true
 	}
+	if o.requests.Len() > 0 {
+		o.orphans = append(o.orphans, o.requests)
+	}
+	o.requests = later
+}
+
+// takeOut moves some of the requests to a new table. They still count under their keys.
+func (o *overheard) takeOut(chosen func(*overheardRequest) bool) (taken overheardRequests) {
+	for r := range o.requests.All() {
+		if chosen(r) {
+			o.requests.Remove(r.ID)
+			taken.Add(r.ID, r)
+		}
+	}
+	return taken
 }
 
 // DoubtOrphans does a step of what DoubtOverheard began, and reports whether any is left.
@@ -136,6 +161,7 @@ func (c *Connector) doubtStale(now mono.Time) {
 		switch s := c.streams.Get(r.header.Stream); {
 		case s.onlyRunsHere(&r.header, r.seq) && r.seq > s.settled:
 			c.learned = o.forget(r.ID)
+		case c.paused && r.at > c.pausedAt: // It gets no roll call because we are stopping.
 		case now.Sub(r.at) > rollCallWait:
 			c.doubt(now, &o.requests, r)
 			left--

@@ -44,7 +44,7 @@ func TestOverheardKeysBecomeDoubtsAStepAtATime(t *testing.T) {
 	const sales = 3 * doubtStep
 	for name, step := range map[string]func(*listener){
 		"the peer has restarted": func(l *listener) {
-			l.DoubtOverheard()
+			l.DoubtOverheard(0)
 			l.ForgetOverheard() // Its new process speaks only for itself.
 			l.DoubtOrphans(0)
 		},

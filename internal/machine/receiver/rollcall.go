@@ -16,14 +16,17 @@ import (
 type adoption struct {
 	round wire.Round // It is the highest heard.
 	// challenge is the roll call that must be answered before any request starts.
-	challenge wire.Challenge
-	rollCall  queues.Question
-	owned     wire.Round // It is the last round that we owned, unless neverOwned is set.
+	challenge  wire.Challenge
+	rollCall   queues.Question
+	owned      wire.Round // It is the last round that we owned, unless neverOwned is set.
+	ownedSince wire.Round // We owned every round from this one to that.
+	ownedAt    mono.Time  // We have owned them since then.
 
 	calledAt mono.Time      // The challenge was made then.
 	clock    clock.Estimate // The terminal has told us of it, and its deadlines may be in it.
 
 	terminalAt wire.Address // Roll calls go there.
+	callSent   bool         // The challenge has gone out at least once.
 	callAgain  bool         // Another roll call must follow the one that is under way.
 
 	neverOwned bool
@@ -75,6 +78,7 @@ func (c *Connector) admit(seg *wire.Segment) bool {
 func (c *Connector) suspend(s *Stream) {
 	if s.challenge == 0 {
 		s.challenge, s.calledAt = wire.Challenge(c.env.Rand.Uint64()|1), c.now
+		s.callSent = false
 	}
 }
 
@@ -92,6 +96,7 @@ func (c *Connector) callRoll(s *Stream, terminal wire.Address) {
 		c.rollCalls.Add(terminal, calls)
 	}
 	calls.Ask(&s.rollCall, func(int) {
+		s.callSent = true
 		c.env.Send(toNodes, wire.KindRollCall, &wire.RollCall{Stream: s.header.Stream, Ticket: s.header.Ticket, Epoch: c.hop.Epoch, Challenge: s.challenge})
 	})
 }
@@ -121,6 +126,7 @@ func (c *Connector) onRollCallReply(body []byte) {
 	s.rollCall.End()
 	// No other node can have started a request between two rounds of ours.
 	if s.neverOwned || call.Round != s.owned+1 {
+		s.ownedSince, s.ownedAt = call.Round, c.now
 		s.maybeRanThrough = max(s.maybeRanThrough, call.Newest)
 	}
 	s.challenge, s.round = 0, call.Round

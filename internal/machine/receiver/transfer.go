@@ -11,12 +11,16 @@ import (
 )
 
 // A connector that loses the role finishes its calls. For each stream it then records
-// the outcomes that the terminal has not acknowledged, and a mark: how far the stream's
-// requests may have run, in its round and all before. So the next primary repeats
+// the outcomes that the terminal has not acknowledged, and a mark (marks.go): how far
+// the stream's requests may have run. So the next primary repeats
 // nothing, and takes no request for unknown that was never sent.
 
 // Pause starts no more calls, for good. It is for a node that is stopping.
-func (c *Connector) Pause() { c.paused = true }
+func (c *Connector) Pause() {
+	if !c.paused {
+		c.paused, c.pausedAt = true, c.now
+	}
+}
 
 // Resign gives up every stream. The calls that are running go on, and must be answered.
 func (c *Connector) Resign(now mono.Time) {
@@ -28,6 +32,7 @@ func (c *Connector) Resign(now mono.Time) {
 }
 
 func (c *Connector) giveUp(s *Stream) {
+	c.abandonRollCall(s)
 	c.finishing++
 	c.end(s, resigned)
 }
@@ -70,31 +75,26 @@ func (c *Connector) retiring(s *Stream) {
 		}
 	}
 	if !s.neverOwned {
-		c.transfers.record(appendMark(nil, &s.header, mark{s.owned, max(s.started, s.maybeRanThrough)}))
+		c.transfers.recordMark(&s.header, mark{s.ownedSince, s.owned, s.started, s.maybeRanThrough})
 	}
 }
 
 func (c *Connector) elsewhere(d *Delivery) history {
-	if t := c.transfers.of(&d.Stream.header); t != nil && t.outcomes[d.Seq] != nil {
+	t := c.transfers.of(&d.Stream.header)
+	if t != nil && t.outcomes[d.Seq] != nil {
 		answer := t.outcomes[d.Seq]
 		return history{known: true, kind: wire.KindOf(answer), body: answer[1:]}
 	}
-	return history{wait: c.peer != PeerQuiet || c.finishing > 0}
-}
-
-// A mark says that no request above through was started in round, or in any before it.
-type mark struct {
-	round   wire.Round
-	through wire.Seq
+	return history{wait: c.peer != PeerQuiet || c.finishing > 0 || c.awaitsEmptyRound(d.Stream, t)}
 }
 
 // A transfer is what connectors have left behind for one stream.
 type transfer struct {
-	header   wire.StreamHeader
-	mark     mark // It is the one of the latest round.
-	marked   bool
-	outcomes map[wire.Seq][]byte
-	needed   mono.Time // It was last told of, or its stream last seen, then.
+	header    wire.StreamHeader
+	marks     marks
+	abandoned []wire.Challenge // No connector will act on the replies to these roll calls.
+	outcomes  map[wire.Seq][]byte
+	needed    mono.Time // It was last told of, or its stream last seen, then.
 }
 
 // transfers is the set of facts of [facts.KindTransfer].
@@ -104,6 +104,7 @@ type transfers struct {
 	byStream map[streamTicket]*transfer
 	places   container.FIFO[*transfer]
 	first    int // It is the place of the oldest.
+	replies  recentReplies
 	sweepAt  mono.Time
 }
 
@@ -116,10 +117,12 @@ func (ts *transfers) of(h *wire.StreamHeader) *transfer {
 	return ts.byStream[streamTicket{h.Stream, h.Ticket}]
 }
 
-// The two facts about a stream are a mark and an outcome. docs/protocol.md has the format.
+// These are the facts about a stream. docs/protocol.md has the format.
 const (
-	factMark    = 1
-	factOutcome = 2
+	factMark        = 1 // It is a mark from round zero.
+	factOutcome     = 2
+	factPartialMark = 3
+	factAbandoned   = 4
 )
 
 func appendTransferHead(b []byte, sort byte, h *wire.StreamHeader) []byte {
@@ -127,7 +130,11 @@ func appendTransferHead(b []byte, sort byte, h *wire.StreamHeader) []byte {
 }
 
 func appendMark(b []byte, h *wire.StreamHeader, m mark) []byte {
-	return wire.AppendUvarint(wire.AppendUvarint(appendTransferHead(b, factMark, h), m.round), m.through)
+	if m.before == 0 {
+		return wire.AppendUvarint(wire.AppendUvarint(appendTransferHead(b, factMark, h), m.last), m.through)
+	}
+	b = wire.AppendUvarint(wire.AppendUvarint(appendTransferHead(b, factPartialMark, h), m.last), m.through)
+	return wire.AppendUvarint(wire.AppendUvarint(b, m.first), m.before)
 }
 
 func appendOutcome(b []byte, h *wire.StreamHeader, seq wire.Seq, answer []byte) []byte {
@@ -141,6 +148,16 @@ func (ts *transfers) record(fact []byte) {
 	}
 }
 
+// recordMark passes on the stream's earlier marks too. A backup forgets them, while a call
+// may run on through several changes of role.
+func (ts *transfers) recordMark(h *wire.StreamHeader, m mark) {
+	t := ts.need(ts.c.now, *h)
+	ts.mergeMark(t, m)
+	for _, held := range t.marks {
+		ts.c.record(ts.c.now, appendMark(nil, h, held))
+	}
+}
+
 func (ts *transfers) Kind() facts.Kind { return facts.KindTransfer }
 
 func (ts *transfers) Merge(encoded mono.Time, fact []byte) (news, ok bool) {
@@ -150,9 +167,15 @@ func (ts *transfers) Merge(encoded mono.Time, fact []byte) (news, ok bool) {
 	r.Fill(h.Stream[:])
 	h.Ticket = r.Ticket()
 	switch sort {
-	case factMark:
-		m := mark{wire.Round(r.Uvarint()), r.Seq()}
+	case factMark, factPartialMark:
+		m := mark{last: wire.Round(r.Uvarint()), through: r.Seq()}
+		if sort == factPartialMark {
+			m.first, m.before = wire.Round(r.Uvarint()), r.Seq()
+		}
 		news = r.OK() && ts.mergeMark(ts.need(encoded, h), m)
+	case factAbandoned:
+		challenge := wire.Challenge(r.Uint64())
+		news = r.OK() && ts.mergeAbandoned(ts.need(encoded, h), challenge)
 	case factOutcome:
 		seq, answer := r.Seq(), r.Rest()
 		if len(answer) == 0 || !wire.IsOutcome(answer) {
@@ -182,10 +205,10 @@ func (ts *transfers) need(now mono.Time, h wire.StreamHeader) *transfer {
 }
 
 func (ts *transfers) mergeMark(t *transfer, m mark) bool {
-	if t.marked && m.round <= t.mark.round {
+	if !t.marks.add(m) {
 		return false
 	}
-	t.mark, t.marked = m, true
+	ts.c.learned = true
 	if s := ts.c.streams.Get(t.header.Stream); s != nil {
 		ts.applyMark(s)
 	}
@@ -203,10 +226,16 @@ func (t *transfer) mergeOutcome(seq wire.Seq, answer []byte) bool {
 	return true
 }
 
-// applyMark narrows a stream's doubt, if the mark covers every round before ours.
+// applyMark narrows a stream's doubt, if a mark reaches up to our rounds.
 func (ts *transfers) applyMark(s *Stream) {
-	if t := ts.of(&s.header); t != nil && t.marked && !s.neverOwned && t.mark.round+1 == s.owned {
-		s.maybeRanThrough = min(s.maybeRanThrough, t.mark.through)
+	t := ts.of(&s.header)
+	if t == nil || s.neverOwned {
+		return
+	}
+	for _, m := range t.marks {
+		if m.last+1 == s.ownedSince {
+			s.maybeRanThrough = min(s.maybeRanThrough, m.bound())
+		}
 	}
 }
 
@@ -219,8 +248,11 @@ func (ts *transfers) Walk(_ mono.Time, place int, each func(fact []byte)) (next 
 	for _, seq := range slices.Sorted(maps.Keys(t.outcomes)) {
 		each(appendOutcome(nil, &t.header, seq, t.outcomes[seq]))
 	}
-	if t.marked {
-		each(appendMark(nil, &t.header, t.mark))
+	for _, challenge := range t.abandoned {
+		each(appendAbandoned(nil, &t.header, challenge))
+	}
+	for _, m := range t.marks {
+		each(appendMark(nil, &t.header, m))
 	}
 	return place + 1
 }
@@ -243,7 +275,7 @@ func (ts *transfers) expire(now mono.Time) {
 		if s != nil {
 			maps.DeleteFunc(t.outcomes, func(seq wire.Seq, _ []byte) bool { return seq <= s.started })
 		}
-		if s != nil && len(t.outcomes) > 0 {
+		if s != nil && (len(t.outcomes) > 0 || s.started < s.maybeRanThrough) {
 			t.needed = now
 			ts.places.Push(t)
 		} else {

@@ -27,6 +27,8 @@ type Options struct {
 type Relay struct {
 	// OnKeyed, if set, is shown each request with an idempotency key as it arrives, in either role.
 	OnKeyed KeyedFunc
+	// OnRollCallReply, if set, is shown each reply to a roll call, in either role.
+	OnRollCallReply func(mono.Time, *wire.RollCall)
 
 	env  machine.Env
 	opts Options
@@ -134,7 +136,7 @@ func (r *Relay) Record(now mono.Time, h *wire.Header, kind wire.Kind, body []byt
 		}
 		r.onNotice(h, kind, &r.notice)
 	case wire.KindRollCall, wire.KindRollCallReply:
-		r.onRollCall(h, kind, body)
+		r.onRollCall(now, h, kind, body)
 	default:
 	}
 }

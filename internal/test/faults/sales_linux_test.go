@@ -34,6 +34,7 @@ type sale struct {
 type day struct {
 	*shop
 	closed chan struct{}
+	close  func() // It returns once every till has finished its sale.
 	tills  sync.WaitGroup
 
 	salesMu sync.Mutex
@@ -91,26 +92,64 @@ func (d *day) persist(s *sale) {
 	}
 }
 
+// openDay starts the tills. The server takes up to 30 ms, so that calls are under way at each
+// fault. The beat is slow even in a strict run, since a primary that stalls counts as a crash.
+func openDay(t *testing.T) *day {
+	t.Helper()
+	d := &day{closed: make(chan struct{}), shop: openShop(t, slowBeat, func(sale string) int {
+		time.Sleep(time.Duration(crc32.ChecksumIEEE([]byte(sale))%30) * time.Millisecond)
+		return http.StatusOK
+	})}
+	d.close = sync.OnceFunc(func() {
+		close(d.closed)
+		d.tills.Wait()
+	})
+	t.Cleanup(d.close)
+	for range tills {
+		d.tills.Go(d.till)
+	}
+	return d
+}
+
+func TestRapidSwitchoversLeaveNothingUnknown(t *testing.T) {
+	swaps := uint64(40)
+	if *strict {
+		swaps = 1000
+	}
+	d := openDay(t)
+	first, began := d.Status().Epoch, time.Now()
+	// Orders that overlap follow each other closely. Some are refused, and some see no new primary.
+	for d.Status().Epoch < first+swaps {
+		var orders []*lan.Process
+		for range 6 {
+			orders = append(orders, d.Desk.StartCmd(d.Command("switchover")))
+			time.Sleep(time.Millisecond)
+		}
+		for _, p := range orders {
+			p.Wait(patience)
+		}
+		if time.Since(began) > time.Duration(swaps)*time.Second {
+			t.Fatal("the roles do not swap")
+		}
+	}
+	d.close()
+	for _, s := range d.sales {
+		if len(s.receipts) == 0 {
+			t.Fatalf("%s got no outcome", s.name)
+		}
+		for _, r := range s.receipts {
+			d.paidOnce("after rapid switchovers", s.name, r)
+		}
+	}
+	d.figure("%d sales through %d switchovers in %v", len(d.sales), d.Status().Epoch-first, time.Since(began).Round(time.Second))
+}
+
 func TestNoSaleIsChargedTwice(t *testing.T) {
 	sales, faults := 600, 6
 	if *strict {
 		sales, faults = 10_000, 50
 	}
-	// The server takes up to 30 ms, so that calls are under way at each fault. The beat
-	// is slow even in a strict run, since a primary that stalls counts as one more crash.
-	d := &day{closed: make(chan struct{}), shop: openShop(t, slowBeat, func(sale string) int {
-		time.Sleep(time.Duration(crc32.ChecksumIEEE([]byte(sale))%30) * time.Millisecond)
-		return http.StatusOK
-	})}
-	closeDay := sync.OnceFunc(func() {
-		close(d.closed)
-		d.tills.Wait()
-	})
-	t.Cleanup(closeDay)
-	for range tills {
-		d.tills.Go(d.till)
-	}
-
+	d := openDay(t)
 	var crashes []span // Each lasts until the other node is seen to be primary.
 	crash := func() {
 		from := time.Now()
@@ -129,7 +168,7 @@ func TestNoSaleIsChargedTwice(t *testing.T) {
 		cycle[i%len(cycle)]()
 		d.settle()
 	}
-	closeDay()
+	d.close()
 
 	var unknown, unknownButCharged int
 	for _, s := range d.sales {

@@ -45,28 +45,61 @@ func (w *world) doPlannedWork() {
 }
 
 func (w *world) planStep(sell func()) {
-	primary := w.pair[slices.IndexFunc(w.pair, func(n *pairNode) bool { return n.half.Primary() })]
-	if w.chance(0.4) {
-		_ = primary.half.Switchover()
-		primary.kick()
-	} else {
+	switch w.rand.IntN(5) {
+	case 0:
+		w.switchOver()
+	case 1, 2:
+		w.switchRapidly(sell)
+	default:
 		stopping := pick(w, w.pair, w.pair, w.pair[:1], w.pair[1:])
-		stopping = stopping[w.rand.IntN(len(stopping)):]
-		for _, n := range stopping {
-			n.stop()
-			sell()
-			w.await(patience, n.stillUp)
-			if w.chance(0.3) {
-				n.disk = nil // The other node has every fact, and must send them all.
-				n.start()
-				w.pass(300 * time.Millisecond)
-			}
-			n.start()
-			w.pass(w.timeout() + 2*w.cfg.Failover.Beat)
+		for _, n := range stopping[w.rand.IntN(len(stopping)):] {
+			w.restartAsPlanned(n, sell)
 		}
 	}
 	sell()
 	w.await(patience, w.noPrimary)
+}
+
+// switchOver reports whether a primary gave its role away.
+func (w *world) switchOver() bool {
+	i := slices.IndexFunc(w.pair, func(n *pairNode) bool { return n.up && n.half.Primary() })
+	if i < 0 {
+		return false
+	}
+	w.pair[i].kick()
+	return w.pair[i].half.Switchover() == nil
+}
+
+// switchRapidly takes each role away again within a few hops, so that roll calls, facts
+// and notes are still on their way.
+func (w *world) switchRapidly(sell func()) {
+	hop := w.plan.delay + 100*time.Microsecond
+	for range 2 + w.rand.IntN(6) {
+		sell()
+		for giveUp := w.now.Add(time.Second); !w.switchOver() && w.now < giveUp; {
+			w.pass(hop / 4)
+		}
+		w.pass(w.upTo(pick(w, hop, 4*hop, 8*hop, plannedHandling)))
+	}
+	w.mark("rapid switchovers")
+}
+
+// restartAsPlanned may return before the new process can take a role.
+func (w *world) restartAsPlanned(n *pairNode, sell func()) {
+	w.await(patience, w.noPrimary)
+	n.stop()
+	sell()
+	w.await(patience, n.stillUp)
+	if w.primaries() == 0 {
+		w.fail("%s stopped without handing its role over", n.name)
+	}
+	if w.chance(0.3) {
+		n.disk = nil // The other node has every fact, and must send them all.
+		n.start()
+		w.pass(300 * time.Millisecond)
+	}
+	n.start()
+	w.pass(w.upTo(w.timeout() + 2*w.cfg.Failover.Beat))
 }
 
 func (n *pairNode) stillUp() string {

@@ -49,7 +49,7 @@ func (w *world) play() {
 	if w.swaps != swaps && !mayElect {
 		w.fail("the roles swapped when the last damage was mended")
 	}
-	if w.plan.connector && w.cfg.Upstream.StreamTimeout > time.Second && w.chance(0.5) {
+	if w.plan.connector && w.cfg.Upstream.StreamTimeout > time.Second && w.chance(0.8) {
 		w.doPlannedWork()
 	}
 	w.meetGreedyTerminal()

@@ -30,7 +30,7 @@ var rare = []string{
 	"journal lost", "claim refused for a lost journal", "lost journal accepted",
 	"response overheard in place of a confirm", "presence heard", "vacant with no arbiter",
 	"hostile datagram forbidden", "hostile datagram forged",
-	"connector repeat", "unflagged on an adopted stream", "not sent again", "call given back", "stored reply", "planned work",
+	"connector repeat", "unflagged on an adopted stream", "not sent again", "call given back", "stored reply", "planned work", "rapid switchovers",
 	"a greedy terminal at its share of streams", "a greedy terminal at its share of backlog",
 	"past its deadline", "within its deadline",
 	"write confirmed", "write not confirmed", "settings restored", "halted or blocked", "exempt from a halt", wire.ReasonDrained.String(),
