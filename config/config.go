@@ -83,7 +83,7 @@ type Limits struct {
 type Node struct {
 	Name      string
 	Address   netip.AddrPort // A quorum's node listens here, and on the next port.
-	WatchPort uint16         // The peer sees this process die on this TCP port; 0 is any.
+	WatchPort uint16         // Other nodes see this process die on this TCP port; 0 is any.
 	State     string         // It is empty unless the file names a directory; see [Config.StateDir].
 
 	written Host

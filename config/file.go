@@ -179,7 +179,7 @@ func (f *file) members(k *checker) (nodes []Node, arbiters []Arbiter) {
 	for _, n := range f.Nodes {
 		nodes = append(nodes, Node{
 			Name:      k.name("node.name", n.Name),
-			WatchPort: uint16(k.number("node.watch_port", n.WatchPort, 0, 0, math.MaxUint16)),
+			WatchPort: k.watchPort(n.WatchPort),
 			State:     k.path(n.State),
 		})
 	}

@@ -86,13 +86,15 @@ func (f *file) quorumNodes(k *checker) (nodes []Node) {
 		k.fail("node", "found %d with addresses: a quorum has three or five [[node]] tables, and up to %d while hosts are replaced", len(f.Nodes), MaxNodes)
 	}
 	for _, n := range f.Nodes {
-		if n.WatchPort != "" {
-			k.fail("node.watch_port", "only a pair has one: remove it")
-		}
-		nodes = append(nodes, k.quorumNode(nodes, n.Name, n.Address))
-		nodes[len(nodes)-1].State = k.path(n.State)
+		node := k.quorumNode(nodes, n.Name, n.Address)
+		node.WatchPort, node.State = k.watchPort(n.WatchPort), k.path(n.State)
+		nodes = append(nodes, node)
 	}
 	return nodes
+}
+
+func (k *checker) watchPort(port value) uint16 {
+	return uint16(k.number("node.watch_port", port, 0, 0, math.MaxUint16))
 }
 
 func (k *checker) quorumNode(others []Node, name string, address value) Node {

@@ -23,12 +23,13 @@ address = "10.0.2.1:7420"
 name = "c"
 address = "10.0.2.1:7422"
 state = "elsewhere"
+watch_port = 7424
 `
 
 func TestQuorumFile(t *testing.T) {
 	dir, addr := t.TempDir(), netip.MustParseAddrPort
 	nodes := []Node{{Name: "a", Address: addr("10.0.1.1:7420")}, {Name: "b", Address: addr("10.0.2.1:7420")},
-		{Name: "c", Address: addr("10.0.2.1:7422"), State: dir + "/elsewhere"}}
+		{Name: "c", Address: addr("10.0.2.1:7422"), State: dir + "/elsewhere", WatchPort: 7424}}
 	for table, want := range map[string]Quorum{
 		"": {AckDisk, 1 << 30},
 		"[quorum]\nack = \"memory\"\nbacklog_bytes = \"8MiB\"": {AckMemory, 8 << 20},
@@ -54,7 +55,7 @@ func TestEachQuorumFaultNamesItsKeyAndCure(t *testing.T) {
 		{"10.0.1.1:7420", "10.0.1.1:65535", "node.address", "lower"},
 		{"10.0.2.1:7422", "10.0.2.1:7421", "node.address", "share a port"},
 		{`name = "b"`, `name = "a"`, "node.name", "its own name"},
-		{`name = "b"`, "name = \"b\"\nwatch_port = 1", "node.watch_port", "remove"},
+		{`name = "b"`, "name = \"b\"\nwatch_port = 65536", "node.watch_port", "65535"},
 	})
 	checkFaults(t, sample, []fault{{"[limits]", "[quorum]\nack = \"disk\"", "quorum", "a pair has no such"}})
 }

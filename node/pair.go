@@ -2,21 +2,18 @@ package node
 
 import (
 	"context"
-	"errors"
 
 	"github.com/understudy-ha/understudy/internal/admin"
 	"github.com/understudy-ha/understudy/internal/machine/assembly"
 	"github.com/understudy-ha/understudy/internal/machine/pair"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/report"
-	"github.com/understudy-ha/understudy/internal/wire"
 )
 
 // A pairNode is the shell of one node of a pair.
 type pairNode struct {
 	*shell
 	machines  *assembly.Pair
-	peerWatch *peerWatch
 	connector *connector
 }
 
@@ -30,15 +27,9 @@ func runPair(ctx context.Context, s *shell) error {
 		return err
 	}
 	n := &pairNode{shell: s, connector: c}
-	n.peerWatch = newPeerWatch(s.host, n.onPeerDeath)
-	defer n.peerWatch.close()
-	port, err := n.peerWatch.listen(s.self.WatchPort)
-	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
-		// Most likely this is a second process under the name, which will be told so.
-		s.opts.Logger.Warn().Err(err).Msg("cannot listen on watch_port; if this node dies, its peer must wait for missed heartbeats")
-	}
+	defer s.startWatching()()
 	n.machines = assembly.NewPair(s.loop.Env, mono.Now(),
-		assembly.PairOptions{Options: s.assemblyOptions(), WatchPort: port, Connector: c.on(s.loop)})
+		assembly.PairOptions{Options: s.assemblyOptions(), Connector: c.on(s.loop)})
 	s.node = &n.machines.Node
 	if err := c.start(n.machines); err != nil {
 		s.loop.Close()
@@ -50,15 +41,7 @@ func runPair(ctx context.Context, s *shell) error {
 func (n *pairNode) Advance(now mono.Time) mono.Time {
 	next := n.connector.advance(now, n.shell.Advance)
 	n.loop.Overhear(!n.machines.Pair.Primary(), n.machines.NeedsResponses())
-	n.peerWatch.watch(n.machines.Pair.Watch())
 	return next
-}
-
-func (n *pairNode) onPeerDeath(peer wire.Sender) {
-	n.loop.Lock()
-	n.machines.Pair.PeerDied(peer)
-	n.loop.Unlock()
-	n.loop.Kick()
 }
 
 func (n *pairNode) Status(s *report.Member) {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/driver/host"
-	"github.com/understudy-ha/understudy/internal/machine/pair"
+	"github.com/understudy-ha/understudy/internal/machine/member"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
@@ -20,36 +20,51 @@ const (
 	redialEvery = 100 * time.Millisecond
 )
 
-// A peerWatch lets each node learn of the other's death at once. It holds an idle TCP
+// A peerWatch lets a node learn of another's death at once. It holds an idle TCP
 // connection, on which nothing is ever sent; when the process dies, its kernel
 // closes the connection and refuses the next.
 type peerWatch struct {
 	host     host.Host
-	died     func(wire.Sender)
+	died     func(wire.Sender) // It is called on a goroutine of its own.
 	listener net.Listener
-	target   pair.Watch
+	port     uint16 // It is zero if nobody can watch this node.
+	target   member.Watch
 	cancel   context.CancelFunc
 }
 
-// newPeerWatch returns a watch that calls died, on a goroutine of its own.
-func newPeerWatch(h host.Host, died func(wire.Sender)) *peerWatch {
-	return &peerWatch{host: h, died: died, cancel: func() {}}
+// startWatching comes before the machines are made, since their heartbeats name the port.
+func (s *shell) startWatching() (stop func()) {
+	s.peers = &peerWatch{host: s.host, died: s.onPeerDeath, cancel: func() {}}
+	err := s.peers.listen(s.self.WatchPort)
+	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
+		// Most likely this is a second process under the name, which will be told so.
+		s.opts.Logger.Warn().Err(err).Msg("cannot listen on watch_port; if this node dies, its peer must wait for missed heartbeats")
+	}
+	return s.peers.close
 }
 
-// listen lets the peer watch this node on the given port, or on any if it is zero,
-// and returns the port. After an error this node can still watch its peer.
-func (w *peerWatch) listen(port uint16) (uint16, error) {
+func (s *shell) onPeerDeath(peer wire.Sender) {
+	s.loop.Lock()
+	s.node.Core.PeerDied(peer)
+	s.loop.Unlock()
+	s.loop.Kick()
+}
+
+// listen lets others watch this node on the given port, or on any if it is zero.
+// After an error this node can still watch them.
+func (w *peerWatch) listen(port uint16) error {
 	listener, err := w.host.Listen(port)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	w.listener = listener
 	address, err := netip.ParseAddrPort(listener.Addr().String())
 	if err != nil {
-		return 0, err
+		return err
 	}
+	w.port = address.Port()
 	go w.hold()
-	return address.Port(), nil
+	return nil
 }
 
 func (w *peerWatch) hold() {
@@ -77,13 +92,13 @@ func (w *peerWatch) hold() {
 }
 
 // watch turns to the target, unless it is watched already. Zero is no target.
-func (w *peerWatch) watch(target pair.Watch) {
+func (w *peerWatch) watch(target member.Watch) {
 	if target == w.target {
 		return
 	}
 	w.cancel()
 	w.target = target
-	if target == (pair.Watch{}) {
+	if target == (member.Watch{}) {
 		return
 	}
 	var ctx context.Context
@@ -93,7 +108,7 @@ func (w *peerWatch) watch(target pair.Watch) {
 
 // await takes only a refusal straight after a lost connection as proof. A
 // firewall may refuse from the start, and may cut a connection to a live process.
-func (w *peerWatch) await(ctx context.Context, target pair.Watch) {
+func (w *peerWatch) await(ctx context.Context, target member.Watch) {
 	// A dying process may accept once or twice more before its listener closes.
 	const quickRedials = 8
 	for quick := 0; ctx.Err() == nil; quick-- {

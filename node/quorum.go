@@ -42,6 +42,7 @@ func runQuorum(ctx context.Context, s *shell) error {
 	if err := s.openLoop(assembly.QuorumAudiences, s.self.Name); err != nil {
 		return err
 	}
+	defer s.startWatching()()
 	machines := assembly.NewQuorum(s.loop.Env, assembly.QuorumOptions{Options: s.assemblyOptions(), EarlierLog: earlierLog(s.cfg, s.self.Name)})
 	s.node = &machines.Node
 	n := &quorumNode{shell: s, machine: machines.Quorum, pages: make(chan *quorum.Page, 1)}

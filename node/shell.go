@@ -28,6 +28,7 @@ type shell struct {
 	node    *assembly.Node
 	roles   roleListeners
 	names   nameJobs
+	peers   *peerWatch
 	stopped chan struct{} // It gets a value once a stop's transfer of the role has ended.
 }
 
@@ -40,7 +41,7 @@ func (s *shell) openLoop(audiences assembly.Audiences, quorumNode string) (err e
 
 func (s *shell) assemblyOptions() assembly.Options {
 	return assembly.Options{Name: s.self.Name, Version: report.Version(), Started: time.Now(), Host: s.loop,
-		Processor: s.opts.Processor.adapt(s.opts.Logger), Trace: new(trace.Log)}
+		Processor: s.opts.Processor.adapt(s.opts.Logger), Trace: new(trace.Log), WatchPort: s.peers.port}
 }
 
 // run drives part until ctx ends, and closes the loop. A primary then has up to
@@ -83,6 +84,7 @@ func (s *shell) Receive(now mono.Time, d *wire.Datagram) { s.node.Receive(now, d
 
 func (s *shell) Advance(now mono.Time) mono.Time {
 	next := s.node.Advance(now)
+	s.peers.watch(s.node.Core.Watch())
 	if s.node.Core.Stopped() && len(s.stopped) == 0 {
 		s.stopped <- struct{}{}
 	}

@@ -22,8 +22,8 @@ type Host struct {
 	NewLoop func(loop.Options) (*loop.Loop, error)
 	// OpenDir opens and locks a journal's directory within a state directory.
 	OpenDir func(state, name string) (journal.Dir, error)
-	// Listen and Dial carry the TCP connection through which each node of a pair
-	// learns of the other's death. If Listen returns [errors.ErrUnsupported], the
+	// Listen and Dial carry the TCP connection through which a node
+	// learns of another's death. If Listen returns [errors.ErrUnsupported], the
 	// nodes go by missed heartbeats alone.
 	Listen func(port uint16) (net.Listener, error)
 	Dial   func(context.Context, netip.AddrPort) (net.Conn, error)

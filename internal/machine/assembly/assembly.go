@@ -45,6 +45,7 @@ type Options struct {
 	Version   string
 	Started   time.Time
 	Host      presence.Host
+	WatchPort uint16          // The kernel reports this process's death on that TCP port, unless it is zero.
 	Processor relay.Processor // Nil passes every request.
 	Trace     *trace.Log      // Without one, nothing is recorded.
 }
@@ -57,6 +58,9 @@ type Core interface {
 	// Stop hands the role over if it can. The driver carries on until Stopped.
 	Stop()
 	Stopped() bool
+	// Watch names the process whose death the driver should report to PeerDied.
+	Watch() member.Watch
+	PeerDied(wire.Sender)
 }
 
 // A Node is a whole node. Its driver passes datagrams and turns to the node
@@ -91,7 +95,6 @@ func (n *Node) finish(env machine.Env, opts Options, audiences Audiences, overhe
 // PairOptions are what a node of a pair is started with.
 type PairOptions struct {
 	Options
-	WatchPort uint16
 	Connector *Connector // It is nil if the upstream speaks the protocol.
 }
 
@@ -148,7 +151,7 @@ type Quorum struct {
 // NewQuorum returns a node whose machine has yet to recover its log.
 func NewQuorum(env machine.Env, opts QuorumOptions) *Quorum {
 	m := quorum.New(env, quorum.Options{Name: opts.Name, Started: opts.Started, Processor: opts.Processor,
-		Span: opts.Span, MaxLetters: opts.MaxLetters, EarlierLog: opts.EarlierLog})
+		WatchPort: opts.WatchPort, Span: opts.Span, MaxLetters: opts.MaxLetters, EarlierLog: opts.EarlierLog})
 	n := &Quorum{Node: Node{Core: m, Member: m.Member, Relay: m.Relay}, Quorum: m}
 	n.ways = ways{nodes: wire.Control, upstream: true}
 	n.finish(env, opts.Options, QuorumAudiences, nil, m)

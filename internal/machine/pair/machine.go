@@ -6,7 +6,6 @@
 package pair
 
 import (
-	"net/netip"
 	"slices"
 	"time"
 
@@ -182,19 +181,8 @@ func (m *Machine) announce(now mono.Time) {
 	}
 }
 
-// A Watch names the peer's process, and where its kernel will report its death.
-type Watch struct {
-	Sender  wire.Sender
-	Address netip.AddrPort
-}
-
 // Watch returns what the driver should watch, or zero for nothing.
-func (m *Machine) Watch() Watch {
-	if !m.peer.Up || m.peerHeartbeat.WatchPort == 0 {
-		return Watch{}
-	}
-	return Watch{m.peer.Sender, netip.AddrPortFrom(m.peer.Source, m.peerHeartbeat.WatchPort)}
-}
+func (m *Machine) Watch() member.Watch { return m.peer.Watch(m.peerHeartbeat.WatchPort) }
 
 // Status fills in what the machine knows of the node's status.
 func (m *Machine) Status(s *report.Member) {

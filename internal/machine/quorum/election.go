@@ -21,6 +21,7 @@ type election struct {
 	ballot   ballot
 	awaiting []*pb.Message // These are the ballot's grants from recovering nodes.
 	granted  []uint64
+	death    death
 }
 
 type ballot struct {
@@ -65,7 +66,7 @@ func (m *Machine) tickElection(now mono.Time) {
 
 func (m *Machine) campaign(now mono.Time) {
 	const longestPause = 10
-	if now < m.electAt {
+	if now < m.electAt && !m.succeedsDeadLeader() {
 		return
 	}
 	m.electAt = now.Add(m.beats(2+min(m.tries, longestPause)) + m.upTo(3))

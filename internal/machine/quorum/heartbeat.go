@@ -26,6 +26,9 @@ type heartbeat struct {
 	votes       bool           // It is a voter, and is not recovering.
 	last        entryID
 	predecessor uint64 // Its quorum was recovered from the one with this incarnation.
+
+	watchPort uint16 // Its kernel will report its death on this port.
+	deadTerm  uint64 // The leader of this term has just died, or it is zero.
 }
 
 // AppendTo encodes h.
@@ -36,7 +39,8 @@ func (h *heartbeat) AppendTo(b []byte) []byte {
 	b = wire.AppendBool(wire.AppendUvarint(b, h.applied), h.lags)
 	b = h.mentioned.appendTo(wire.AppendBool(b, h.objects))
 	b = wire.AppendBool(wire.AppendUvarint(wire.AppendAddrPort(b, h.address), h.syncBeats), h.votes)
-	return wire.AppendUvarint(wire.AppendUvarint(wire.AppendUvarint(b, h.last.term), h.last.index), h.predecessor)
+	b = wire.AppendUvarint(wire.AppendUvarint(wire.AppendUvarint(b, h.last.term), h.last.index), h.predecessor)
+	return wire.AppendUvarint(wire.AppendUvarint(b, h.watchPort), h.deadTerm)
 }
 
 func (h *heartbeat) decode(body []byte) bool {
@@ -44,6 +48,7 @@ func (h *heartbeat) decode(body []byte) bool {
 	*h = heartbeat{id: r.Uvarint(), incarnation: r.Uvarint(), term: r.Uvarint(),
 		primary: r.Bool(), ready: r.Bool(), upstream: r.Bool(), reason: wire.Reason(r.Byte()), transferring: r.Bool(),
 		sought: r.Bool(), applied: r.Uvarint(), lags: r.Bool(), objects: r.Bool(), mentioned: readRoster(&r),
-		address: r.AddrPort(), syncBeats: r.UpTo(math.MaxInt32), votes: r.Bool(), last: entryID{r.Uvarint(), r.Uvarint()}, predecessor: r.Uvarint()}
+		address: r.AddrPort(), syncBeats: r.UpTo(math.MaxInt32), votes: r.Bool(), last: entryID{r.Uvarint(), r.Uvarint()}, predecessor: r.Uvarint(),
+		watchPort: uint16(r.UpTo(math.MaxUint16)), deadTerm: r.Uvarint()}
 	return r.OK()
 }

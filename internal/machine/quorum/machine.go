@@ -28,6 +28,7 @@ type Options struct {
 	Name      string
 	Started   time.Time
 	Processor relay.Processor
+	WatchPort uint16
 	// Span is the bytes of log between snapshots; the default is 8 MiB. The cache and
 	// the chunks scale with it, so that a short simulation can outgrow them.
 	Span int
@@ -90,7 +91,7 @@ func New(env machine.Env, opts Options) *Machine {
 	m.pool = queues.NewPool(math.MaxInt / 4) // Each peer's queue has its own bound.
 	m.hop = queues.NewHop(wire.Control, env.Rand, env.Out)
 	m.hop.Keepalive = env.Keepalive()
-	m.onRecord = m.onControl
+	m.onRecord, m.beat.watchPort = m.onControl, opts.WatchPort
 	for _, n := range env.Config.Nodes {
 		if n.Name == opts.Name {
 			m.beat.address = n.Address
@@ -121,6 +122,9 @@ func (m *Machine) Paged(p *Page) {
 // Receive implements machine.Machine.
 func (m *Machine) Receive(now mono.Time, d *wire.Datagram) {
 	m.now = now
+	if m.isDead(d.Sender) {
+		return
+	}
 	if d.Audience == wire.Control {
 		m.noticeMove(d)
 		m.Member.Receive(now, d, m.onRecord)
@@ -239,7 +243,7 @@ func (m *Machine) announce() {
 	b.incarnation, b.term, b.primary = m.state.incarnation, l.hard.term, m.Primary()
 	b.ready = !m.drained && !m.stopping && !m.diskHangs() && m.Standing() == report.Voter
 	b.sought, b.mentioned = m.now < m.soughtUntil, m.mention()
-	b.applied, b.lags = m.applied, m.lags()
+	b.applied, b.lags, b.deadTerm = m.applied, m.lags(), m.deadTerm()
 	b.objects, b.syncBeats = m.objects(), m.syncBeats()
 	b.predecessor, b.votes, b.last = m.state.predecessor(), m.Standing() == report.Voter, l.lastID()
 	m.Hello()

@@ -26,6 +26,7 @@ type role struct {
 	drained bool
 
 	stopping          bool
+	stopBy            uint64 // A leader that is stopping looks for a successor until this beat.
 	changedAt, recent uint64 // These are the last change of members, and an entry applied a moment ago.
 }
 
@@ -62,6 +63,7 @@ func (m *Machine) onHeartbeat(p *peer, s heartbeat) {
 		m.err = fmt.Errorf("the quorum was recovered from another node's disk, as %s says, so this node's log is out of date: move its state directory away, and start it again", p.name)
 	}
 	p.heartbeat, p.heardAt = s, m.applied
+	m.hearOfDeath(s.deadTerm)
 	if s.primary {
 		m.followPace(&s)
 	}
@@ -170,6 +172,10 @@ func (m *Machine) reviewRole() {
 		m.tenure = 0
 		return
 	}
+	if m.seeksSuccessor() {
+		m.transferToStop()
+		return
+	}
 	next := m.successor(false)
 	m.cutOff++
 	if m.beat.upstream || next == nil || !next.upstream {
@@ -197,12 +203,24 @@ func (m *Machine) reviewRole() {
 func (m *Machine) Switchover() error { return m.transferRole(wire.ReasonSwitchover) }
 
 // Stop transfers the role if it can. The driver should carry on until Stopped.
+// Voters that have only just started are not ready yet, so a leader serves on a little for them.
 func (m *Machine) Stop() {
 	m.stopping, m.urgent = true, true
-	_ = m.transferRole(wire.ReasonShutdown)
+	if len(m.state.roster.conf().Voters) > 1 {
+		m.stopBy = m.Beats() + uint64(m.Config.Failover.BackupMisses)
+	}
+	m.transferToStop()
+}
+
+func (m *Machine) seeksSuccessor() bool { return m.leading() && m.Beats() < m.stopBy }
+
+func (m *Machine) transferToStop() {
+	if m.transferRole(wire.ReasonShutdown) == nil {
+		m.stopBy = 0
+	}
 }
 
 // Stopped reports whether Stop's transfer, if any, is complete or has lapsed.
 func (m *Machine) Stopped() bool {
-	return m.stopping && !m.beat.transferring && (m.beat.reason != wire.ReasonShutdown || m.soft.Lead != raft.None)
+	return m.stopping && !m.seeksSuccessor() && !m.beat.transferring && (m.beat.reason != wire.ReasonShutdown || m.soft.Lead != raft.None)
 }

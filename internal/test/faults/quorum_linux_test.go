@@ -20,6 +20,8 @@ import (
 )
 
 const (
+	// diedLimit bounds the median gap when the kernel reports the primary's death.
+	diedLimit     = 25 * time.Millisecond
 	electionLimit = 300 * time.Millisecond
 	memoryLimit   = 256_000_000
 )
@@ -55,6 +57,14 @@ func (r *rig) elect(fault func()) (old *lan.Member) {
 		return s.Primary != nil && *s.Primary != old.Name && s.Epoch > r.epoch
 	}))
 	return old
+}
+
+// electedBecause checks the reason that the primary gives for its role.
+func (r *rig) electedBecause(why wire.Reason) {
+	r.t.Helper()
+	r.Await("a primary because "+why.String(), func(s report.Cluster) bool {
+		return len(s.History) > 0 && s.History[len(s.History)-1].Epoch == r.epoch && s.History[len(s.History)-1].Reason == why.String()
+	})
 }
 
 // settles waits for full health, under whichever primary.
@@ -111,16 +121,18 @@ func TestQuorumLosesPrimariesInARow(t *testing.T) {
 		r.load(loadOptions{streams: 8})
 		var gaps []time.Duration
 		for range sized(3, 40) {
-			r.elect(func() {
+			old := r.elect(func() {
 				r.primary.Kill()
 				l.flows()
-			}).Start()
+			})
+			r.electedBecause(wire.ReasonDied)
+			old.Start()
 			r.settles()
 			gaps = append(gaps, l.gap())
 		}
 		slices.Sort(gaps)
 		r.figure("%d kills", len(gaps))
-		r.within("median gap", gaps[len(gaps)/2], gapLimit)
+		r.within("median gap", gaps[len(gaps)/2], diedLimit)
 		r.within("longest gap", gaps[len(gaps)-1], electionLimit)
 		r.audit()
 		if n := r.LAN.Dropped(); n > 0 {
@@ -260,6 +272,24 @@ func TestEmptyMemberCatchesUpUnderLoad(t *testing.T) {
 
 	// With one more of the founders gone, nothing is accepted without the new node.
 	r.Nodes[slices.IndexFunc(r.Nodes, func(n *lan.Member) bool { return !n.Exited() })].Kill()
+	l.flows()
+	r.audit()
+}
+
+func TestQuorumBehindAFirewallGoesByHeartbeats(t *testing.T) {
+	const port = 7430
+	r := prepare(t, threeNodes(config.AckDisk))
+	text, err := os.ReadFile(r.Config)
+	r.must(err)
+	r.must(os.WriteFile(r.Config, bytes.ReplaceAll(text, []byte("\n[[node]]\n"), fmt.Appendf(nil, "\n[[node]]\nwatch_port = %d\n", port)), 0o600))
+	for _, n := range r.Nodes {
+		n.DropPort(port)
+	}
+	r.startMembers()
+	r.settles()
+	l := r.load(loadOptions{})
+	r.elect(r.primary.Kill)
+	r.electedBecause(wire.ReasonSilent)
 	l.flows()
 	r.audit()
 }

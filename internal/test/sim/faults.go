@@ -24,10 +24,11 @@ const (
 	killAll      fault = "kill every node"
 	loseDisk     fault = "lose a disk"
 	strand       fault = "strand entries"
+	feignDeath   fault = "give a false proof of death"
 )
 
 var faults = []fault{killNode, killArbiter, killUpstream, killTerminal, pauseHost, cutOneWay, isolateNode, deafenNode, playBack, giveCommand,
-	killAll, loseDisk, strand, narrowHost}
+	killAll, loseDisk, strand, narrowHost, feignDeath}
 
 const longestFault = 400 * time.Millisecond
 
@@ -54,6 +55,10 @@ func (w *world) strike() {
 		w.loseDisk()
 	case strand:
 		w.strand()
+	case feignDeath:
+		if w.plan.quorum > 0 && node.up {
+			node.reportDeath()
+		}
 	case killArbiter:
 		if len(w.arbiters) > 0 {
 			w.restart(pick(w, w.arbiters...).host)

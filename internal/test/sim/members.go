@@ -49,7 +49,7 @@ func (n *nodeParty) processor() relay.Processor {
 }
 
 func (n *nodeParty) options() assembly.Options {
-	return assembly.Options{Name: n.name, Version: version, Started: n.wall(), Host: n.host, Processor: n.processor()}
+	return assembly.Options{Name: n.name, Version: version, Started: n.wall(), Host: n.host, WatchPort: 1, Processor: n.processor()}
 }
 
 // adopt takes the machines of a process that has just started.

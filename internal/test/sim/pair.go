@@ -1,8 +1,6 @@
 package sim
 
 import (
-	"time"
-
 	"github.com/understudy-ha/understudy/internal/machine"
 	"github.com/understudy-ha/understudy/internal/machine/arbitration"
 	"github.com/understudy-ha/understudy/internal/machine/assembly"
@@ -29,7 +27,7 @@ func (w *world) addPairNode(name string) {
 }
 
 func (n *pairNode) boot(env machine.Env, now mono.Time) {
-	n.assembly = assembly.NewPair(env, now, assembly.PairOptions{Options: n.options(), WatchPort: 1, Connector: n.newConnector(env)})
+	n.assembly = assembly.NewPair(env, now, assembly.PairOptions{Options: n.options(), Connector: n.newConnector(env)})
 	n.half = n.assembly.Pair
 	n.adopt(&n.assembly.Node)
 	n.hearResponses(false)
@@ -80,11 +78,8 @@ func (n *pairNode) halt(power bool) {
 	if e := n.assembly.Embedded; e != nil && (!n.stopping || power || !n.close(&e.Facts.Batch)) {
 		n.crash(power)
 	}
-	for _, other := range n.w.pair {
-		// The kernel tells a peer that is watching, if the host is still there to do so.
-		if dead := n.self; !power && other.up && other.half.Watch().Sender == dead {
-			other.after(n.w.upTo(time.Millisecond), func() { other.half.PeerDied(dead) })
-		}
+	if !power {
+		n.reportDeath()
 	}
 }
 

@@ -84,6 +84,9 @@ func (n *quorumNode) boot(env machine.Env, _ mono.Time) {
 func (n *quorumNode) halt(power bool) {
 	w, c := n.w, n.quorum.Counts()
 	n.sumUp()
+	if !power {
+		n.reportDeath()
+	}
 	w.Marks["snapshot taken over"] += int(c.Restored)
 	w.Marks["log read back"] += int(c.Pages)
 	w.Marks["run moved"] += int(c.Moved)
@@ -164,7 +167,7 @@ func (n *quorumNode) command() {
 	}
 	n.stopping = true
 	n.quorum.Stop()
-	n.after(200*time.Millisecond, n.stop)
+	n.after(400*time.Millisecond, n.stop)
 }
 
 func (n *quorumNode) stop() {
