@@ -56,7 +56,7 @@ func (f *file) isQuorum() bool {
 func (f *file) quorum(k *checker) Quorum {
 	if !f.isQuorum() {
 		if f.Quorum != (quorumFile{}) {
-			k.fail("quorum", "a pair has no such settings: remove them, or give three or five nodes an address each")
+			k.fail("quorum", "a pair has no such settings: remove them, or for a quorum give each node an address")
 		}
 		return Quorum{}
 	}
@@ -82,8 +82,8 @@ func (f *file) quorum(k *checker) Quorum {
 }
 
 func (f *file) quorumNodes(k *checker) (nodes []Node) {
-	if len(f.Nodes) < 3 || len(f.Nodes) > MaxNodes {
-		k.fail("node", "found %d with addresses: a quorum has three or five [[node]] tables, and up to %d while hosts are replaced", len(f.Nodes), MaxNodes)
+	if len(f.Nodes) > MaxNodes {
+		k.fail("node", "found %d with addresses: a quorum has one, three or five [[node]] tables, and up to %d while hosts are replaced", len(f.Nodes), MaxNodes)
 	}
 	for _, n := range f.Nodes {
 		node := k.quorumNode(nodes, n.Name, n.Address)

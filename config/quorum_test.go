@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"net/netip"
 	"reflect"
 	"strings"
@@ -48,7 +49,7 @@ func TestEachQuorumFaultNamesItsKeyAndCure(t *testing.T) {
 		{"[quorum]", "[[arbiter]]\nname = \"x\"", "arbiter", "remove"},
 		{"[network]", "[network]\ncontrol_group = \"239.192.0.4:7404\"", "network", "no multicast"},
 		{`address = "10.0.0.9:7400"`, `url = "http://10.0.0.9/"`, "upstream.url", "use a pair"},
-		{"[[node]]\nname = \"a\"\naddress = \"10.0.1.1:7420\"", "", "node", "three or five"},
+		{"[quorum]", fiveMoreNodes(), "node", "three or five"},
 		{`address = "10.0.1.1:7420"`, "", "node.address", "HOST:PORT"},
 		{"10.0.1.1:7420", "10.0.1.1", "node.address", "HOST:PORT"},
 		{"10.0.1.1:7420", "0.0.0.0:7420", "node.address", "one host"},
@@ -58,4 +59,11 @@ func TestEachQuorumFaultNamesItsKeyAndCure(t *testing.T) {
 		{`name = "b"`, "name = \"b\"\nwatch_port = 65536", "node.watch_port", "65535"},
 	})
 	checkFaults(t, sample, []fault{{"[limits]", "[quorum]\nack = \"disk\"", "quorum", "a pair has no such"}})
+}
+
+func fiveMoreNodes() (tables string) {
+	for i := range 5 {
+		tables += fmt.Sprintf("[[node]]\nname = \"n%d\"\naddress = \"10.0.3.%d:7420\"\n", i, i+1)
+	}
+	return tables
 }

@@ -152,7 +152,7 @@ func forecast(c *report.Cluster, primary *report.Member) report.Failover {
 		return report.Failover{Survived: true, Text: fmt.Sprintf("Losing node %s would be survived: node %s would take over.", primary.Name, strings.Join(spares, " or "))}
 	}
 	why := "no other node is ready to take over"
-	if len(c.Members) > 0 {
+	if len(c.Members) > 1 {
 		why = "the other nodes could not elect one of themselves"
 	}
 	return report.Failover{Text: fmt.Sprintf("Losing node %s would not be survived: %s.", primary.Name, cmp.Or(strings.Join(reasons, "; "), why))}

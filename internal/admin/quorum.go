@@ -194,7 +194,10 @@ func cureForLostState(c *report.Cluster, lost *report.Member) string {
 }
 
 func judgeQuorum(c *report.Cluster, primary *report.Member) {
-	if len(c.Members) > 0 && len(c.Members) < 3 {
+	switch len(c.Members) {
+	case 1:
+		c.Problems = append(c.Problems, "a quorum of one has no spare: use `member add` twice")
+	case 2:
 		c.Problems = append(c.Problems, "a quorum of two survives no failure: use `member add`")
 	}
 	if primary != nil && primary.Quorum != nil {

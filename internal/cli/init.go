@@ -19,11 +19,12 @@ func initCommand() *cobra.Command {
 		Short: "Write the configuration and keys of a new cluster",
 		Long:  "Write DIR/understudy.toml and two fresh keys. Nothing is ever overwritten.\nThe nodes are named a and b, and the arbiter x, unless --quorum names others.",
 		Example: "  understudy init /etc/understudy --network 10.0.0.0/24 --upstream 10.0.0.9:7400\n" +
-			"  understudy init . --network 10.0.0.0/16 --upstream 10.0.0.9:7400 --quorum a=10.0.1.1,b=10.0.2.1,c=10.0.3.1",
+			"  understudy init . --network 10.0.0.0/16 --upstream 10.0.0.9:7400 --quorum a=10.0.1.1,b=10.0.2.1,c=10.0.3.1\n" +
+			"  understudy init . --network lo --upstream 127.0.0.1:7400 --quorum a=127.0.0.1",
 		Args: flags.Takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if n := len(quorum); cmd.Flags().Changed("quorum") && n != 3 && n != 5 {
-				return fmt.Errorf("--quorum: name three or five nodes, not %d", n)
+			if n := len(quorum); cmd.Flags().Changed("quorum") && n != 1 && n != 3 && n != 5 {
+				return fmt.Errorf("--quorum: name one, three or five nodes, not %d", n)
 			}
 			o.Quorum, err = setup.ParseNodes(quorum)
 			if err != nil {
@@ -46,7 +47,7 @@ func initCommand() *cobra.Command {
 	cmd.Flags().StringVar(&o.Network, "network", "", "the LAN, as a subnet in `CIDR` form or an interface's name (required)")
 	cmd.Flags().StringVar(&o.Upstream, "upstream", "", "the `HOST:PORT` where the upstream listens, or the URL of an HTTP server, a FIX venue or your own connector's server (required)")
 	cmd.Flags().IntVar(&o.Arbiters, "arbiters", 1, "how many arbiters: x, then the lighter y and z")
-	cmd.Flags().StringSliceVar(&quorum, "quorum", nil, "write a quorum of these three or five `NAME=HOST[:PORT]`, which needs no multicast")
+	cmd.Flags().StringSliceVar(&quorum, "quorum", nil, "write a quorum of these one, three or five `NAME=HOST[:PORT]`, which needs no multicast")
 	cmd.Flags().BoolVar(&o.Deduplicates, "deduplicates", false, "the HTTP server runs each Idempotency-Key once, so any request may be repeated")
 	cmd.MarkFlagsMutuallyExclusive("arbiters", "quorum")
 	flags.Must(cmd.MarkFlagRequired("network"))

@@ -96,7 +96,7 @@ func memberAddCommand() *cobra.Command {
 	})
 }
 
-const afterAdd = `%[1]s is invited. Start it with an empty state directory, and a file that has
+const afterAdd = `%[1]s is invited. Start it with an empty state directory, and give its file and every other
 
 [[node]]
 name = "%[1]s"

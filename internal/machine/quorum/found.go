@@ -17,6 +17,7 @@ type founding struct {
 	earlierLog       string        // It names another state directory of this node that has a log.
 	remembered       wire.Progress // It comes from the upstream's last probe reply.
 	terminalQuorum   uint64        // This quorum issued a terminal's last ticket.
+	nodeQuorum       uint64        // A node that our file lacks belongs to this quorum.
 	foundingAccepted bool
 	voucher          wire.Voucher // It is kept here so that sending it allocates nothing.
 }
@@ -49,8 +50,18 @@ func (m *Machine) objection() string {
 		return fmt.Sprintf("the upstream has served quorum %016x", m.remembered.Quorum)
 	case m.terminalQuorum != 0:
 		return fmt.Sprintf("a terminal has used quorum %016x", m.terminalQuorum)
+	case m.nodeQuorum != 0:
+		return fmt.Sprintf("a node that its file lacks belongs to quorum %016x", m.nodeQuorum)
 	}
 	return ""
+}
+
+// onStranger takes the heartbeat of a node that is no peer. A file that names one node may date
+// from before the quorum grew, and no other founder would object.
+func (m *Machine) onStranger(h *heartbeat) {
+	if len(m.Config.Nodes) == 1 && h.incarnation != 0 {
+		m.nodeQuorum = h.incarnation
+	}
 }
 
 // describeRefusal names the node's objection, unless it hears a node that has a log:

@@ -60,6 +60,7 @@ func (m *Machine) noticeMove(d *wire.Datagram) {
 		if kind != wire.KindQuorumHeartbeat || !h.decode(body) {
 			continue
 		}
+		m.onStranger(&h)
 		if s := m.state.roster.withID(h.id); s.id != 0 {
 			s.address = h.address
 			m.noteGossip(s)

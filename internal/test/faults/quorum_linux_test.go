@@ -241,6 +241,12 @@ func TestFullBacklogPushesBack(t *testing.T) {
 func (r *rig) replace(dead *lan.Member, name string) *lan.Member {
 	r.t.Helper()
 	r.Run("member", "remove", dead.Name)
+	return r.invite(name)
+}
+
+// invite adds a node and starts it.
+func (r *rig) invite(name string) *lan.Member {
+	r.t.Helper()
 	fresh := r.AddNode(name)
 	_, table, _ := strings.Cut(r.Run("member", "add", name+"="+fresh.Addr.String()), "\n")
 	text, err := os.ReadFile(r.Config)

@@ -47,7 +47,7 @@ type Cluster struct {
 	Desk     *Host  // Terminals and operators run here.
 	Upstream *Member
 	Nodes    []*Member
-	A, B     *Member // These are the first two nodes.
+	A, B     *Member // These are the first two nodes, or the only one.
 	Arbiters []*Member
 
 	outside bool // The upstream is no member.
@@ -83,11 +83,11 @@ func NewCluster(l *LAN, o ClusterOptions) *Cluster {
 	c := &Cluster{LAN: l, outside: o.HTTP || o.FIX, binary: cmp.Or(o.Binary, Binary(t)), Config: filepath.Join(dir, "understudy.toml")}
 	c.Upstream = c.newMember("upstream", "upstream")
 	var nodes []string
-	for i := range max(o.Quorum, 2) {
+	for i := range cmp.Or(o.Quorum, 2) {
 		n := c.AddNode(string(rune('a' + i)))
 		nodes = append(nodes, n.Name+"="+n.Addr.String())
 	}
-	c.A, c.B = c.Nodes[0], c.Nodes[1]
+	c.A, c.B = c.Nodes[0], c.Nodes[1%len(c.Nodes)]
 	mode := "--quorum=" + strings.Join(nodes, ",")
 	if o.Quorum > 0 {
 		l.DropMulticast()

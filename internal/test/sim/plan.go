@@ -84,7 +84,7 @@ func (w *world) build() {
 	w.planJournal()
 	w.planQuorum()
 	operated := w.chance(0.25)
-	p.replacing = p.quorum > 0 && !operated && w.chance(0.4) // The checks of settings assume that disks last.
+	p.replacing = p.quorum > 1 && !operated && w.chance(0.4) // The checks of settings assume that disks last.
 	w.configure()
 	w.logf("%+v\n%+v", *p, *w.cfg)
 	w.populate()

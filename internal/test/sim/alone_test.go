@@ -1,0 +1,85 @@
+package sim
+
+import (
+	"testing"
+	"time"
+
+	"github.com/understudy-ha/understudy/config"
+)
+
+// join invites a new node whose file names the first, and starts it.
+func (w *world) join(name string) {
+	w.addQuorumNode(name)
+	w.network.init(w)
+	n := w.quorum[len(w.quorum)-1]
+	entry := config.Node{Name: n.name, Address: n.node}
+	w.await(time.Second, func() string {
+		if err := w.leader().quorum.AddMember(entry); err != nil {
+			return err.Error()
+		}
+		return ""
+	})
+	n.restartWith(w.cfg.Nodes[0], entry)
+}
+
+// keepBusy has the terminal send every millisecond, until stop is called.
+func (w *world) keepBusy() (stop func()) {
+	stopped := false
+	var send func()
+	send = func() {
+		if !stopped {
+			w.terminals[0].users[0].want(2)
+			w.after(time.Millisecond, send)
+		}
+	}
+	send()
+	return func() { stopped = true }
+}
+
+func TestALoneNodeRestartsAndGrowsToThree(t *testing.T) {
+	scene(t, 1, func(w *world) {
+		defer w.keepBusy()()
+		first := w.quorum[0]
+		for _, power := range []bool{false, true} {
+			w.pass(100 * time.Millisecond)
+			first.stopping = !power
+			first.kill(power)
+			if first.crashed {
+				w.noteCrash()
+			}
+			first.start()
+			w.await(time.Second, w.noPrimary)
+		}
+		swaps := w.swaps
+		for _, name := range []string{"b", "c"} {
+			w.join(name)
+			w.await(5*time.Second, w.shortOfVoters)
+		}
+		if w.swaps != swaps {
+			w.fail("the growth cost an election")
+		}
+		w.pass(300 * time.Millisecond) // The terminal asks for the members five times a second.
+		first.kill(true)
+	})
+}
+
+// Its file still names it alone, and the others may be all that remembers the quorum.
+func TestAnEmptyNodeThatWasOnceAloneFoundsNoSecondQuorum(t *testing.T) {
+	scene(t, 1, func(w *world) {
+		first := w.quorum[0]
+		w.join("b")
+		w.join("c")
+		w.await(5*time.Second, w.shortOfVoters)
+		w.pass(100 * time.Millisecond)
+		w.upstream.pause()
+		w.terminals[0].pause()
+		first.kill(true)
+		first.disk, first.crashed = nil, false
+		first.start()
+		w.pass(time.Second)
+		if s := first.status(); s.Epoch != 0 || len(s.LostState) == 0 {
+			w.fail("it is in term %d, and reports %q", s.Epoch, s.LostState)
+		}
+		w.mend()
+	})
+}
