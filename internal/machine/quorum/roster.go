@@ -69,7 +69,11 @@ func (r roster) appendTo(b []byte) []byte {
 
 func readRoster(in *wire.Reader) (r roster) {
 	for range in.UpTo(config.MaxNodes) {
-		r = append(r, rosterEntry{name: string(in.Bytes(wire.MaxName)), address: in.AddrPort(), id: in.Uvarint(), voter: in.Bool()})
+		s := rosterEntry{name: string(in.Bytes(wire.MaxName)), address: in.AddrPort(), id: in.Uvarint(), voter: in.Bool()}
+		if r.named(s.name) >= 0 {
+			in.Fail()
+		}
+		r = append(r, s)
 	}
 	return r
 }
