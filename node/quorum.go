@@ -14,6 +14,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/admin"
 	"github.com/understudy-ha/understudy/internal/driver/daemon"
 	"github.com/understudy-ha/understudy/internal/driver/disk"
+	"github.com/understudy-ha/understudy/internal/driver/wiretap"
 	"github.com/understudy-ha/understudy/internal/driver/workers"
 	"github.com/understudy-ha/understudy/internal/machine/assembly"
 	"github.com/understudy-ha/understudy/internal/machine/quorum"
@@ -33,6 +34,7 @@ type quorumNode struct {
 	pages   chan *quorum.Page // The machine asks for one at a time.
 	paged   atomic.Pointer[quorum.Page]
 	leads   atomic.Bool
+	taps    wiretap.Recorder
 }
 
 func runQuorum(ctx context.Context, s *shell) error {
@@ -134,6 +136,7 @@ func (n *quorumNode) Advance(now mono.Time) mono.Time {
 		m.Paged(p)
 	}
 	next := n.shell.Advance(now)
+	n.recordResponses(now)
 	if n.Err() != nil {
 		return mono.Never
 	}
@@ -168,6 +171,8 @@ func (n *quorumNode) Command(r *admin.Request) (reply admin.Reply, err error) {
 		err = n.machine.Refound()
 	case admin.OpBacklog, admin.OpRead, admin.OpSetAside, admin.OpDeadLetters, admin.OpRetry, admin.OpDiscard:
 		reply.Backlog, err = n.backlogCommand(r.Op, r.Backlog)
+	case admin.OpTap:
+		reply.Tap, err = n.tapCommand(r.Tap)
 	case admin.OpPromote:
 		err = n.machine.Promote()
 	case admin.OpAccept:

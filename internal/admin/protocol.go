@@ -43,6 +43,8 @@ type Request struct {
 
 	Backlog BacklogArgs `json:"backlog,omitzero"`
 
+	Tap *TapArgs `json:"tap,omitempty"`
+
 	Job uint64 `json:"job,omitempty"` // It tells a repeat of an op on names from a new one.
 
 	// A change of members takes these.
@@ -76,6 +78,7 @@ type Reply struct {
 	Sightings []report.Sighting `json:"sightings,omitempty"`
 	Backlog   BacklogReply      `json:"backlog,omitzero"`
 	Audit     *AuditPage        `json:"audit,omitempty"`
+	Tap       TapPage           `json:"tap,omitzero"`
 	Items     []settings.Item   `json:"items,omitempty"`
 	Next      settings.Mark     `json:"next,omitempty"`  // It is zero after the last page.
 	Unfit     bool              `json:"unfit,omitempty"` // A write through this member would fail.

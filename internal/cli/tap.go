@@ -3,7 +3,6 @@ package cli
 import (
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -34,7 +33,8 @@ func tapCommand() *cobra.Command {
 		Short: "Decode live traffic",
 		Long: "Print the traffic of each group that this host has the key for, until interrupted.\n" +
 			"A terminal's key shows that terminal's traffic alone. The tap asks the nodes for\n" +
-			"copies of the responses. Forwards do not show; nor does a quorum.",
+			"copies of the responses. Forwards do not show. In a quorum it asks the primary\n" +
+			"for all its traffic with terminals and from the upstream, and needs the control key.",
 		Example: "  understudy tap --terminal desk-7\n  understudy tap --group control --count 20",
 	}
 	var t tapFlags
@@ -62,19 +62,16 @@ func (t *tapFlags) keys(cfg *config.Config) (keys seal.Keys, err error) {
 
 func (t *tapFlags) run(ctx context.Context, cfg *config.Config) error {
 	if cfg.IsQuorum() {
-		return errors.New("a quorum uses no multicast, so there is nothing to overhear: use trace or status")
+		return t.askQuorum(ctx, cfg)
 	}
 	keys, err := t.keys(cfg)
 	if err != nil {
 		return err
 	}
-	groups := wiretap.Groups(keys)
-	for _, name := range t.groups {
-		if !slices.ContainsFunc(groups, func(a wire.Audience) bool { return a.String() == name }) {
-			return fmt.Errorf("--group: %q is not a group that this host's keys open: use one of %v", name, groups)
-		}
+	groups, err := t.chosen(wiretap.Groups(keys))
+	if err != nil {
+		return err
 	}
-	groups = slices.DeleteFunc(groups, func(a wire.Audience) bool { return len(t.groups) > 0 && !slices.Contains(t.groups, a.String()) })
 	t.All = t.All || slices.Equal(groups, []wire.Audience{wire.Control}) // It carries nothing else.
 	tap, err := wiretap.Open(cfg, keys, groups)
 	if err != nil {
@@ -91,6 +88,28 @@ func (t *tapFlags) run(ctx context.Context, cfg *config.Config) error {
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	out := t.print(ctx, stop, time.Now)
+	for ctx.Err() == nil && err == nil {
+		tap.Listen(ctx, 100*time.Millisecond, t.Decode)
+		ask()
+		err = out.Flush()
+	}
+	warnOfMissed(tap.Missed())
+	return err
+}
+
+// chosen returns those of the groups that --group leaves.
+func (t *tapFlags) chosen(groups []wire.Audience) ([]wire.Audience, error) {
+	for _, name := range t.groups {
+		if !slices.ContainsFunc(groups, func(a wire.Audience) bool { return a.String() == name }) {
+			return nil, fmt.Errorf("--group: %q is not a group that this host's keys open: use one of %v", name, groups)
+		}
+	}
+	return slices.DeleteFunc(groups, func(a wire.Audience) bool { return len(t.groups) > 0 && !slices.Contains(t.groups, a.String()) }), nil
+}
+
+// print sends the decoder's lines to the writer that it returns, and calls stop after the last.
+func (t *tapFlags) print(ctx context.Context, stop func(), now func() time.Time) *bufio.Writer {
 	out := bufio.NewWriter(os.Stdout)
 	handler := t.handler(out)
 	var lines uint64
@@ -98,22 +117,20 @@ func (t *tapFlags) run(ctx context.Context, cfg *config.Config) error {
 		if ctx.Err() != nil {
 			return
 		}
-		record := slog.NewRecord(time.Now(), slog.LevelInfo, what, 0)
+		record := slog.NewRecord(now(), slog.LevelInfo, what, 0)
 		record.AddAttrs(fields...)
 		lines++
 		if handler.Handle(ctx, record) != nil || lines == t.count { // Flush has the error.
 			stop()
 		}
 	}
-	for ctx.Err() == nil && err == nil {
-		tap.Listen(ctx, 100*time.Millisecond, t.Decode)
-		ask()
-		err = out.Flush()
+	return out
+}
+
+func warnOfMissed(datagrams uint64) {
+	if datagrams > 0 {
+		fmt.Fprintf(os.Stderr, "the tap fell behind and missed %d datagrams; the cluster did not\n", datagrams)
 	}
-	if missed := tap.Missed(); missed > 0 {
-		fmt.Fprintf(os.Stderr, "the tap fell behind and missed %d datagrams; the cluster did not\n", missed)
-	}
-	return err
 }
 
 // handler quotes whatever needs it, so that a name or a body stays text.

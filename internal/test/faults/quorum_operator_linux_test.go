@@ -44,7 +44,7 @@ func TestOperatingAQuorum(t *testing.T) {
 	r.prints("backlog", "status")
 	r.prints("voter", "member", "list")
 	r.prints("as in the file", "doctor")
-	r.refused("no multicast", "tap")
+	r.prints("what=", "tap", "--count", "1")
 	r.refused("majority", "promote", "a")
 	r.refused("no arbiter", "arbiter", "--name", "x")
 	r.refused("no named streams", "publish", "--resume", "--count", "1")
