@@ -29,8 +29,11 @@ func (rec *record) appendFact(b []byte, now mono.Time, request RequestID, termin
 	b = binary.BigEndian.AppendUint64(b, uint64(rec.attempt))
 	b = binary.BigEndian.AppendUint64(b, uint64(rec.fingerprint))
 	b = appendAge(b, now, rec.at)
-	b = wire.AppendBool(wire.AppendBytes(b, terminal), rec.bodyKept)
-	return append(b, rec.body...)
+	flags := byte(rec.scope) << 1
+	if rec.bodyKept {
+		flags |= 1
+	}
+	return append(append(wire.AppendBytes(b, terminal), flags), rec.body...)
 }
 
 // Kind implements facts.Set.
@@ -51,12 +54,15 @@ func (t *Table) Merge(encoded mono.Time, fact []byte) (news, ok bool) {
 	r.Fill(rec.key[:])
 	rec.attempt, rec.fingerprint = attemptID(r.Uint64()), wire.Fingerprint(r.Uint64())
 	rec.at = readAge(&r, encoded)
-	terminal := string(r.Bytes(wire.MaxName))
-	rec.bodyKept, rec.body = r.Bool(), string(r.Rest())
-	if !r.OK() || rec.state > freed || len(rec.body) > wire.MaxBody {
+	if name := r.Bytes(wire.MaxName); string(name) != t.terminal {
+		t.terminal = string(name)
+	}
+	flags := r.Byte()
+	rec.bodyKept, rec.scope, rec.body = flags&1 != 0, scopeKind(flags>>1), string(r.Rest())
+	if !r.OK() || rec.scope >= scopeKinds || rec.state > freed || len(rec.body) > wire.MaxBody {
 		return false, false
 	}
-	return !t.expired(rec.at) && t.merge(&rec, terminal), true
+	return !t.expired(rec.at) && t.merge(&rec, t.terminal), true
 }
 
 // Walk implements facts.Set.

@@ -28,6 +28,7 @@ type record struct {
 	next        place // It is the next record in the index's chain.
 	at          second
 	state       state
+	scope       scopeKind
 	bodyKept    bool
 	running     bool // This table started it, and it has not ended.
 	charged     bool // Its owner has been charged for it.

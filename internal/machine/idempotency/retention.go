@@ -33,6 +33,7 @@ func secondOf(t mono.Time) second {
 type owner struct {
 	terminal  string
 	count     int
+	byScope   [scopeKinds]int // It counts the records by the kind of their scope.
 	bodyBytes int
 	freed     map[uint64]int // It counts the freed attempts by their keys' hashes.
 	// Records that are running are in neither queue. One may have left bodies
@@ -146,6 +147,7 @@ func (t *Table) dropBody(rec *record) {
 func (t *Table) dropOldestRecord(o *owner) {
 	oldest := o.records.pop()
 	t.dropBody(t.records.at(oldest.place))
+	o.byScope[t.records.at(oldest.place).scope]--
 	t.unlink(oldest.place)
 	t.records.remove(oldest.place)
 	// The queue of bodies would otherwise keep an entry for each record that has gone.

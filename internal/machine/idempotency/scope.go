@@ -12,6 +12,23 @@ import (
 // Requests share keys only within a scope. A terminal with an issued key has the scope of
 // its name, and the holders of the data key share the empty one.
 
+// A scopeKind says which of its terminal's two scopes a key is in. Its values are stored in facts.
+type scopeKind uint8
+
+const (
+	eitherScope scopeKind = iota // It was not stored.
+	sharedScope
+	ownScope
+	scopeKinds
+)
+
+func kindOf(scope string) scopeKind {
+	if scope == "" {
+		return sharedScope
+	}
+	return ownScope
+}
+
 func keyID(scope string, key []byte) KeyID {
 	var buf [2 + wire.MaxName + wire.MaxKey]byte
 	sum := sha256.Sum256(append(wire.AppendBytes(buf[:0], scope), key...))
@@ -22,7 +39,7 @@ func keyID(scope string, key []byte) KeyID {
 func Describe(scope, terminal string, stream wire.StreamID, seq wire.Seq, q *wire.Request) Request {
 	var buf [len(stream) + 8]byte
 	id := xxhash.Sum64(binary.BigEndian.AppendUint64(append(buf[:0], stream[:]...), uint64(seq)))
-	return Request{ID: RequestID(id), Key: keyID(scope, q.Key), Fingerprint: q.Fingerprint, Terminal: terminal}
+	return Request{ID: RequestID(id), Key: keyID(scope, q.Key), Fingerprint: q.Fingerprint, Terminal: terminal, scope: kindOf(scope)}
 }
 
 // Resolve is Describe in the scope that q belongs to, which it also returns. That is the
@@ -32,7 +49,8 @@ func Describe(scope, terminal string, stream wire.StreamID, seq wire.Seq, q *wir
 func (t *Table) Resolve(scope, terminal string, stream wire.StreamID, seq wire.Seq, q *wire.Request) (Request, string) {
 	r := Describe(scope, terminal, stream, seq, q)
 	o := t.owners.Get(terminal)
-	if o == nil || t.usedBy(o, r.Key) {
+	// Few terminals have ever moved, and each look-up misses the cache.
+	if o == nil || o.byScope[r.scope] == o.count || t.usedBy(o, r.Key) {
 		return r, scope
 	}
 	other := ""
@@ -40,7 +58,7 @@ func (t *Table) Resolve(scope, terminal string, stream wire.StreamID, seq wire.S
 		other = terminal
 	}
 	if earlier := keyID(other, q.Key); t.usedBy(o, earlier) {
-		r.Key, scope = earlier, other
+		r.Key, r.scope, scope = earlier, kindOf(other), other
 	}
 	return r, scope
 }
@@ -52,6 +70,12 @@ func (t *Table) usedBy(o *owner, key KeyID) bool {
 		}
 	}
 	return o.freed[key.hash()] > 0
+}
+
+// freedAny reports whether the terminal may have a freed attempt under the key.
+func (t *Table) freedAny(terminal string, key KeyID) bool {
+	o := t.owners.Get(terminal)
+	return o != nil && o.freed[key.hash()] > 0
 }
 
 // countFreed follows the freed attempts, which the index does not list under their keys.

@@ -32,6 +32,7 @@ type Request struct {
 	Key         KeyID
 	Fingerprint wire.Fingerprint
 	Terminal    string // It is charged for the memory.
+	scope       scopeKind
 }
 
 // An Attempt is one run of a request that this table has started.
@@ -60,11 +61,12 @@ type Table struct {
 	// OnMerge is told of the request that each merged fact is about, if it names one.
 	OnMerge func(RequestID)
 
-	rand    *rand.Rand
-	records slab
-	index   map[uint64]place // Records whose hashes are alike form a chain.
-	owners  container.Table[string, owner]
-	fact    []byte
+	rand     *rand.Rand
+	records  slab
+	index    map[uint64]place // Records whose hashes are alike form a chain.
+	owners   container.Table[string, owner]
+	fact     []byte
+	terminal string // The last merged fact was about this one.
 	retention
 }
 
@@ -155,6 +157,7 @@ func (t *Table) Skip(now mono.Time, r RequestID) {
 
 func (t *Table) learn(now mono.Time, a Attempt, rec record) {
 	rec.key, rec.attempt, rec.fingerprint, rec.at = a.request.Key, a.id, a.request.Fingerprint, secondOf(now)
+	rec.scope = a.request.scope
 	if t.merge(&rec, a.request.Terminal) {
 		t.fact = rec.appendFact(t.fact[:0], now, a.request.ID, a.request.Terminal)
 		t.Record(now, t.fact)
@@ -165,7 +168,7 @@ func (t *Table) learn(now mono.Time, a Attempt, rec record) {
 // order in which an attempt's facts come makes no difference.
 func (t *Table) merge(rec *record, terminal string) bool {
 	p := t.find(rec.key.hash(), rec)
-	if p == 0 {
+	if p == 0 && t.freedAny(terminal, rec.key) {
 		p = t.find(rec.freedHash(), rec)
 	}
 	switch {
@@ -191,16 +194,20 @@ func (t *Table) find(hash uint64, like *record) place {
 func (t *Table) add(rec *record, terminal string) {
 	p := t.records.add(*rec)
 	t.records.at(p).owner = t.ownerOf(terminal)
+	t.records.at(p).owner.byScope[rec.scope]++
 	t.link(p)
 	t.charge(p)
 }
 
 // end moves a started attempt to its final state. It keeps the time of its start.
 func (t *Table) end(p place, to *record) {
-	t.unlink(p)
 	rec := t.records.at(p)
+	if to.state == freed { // It is indexed elsewhere from now on.
+		t.unlink(p)
+		rec.state = freed
+		t.link(p)
+	}
 	rec.state, rec.running, rec.body, rec.bodyKept = to.state, false, to.body, to.bodyKept
-	t.link(p)
 	t.charge(p)
 }
 
