@@ -39,8 +39,7 @@ func (d *dialer) dial(ctx context.Context) (_ link, shared bool, _ error) {
 	if err != nil {
 		return nil, false, err
 	}
-	s := &socket{Conn: tcp}
-	s.raw, _ = tcp.(*net.TCPConn).SyscallConn() // It fails only for a nil connection.
+	s := newSocket(tcp.(*net.TCPConn))
 	if d.secure == nil {
 		return newHTTP1(s, s), false, nil
 	}

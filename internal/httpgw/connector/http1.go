@@ -2,7 +2,6 @@ package connector
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -11,6 +10,8 @@ import (
 	"net/http"
 	"os"
 	"time"
+
+	"github.com/understudy-ha/understudy/internal/httpgw/http1"
 )
 
 const (
@@ -28,12 +29,15 @@ type http1Link struct {
 	net.Conn // It is the socket, or TLS over that.
 	socket   *socket
 	in       *bufio.Reader
-	out      bytes.Buffer
+	out      []byte
+	simple   http1.ResponseParser
 	abort    func() // It fails every read and write at once, for good.
 
+	// The end of ctx aborts the link. Many requests have the same one, so it stays watched between them.
+	ctx     context.Context
+	unwatch func() bool
+
 	// These are about the request under way, or else the last.
-	ctx      context.Context
-	unwatch  func() bool
 	writing  chan error // It is nil unless another goroutine writes the request.
 	headRoom int        // So many more bytes may be read before the response's head has ended.
 	body     http1Body
@@ -42,7 +46,7 @@ type http1Link struct {
 
 func newHTTP1(s *socket, conn net.Conn) *http1Link {
 	l := &http1Link{Conn: conn, socket: s, abort: func() { _ = s.Close() }, ctx: context.Background(), headRoom: math.MaxInt}
-	l.in = bufio.NewReader(l)
+	l.in, l.unwatch = bufio.NewReader(l), func() bool { return true }
 	return l
 }
 
@@ -59,6 +63,22 @@ func (l *http1Link) ended() bool {
 	return !errors.Is(err, errQuiet)
 }
 
+func (l *http1Link) Close() error {
+	l.unwatch()
+	return l.Conn.Close()
+}
+
+// watch fails if an earlier context has ended the link, or is about to.
+func (l *http1Link) watch(ctx context.Context) error {
+	if ctx.Done() != l.ctx.Done() {
+		if !l.unwatch() {
+			return net.ErrClosed
+		}
+		l.ctx, l.unwatch = ctx, context.AfterFunc(ctx, l.abort)
+	}
+	return ctx.Err()
+}
+
 // Read feeds l.in.
 func (l *http1Link) Read(b []byte) (int, error) {
 	if l.headRoom <= 0 {
@@ -70,19 +90,16 @@ func (l *http1Link) Read(b []byte) (int, error) {
 }
 
 func (l *http1Link) send(ctx context.Context, cutoff time.Time, r *request) (_ *http.Response, left bool, _ error) {
-	out := r.outgoing()
-	l.ctx, l.fit = ctx, false
-	l.out.Reset()
-	if err := errors.Join(out.Write(&l.out), l.SetDeadline(cutoff)); err != nil {
+	l.fit = false
+	if err := errors.Join(l.watch(ctx), l.SetDeadline(cutoff)); err != nil {
 		return nil, false, err
 	}
-	l.unwatch = context.AfterFunc(ctx, l.abort)
+	l.out = http1.AppendRequest(l.out[:0], r.method, r.url.RequestURI(), r.host, r.header, r.content)
 	before := l.socket.written.Load()
 	if err := l.write(); err != nil {
-		l.unwatch()
 		return nil, l.socket.written.Load() != before, l.cause(err)
 	}
-	response, err := l.readHead(out)
+	response, err := l.readHead(r.method)
 	if err != nil {
 		l.finish(false)
 		return nil, l.socket.written.Load() != before, l.cause(err)
@@ -96,12 +113,12 @@ func (l *http1Link) send(ctx context.Context, cutoff time.Time, r *request) (_ *
 // write leaves a large request to another goroutine, since a server may answer before
 // it has read all of it, and then read no more.
 func (l *http1Link) write() error {
-	request := l.out.Bytes()
+	request := l.out
 	if len(request) <= smallRequest {
 		_, err := l.Write(request)
 		return err
 	}
-	l.out, l.writing = bytes.Buffer{}, make(chan error, 1) // An idle connection keeps no large buffer.
+	l.out, l.writing = nil, make(chan error, 1) // An idle connection keeps no large buffer.
 	go func(done chan<- error) {
 		_, err := l.Write(request)
 		done <- err
@@ -110,10 +127,10 @@ func (l *http1Link) write() error {
 }
 
 // readHead passes over interim responses, which count towards the limit on the head.
-func (l *http1Link) readHead(out *http.Request) (*http.Response, error) {
+func (l *http1Link) readHead(method string) (*http.Response, error) {
 	l.headRoom = maxResponseHead
 	for {
-		response, err := http.ReadResponse(l.in, out)
+		response, err := l.readResponse(method)
 		if err != nil {
 			return nil, err
 		}
@@ -124,9 +141,21 @@ func (l *http1Link) readHead(out *http.Request) (*http.Response, error) {
 	}
 }
 
+func (l *http1Link) readResponse(method string) (*http.Response, error) {
+	if _, err := l.in.Peek(1); err != nil {
+		return nil, err
+	}
+	arrived, _ := l.in.Peek(l.in.Buffered()) // Neither this nor the Discard reads, so neither fails.
+	if response, size := l.simple.Parse(arrived, method); response != nil {
+		_, _ = l.in.Discard(size)
+		return response, nil
+	}
+	return http.ReadResponse(l.in, &http.Request{Method: method})
+}
+
 // finish ends a request. Nothing more of it is written after that.
 func (l *http1Link) finish(fit bool) {
-	l.fit = l.unwatch() && fit
+	l.fit = fit && l.ctx.Err() == nil
 	if l.writing == nil {
 		return
 	}

@@ -90,3 +90,21 @@ func TestARequestOfWhichNothingWasWrittenHasNotLeft(t *testing.T) {
 		b.saw(0)
 	}
 }
+
+func TestAConnectionFollowsTheContextOfItsPresentCall(t *testing.T) {
+	first, endFirst := context.WithCancel(t.Context())
+	second, endSecond := context.WithCancel(t.Context())
+	outlastFirst := func(w http.ResponseWriter, r *http.Request) {
+		endFirst()
+		time.Sleep(10 * time.Millisecond)
+		answer(200, "b")(w, r)
+	}
+	b := newBench(t, answer(200, "a"), outlastFirst, answer(200, "c"))
+	b.cfg.Connector.Deduplicates = false
+	connector := b.open()
+	check(t, connector.Run(first, callOf("a")), Result{Body: []byte("a")})
+	check(t, connector.Run(second, callOf("b")), Result{Body: []byte("b")})
+	endSecond()
+	check(t, connector.Run(t.Context(), callOf("c")), Result{Body: []byte("c")})
+	b.saw(3)
+}

@@ -36,7 +36,9 @@ func (l *http2Link) release()       { l.Release() }
 func (l *http2Link) reusable() bool { return true }
 
 // The kernel knows of a close before net/http does.
-func (l *http2Link) ended() bool { return l.socket.polls(peerClosed) || l.Err() != nil }
+func (l *http2Link) ended() bool {
+	return newPoller(l.socket.raw, peerClosed).ready() || l.Err() != nil
+}
 
 func (l *http2Link) send(ctx context.Context, cutoff time.Time, r *request) (_ *http.Response, left bool, _ error) {
 	ctx, cancel := context.WithDeadline(ctx, cutoff)

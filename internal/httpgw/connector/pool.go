@@ -35,7 +35,7 @@ type conn struct {
 	listed    bool // It is among the pool's free ones.
 	retired   bool // It takes no more requests.
 	idleSince time.Time
-	expiry    *time.Timer
+	timed     bool // A timer will look whether it has expired.
 }
 
 // take returns a connection with room for one request. The caller must put it back.
@@ -154,15 +154,25 @@ func (p *pool) put(c *conn, sound bool) {
 	p.list(c)
 	p.room.Signal()
 	c.idleSince = time.Now()
-	if c.expiry != nil {
-		c.expiry.Reset(p.idleLife)
-		return
+	if !c.timed {
+		p.expireLater(c)
 	}
-	c.expiry = time.AfterFunc(p.idleLife, func() {
+}
+
+// expireLater closes a connection once it has been idle for too long. The timer is set
+// again when it fires, which is far less often than a busy connection is used.
+func (p *pool) expireLater(c *conn) {
+	c.timed = true
+	time.AfterFunc(p.idleLife-time.Since(c.idleSince), func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if c.listed && p.expired(c) {
+		c.timed = false
+		switch {
+		case !c.listed || c.users > 0: // The next put sets the timer.
+		case p.expired(c):
 			p.retire(c)
+		default:
+			p.expireLater(c)
 		}
 	})
 }

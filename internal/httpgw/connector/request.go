@@ -22,6 +22,7 @@ import (
 type request struct {
 	method    string
 	url       *url.URL
+	host      string
 	header    http.Header
 	content   []byte
 	enveloped bool  // It came in an envelope, so its reply goes in one.
@@ -42,7 +43,7 @@ func (c *HTTP) prepare(scope, key string, q *wire.Request) (*request, error) {
 	if len(q.Head) > 0 {
 		return nil, errors.New("the HTTP connector takes no Head beside the body: send both as one envelope")
 	}
-	r := &request{method: http.MethodPost, url: c.base, header: http.Header{}, content: q.Body,
+	r := &request{method: http.MethodPost, url: c.base, host: c.host, header: http.Header{}, content: q.Body,
 		enveloped: envelope.Is(q.Body), harmless: c.cfg.Deduplicates, deadline: q.Deadline}
 	switch {
 	case r.enveloped:
@@ -61,8 +62,6 @@ func (c *HTTP) prepare(scope, key string, q *wire.Request) (*request, error) {
 	if r.header["User-Agent"] == nil {
 		r.header["User-Agent"] = userAgent
 	}
-	// net/http may go on reading after the response, when the body has been reused.
-	r.content = bytes.Clone(r.content)
 	return r, nil
 }
 
@@ -96,7 +95,8 @@ func (r *request) late(at time.Time) bool {
 func (r *request) outgoing() *http.Request {
 	out := &http.Request{Method: r.method, URL: r.url, Header: r.header, Body: http.NoBody, ContentLength: int64(len(r.content))}
 	if len(r.content) > 0 {
-		out.Body = io.NopCloser(bytes.NewReader(r.content))
+		// net/http may go on reading after the response, when the body has been reused.
+		out.Body = io.NopCloser(bytes.NewReader(bytes.Clone(r.content)))
 	}
 	return out
 }

@@ -6,14 +6,22 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/understudy-ha/understudy/internal/httpgw/http1"
 )
 
 // A socket is a TCP connection, below any TLS.
 type socket struct {
 	net.Conn
-	raw     syscall.RawConn
-	written atomic.Int64 // It counts the bytes that the kernel has taken.
-	peeking bool         // A read that would wait returns errQuiet instead.
+	raw      syscall.RawConn
+	readable *poller
+	written  atomic.Int64 // It counts the bytes that the kernel has taken.
+	peeking  bool         // A read that would wait returns errQuiet instead.
+}
+
+func newSocket(tcp *net.TCPConn) *socket {
+	raw, _ := tcp.SyscallConn() // It fails only for a nil connection.
+	return &socket{Conn: http1.Direct(tcp), raw: raw, readable: newPoller(raw, unix.POLLIN)}
 }
 
 func (s *socket) Write(b []byte) (int, error) {
@@ -23,21 +31,27 @@ func (s *socket) Write(b []byte) (int, error) {
 }
 
 func (s *socket) Read(b []byte) (int, error) {
-	if s.peeking && !s.polls(unix.POLLIN) {
+	if s.peeking && !s.readable.ready() {
 		return 0, errQuiet
 	}
 	return s.Conn.Read(b)
 }
 
-// polls reports whether the kernel has one of the events for the socket, or an error.
-func (s *socket) polls(events int16) bool {
-	ready := false
-	err := s.raw.Control(func(fd uintptr) {
-		n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: events}}, 0)
-		ready = err == nil && n > 0
-	})
-	return ready || err != nil
+// A poller asks the kernel about a socket. Only one goroutine at a time may use it.
+type poller struct {
+	raw    syscall.RawConn
+	ask    func(fd uintptr) // It is made once, or each request would allocate it.
+	result bool
 }
+
+func newPoller(raw syscall.RawConn, events int16) *poller {
+	p := &poller{raw: raw}
+	p.ask = func(fd uintptr) { p.result = pollNow(unix.PollFd{Fd: int32(fd), Events: events}) }
+	return p
+}
+
+// ready reports whether the kernel has one of the events for the socket, or an error.
+func (p *poller) ready() bool { return p.raw.Control(p.ask) != nil || p.result }
 
 // errQuiet is a temporary net.Error, so that TLS reads on after it.
 var errQuiet net.Error = quiet{}

@@ -6,3 +6,8 @@ import "golang.org/x/sys/unix"
 
 // peerClosed may miss an orderly close here, which leaves it to net/http to notice.
 const peerClosed = unix.POLLHUP
+
+func pollNow(fd unix.PollFd) bool {
+	n, err := unix.Poll([]unix.PollFd{fd}, 0)
+	return err == nil && n > 0
+}

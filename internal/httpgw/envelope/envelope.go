@@ -90,13 +90,19 @@ func Open(body []byte, h http.Header) (line string, content []byte, err error) {
 		return "", nil, errors.New("the envelope has no empty line within 64 KiB; its lines end in LF alone")
 	}
 	line, fields, _ := strings.Cut(string(head[len(mark):len(head)-1]), "\n")
+	values := make([]string, 0, strings.Count(fields, "\n")) // One allocation serves every name's first value.
 	for field := range strings.Lines(fields) {
 		name, value, ok := strings.Cut(field[:len(field)-1], ":")
 		if !ok || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
 			return "", nil, errors.New("the envelope has a line that is not a header")
 		}
 		name = http.CanonicalHeaderKey(name)
-		h[name] = append(h[name], strings.Trim(value, " \t"))
+		values = append(values, strings.Trim(value, " \t"))
+		list := slices.Clip(values[len(values)-1:])
+		if earlier := h[name]; earlier != nil {
+			list = append(earlier, list...)
+		}
+		h[name] = list
 	}
 	return line, body[len(head):], nil
 }

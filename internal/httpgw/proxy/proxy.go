@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/httpgw/envelope"
@@ -27,6 +28,7 @@ type handler struct {
 	// enveloping is set if the upstream is an HTTP server, so that bodies are envelopes.
 	enveloping bool
 	tally      tally
+	spareCalls sync.Pool
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -47,14 +49,14 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) *problem {
 	if p != nil {
 		return p
 	}
-	var overdue <-chan result
 	select {
 	case h.slots <- struct{}{}:
-		defer func() { h.release(overdue) }()
 	default:
 		return notSent(http.StatusServiceUnavailable, fmt.Sprintf("the proxy is at its limit of %d requests under way (--max-requests)", cap(h.slots)))
 	}
-	request, p := h.read(r, key)
+	c := h.newCall()
+	defer h.release(c)
+	c.request, p = h.read(r, key, c.buffer)
 	if p != nil {
 		return p
 	}
@@ -63,41 +65,14 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) *problem {
 	}
 	// The margin is for the way from the gateway to the server, so that nothing
 	// arrives there after the caller has been told to give up.
-	request.Deadline = time.Now().Add(h.timeout - min(h.timeout/10, time.Second))
-	done := make(chan result, 1)
-	go func() {
-		// No context ends the wait, since giving up would withdraw nothing.
-		reply, err := h.gateway.Do(context.Background(), request, request.Body) // The body is copied before a reply comes.
-		done <- result{reply, err}
-	}()
-	select {
-	case got := <-done:
-		if got.err != nil {
-			return failure(got.err)
-		}
-		return h.reply(w, r, got.reply)
-	case <-time.After(h.timeout):
-		overdue = done
+	c.request.Deadline = time.Now().Add(h.timeout - min(h.timeout/10, time.Second))
+	switch {
+	case !c.await(h.timeout):
 		return failure(fmt.Errorf("%w: none came within %v (--timeout); the request may have started, and will not start from now on", terminal.ErrUnknown, h.timeout))
+	case c.err != nil:
+		return failure(c.err)
 	}
-}
-
-type result struct {
-	reply []byte
-	err   error
-}
-
-// release frees a slot, but an overdue request's only once it has an outcome. Until
-// then it holds a stream, and callers' retries would use up the cluster's.
-func (h *handler) release(overdue <-chan result) {
-	if overdue == nil {
-		<-h.slots
-		return
-	}
-	go func() {
-		<-overdue
-		<-h.slots
-	}()
+	return h.reply(w, r, c.reply)
 }
 
 func (h *handler) reply(w http.ResponseWriter, r *http.Request, reply []byte) *problem {

@@ -34,10 +34,11 @@ func keyOf(r *http.Request) (string, *problem) {
 
 // read turns an HTTP request into the gateway's. An HTTP server's connector takes
 // one envelope; any other handler takes the content as the body, and the head beside it.
-func (h *handler) read(r *http.Request, key string) (terminal.Request, *problem) {
+// The request is built in the buffer, if it fits.
+func (h *handler) read(r *http.Request, key string, buffer []byte) (terminal.Request, *problem) {
 	envelope.KeepEndToEnd(r.Header)
 	line := r.Method + " " + r.URL.RequestURI()
-	head := envelope.AppendHead(envelope.Buffer(r.ContentLength), line, r.Header)
+	head := envelope.AppendHead(buffer[:0], line, r.Header)
 	q := terminal.Request{Key: key, Once: key != ""}
 	before := head // The content is appended to this.
 	if !h.enveloping {

@@ -1,0 +1,9 @@
+//go:build !linux || race
+
+package http1
+
+import "net"
+
+// Direct returns c. The race detector needs package net's own reads and writes to see
+// that one thing happened before another.
+func Direct(c *net.TCPConn) net.Conn { return c }
