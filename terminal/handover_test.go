@@ -59,7 +59,7 @@ func TestHandOverEndsAtARejectionAndOutlivesItsSender(t *testing.T) {
 		t.Errorf("the upstream ran %q", got)
 	}
 	if _, _, err := caller.Resume(ctx, "name"); !errors.Is(err, errors.ErrUnsupported) {
-		t.Errorf("Resume: %v", err)
+		t.Errorf("Resume with no journal: %v", err)
 	}
 }
 

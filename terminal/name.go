@@ -12,8 +12,6 @@ import (
 // MaxNote is the most bytes in the note of [Stream.Finish].
 const MaxNote = 64
 
-var errNoNames = fmt.Errorf("%w: a quorum has no named streams", errors.ErrUnsupported)
-
 // Progress is where a named stream stands.
 type Progress struct {
 	Next    uint64 // The next request has this number. All before it have outcomes.
@@ -23,7 +21,7 @@ type Progress struct {
 
 // Resume opens the stream of the given name, up to 255 bytes, where the last
 // program to hold it left off. That program, if it still runs, loses the stream.
-// The upstream must have a journal, and the cluster must be a pair. If the upstream
+// The upstream must have a journal. If the upstream
 // refuses the name, the error is a [*RejectedError].
 //
 // A terminal with an issued key has names of its own; holders of the data key share theirs.
@@ -33,9 +31,6 @@ type Progress struct {
 func (c *Client) Resume(ctx context.Context, name string) (*Stream, Progress, error) {
 	if name == "" || len(name) > MaxKey {
 		return nil, Progress{}, fmt.Errorf("a stream's name is 1 to %d bytes long, not %d", MaxKey, len(name))
-	}
-	if c.loop.Env.Config.IsQuorum() {
-		return nil, Progress{}, errNoNames
 	}
 	s, err := c.open(ctx, name, false)
 	if err != nil {

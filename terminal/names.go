@@ -53,9 +53,6 @@ func (c *Client) DeleteName(ctx context.Context, terminal, name string) error {
 
 // askAboutNames uses a new stream, because only a stream's first request gets past a full share of memory.
 func (c *Client) askAboutNames(ctx context.Context, kind wire.RequestKind, id wire.NameID) ([]byte, error) {
-	if c.loop.Env.Config.IsQuorum() {
-		return nil, errNoNames
-	}
 	s, err := c.Open(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"math/rand/v2"
 )
 
@@ -18,7 +17,7 @@ func (c *Client) Names(ctx context.Context) (list []byte, _ error) {
 	request := Request{Op: OpNames, Job: rand.Uint64()}
 	for {
 		request.Backlog.Offset = uint32(len(list))
-		reply, err := c.askAboutNames(ctx, request)
+		reply, err := c.repeatToPrimary(ctx, request)
 		list = append(list, reply.Bytes...)
 		if err != nil || !reply.More {
 			return list, err
@@ -28,13 +27,6 @@ func (c *Client) Names(ctx context.Context) (list []byte, _ error) {
 
 // DeleteName deletes a terminal's named stream.
 func (c *Client) DeleteName(ctx context.Context, terminal, name string) error {
-	_, err := c.askAboutNames(ctx, Request{Op: OpDeleteName, Job: rand.Uint64(), Setting: terminal, Value: name})
+	_, err := c.repeatToPrimary(ctx, Request{Op: OpDeleteName, Job: rand.Uint64(), Setting: terminal, Value: name})
 	return err
-}
-
-func (c *Client) askAboutNames(ctx context.Context, request Request) (BacklogReply, error) {
-	if c.loop.Env.Config.IsQuorum() {
-		return BacklogReply{}, errors.New("a quorum has no named streams")
-	}
-	return c.repeatToPrimary(ctx, request)
 }

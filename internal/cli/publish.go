@@ -94,8 +94,8 @@ func (p *publishFlags) check(cfg *config.Config, args []string) error {
 		return errors.New("--until: use replied or accepted")
 	case p.HandOver && !cfg.IsQuorum():
 		return errors.New("--until accepted needs a quorum: a pair holds no request for a sender that has left")
-	case p.Resume && cfg.IsQuorum():
-		return errors.New("--resume needs a pair: a quorum has no named streams")
+	case p.Resume && p.HandOver:
+		return errors.New("--resume keeps its place by the upstream's replies: leave --until accepted out")
 	case p.Timeout < 0:
 		return errors.New("--timeout: use a positive duration, or 0 to wait for ever")
 	}

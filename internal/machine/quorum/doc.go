@@ -10,6 +10,7 @@
 // and sends it to the upstream, on a stream that the quorum owns (upstream.go).
 // The log is the backlog: an entry goes once all its runs are done (compact.go).
 // A hand-over that fails stays in it as a dead letter (keep.go, letters.go).
+// A stream that claims a name is owed less than others (named.go).
 //
 // The upstream remembers how far the quorum has come, so that lost state is not
 // taken for a fresh start (witness.go, history.go, found.go, refound.go).

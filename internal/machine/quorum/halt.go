@@ -49,7 +49,7 @@ func (l *leader) passStop(s *leaderStream, with rejection) wire.Seq {
 	s.passesStop = max(s.passesStop, ring.Base())
 	for s.passesStop < ring.Have() {
 		seq := s.passesStop + 1
-		if r, _ := s.runOf(seq); !r.exempt && q.Decode(ring.Item(seq)) && q.Kind == wire.Run {
+		if r, _ := s.runOf(seq); !r.exempt && q.Decode(ring.Item(seq)) && (q.Kind == wire.Run || q.Kind.TakesName() && with.cause == wire.CauseBlock) {
 			if !with.set() {
 				break
 			}

@@ -32,6 +32,7 @@ type leader struct {
 	witness
 	halting
 	keeping
+	claims claims
 
 	draft, items []byte // These are the next entry, and the run that is being put together.
 	frame        wire.Frame
@@ -57,6 +58,9 @@ type leaderStream struct {
 	proposedLetters        int
 	boundAt                uint64 // This entry or an earlier one set sendLimit.
 
+	claim           string // It is the name that the stream has claimed, as proposed.
+	fenced, closing bool   // The upstream has fenced it, or has yet to answer its close.
+
 	ended                                             bool
 	isNotified, isProposing, isWaiting, isUnwitnessed bool
 	upstreamLink
@@ -65,7 +69,7 @@ type leaderStream struct {
 
 func newLeader(m *Machine) *leader {
 	quarter := m.Config.Limits.QueueBytes / 4 // The relay has the other half.
-	l := &leader{m: m, outgoing: queues.NewSharedPool(quarter), incoming: queues.NewSharedPool(quarter)}
+	l := &leader{m: m, claims: claims{}, outgoing: queues.NewSharedPool(quarter), incoming: queues.NewSharedPool(quarter)}
 	l.uplink = sender.NewUplink(m.Env, wire.Forwards, m.termEpoch(), l.outgoing, l.incoming)
 	l.openAccounts()
 	l.inherited = m.state.opened
@@ -85,6 +89,7 @@ func (l *leader) takeUp(s *stream) {
 	s.accounts.streams.Carry(1)
 	s.led = &leaderStream{stream: s, leader: l, heard: l.m.now, acked: s.done, proposedDone: s.done, proposed: s.last,
 		detaching: s.detached, rejecting: s.rejection.set(), boundAt: l.m.safe}
+	l.claims.add(s.led, s.name)
 	l.notify(s.led)
 }
 
@@ -197,6 +202,7 @@ func (l *leader) onChanged(o *op, changed *stream, ended bool) {
 	s.ended = ended
 	if ended {
 		s.accounts.streams.Add(-1)
+		l.claims.remove(s)
 		l.closeUpstream(s)
 	}
 	l.notify(s)

@@ -112,6 +112,8 @@ func (m *Machine) SetAside(id report.RequestID) (number uint64, _ error) {
 	switch {
 	case err != nil:
 		return 0, err
+	case s.name != "":
+		return 0, fmt.Errorf("request %s stays: %w", id, errNamed)
 	case !wire.IsRun(item):
 		return 0, fmt.Errorf("request %s was rejected by a node, and will not run", id)
 	case s.led.proposedLetters > 0 || id.Seq < s.led.firstUnanswered():

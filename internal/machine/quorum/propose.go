@@ -12,7 +12,7 @@ const (
 	maxReason    = 1024
 )
 
-var noNames = wire.Request{Kind: wire.Reject, Cause: wire.CauseUnsupported, Body: []byte("a quorum has no named streams")}
+var noNames = wire.Request{Kind: wire.Reject, Cause: wire.CauseUnsupported, Body: []byte("a hand-over cannot have a name")}
 
 // add puts an op in the next entry.
 func (l *leader) add(change *op) {
@@ -90,6 +90,9 @@ func (l *leader) addRun(s *leaderStream) {
 		return
 	}
 	first := s.proposed + 1
+	if first == 1 && passed > 0 && !l.admitClaim(s, s.handle.Request(1)) {
+		return
+	}
 	exempt := first <= passed && s.handle.Exempt(first)
 	var why rejection
 	l.items = l.items[:0]
@@ -124,7 +127,7 @@ func (l *leader) checkRequest(s *leaderStream, item []byte) ([]byte, rejection) 
 	if !q.Decode(item) || q.Kind == wire.Run {
 		return item, rejection{}
 	}
-	if q.Kind == wire.Claim { // The upstream would fence a stream whose requests we owe it.
+	if q.Kind == wire.Claim && s.handOver { // The upstream would fence a stream whose requests we owe it.
 		*q = noNames
 		item = append(q.AppendHead(nil), q.Body...)
 	}

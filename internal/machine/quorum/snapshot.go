@@ -5,7 +5,8 @@ import (
 )
 
 // stateVersion 2 added the history, the dead letters, and a stream's fields from its rejection's cause on.
-const stateVersion = 2
+// Version 3 added a stream's name.
+const stateVersion = 3
 
 func (st *state) encode() []byte {
 	b := st.roster.appendTo(wire.AppendUvarint(wire.AppendUvarint([]byte{stateVersion}, st.incarnation), st.opened))
@@ -60,7 +61,7 @@ func (s *stream) appendTo(b []byte) []byte {
 	if s.letter != nil {
 		b = s.letter.appendTo(b)
 	}
-	return b
+	return wire.AppendBytes(b, s.name)
 }
 
 func readStream(r *wire.Reader, version byte) *stream {
@@ -78,6 +79,9 @@ func readStream(r *wire.Reader, version byte) *stream {
 	}
 	if r.Bool() {
 		s.letter = readLetter(r)
+	}
+	if version > 2 {
+		s.name = string(r.Bytes(wire.MaxKey))
 	}
 	return s
 }

@@ -14,6 +14,7 @@ type stream struct {
 	ticketNumber uint64 // Its terminal holds the ticket with this number.
 	terminal     []byte
 	handOver     bool
+	name         string // Its first request claimed this name, if any.
 	// detached means that the terminal has no more part in it. It ends once its
 	// requests are done.
 	detached  bool
@@ -116,7 +117,7 @@ func (st *state) apply(o *op, index uint64, end int) (s *stream, ended bool) {
 	if s.letter != nil && !s.letter.retrying {
 		return nil, false
 	}
-	ended = s.detached && s.done.Outcomes >= s.last
+	ended = st.abandon(s) || s.detached && s.done.Outcomes >= s.last
 	if ended {
 		st.streams.Remove(s.id)
 		st.removeLetter(s) // If it was a dead letter, it has now run.
@@ -137,6 +138,7 @@ func (st *state) change(s *stream, o *op, index uint64, end int) {
 	case opRun, opMove:
 		if o.kind == opRun {
 			s.last = o.last
+			s.noteClaim(o)
 		}
 		st.place(s, run{o.seq, o.last, index, uint32(end - len(o.data)), uint32(len(o.data)), o.flag})
 	case opDone:

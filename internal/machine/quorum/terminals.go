@@ -91,7 +91,11 @@ func (l *leader) admits(from wire.Address, header *wire.StreamHeader) bool {
 }
 
 func (l *leader) onClose(from wire.Address, n *wire.Notice) {
-	if s := l.lookUp(from, n.StreamHeader); s != nil {
+	switch s := l.lookUp(from, n.StreamHeader); {
+	case s == nil:
+	case s.name != "" && s.bound():
+		l.closeNamed(s, n.Acked)
+	default:
 		l.detach(s)
 	}
 }
@@ -118,7 +122,7 @@ func (l *leader) confirmDetach(s *leaderStream) {
 	if s.address == wire.Everyone {
 		return
 	}
-	l.sendNotice(s.address, wire.KindRefused, l.terminalHeader(s.stream), wire.RefusedUnknown)
+	l.sendNotice(s.address, wire.KindRefused, l.terminalHeader(s.stream), l.refusalOf(s))
 	s.address = wire.Everyone
 	if !s.handle.Gone() {
 		s.handle.Drop()

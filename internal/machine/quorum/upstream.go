@@ -37,6 +37,9 @@ func (l *leader) deliver(s *leaderStream) {
 	if l.m.state.holds(s.stream) {
 		return
 	}
+	if s.claim != "" && s.detaching {
+		return
+	}
 	if s.end != nil {
 		s.end.Acknowledge(l.m.now, s.acked)
 	}
@@ -96,14 +99,15 @@ func (s *leaderStream) OnSegment(now mono.Time, acked wire.Acked) {
 }
 
 // OnRefused implements sender.Owner. What it ignores is refused again at the next try.
-func (s *leaderStream) OnRefused(wire.Refusal) {
+func (s *leaderStream) OnRefused(why wire.Refusal) {
+	s.fenced = s.fenced || why == wire.RefusedFenced
 	if s.linked() && !s.binding {
 		s.leader.unbind(s)
 	}
 }
 
 // OnClosed implements sender.Owner.
-func (s *leaderStream) OnClosed() {}
+func (s *leaderStream) OnClosed() { s.leader.finishClosing(s) }
 
 func (l *leader) bind(s *leaderStream, ticket wire.Ticket) {
 	s.binding = true
@@ -139,6 +143,9 @@ func (l *leader) loadRequests(s *leaderStream, onlyExempt bool) {
 			// Every retry is flagged, since a handler may have rejected the request as a repeat.
 			case (seq <= s.maybeRanThrough || s.letter != nil) && q.Decode(item):
 				q.Redelivered = true
+				if q.Kind == wire.DeleteName { // The name may have a new holder by now.
+					q.Kind = wire.Reject
+				}
 				// The key of a request that failed would only bring that failure back.
 				q.Once = q.Once && (s.letter == nil || s.letter.failure != failureUnknown)
 				l.head = q.AppendHead(l.head[:0])

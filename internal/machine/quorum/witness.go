@@ -89,6 +89,7 @@ func (l *leader) proposeLoss(missing wire.Progress) {
 	l.lossPending = true
 	l.add(&op{kind: opLoss, seq: wire.Seq(l.inherited), data: missing.AppendTo(nil)})
 	for s := range l.m.state.streams.All() {
+		l.finishClosing(s.led)
 		if s.ticketNumber <= l.inherited && !s.led.detaching {
 			l.detach(s.led)
 		}

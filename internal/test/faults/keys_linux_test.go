@@ -89,7 +89,7 @@ func TestAConnectorsKeysOutliveEveryProcess(t *testing.T) {
 }
 
 func TestAnUpstreamsKeysOutliveEveryProcess(t *testing.T) {
-	s := openNativeShop(t)
+	s := openNativeShop(t, lan.ClusterOptions{})
 	s.keysOutlive(
 		step{"a restart of the upstream", func() { s.restart(s.Upstream) }},
 		step{"a crash of the upstream", func() { s.crashAndStart(s.Upstream) }})

@@ -61,9 +61,9 @@ func openShop(t *testing.T, settings map[string]string, cashier cashier) *shop {
 	return s
 }
 
-func openNativeShop(t *testing.T) *shop {
+func openNativeShop(t *testing.T, o lan.ClusterOptions) *shop {
 	t.Helper()
-	s := &shop{rig: prepare(t, lan.ClusterOptions{}), lines: filepath.Join(t.TempDir(), "lines")}
+	s := &shop{rig: prepare(t, o), lines: filepath.Join(t.TempDir(), "lines")}
 	s.Upstream.Command = append(s.Upstream.Command, "--out", s.lines, "--state", t.TempDir())
 	s.open()
 	return s

@@ -10,7 +10,7 @@ import (
 // checkReopened is for a quorum, which delivers again what an upstream has
 // forgotten. It reports whether seq is such a repeat.
 func (w *world) checkReopened(a *account, d *receiver.Delivery) bool {
-	if w.plan.quorum == 0 || !a.mayBeForgotten {
+	if w.plan.quorum == 0 || !a.mayBeForgotten || a.named {
 		return false
 	}
 	if a.stream != d.Stream {

@@ -65,6 +65,7 @@ type account struct {
 
 	// These apply in a quorum.
 	handOver       bool
+	named          bool             // The quorum never delivers it again.
 	mayBeForgotten bool             // The upstream may have forgotten it, which a hand-over outlives.
 	mayBeDropped   bool             // A majority that crashed may have dropped its accepted requests.
 	stream         *receiver.Stream // Its last delivery came on this stream.

@@ -35,7 +35,7 @@ func (w *world) planQuorum() {
 	if p.connector || !w.chance(0.2) {
 		return
 	}
-	p.quorum, p.named, p.storm = pick(w, 1, 3, 3, 3, 3, 3, 5, 5), false, p.storm+500*time.Millisecond
+	p.quorum, p.storm = pick(w, 1, 3, 3, 3, 3, 3, 5, 5), p.storm+500*time.Millisecond
 	p.handOver, p.span = pick(w, 0, 0.5, 1), pick(w, 2<<10, 16<<10, 1<<20)
 	p.syncing = pick(w, 200*time.Microsecond, 5*time.Millisecond, 30*time.Millisecond)
 	p.maxLetters = pick(w, 5, 0)

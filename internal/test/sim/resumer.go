@@ -29,7 +29,7 @@ type resumer struct {
 }
 
 func newResumer(t *terminalParty) *resumer {
-	r := &resumer{t: t, account: &account{terminal: t.name}}
+	r := &resumer{t: t, account: &account{terminal: t.name, named: true}}
 	for range t.w.plan.requests {
 		r.account.requests = append(r.account.requests, entry{body: t.w.body()})
 	}
@@ -81,6 +81,12 @@ func (r *resumer) step() {
 		r.stream, r.begun, r.lastEvent = t.machine.Resume(t.now(), t.name, w.plan.window, r.soon), false, 0
 		w.ledger[r.stream.ID()] = r.account
 	case s.State() == sender.Refused, s.State() == sender.Open && r.work():
+		if why := s.Refusal(); why.Code == wire.RefusedFenced || why.Cause == wire.CauseFenced {
+			w.fail("%s's latest stream was fenced by an earlier one", t.name)
+		}
+		if w.plan.quorum > 0 && r.done() {
+			w.mark("file delivered through a quorum")
+		}
 		if s.Refusal().Cause == wire.CauseJournalReplaced {
 			w.mark("claim refused for a lost journal")
 		}

@@ -36,7 +36,7 @@ var rare = []string{
 	"write confirmed", "write not confirmed", "settings restored", "halted or blocked", "exempt from a halt", wire.ReasonDrained.String(),
 	"accepted", "hand-over rejected", "redelivered by a quorum", "stream reopened", "snapshot taken over", "log read back", "run moved",
 	"dead letter: rejected", "dead letter: failed", "dead letter: set aside", "dead letter retried", "dead letters full", "retry refused",
-	"restored state noticed", "second founding refused",
+	"file delivered through a quorum", "restored state noticed", "second founding refused",
 	"member replaced", "unsynced writes lost under ack = disk", "unsynced writes lost under ack = memory", "a majority lost its memory",
 	wire.ReasonSilent.String(), wire.ReasonDied.String(), wire.ReasonUpstream.String(), wire.ReasonDeafToRequests.String(),
 	wire.ReasonSwitchover.String(), wire.ReasonPromoted.String(), wire.ReasonSuperseded.String(), wire.ReasonMinority.String(),
