@@ -51,10 +51,23 @@ func (c *Client) Do(ctx context.Context, request Request, buf []byte) ([]byte, e
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
-	_, alone, err := k.enqueue(ctx, &b, bytes)
+	if err := c.sendCall(ctx, k, &b, bytes); err != nil {
+		return nil, err
+	}
+	outcome, err := k.nextOutcome(ctx, k.result[:])
+	if err != nil {
+		c.abandon(ctx, k)
+		return nil, fmt.Errorf("%w: %w", ErrUnknown, err)
+	}
+	return c.endCall(k, outcome, buf)
+}
+
+// sendCall runs with the lock. If it fails, it has put the caller back.
+func (c *Client) sendCall(ctx context.Context, k *caller, b *batch, bytes int) error {
+	_, alone, err := k.enqueue(ctx, b, bytes)
 	if err != nil {
 		c.putCaller(k)
-		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
+		return fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
 	k.used = true
 	if alone {
@@ -62,11 +75,11 @@ func (c *Client) Do(ctx context.Context, request Request, buf []byte) ([]byte, e
 	} else {
 		c.loop.Kick()
 	}
-	outcome, err := k.nextOutcome(ctx, k.result[:])
-	if err != nil {
-		c.abandon(ctx, k)
-		return nil, fmt.Errorf("%w: %w", ErrUnknown, err)
-	}
+	return nil
+}
+
+// endCall runs with the lock. It returns what Call does, and puts the caller back.
+func (c *Client) endCall(k *caller, outcome Result, buf []byte) ([]byte, error) {
 	defer c.putCaller(k)
 	switch {
 	case outcome.Kind != Replied:
@@ -105,7 +118,7 @@ func (s *Stream) nextOutcome(ctx context.Context, space []Result) (Result, error
 // takeCaller returns an idle caller, or else a new one. Like idleCaller and putCaller, it
 // runs with the lock.
 func (c *Client) takeCaller(ctx context.Context) (*caller, error) {
-	if k := c.idleCaller(func(*caller) bool { return true }); k != nil {
+	if k := c.idleCaller(anyCaller); k != nil {
 		return k, nil
 	}
 	c.loop.Unlock()
@@ -116,6 +129,8 @@ func (c *Client) takeCaller(ctx context.Context) (*caller, error) {
 	}
 	return &caller{Stream: s}, nil
 }
+
+func anyCaller(*caller) bool { return true }
 
 // idleCaller takes the caller that was used last, if it is still open and suits.
 func (c *Client) idleCaller(suits func(*caller) bool) *caller {

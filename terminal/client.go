@@ -66,6 +66,7 @@ type Client struct {
 	streams   map[*Stream]struct{}
 	idle      []*caller // The next to be used is last.
 	abandoned []*caller // Their callers have given up. The oldest is first.
+	watched   int       // So many streams have a watcher.
 	closed    bool
 }
 

@@ -66,6 +66,7 @@ type batch struct {
 	bodies   [][]byte
 	requests []Request
 	call     bool // It is a call, and makes its stream one that carries calls.
+	hurried  bool // It does not wait for room.
 }
 
 func (b *batch) count() int { return len(b.bodies) + len(b.requests) }

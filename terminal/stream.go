@@ -21,8 +21,10 @@ type Stream struct {
 	readable, writable loop.Cond
 
 	// The loop's lock guards these.
-	state *sender.Stream
-	lent  bool // The caller may hold bodies from Recv.
+	state     *sender.Stream
+	lent      bool   // The caller may hold bodies from Recv.
+	watcher   func() // It is nil unless Watch has set it.
+	wantsRoom bool   // TrySend has found the window full.
 }
 
 // Open starts a stream. It waits for the upstream's answer, through a failover
@@ -52,10 +54,9 @@ func (c *Client) HandOver(ctx context.Context) (*Stream, error) {
 	return c.open(ctx, "", true)
 }
 
-func (c *Client) open(ctx context.Context, name string, handOver bool) (*Stream, error) {
-	s := &Stream{client: c, handOver: handOver, readable: *c.loop.NewCond(c.machine.Idle), writable: *c.loop.NewCond(nil)}
-	c.loop.Lock()
-	defer c.loop.Unlock()
+// startOpen runs with the lock, and returns a stream that is still opening.
+func (c *Client) startOpen(name string, handOver bool) (*Stream, error) {
+	s := &Stream{client: c, handOver: handOver, readable: *c.loop.NewCond(c.mayLend), writable: *c.loop.NewCond(nil)}
 	if c.closed {
 		return nil, ErrClosed
 	}
@@ -66,6 +67,16 @@ func (c *Client) open(ctx context.Context, name string, handOver bool) (*Stream,
 	}
 	c.streams[s] = struct{}{}
 	c.loop.Kick()
+	return s, nil
+}
+
+func (c *Client) open(ctx context.Context, name string, handOver bool) (*Stream, error) {
+	c.loop.Lock()
+	defer c.loop.Unlock()
+	s, err := c.startOpen(name, handOver)
+	if err != nil {
+		return nil, err
+	}
 	for s.state.State() < sender.Open {
 		if err := s.readable.Wait(ctx); err != nil {
 			s.close()
@@ -112,6 +123,8 @@ func (s *Stream) send(ctx context.Context, b *batch) (first uint64, err error) {
 	first, alone, err := s.enqueue(ctx, b, bytes)
 	c.loop.Unlock()
 	switch {
+	case errors.Is(err, errWindowFull):
+		return 0, err
 	case err != nil:
 		return 0, fmt.Errorf("%w: %w", ErrNotSent, err)
 	case alone:
@@ -132,6 +145,10 @@ func (s *Stream) enqueue(ctx context.Context, b *batch, bytes int) (first uint64
 		err = s.failure()
 		if err != nil || s.state.Fits(b.count(), bytes) {
 			break
+		}
+		if b.hurried {
+			s.wantsRoom = true
+			return 0, false, errWindowFull
 		}
 		err = s.writable.Wait(ctx)
 	}
@@ -168,7 +185,7 @@ func (s *Stream) receive(ctx context.Context, results []Result) (int, error) {
 	}
 	for {
 		if n := s.read(results); n > 0 {
-			s.writable.Notify()
+			s.offerRoom()
 			return n, nil
 		}
 		err := s.failure()
@@ -208,6 +225,22 @@ func (s *Stream) acknowledge(now mono.Time) {
 	s.client.loop.WakeAt(s.state.Acknowledge(now))
 }
 
+// Acknowledge acknowledges what has been received, without waiting for the next
+// Recv. The bodies from the last one must no longer be used.
+func (s *Stream) Acknowledge() {
+	s.client.loop.Lock()
+	defer s.client.loop.Unlock()
+	s.acknowledge(mono.Now())
+}
+
+// Abort is [Stream.Close] for a program that has not dealt with the results of its
+// last Recv. They stay unacknowledged, so the next holder of the stream's name gets them.
+func (s *Stream) Abort() {
+	s.client.loop.Lock()
+	defer s.client.loop.Unlock()
+	s.end(s.state.Abort)
+}
+
 // Close acknowledges what has been received and ends the stream. Requests in
 // flight may or may not run. Bodies from the last Recv stay valid.
 func (s *Stream) Close() error {
@@ -217,12 +250,15 @@ func (s *Stream) Close() error {
 	return nil
 }
 
-func (s *Stream) close() {
+func (s *Stream) close() { s.end(s.state.Close) }
+
+func (s *Stream) end(how func(mono.Time)) {
 	if s.state.State() == sender.Closed {
 		return
 	}
-	s.state.Close(mono.Now())
+	how(mono.Now())
 	s.wake()
+	s.watch(nil)
 	delete(s.client.streams, s)
 	s.client.loop.Kick()
 }
@@ -247,5 +283,8 @@ func (s *Stream) wake() {
 	s.readable.Notify()
 	if s.state.State() != sender.Open {
 		s.writable.Notify()
+	}
+	if s.watcher != nil {
+		s.watcher()
 	}
 }

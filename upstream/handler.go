@@ -58,7 +58,7 @@ func (d *Delivery) set(s *workers.Server, from *receiver.Delivery) {
 	}
 }
 
-// A Handler runs requests. Make one with [Blocking] or [Async]. If it panics,
+// A Handler runs requests. Make one with [Blocking], [Async] or an [Inbox]. If it panics,
 // the request's outcome is unknown and the stream goes on. The stack goes to
 // [Options.Logger], or without one to standard error.
 type Handler handler

@@ -70,6 +70,9 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	if !handler.Valid() {
 		return errors.New("upstream: Options.Handler is missing: make one with Blocking or Async")
 	}
+	if handler.Spent() {
+		return errors.New("upstream: an Inbox serves one call of Run: make another")
+	}
 	if cfg.Upstream.URL != nil {
 		return errors.New("the file has upstream.url, so the nodes call that server themselves: to run an upstream, replace it with upstream.address")
 	}

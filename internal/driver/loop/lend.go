@@ -99,7 +99,7 @@ func (c *Cond) Wait(ctx context.Context) (err error) {
 func (l *Loop) borrow(ctx context.Context, token <-chan struct{}) {
 	state := &l.loan.state
 	if !state.CompareAndSwap(lent, borrowed) {
-		l.recall() // Whoever turns the loop must not leave it while we sleep.
+		l.Recall() // Whoever turns the loop must not leave it while we sleep.
 		return
 	}
 	for state.Load() == borrowed && len(token) == 0 && ctx.Err() == nil {
@@ -129,8 +129,8 @@ func (n *loan) cancel() (inUse bool) {
 	}
 }
 
-// recall ends any loan: at once, or after the borrower's turn.
-func (l *Loop) recall() {
+// Recall ends any loan: at once, or after the borrower's turn.
+func (l *Loop) Recall() {
 	for l.loan.cancel() {
 		if l.loan.state.CompareAndSwap(borrowed, recalled) {
 			l.WakeAt(0)
@@ -158,6 +158,6 @@ func (l *Loop) lend(ctx context.Context) {
 			inUse = false
 		}
 	}
-	l.recall()
+	l.Recall()
 	<-loan.returned
 }

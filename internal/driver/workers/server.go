@@ -37,6 +37,7 @@ type Handler struct {
 	oneAtATime bool
 	worker     func(*Server) Handle
 	check      func(context.Context) error // It may be nil.
+	inbox      *Inbox                      // If it is set, there are no workers.
 }
 
 // NewHandler returns a handler whose workers each call what worker returns. With
@@ -45,8 +46,8 @@ func NewHandler(workers int, oneAtATime bool, worker func(*Server) Handle) Handl
 	return Handler{workers: workers, oneAtATime: oneAtATime, worker: worker}
 }
 
-// Valid reports whether h came from NewHandler.
-func (h Handler) Valid() bool { return h.worker != nil }
+// Valid reports whether h came from NewHandler or an Inbox.
+func (h Handler) Valid() bool { return h.worker != nil || h.inbox != nil }
 
 // OneAtATime is the value for receiver.Options.
 func (h Handler) OneAtATime() bool { return h.oneAtATime }
@@ -80,7 +81,10 @@ type Server struct {
 	ended    sync.Cond  // A stream may have ended.
 	awake    int        // It counts the workers that are not waiting for work.
 	syncs    container.FIFO[syncWaiter]
-	verdict  wire.Verdict // It is the last that the log has been told of.
+	taking   receiver.Delivery // An inbox reuses it.
+	verdict  wire.Verdict      // It is the last that the log has been told of.
+	due      mono.Time         // Advance will be called again by then.
+	running  bool              // Run has begun.
 	stopping bool
 	stopped  bool // Nothing more is sent or stored.
 
@@ -92,12 +96,13 @@ type Server struct {
 func New(l Loop, m *receiver.Machine, opts Options) *Server {
 	s := &Server{opts: opts, loop: l, machine: m, awake: opts.Handler.workers}
 	// Where there are several workers, others may be at work while one waits.
-	s.work = l.NewCond(func() bool { return opts.Handler.workers == 1 })
+	s.work = l.NewCond(func() bool { return opts.Handler.workers <= 1 })
 	s.ended.L = l
 	s.panics = panics.NewReporter(opts.Logger)
 	if opts.Handler.check != nil {
 		m.SetFault(unchecked)
 	}
+	opts.Handler.inbox.attach(s)
 	return s
 }
 
@@ -113,18 +118,31 @@ func (s *Server) Advance(now mono.Time) mono.Time {
 	}
 	ready := s.machine.Ready() && !s.stopping
 	if ready {
-		s.work.Notify()
+		s.offerWork()
 	}
 	if ready || s.awake > 0 {
 		next = min(next, now.Add(answerDelay))
 	}
+	s.due = next
 	return next
+}
+
+// offerWork wakes a worker, or whoever takes from the inbox.
+func (s *Server) offerWork() {
+	s.work.Notify()
+	if in := s.opts.Handler.inbox; in != nil && in.ready != nil {
+		in.ready()
+	}
 }
 
 // Run delivers until ctx ends or the journal fails. It gives the deliveries
 // under way a little time to be answered, and returns once no handler is running.
 func (s *Server) Run(ctx context.Context) {
 	handlers, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	s.loop.Lock()
+	s.running = true
+	s.offerWork()
+	s.loop.Unlock()
 	var wg sync.WaitGroup
 	for range s.opts.Handler.workers {
 		wg.Go(func() { s.deliver(handlers, s.opts.Handler.worker(s)) })
@@ -137,7 +155,7 @@ func (s *Server) Run(ctx context.Context) {
 	}
 	s.loop.Lock()
 	s.stopping = true
-	s.work.Notify()
+	s.offerWork()
 	s.ended.Broadcast()
 	s.loop.Unlock()
 	if !s.opts.Abrupt && !host.Killed(ctx) {
@@ -183,6 +201,11 @@ func (s *Server) deliver(ctx context.Context, handle Handle) {
 func (s *Server) next(d *receiver.Delivery) bool {
 	s.loop.Lock()
 	defer s.loop.Unlock()
+	return s.start(d)
+}
+
+// start is next for a caller that holds the lock.
+func (s *Server) start(d *receiver.Delivery) bool {
 	for !s.stopping && s.machine.Next(d) {
 		if d.Deadline != 0 && s.late(d) {
 			continue

@@ -190,6 +190,14 @@ func (s *Stream) Close(now mono.Time) {
 	e.Answers.Abandon()
 }
 
+// Abort is Close, but acknowledges nothing more.
+func (s *Stream) Abort(now mono.Time) {
+	if s.state == Open {
+		s.end.read = s.end.header.Acked
+	}
+	s.Close(now)
+}
+
 // A streamOwner is a Stream as its End sees it, so that callers do not see these methods.
 type streamOwner Stream
 
