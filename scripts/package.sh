@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Builds a .deb and a tarball for each architecture, into dist/.
+# Builds a .deb and a tarball for each architecture, into dist/, and what
+# scripts/package/clients.sh builds for C and Python.
 #
 #   [VERSION=1.2.3] scripts/package.sh [ARCH...]     (default: amd64 arm64)
 set -euo pipefail
@@ -42,4 +43,5 @@ for arch; do
 	tar -czf "$dist/understudy_${VERSION}_linux_$arch.tar.gz" --owner=0 --group=0 --sort=name -C "$work" "$name"
 	(cd "$stage" && ARCH=$arch ../nfpm package --config ../package/nfpm.yaml --target "$dist/understudy_${VERSION}_$arch.deb" >/dev/null)
 	ls "$dist/understudy_${VERSION}_"*"$arch".*
+	scripts/package/clients.sh "$VERSION" "$arch" "$dist"
 done

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Prints the licence notices of Go and of each module in the binary. It fails if one has none.
+# Prints the licence notices of Go and of each module in a main package, by default the
+# binary's. It fails if one has none.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -11,7 +12,7 @@ notices() { # NAME DIR
 	xargs -d '\n' cat <<<"$files"
 }
 
-echo "The understudy binary contains the following software, under these terms."
+echo "This build of Understudy contains the following software, under these terms."
 notices "Go $(go env GOVERSION)" "$(go env GOROOT)"
-GOOS=linux CGO_ENABLED=0 go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}}@{{.Version}} {{.Dir}}{{end}}{{end}}' ./cmd/understudy |
+GOOS=linux CGO_ENABLED=${CGO_ENABLED:-0} go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}}@{{.Version}} {{.Dir}}{{end}}{{end}}' "${1:-./cmd/understudy}" |
 	sort -u | while read -r name dir; do notices "$name" "$dir"; done
