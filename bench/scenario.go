@@ -43,6 +43,7 @@ func scenarios() (all []scenario) {
 		{"fix", 3, fixScenarios()},
 		{"quorum", 3, quorumScenarios()},
 		{"settings", 1, settingsScenarios()},
+		{"clients", 3, clientsScenarios()},
 		{targetsFamily, 3, targetScenarios()},
 	} {
 		for _, s := range family.scenarios {
