@@ -14,6 +14,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/driver/wiretap"
 	"github.com/understudy-ha/understudy/internal/seal"
@@ -119,7 +121,7 @@ func (d *doctor) checkFile() bool {
 		d.fail("file", err)
 		return false
 	}
-	d.say(OK, "file", fmt.Sprintf("cluster %d, with %d nodes", d.cfg.Cluster, len(d.cfg.Nodes)), "")
+	d.say(OK, "file", fmt.Sprintf("cluster %d, with %s", d.cfg.Cluster, english.Plural(len(d.cfg.Nodes), "node", "")), "")
 	return true
 }
 

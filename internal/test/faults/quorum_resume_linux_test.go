@@ -78,6 +78,16 @@ func TestResumeThroughAQuorumsKills(t *testing.T) {
 		r.summary(publish(), 0)
 		r.sameLines("at the upstream", ran(), lines)
 
+		cmd := r.Command("publish", "--resume", "--name", "unfinished")
+		cmd.Stdin = strings.NewReader("one\n" + strings.Repeat("x", 2<<20)) // A line that is too long leaves the name taken.
+		r.Desk.StartCmd(cmd).Wait(patience)
+		r.prints("unfinished", "names", "list")
+		r.Run("names", "delete", "--terminal", "unfinished", "--all")
+		if list := r.Run("names", "list"); strings.Contains(list, "unfinished") {
+			t.Errorf("after the delete, the names are:\n%s", list)
+		}
+
+		lines = ran()
 		r.Upstream.Kill()
 		startUpstream("another")
 		r.refused("lost its journal", resume...)

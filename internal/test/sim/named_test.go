@@ -79,6 +79,29 @@ func TestClaimsInTheBacklogFenceNoLaterOne(t *testing.T) {
 	})
 }
 
+func TestAClaimThatArrivesLateFencesNoLaterOne(t *testing.T) {
+	namedScene(t, func(w *world) {
+		slow := newTerminal(w, "standby")
+		slow.terminal, slow.quota = w.terminals[0].terminal, 0
+		w.network.init(w)
+		slow.start()
+		w.pass(100 * time.Millisecond)
+		late := slow.machine.Resume(slow.now(), "file", 64, func() {})
+		slow.resumer = &resumer{stream: late} // The audit finds a refused stream there.
+		slow.turn()
+		slow.pause() // It has sent its open, and claims only once it reads the ticket.
+		w.pass(100 * time.Millisecond)
+		live := w.claim(&account{terminal: "t0", named: true})
+		w.awaitState(live, sender.Open)
+		slow.resume()
+		w.awaitState(late, sender.Refused)
+		w.sendOn(live, 1)
+		if late.Refusal().Code != wire.RefusedFenced || live.State() != sender.Open {
+			w.fail("the late stream got %+v, and the live one %+v", late.Refusal(), live.Refusal())
+		}
+	})
+}
+
 func TestAFencedStreamIsToldSoAndItsBacklogIsDropped(t *testing.T) {
 	namedScene(t, func(w *world) {
 		a := &account{terminal: "t0", named: true}
