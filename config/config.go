@@ -58,6 +58,7 @@ type Network struct {
 type Upstream struct {
 	Address       netip.AddrPort
 	URL           *url.URL      // It replaces Address if the nodes call the server through a connector.
+	Service       bool          // It replaces both if a quorum's nodes run the requests themselves.
 	StreamTimeout time.Duration // A silent terminal's stream is kept this long.
 
 	written Host

@@ -38,6 +38,9 @@ type Connector struct {
 // String returns the upstream's HOST:PORT, or its URL without the query, which may
 // hold a secret.
 func (u Upstream) String() string {
+	if u.Service {
+		return "a service in the nodes"
+	}
 	if u.URL == nil {
 		return u.Host().String()
 	}
@@ -45,6 +48,9 @@ func (u Upstream) String() string {
 	shown.RawQuery = ""
 	return shown.String()
 }
+
+// IsProcess reports whether the upstream is a process of its own that speaks the protocol.
+func (u Upstream) IsProcess() bool { return u.URL == nil && !u.Service }
 
 // IsHTTP reports whether the upstream is an HTTP or HTTPS server.
 func (u Upstream) IsHTTP() bool {
@@ -68,7 +74,13 @@ type connectorFile struct {
 
 // upstream reads where requests go: to an address, or through a connector to a URL.
 func (f *file) upstream(k *checker) (u Upstream) {
+	u.Service = k.boolean("upstream.service", f.Upstream.Service, false)
 	switch address, location := f.Upstream.Address, f.Upstream.URL; {
+	case u.Service && address+location != "":
+		k.fail("upstream.service", "the nodes run a service themselves: remove upstream.address and upstream.url")
+	case u.Service && !f.isQuorum():
+		k.fail("upstream.service", "a service needs a quorum, since a pair copies nothing: give each node an address")
+	case u.Service:
 	case location == "" && strings.Contains(string(address), "://"):
 		k.fail("upstream.address", "this is a URL: write it as upstream.url")
 	case location == "":

@@ -34,6 +34,7 @@ type file struct {
 	Upstream struct {
 		Address       value `toml:"address"`
 		URL           value `toml:"url"`
+		Service       value `toml:"service"`
 		StreamTimeout value `toml:"stream_timeout"`
 	} `toml:"upstream"`
 	Connector connectorFile `toml:"connector"`

@@ -72,9 +72,6 @@ func (f *file) quorum(k *checker) Quorum {
 	if n := &f.Network; n.RequestGroup+n.ConfirmGroup+n.ResponseGroup+n.ControlGroup != "" {
 		k.fail("network", "a quorum uses no multicast: remove the groups")
 	}
-	if f.Upstream.URL != "" {
-		k.fail("upstream.url", "a quorum has no connector: use a pair, or give upstream.address")
-	}
 	if len(f.Arbiters) > 0 {
 		k.fail("arbiter", "a quorum has no arbiter: remove the [[arbiter]] tables")
 	}

@@ -23,6 +23,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/report"
+	"github.com/understudy-ha/understudy/internal/wire"
 )
 
 // ownFinishing is how long a user's connector may go on with a call after its node
@@ -40,7 +41,9 @@ type connector struct {
 	log       zerolog.Logger
 
 	loop     *loop.Loop
-	machines *assembly.Pair
+	calls    callTaker
+	stops    func(terminal string, stream wire.StreamID, seq wire.Seq) bool
+	machines *assembly.Pair // It is nil in a quorum, whose log has the facts.
 	server   *workers.Server
 	journal  *disk.Journal
 
@@ -49,6 +52,14 @@ type connector struct {
 	running sync.WaitGroup
 	tenure  atomic.Pointer[tenure]
 	serving bool // The loop's lock guards it.
+}
+
+// A callTaker is the machine that takes the ends of calls.
+type callTaker interface {
+	Answer(s *receiver.Stream, seq wire.Seq, kind wire.AnswerKind, body []byte)
+	AnswerRepeatable(s *receiver.Stream, seq wire.Seq, kind wire.AnswerKind, body []byte)
+	Yielding(s *receiver.Stream) bool
+	GiveBack(s *receiver.Stream, seq wire.Seq, neverLeft bool)
 }
 
 // A tenure is one stretch of time as primary.
@@ -99,13 +110,51 @@ func (c *connector) on(l *loop.Loop) *assembly.Connector {
 		return c.fix.on(l)
 	}
 	return &assembly.Connector{
-		Connector: receiver.ConnectorOptions{PureRejections: c.http != nil, JudgesRepeats: c.http != nil, Pipelined: c.pipelined},
+		Connector: c.options(),
 		Serve: func(m *receiver.Connector) machine.Machine {
-			handler := c.handler.WithContext(func() context.Context { return c.tenure.Load().calls })
-			c.server = workers.New(memberLoop{l}, m.Machine, workers.Options{Handler: handler, Abrupt: true, Logger: c.log})
-			return c.server
+			c.calls, c.stops = m, m.Stops
+			return c.serve(m.Machine)
 		},
 	}
+}
+
+// inQuorum returns the machine that dispatches the calls of a quorum's node that l drives.
+func (c *connector) inQuorum(l *loop.Loop) *receiver.Caller {
+	if c == nil {
+		return nil
+	}
+	caller := receiver.NewCaller(l.Env, c.options(), c.finishing)
+	c.loop, c.calls = l, caller
+	c.stops = func(terminal string, stream wire.StreamID, seq wire.Seq) bool {
+		return caller.Stops(terminal, stream, seq)
+	}
+	c.serve(caller.Machine)
+	return caller
+}
+
+func (c *connector) options() receiver.ConnectorOptions {
+	return receiver.ConnectorOptions{PureRejections: c.http != nil, JudgesRepeats: c.http != nil, Pipelined: c.pipelined}
+}
+
+func (c *connector) serve(m *receiver.Machine) *workers.Server {
+	handler := c.handler.WithContext(func() context.Context { return c.tenure.Load().calls })
+	c.server = workers.New(memberLoop{c.loop}, m, workers.Options{Handler: handler, Abrupt: true, Logger: c.log})
+	return c.server
+}
+
+func (c *connector) startWorkers() {
+	if c != nil && c.server != nil {
+		c.running.Go(func() { c.server.Run(c.life) })
+	}
+}
+
+// afterQuorum follows each turn of a quorum's node, and returns when it needs the next.
+func (c *connector) afterQuorum(now mono.Time, primary bool) mono.Time {
+	if c == nil {
+		return mono.Never
+	}
+	c.followRole(primary)
+	return c.server.Advance(now)
 }
 
 // start restores the facts, and starts the workers.
@@ -114,7 +163,9 @@ func (c *connector) start(machines *assembly.Pair) error {
 		return nil
 	}
 	c.machines = machines
-	open := func() (journal.Dir, error) { return daemon.OpenState(machines.Member, "facts") }
+	open := func() (journal.Dir, error) {
+		return daemon.OpenState(machines.Member.Config, machines.Member.Name, "facts")
+	}
 	dir, err := open()
 	if err != nil {
 		return err
@@ -124,9 +175,7 @@ func (c *connector) start(machines *assembly.Pair) error {
 	if err != nil {
 		return fmt.Errorf("cannot read the idempotency keys: %w; if the other node is well, move %s away and this one will copy its keys", err, dir.Path())
 	}
-	if c.server != nil {
-		c.running.Go(func() { c.server.Run(c.life) })
-	}
+	c.startWorkers()
 	c.running.Go(c.logFailure)
 	return nil
 }
@@ -151,7 +200,12 @@ func (c *connector) advance(now mono.Time, node func(mono.Time) mono.Time) mono.
 		c.journal.Submit()
 	}
 	c.fix.afterAdvance()
-	serving := c.machines.Embedded.Serving()
+	c.followRole(c.machines.Embedded.Serving())
+	return min(next, askAt)
+}
+
+// followRole gives the calls of a tenure that has ended their time to finish.
+func (c *connector) followRole(serving bool) {
 	if c.serving && !serving {
 		over := c.tenure.Load()
 		close(over.over)
@@ -161,7 +215,6 @@ func (c *connector) advance(now mono.Time, node func(mono.Time) mono.Time) mono.
 		c.beginTenure()
 	}
 	c.serving = serving
-	return min(next, askAt)
 }
 
 func (c *connector) beginTenure() {
@@ -219,8 +272,12 @@ func (c *connector) describe(s *report.Member) {
 		s.IdempotencyKeys.Error = err.Error()
 	}
 	c.fix.describe(s)
-	if c.http != nil {
-		c.http.Count(s.Counters)
+	c.count(s.Counters)
+}
+
+func (c *connector) count(counters map[string]uint64) {
+	if c != nil && c.http != nil {
+		c.http.Count(counters)
 	}
 }
 

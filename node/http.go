@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/driver/workers"
 	httpconnector "github.com/understudy-ha/understudy/internal/httpgw/connector"
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
+	"github.com/understudy-ha/understudy/internal/wire"
 )
 
 // maxIdleCallers bounds the goroutines that wait for another call.
@@ -52,15 +54,24 @@ func (c *connector) callHTTP(ctx context.Context, d *receiver.Delivery) {
 	if key == "" {
 		key, scope = d.Stream.ID().String()+"-"+strconv.FormatUint(uint64(d.Seq), 10), "" // No other terminal has the stream's id.
 	}
-	result := c.http.Run(ctx, httpconnector.Call{Key: key, Scope: scope, Request: d.Request,
+	call := httpconnector.Call{Key: key, Scope: scope, Request: d.Request,
 		BeforeRetry: func(ctx context.Context, pause time.Duration) error { return c.beforeRetry(ctx, d, pause) },
 		Held: func() bool {
 			_, stopped := c.obstacles(d)
 			return stopped
-		}})
+		}}
+	result := c.http.Run(ctx, call)
+	// Nobody waits for a hand-over, so it outlasts a server that cannot be reached.
+	for d.Use == wire.HandedOver && result.Unreached && d.Deadline == 0 {
+		if err := c.beforeRetry(ctx, d, time.Second); err != nil {
+			result.Yielded = errors.Is(err, httpconnector.ErrYield)
+			break
+		}
+		result = c.http.Run(ctx, call)
+	}
 
 	c.loop.Lock()
-	switch m := c.machines.Embedded.Connector; {
+	switch m := c.calls; {
 	case result.Yielded:
 		m.GiveBack(d.Stream, d.Seq, result.NeverLeft)
 	case result.KeyFree || result.NeverLeft:
@@ -76,7 +87,7 @@ func (c *connector) callHTTP(ctx context.Context, d *receiver.Delivery) {
 func (c *connector) obstacles(d *receiver.Delivery) (yielding, stopped bool) {
 	c.loop.Lock()
 	defer c.loop.Unlock()
-	return c.machines.Embedded.Connector.Yielding(d.Stream), c.machines.Relay.Stops(d.Stream.Terminal(), d.Stream.ID(), d.Seq)
+	return c.calls.Yielding(d.Stream), c.stops(d.Stream.Terminal(), d.Stream.ID(), d.Seq)
 }
 
 // beforeRetry waits out the pause, and then any halt or block. A node that has lost

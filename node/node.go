@@ -15,6 +15,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/cli/flags"
 	"github.com/understudy-ha/understudy/internal/driver/daemon"
 	"github.com/understudy-ha/understudy/internal/driver/host"
+	"github.com/understudy-ha/understudy/service"
 	"github.com/understudy-ha/understudy/upstream"
 )
 
@@ -22,11 +23,14 @@ import (
 type Options struct {
 	Name      string    // It names one of the file's nodes.
 	Processor Processor // Nil passes every request.
+	// Service runs the requests on every node of a quorum, in place of an upstream. The file
+	// must have upstream.service. Pass it in its first state: the node restores it.
+	Service service.Service
 	// Connector calls the server at the file's upstream.url, in place of the
 	// built-in one for HTTP. Only the primary calls it, for one request of a stream
 	// at a time, and cancels its context on losing the role. A request may come
 	// again, to either node, so pass its Key (or else its stream's id and its Seq)
-	// to a server that deduplicates. Since the other node may yet run the request,
+	// to a server that deduplicates. In a pair the other node may yet run the request, so
 	// the terminal learns of a rejection as an unknown outcome; reject in the Processor.
 	Connector upstream.Handler
 	// Pipeline gives the Connector a stream's next request without waiting for the last
@@ -71,6 +75,9 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	}
 	opts.Logger = opts.Logger.With().Str("node", opts.Name).Logger()
 	s := &shell{cfg: cfg, self: cfg.Nodes[i], opts: opts, host: host.Of(cfg)}
+	if err := checkService(s); err != nil {
+		return err
+	}
 	if cfg.IsQuorum() {
 		return runQuorum(ctx, s)
 	}

@@ -15,7 +15,6 @@ import (
 	"github.com/understudy-ha/understudy/internal/driver/daemon"
 	"github.com/understudy-ha/understudy/internal/driver/disk"
 	"github.com/understudy-ha/understudy/internal/driver/wiretap"
-	"github.com/understudy-ha/understudy/internal/driver/workers"
 	"github.com/understudy-ha/understudy/internal/machine/assembly"
 	"github.com/understudy-ha/understudy/internal/machine/quorum"
 	"github.com/understudy-ha/understudy/internal/mono"
@@ -29,33 +28,37 @@ const logDir = "log"
 // one goroutine writes its log, and another reads it back.
 type quorumNode struct {
 	*shell
-	machine *quorum.Machine
-	log     *disk.Journal
-	pages   chan *quorum.Page // The machine asks for one at a time.
-	paged   atomic.Pointer[quorum.Page]
-	leads   atomic.Bool
-	taps    wiretap.Recorder
+	machine   *quorum.Machine
+	log       *disk.Journal
+	pages     chan *quorum.Page // The machine asks for one at a time.
+	paged     atomic.Pointer[quorum.Page]
+	leads     atomic.Bool
+	taps      wiretap.Recorder
+	jobs      jobs
+	connector *connector
 }
 
 func runQuorum(ctx context.Context, s *shell) error {
-	if workers.Handler(s.opts.Connector).Valid() {
-		return errors.New("a quorum has no connector: use a pair, or run the handler as an upstream")
+	c, err := newConnector(s.cfg, &s.opts)
+	if err != nil {
+		return err
 	}
+	defer c.close()
 	if err := s.openLoop(assembly.QuorumAudiences, s.self.Name); err != nil {
 		return err
 	}
 	defer s.startWatching()()
-	machines := assembly.NewQuorum(s.loop.Env, assembly.QuorumOptions{Options: s.assemblyOptions(), EarlierLog: earlierLog(s.cfg, s.self.Name)})
-	s.node = &machines.Node
-	n := &quorumNode{shell: s, machine: machines.Quorum, pages: make(chan *quorum.Page, 1)}
-	if err := n.openLog(); err != nil {
+	n := &quorumNode{shell: s, connector: c, pages: make(chan *quorum.Page, 1), jobs: jobs{finished: make(chan *quorum.Job, maxJobs)}}
+	defer n.jobs.close()
+	if err := n.open(); err != nil {
 		s.loop.Close()
 		return err
 	}
+	c.startWorkers()
 
 	var reading sync.WaitGroup
 	reading.Go(n.readPages)
-	err := s.run(ctx, n, s.beats(2*s.cfg.Failover.BackupMisses))
+	err = s.run(ctx, n, s.beats(2*s.cfg.Failover.BackupMisses)+c.stopTime())
 	close(n.pages)
 	reading.Wait()
 	if failure := n.Err(); failure != nil {
@@ -81,9 +84,16 @@ func earlierLog(cfg *config.Config, name string) string {
 	return ""
 }
 
-func (n *quorumNode) openLog() error {
+// open makes the machines, and has them read the log.
+func (n *quorumNode) open() error {
+	replica, err := n.replicaOptions()
+	if err != nil {
+		return err
+	}
+	machines := assembly.NewQuorum(n.loop.Env, assembly.QuorumOptions{Options: n.assemblyOptions(), EarlierLog: earlierLog(n.cfg, n.self.Name), Replica: replica})
+	n.node, n.machine = &machines.Node, machines.Quorum
 	m := n.machine
-	dir, err := daemon.OpenState(n.node.Member, logDir)
+	dir, err := daemon.OpenState(n.cfg, n.self.Name, logDir)
 	if err != nil {
 		return err
 	}
@@ -108,6 +118,8 @@ func (n *quorumNode) onSync() {
 		n.loop.Flush()
 	}
 }
+
+func (n *quorumNode) wake() { n.loop.Kick() }
 
 func (n *quorumNode) readPages() {
 	reader := n.log.NewReader()
@@ -135,7 +147,8 @@ func (n *quorumNode) Advance(now mono.Time) mono.Time {
 	if p := n.paged.Swap(nil); p != nil {
 		m.Paged(p)
 	}
-	next := n.shell.Advance(now)
+	n.jobs.collect(m)
+	next := min(n.shell.Advance(now), n.connector.afterQuorum(now, m.Primary()))
 	n.recordResponses(now)
 	if n.Err() != nil {
 		return mono.Never
@@ -147,6 +160,7 @@ func (n *quorumNode) Advance(now mono.Time) mono.Time {
 	if p := m.NextPage(); p != nil {
 		n.pages <- p
 	}
+	n.jobs.start(m, n.wake)
 	return next
 }
 
@@ -154,7 +168,13 @@ func (n *quorumNode) Status(s *report.Member) {
 	n.shell.Status(s)
 	addAtShare(s.Node, n.machine.AtShare())
 	s.Quorum.BacklogLimit = n.cfg.Quorum.BacklogBytes
+	if r := n.machine.Replica(); r != nil {
+		addAtShare(s.Node, r.AtShare())
+		s.IdempotencyKeys = describeKeys(r.Keys())
+	}
+	n.connector.count(s.Counters)
 	c := n.machine.Counts()
+	s.Counters["snapshots_saved"], s.Counters["snapshots_fetched"] = c.Saved, c.Fetched
 	s.Counters["dropped_malformed"] += c.Malformed
 	s.Counters["snapshots_restored"], s.Counters["streams_reopened"] = c.Restored, c.Reopened
 	s.Counters["log_pages_read"], s.Counters["log_runs_moved"] = c.Pages, c.Moved

@@ -79,8 +79,8 @@ func (c *Cluster) KillUpstream() {
 func (c *Cluster) killUpstream() error {
 	p := c.upstream
 	switch {
-	case c.cfg.Upstream.URL != nil:
-		return errors.New("a cluster with a connector has no upstream")
+	case !c.cfg.Upstream.IsProcess():
+		return errors.New("a cluster with a connector or a service has no upstream")
 	case p == nil:
 		return nil
 	}
@@ -164,7 +164,7 @@ func (c *Cluster) survey(ctx context.Context) (primary string, err error) {
 		switch s := reply.Status; {
 		case s.Role == report.Starting || s.Quorum == nil && s.Following == nil || s.Quorum != nil && s.Quorum.Standing != report.Voter:
 			return "", fmt.Errorf("node %s is still starting", n.Name)
-		case !s.Upstream && (c.upstream != nil || c.cfg.Upstream.URL != nil):
+		case !s.Upstream && (c.upstream != nil || !c.cfg.Upstream.IsProcess()):
 			return "", fmt.Errorf("node %s cannot reach the upstream", n.Name)
 		case s.Role == report.Primary && primary != "":
 			return "", fmt.Errorf("both %s and %s are primary", primary, n.Name)

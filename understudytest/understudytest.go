@@ -10,6 +10,7 @@
 package understudytest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ import (
 	"net/url"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -30,6 +32,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/driver/workers"
 	"github.com/understudy-ha/understudy/internal/test/memnet"
 	"github.com/understudy-ha/understudy/node"
+	"github.com/understudy-ha/understudy/service"
 	"github.com/understudy-ha/understudy/terminal"
 	"github.com/understudy-ha/understudy/upstream"
 )
@@ -38,7 +41,7 @@ import (
 const patience = 30 * time.Second
 
 // Options configure [Start]. With none, the cluster is a pair whose upstream replies
-// to each request with its body. Set at most one of Handler, Upstream and Connector.
+// to each request with its body. Set at most one of Handler, Upstream, Connector and Service.
 type Options struct {
 	// Handler serves the requests in the upstream.
 	Handler upstream.Handler
@@ -50,6 +53,11 @@ type Options struct {
 	Upstream func(ctx context.Context, cfg *config.Config) error
 	// Connector serves the requests in the nodes, with no upstream. See [node.Options].
 	Connector upstream.Handler
+	// Service returns a new copy of a replicated service, and makes the cluster a quorum. One
+	// node keeps replacing its copy with one restored from a snapshot, and the test fails
+	// if the nodes' replies, events or timers differ. So it catches a service that is not
+	// deterministic, or whose snapshots lack something.
+	Service func() service.Service
 
 	// Processor checks each request in the nodes.
 	Processor node.Processor
@@ -76,6 +84,8 @@ type Cluster struct {
 	upstream *process // It is nil while none runs.
 	clients  []*terminal.Client
 	closing  sync.Once
+
+	snapshotFailure atomic.Pointer[error]
 }
 
 // Start returns a cluster that is ready for requests, and closes it when the test
@@ -104,7 +114,7 @@ func (c *Cluster) start() (err error) {
 	if err != nil {
 		return err
 	}
-	if c.cfg.Upstream.URL == nil {
+	if c.cfg.Upstream.IsProcess() {
 		c.startUpstream()
 	}
 	for _, a := range c.cfg.Arbiters {
@@ -131,7 +141,8 @@ func configure(opts *Options) (*config.Config, error) {
 		// The upstream does not stall with the members, so it gets many beats to answer them.
 		Failover: config.Failover{Beat: 2 * time.Millisecond, BackupMisses: 250},
 	}
-	if opts.Quorum {
+	cfg.Upstream.Service = opts.Service != nil
+	if opts.Quorum || cfg.Upstream.Service {
 		cfg.Nodes = []config.Node{{Name: "a", Address: at(7420)}, {Name: "b", Address: at(7422)}, {Name: "c", Address: at(7424)}}
 	} else {
 		cfg.Nodes, cfg.Arbiters = []config.Node{{Name: "a"}, {Name: "b"}}, []config.Arbiter{{Name: "x"}}
@@ -145,9 +156,9 @@ func configure(opts *Options) (*config.Config, error) {
 		opts.Configure(cfg)
 	}
 	switch ownUpstream := isSet(opts.Handler) || opts.Journal; {
-	case cfg.Upstream.URL != nil && (ownUpstream || opts.Upstream != nil):
-		return nil, errors.New("with a connector no upstream runs: leave out Handler, Journal and Upstream")
-	case cfg.Upstream.URL != nil:
+	case !cfg.Upstream.IsProcess() && (ownUpstream || opts.Upstream != nil):
+		return nil, errors.New("with a connector or a service no upstream runs: leave out Handler, Journal and Upstream")
+	case !cfg.Upstream.IsProcess():
 		cfg.Upstream.Address = netip.AddrPort{}
 	case ownUpstream && opts.Upstream != nil:
 		return nil, errors.New("Options.Upstream chooses its own handler and journal: leave out Handler and Journal")
@@ -157,7 +168,8 @@ func configure(opts *Options) (*config.Config, error) {
 
 func (c *Cluster) startNode(name string) {
 	c.startMember(name, func(ctx context.Context, cfg *config.Config, ready func()) error {
-		return node.Run(ctx, cfg, node.Options{Name: name, Processor: c.opts.Processor, Connector: c.opts.Connector, Logger: c.opts.Logger, Ready: ready})
+		return node.Run(ctx, cfg, node.Options{Name: name, Processor: c.opts.Processor, Connector: c.opts.Connector,
+			Service: c.newService(name), Logger: c.opts.Logger, Ready: ready})
 	})
 }
 
@@ -216,7 +228,7 @@ func (c *Cluster) Close() {
 		c.t.Helper()
 	}
 	var err error
-	c.closing.Do(func() { err = c.close() })
+	c.closing.Do(func() { err = cmp.Or(c.compareServices(), c.close()) })
 	c.check("close", err)
 }
 
@@ -256,7 +268,10 @@ func (c *Cluster) failure() (err error) {
 	for _, p := range c.processes() {
 		err = errors.Join(err, p.failure())
 	}
-	return err
+	if failure := c.snapshotFailure.Load(); failure != nil {
+		return *failure
+	}
+	return explain(err)
 }
 
 func (c *Cluster) check(doing string, err error) {

@@ -73,6 +73,9 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	if handler.Spent() {
 		return errors.New("upstream: an Inbox serves one call of Run: make another")
 	}
+	if cfg.Upstream.Service {
+		return errors.New("the file has upstream.service, so the nodes run the requests themselves, and there is no upstream to run")
+	}
 	if cfg.Upstream.URL != nil {
 		return errors.New("the file has upstream.url, so the nodes call that server themselves: to run an upstream, replace it with upstream.address")
 	}

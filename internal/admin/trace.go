@@ -77,7 +77,7 @@ func (c *Client) askAll(ctx context.Context, q report.Query) []Witness {
 		})
 	}
 	wg.Wait()
-	if cfg.Upstream.URL != nil {
+	if !cfg.Upstream.IsProcess() {
 		return witnesses
 	}
 	// The upstream keeps no keys, so the nodes' answers say which requests to ask about.

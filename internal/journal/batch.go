@@ -2,6 +2,7 @@ package journal
 
 import (
 	"encoding/binary"
+	"iter"
 	"math"
 )
 
@@ -89,6 +90,16 @@ func (b *Batch) startAfter(start, first Position) Position {
 		start = max(start, first+Position(b.keep)-Position(b.earlier))
 	}
 	return max(start, min(b.drop, first+Position(b.entries)))
+}
+
+// Entries yields the batch's entries, for an owner that stores them some other way.
+func (b *Batch) Entries() iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		entry, rest, ok := nextEntry(b.data)
+		for ok && yield(entry) {
+			entry, rest, ok = nextEntry(rest)
+		}
+	}
 }
 
 // nextEntry splits the first entry off the entries in data.

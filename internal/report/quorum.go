@@ -42,4 +42,18 @@ type Quorum struct {
 	DeadLetterLimit int `json:"dead_letter_limit"`
 	// Suspect is the request that keeps crashing the upstream, if the primary has found one.
 	Suspect *BacklogEntry `json:"suspect,omitempty"`
+	// Replica is set if the nodes run a service or a connector.
+	Replica *Replica `json:"replica,omitempty"`
+}
+
+// Replica is how a node's copy of the replicated state stands.
+type Replica struct {
+	Applied   uint64 `json:"applied"`   // It has had the log's entries up to here.
+	Restoring bool   `json:"restoring"` // It waits for a snapshot, or reads one.
+	// AgreedThrough is the last entry up to which a majority is known to have had the same outcomes.
+	AgreedThrough uint64   `json:"agreed_through"`
+	DiffersFrom   []string `json:"differs_from,omitempty"` // These nodes have had other outcomes.
+	SnapshotAt    uint64   `json:"snapshot_at"`            // Its newest snapshot follows this entry.
+	SnapshotBytes int64    `json:"snapshot_bytes"`
+	SnapshotError string   `json:"snapshot_error,omitempty"` // This is why the last could not be written.
 }

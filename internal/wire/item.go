@@ -151,6 +151,15 @@ func KindOf(answer []byte) AnswerKind { return AnswerKind(answer[0] & answerKind
 // IsOutcome reports whether an item on the way back settles the stream's next request.
 func IsOutcome(answer []byte) bool { return KindOf(answer) < Event }
 
+// Count adds one item of the way back.
+func (a *Acked) Count(answer []byte) {
+	if IsOutcome(answer) {
+		a.Outcomes++
+	} else {
+		a.Events++
+	}
+}
+
 // Claimed is the reply to a claim.
 type Claimed struct {
 	Next    Seq      // The next request has this number in the name's own count.

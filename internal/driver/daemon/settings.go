@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/admin"
 	"github.com/understudy-ha/understudy/internal/driver/disk"
 	"github.com/understudy-ha/understudy/internal/driver/host"
@@ -33,20 +34,20 @@ type store struct {
 }
 
 // OpenState opens the directory of one of a member's journals. Its errors say what to do.
-func OpenState(m *member.Member, name string) (journal.Dir, error) {
-	dir, err := host.Of(m.Config).OpenDir(m.Config.StateDir(m.Name), name)
+func OpenState(cfg *config.Config, member, name string) (journal.Dir, error) {
+	dir, err := host.Of(cfg).OpenDir(cfg.StateDir(member), name)
 	switch {
 	case errors.Is(err, journal.ErrLocked):
-		return nil, fmt.Errorf("%w; most likely %s is running already", err, m.Name)
+		return nil, fmt.Errorf("%w; most likely %s is running already", err, member)
 	case err != nil:
-		return nil, fmt.Errorf("%w; set state in %s's section of the file to a directory that it may write", err, m.Name)
+		return nil, fmt.Errorf("%w; set state in %s's section of the file to a directory that it may write", err, member)
 	}
 	return dir, nil
 }
 
 func (s *Service) openStore() error {
 	m, st := s.member, &s.store
-	open := func() (journal.Dir, error) { return OpenState(m, "settings") }
+	open := func() (journal.Dir, error) { return OpenState(m.Config, m.Name, "settings") }
 	dir, err := open()
 	if errors.Is(err, journal.ErrLocked) {
 		st.locked = err

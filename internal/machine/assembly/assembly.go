@@ -140,6 +140,7 @@ type QuorumOptions struct {
 	// These are as in [quorum.Options].
 	Span, MaxLetters int
 	EarlierLog       string
+	Replica          quorum.ReplicaOptions
 }
 
 // A Quorum is one node of a quorum.
@@ -151,9 +152,9 @@ type Quorum struct {
 // NewQuorum returns a node whose machine has yet to recover its log.
 func NewQuorum(env machine.Env, opts QuorumOptions) *Quorum {
 	m := quorum.New(env, quorum.Options{Name: opts.Name, Started: opts.Started, Processor: opts.Processor,
-		WatchPort: opts.WatchPort, Span: opts.Span, MaxLetters: opts.MaxLetters, EarlierLog: opts.EarlierLog})
+		WatchPort: opts.WatchPort, Span: opts.Span, MaxLetters: opts.MaxLetters, EarlierLog: opts.EarlierLog, Replica: opts.Replica})
 	n := &Quorum{Node: Node{Core: m, Member: m.Member, Relay: m.Relay}, Quorum: m}
-	n.ways = ways{nodes: wire.Control, upstream: true}
+	n.ways = ways{nodes: wire.Control, upstream: env.Config.Upstream.IsProcess()}
 	n.finish(env, opts.Options, QuorumAudiences, nil, m)
 	return n
 }

@@ -2,6 +2,7 @@ package idempotency
 
 import (
 	"encoding/binary"
+	"iter"
 	"math"
 
 	"github.com/understudy-ha/understudy/internal/machine/facts"
@@ -81,6 +82,18 @@ func (t *Table) Walk(now mono.Time, from int, each func(fact []byte)) (next int)
 		each(t.fact)
 	}
 	return from + 1
+}
+
+// Snapshot returns the facts that the table has now. Any goroutine may read them later.
+func (t *Table) Snapshot(now mono.Time) iter.Seq[[]byte] {
+	frozen := &Table{records: t.records.snapshot(), retention: t.retention}
+	return func(yield func([]byte) bool) {
+		wanted := true
+		each := func(fact []byte) { wanted = yield(fact) }
+		for next := frozen.Walk(now, 0, each); next != 0 && wanted; {
+			next = frozen.Walk(now, next, each)
+		}
+	}
 }
 
 // AppendTo encodes r, for a journal.

@@ -1,10 +1,15 @@
 package idempotency
 
-// An aged is a record's place, and the time by which it is ordered.
+// An aged is a record's place, and what it is ordered by.
 type aged struct {
-	at    second
-	place place
+	at      second
+	attempt uint32 // It breaks ties, so that tables with the same records evict alike.
+	place   place
 }
+
+func (rec *record) aged(p place) aged { return aged{rec.at, uint32(rec.attempt), p} }
+
+func (a aged) before(b aged) bool { return a.at < b.at || a.at == b.at && a.attempt < b.attempt }
 
 const pageEntries = 4096
 
@@ -27,7 +32,7 @@ func (q *oldestFirst) push(entry aged) {
 	q.pages[page] = append(q.pages[page], entry)
 	i := q.len
 	q.len++
-	for i > 0 && q.at((i-1)/2).at > entry.at {
+	for i > 0 && entry.before(*q.at((i - 1) / 2)) {
 		*q.at(i) = *q.at((i - 1) / 2)
 		i = (i - 1) / 2
 	}
@@ -39,10 +44,10 @@ func (q *oldestFirst) pop() aged {
 	q.len--
 	i := 0
 	for child := 1; child < q.len; child = 2*i + 1 {
-		if child+1 < q.len && q.at(child+1).at < q.at(child).at {
+		if child+1 < q.len && q.at(child+1).before(*q.at(child)) {
 			child++
 		}
-		if q.at(child).at >= last.at {
+		if !q.at(child).before(last) {
 			break
 		}
 		*q.at(i) = *q.at(child)

@@ -2,6 +2,7 @@ package idempotency
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -59,9 +60,23 @@ type slab struct {
 	pages []*[pageRecords]record
 	last  place
 	free  place // The empty places form a chain.
+	// shared says which pages a snapshot may be reading. Each is copied before its next use.
+	shared []bool
 }
 
-func (s *slab) at(p place) *record { return &s.pages[(p-1)/pageRecords][(p-1)%pageRecords] }
+func (s *slab) at(p place) *record {
+	page := int(p-1) / pageRecords
+	if page < len(s.shared) && s.shared[page] {
+		s.pages[page], s.shared[page] = new(*s.pages[page]), false
+	}
+	return &s.pages[page][(p-1)%pageRecords]
+}
+
+// snapshot returns a copy that any goroutine may read.
+func (s *slab) snapshot() slab {
+	s.shared = slices.Repeat([]bool{true}, len(s.pages))
+	return slab{pages: slices.Clone(s.pages), last: s.last}
+}
 
 func (s *slab) add(rec record) place {
 	p := s.free

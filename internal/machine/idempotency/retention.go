@@ -1,6 +1,8 @@
 package idempotency
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/mono"
@@ -76,12 +78,12 @@ func (t *Table) charge(p place) {
 	}
 	if !rec.running && !rec.queued {
 		rec.queued = true
-		o.records.push(aged{rec.at, p})
+		o.records.push(rec.aged(p))
 	}
 	if rec.body != "" {
 		o.bodyBytes += len(rec.body)
 		t.bytes += len(rec.body)
-		o.bodies.push(aged{rec.at, p})
+		o.bodies.push(rec.aged(p))
 	}
 }
 
@@ -117,7 +119,7 @@ func (t *Table) noteLost(at second) bool {
 
 func (t *Table) largest() (largest *owner) {
 	for o := range t.owners.All() {
-		if largest == nil || o.bytes() > largest.bytes() {
+		if largest == nil || cmp.Or(o.bytes()-largest.bytes(), cmp.Compare(o.terminal, largest.terminal)) > 0 {
 			largest = o
 		}
 	}
@@ -132,7 +134,7 @@ func (t *Table) dropOldestBody(o *owner) {
 
 // bodyOf returns the record behind an entry of o.bodies, or nil if the body has gone.
 func (t *Table) bodyOf(o *owner, entry aged) *record {
-	if rec := t.records.at(entry.place); rec.owner == o && rec.at == entry.at && rec.body != "" {
+	if rec := t.records.at(entry.place); rec.owner == o && rec.aged(entry.place) == entry && rec.body != "" {
 		return rec
 	}
 	return nil
@@ -165,15 +167,24 @@ func (t *Table) dropOldestRecord(o *owner) {
 
 func (t *Table) expired(at second) bool { return time.Duration(t.now-at)*time.Second > Retention }
 
-// Advance removes keys that have expired. Call it at least every few seconds.
+// Advance removes keys that have expired. Call it at least every few seconds. From
+// then on, the table behaves as any other with the same records would.
 func (t *Table) Advance(now mono.Time) {
-	t.now = secondOf(now)
+	t.now, t.victimLeft = secondOf(now), 0
 	if t.now == t.swept {
 		return
 	}
-	left := expiryStep
+	hasExpired := func(o *owner) bool { return o.records.len > 0 && t.expired(o.records.oldest().at) }
+	var due []*owner
 	for o := range t.owners.All() {
-		for o.records.len > 0 && t.expired(o.records.oldest().at) {
+		if hasExpired(o) {
+			due = append(due, o)
+		}
+	}
+	slices.SortFunc(due, func(a, b *owner) int { return cmp.Compare(a.terminal, b.terminal) })
+	left := expiryStep
+	for _, o := range due {
+		for hasExpired(o) {
 			if left == 0 {
 				return
 			}
@@ -182,6 +193,12 @@ func (t *Table) Advance(now mono.Time) {
 		}
 	}
 	t.swept = t.now
+}
+
+// SetLimit changes the bytes that the table keeps within.
+func (t *Table) SetLimit(limit int) {
+	t.limit = limit
+	t.shrink()
 }
 
 // Usage says what the table holds, and how far back it has every key.

@@ -30,6 +30,14 @@ func (f *fault) beat(length time.Duration) { f.unsettled = max(f.unsettled-lengt
 // Works reports whether the upstream answers, and reports no fault.
 func (p *Prober) Works() bool { return p.up && p.fault.text == "" }
 
+// Lateness returns how much later than another node this one may learn that the upstream works.
+func (p *Prober) Lateness() time.Duration {
+	if p.up {
+		return settleTime // It goes by a check, and not by probes.
+	}
+	return 0
+}
+
 // Counts reports whether a reply is evidence that this node could serve. A fresh change
 // is read in the primary's favour, so that a server which dies or returns for both
 // nodes swaps no roles, whichever of them notices first.

@@ -97,6 +97,13 @@ func (p *Prober) Receive(now mono.Time, h *wire.Header, body []byte) (r Reply, o
 	return r, true
 }
 
+// Observe takes the place of a probe and its reply, where the node serves requests itself.
+func (p *Prober) Observe(fault string, own clock.Estimate) {
+	p.fault.set(fault)
+	p.silence, p.clock = 0, own
+	p.set(true)
+}
+
 func (p *Prober) set(up bool) {
 	if up == p.up {
 		return

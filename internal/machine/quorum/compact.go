@@ -11,6 +11,8 @@ const (
 	slackSpans = 8
 	// graceSpans are kept for a follower that is catching up.
 	graceSpans = 32
+	// spansPerBeat are dropped at most, since deleting a long log at once would hold up its next sync.
+	spansPerBeat = 2
 )
 
 // compaction bounds the log. Snapshots are taken as it grows, and one becomes its
@@ -38,8 +40,8 @@ func (m *Machine) compact() {
 	for m.unpinned < m.applied && l.slot(m.unpinned+1).pins == 0 {
 		m.unpinned++
 	}
-	n := 0
-	for n < len(m.snapshots) && m.snapshots[n].index <= m.unpinned && !m.awaited(m.snapshots[n]) {
+	n, limit := 0, min(m.unpinned, m.backend.keptThrough())
+	for n < min(len(m.snapshots), spansPerBeat) && m.snapshots[n].index <= limit && !m.awaited(m.snapshots[n]) {
 		n++
 	}
 	if n > 0 {

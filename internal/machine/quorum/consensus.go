@@ -214,6 +214,7 @@ func (m *Machine) adopt() {
 	if !m.state.decode(base.data) {
 		m.err = errUnreadable
 	}
+	m.checkBackend()
 	m.applied, m.unpinned, m.snapshots = base.index, base.index, nil
 	m.onRoster()
 }

@@ -58,8 +58,8 @@ func (m *Machine) tickElection(now mono.Time) {
 		return
 	}
 	_ = m.raft.ForgetLeader() // Otherwise we would ignore every candidate. It cannot fail.
-	// A drained node leads only if no other will.
-	if m.electAt == mono.Never && (!m.drained || m.quiet > 2*m.Config.Failover.BackupMisses) {
+	// A node that is drained or far behind leads only if no other will.
+	if m.electAt == mono.Never && (!m.drained && m.caughtUp() || m.quiet > 2*m.Config.Failover.BackupMisses) {
 		m.electAt = now.Add(m.upTo(2))
 	}
 }

@@ -87,7 +87,7 @@ func (m *Machine) found() {
 		return
 	}
 	st := state{incarnation: m.Rand.Uint64() | 1, roster: roster{{m.Name, nodes[0].Address, l.hard.id, true}}}
-	st.accepted = m.remembered
+	st.accepted, st.backend = m.remembered, m.backend.kind()
 	for _, n := range nodes[1:] {
 		p := m.peers.Get(n.Name)
 		if p == nil || p.term != 0 || p.objects || m.live(p.id) == nil {

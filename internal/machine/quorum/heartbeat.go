@@ -4,6 +4,8 @@ import (
 	"math"
 	"net/netip"
 
+	"github.com/understudy-ha/understudy/internal/machine/receiver"
+	"github.com/understudy-ha/understudy/internal/snapfile"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
@@ -29,6 +31,30 @@ type heartbeat struct {
 
 	watchPort uint16 // Its kernel will report its death on this port.
 	deadTerm  uint64 // The leader of this term has just died, or it is zero.
+
+	replica replicaBeat
+}
+
+// replicaBeat is the part of a heartbeat that is zero without a replica.
+type replicaBeat struct {
+	time          int64 // This is the log's time as the node reckons it, in Unix nanoseconds.
+	image         snapfile.Info
+	needsImage    uint64          // It needs an image that reaches this entry, unless that is zero.
+	digest        receiver.Digest // It had this after the entry that it has applied.
+	agreedThrough uint64
+	finishing     bool // It has yet to tell of a connector's calls from an earlier term.
+}
+
+func (h *replicaBeat) appendTo(b []byte) []byte {
+	for _, n := range [...]uint64{uint64(h.time), h.image.Index, uint64(h.image.Size), h.needsImage, uint64(h.digest), h.agreedThrough} {
+		b = wire.AppendUvarint(b, n)
+	}
+	return wire.AppendBool(b, h.finishing)
+}
+
+func readReplicaBeat(r *wire.Reader) replicaBeat {
+	return replicaBeat{int64(r.Uvarint()), snapfile.Info{Index: r.Uvarint(), Size: int64(r.UpTo(math.MaxInt))}, r.Uvarint(),
+		receiver.Digest(r.Uvarint()), r.Uvarint(), r.Bool()}
 }
 
 // AppendTo encodes h.
@@ -40,7 +66,7 @@ func (h *heartbeat) AppendTo(b []byte) []byte {
 	b = h.mentioned.appendTo(wire.AppendBool(b, h.objects))
 	b = wire.AppendBool(wire.AppendUvarint(wire.AppendAddrPort(b, h.address), h.syncBeats), h.votes)
 	b = wire.AppendUvarint(wire.AppendUvarint(wire.AppendUvarint(b, h.last.term), h.last.index), h.predecessor)
-	return wire.AppendUvarint(wire.AppendUvarint(b, h.watchPort), h.deadTerm)
+	return h.replica.appendTo(wire.AppendUvarint(wire.AppendUvarint(b, h.watchPort), h.deadTerm))
 }
 
 func (h *heartbeat) decode(body []byte) bool {
@@ -49,6 +75,6 @@ func (h *heartbeat) decode(body []byte) bool {
 		primary: r.Bool(), ready: r.Bool(), upstream: r.Bool(), reason: wire.Reason(r.Byte()), transferring: r.Bool(),
 		sought: r.Bool(), applied: r.Uvarint(), lags: r.Bool(), objects: r.Bool(), mentioned: readRoster(&r),
 		address: r.AddrPort(), syncBeats: r.UpTo(math.MaxInt32), votes: r.Bool(), last: entryID{r.Uvarint(), r.Uvarint()}, predecessor: r.Uvarint(),
-		watchPort: uint16(r.UpTo(math.MaxUint16)), deadTerm: r.Uvarint()}
+		watchPort: uint16(r.UpTo(math.MaxUint16)), deadTerm: r.Uvarint(), replica: readReplicaBeat(&r)}
 	return r.OK()
 }

@@ -23,19 +23,18 @@ type keeping struct {
 	nextLogAt mono.Time
 }
 
-// readAnswers counts the answers that are now whole, and frees their requests. It
-// stops at a hand-over's failure that cannot be kept yet.
+// readAnswers counts the answers that are now whole. It stops at a hand-over's failure that cannot be kept yet.
 func (l *leader) readAnswers(s *leaderStream) {
-	for item := s.end.Peek(); item != nil; item = s.end.Peek() {
+	if s.reader == nil {
+		return
+	}
+	for item := s.reader.Peek(); item != nil; item = s.reader.Peek() {
 		plain := wire.KindOf(item) == wire.Replied && len(s.setAside) == 0
 		if !plain && wire.IsOutcome(item) && !l.onOutcome(s, item) {
 			l.wait(s)
 			break
 		}
-		s.end.Next()
-	}
-	if s.answered().Outcomes > s.end.Requests.Base() {
-		s.end.FreeAnswered()
+		s.reader.Next()
 	}
 }
 
@@ -112,6 +111,31 @@ var placeholder = func() []byte {
 	q := wire.Request{Kind: wire.Reject, Redelivered: true}
 	return append(q.AppendHead(nil), "an operator moved it to the dead letters"...)
 }()
+
+// prepare returns an accepted request as it is to be delivered, in two parts.
+func (l *leader) prepare(s *leaderStream, seq wire.Seq, item []byte) (head, body []byte) {
+	switch q := &l.request; {
+	case slices.Contains(s.setAside, seq):
+		return nil, placeholder
+	case s.isRepeat(seq) && q.Decode(item):
+		s.flagRepeat(seq, q)
+		l.head = q.AppendHead(l.head[:0])
+		return l.head, q.Body
+	}
+	return nil, item
+}
+
+// isRepeat is true of every retry, since a handler may have rejected the request as a repeat.
+func (s *stream) isRepeat(seq wire.Seq) bool { return seq <= s.maybeRanThrough || s.letter != nil }
+
+func (s *stream) flagRepeat(seq wire.Seq, q *wire.Request) {
+	q.Redelivered = q.Redelivered || s.isRepeat(seq)
+	if q.Kind == wire.DeleteName && s.isRepeat(seq) { // The name may have a new holder by now.
+		q.Kind = wire.Reject
+	}
+	// The key of a request that failed would only bring that failure back.
+	q.Once = q.Once && (s.letter == nil || s.letter.failure != failureUnknown)
+}
 
 func (l *leader) logLetters() {
 	if l.unlogged == 0 || l.m.now < l.nextLogAt {

@@ -13,10 +13,12 @@ import (
 // anything that is not committed, so one that is deposed unawares does no harm.
 //
 // This file decides which stream is served when. The work itself is in
-// terminals.go, propose.go, upstream.go and keep.go. Delivery can be held back by
+// terminals.go, propose.go, keep.go and the destination. Delivery can be held back by
 // witness.go, halt.go and crashes.go.
 type leader struct {
-	m *Machine
+	m           *Machine
+	term        uint64
+	destination destination
 
 	// opening holds the streams whose open or retry is proposed, and which terminal asked, if any.
 	opening container.Table[wire.StreamID, wire.Address]
@@ -49,7 +51,8 @@ type leaderStream struct {
 	address wire.Address // It is its terminal's, or Everyone until that is heard.
 	heard   mono.Time
 
-	acked wire.Acked // These answers are no longer needed. The stream's done lags it.
+	reader answerReader // It is nil while the destination does not have the stream.
+	acked  wire.Acked   // These answers are no longer needed. The stream's done lags it.
 	// These are as proposed, and perhaps not yet committed.
 	proposed               wire.Seq
 	proposedDone, settling wire.Acked
@@ -65,12 +68,14 @@ type leaderStream struct {
 	isNotified, isProposing, isWaiting, isUnwitnessed bool
 	upstreamLink
 	crashWatch
+	replicaLink
 }
 
 func newLeader(m *Machine) *leader {
 	quarter := m.Config.Limits.QueueBytes / 4 // The relay has the other half.
-	l := &leader{m: m, claims: claims{}, outgoing: queues.NewSharedPool(quarter), incoming: queues.NewSharedPool(quarter)}
+	l := &leader{m: m, term: m.log.hard.term, claims: claims{}, outgoing: queues.NewSharedPool(quarter), incoming: queues.NewSharedPool(quarter)}
 	l.uplink = sender.NewUplink(m.Env, wire.Forwards, m.termEpoch(), l.outgoing, l.incoming)
+	l.destination = m.backend.lead(l)
 	l.openAccounts()
 	l.inherited = m.state.opened
 	if m.state.knows(m.remembered) {
@@ -79,6 +84,7 @@ func newLeader(m *Machine) *leader {
 	for s := range m.state.streams.All() {
 		l.takeUp(s)
 	}
+	l.destination.begin()
 	return l
 }
 
@@ -89,11 +95,13 @@ func (l *leader) takeUp(s *stream) {
 	s.accounts.streams.Carry(1)
 	s.led = &leaderStream{stream: s, leader: l, heard: l.m.now, acked: s.done, proposedDone: s.done, proposed: s.last,
 		detaching: s.detached, rejecting: s.rejection.set(), boundAt: l.m.safe}
+	s.led.openedAt = l.m.applied
 	l.claims.add(s.led, s.name)
 	l.notify(s.led)
 }
 
 func (l *leader) close() {
+	l.destination.close()
 	for s := range l.m.state.streams.All() {
 		if !s.led.handle.Gone() {
 			s.led.handle.Drop()
@@ -103,7 +111,6 @@ func (l *leader) close() {
 	for s := range l.m.state.letters.All() {
 		s.accounts = nil
 	}
-	l.m.counts.Upstream.Add(l.uplink.Stats())
 }
 
 func enqueue(q *container.FIFO[*leaderStream], s *leaderStream, queued *bool) {
@@ -190,6 +197,8 @@ func (l *leader) onChanged(o *op, changed *stream, ended bool) {
 	case opBind, opUnbind:
 		s.binding, s.acked = false, later(s.acked, s.done)
 		s.boundAt, l.m.probeDue = l.m.applied, true
+	case opStart:
+		s.boundAt = l.m.applied
 	case opRun:
 		s.accounts.backlog.Add(-len(o.data) - overhead) // The run itself is charged from here on.
 	case opKeep:
@@ -203,7 +212,7 @@ func (l *leader) onChanged(o *op, changed *stream, ended bool) {
 	if ended {
 		s.accounts.streams.Add(-1)
 		l.claims.remove(s)
-		l.closeUpstream(s)
+		l.destination.end(s)
 	}
 	l.notify(s)
 }
@@ -220,21 +229,31 @@ func (l *leader) work() bool {
 	return l.propose()
 }
 
-func (l *leader) serve(s *leaderStream) {
-	attached := !s.handle.Gone() && !s.detaching
-	if s.linked() {
-		l.readAnswers(s)
+// attached reports whether the stream's terminal takes part in it.
+func (s *leaderStream) attached() bool { return !s.handle.Gone() && !s.detaching }
+
+// answered counts the answers that have been read from the destination.
+func (s *leaderStream) answered() wire.Acked {
+	if s.reader == nil {
+		return wire.Acked{}
 	}
+	return s.reader.Read()
+}
+
+// acknowledge finds which answers are no longer needed.
+func (s *leaderStream) acknowledge() {
 	switch {
-	case s.proposedLetters > 0: // The upstream must keep a failure until its letter is committed.
+	case s.proposedLetters > 0: // The destination must keep a failure until its letter is committed.
 	case s.handOver || s.detached:
 		s.acked = later(s.acked, s.answered()) // No terminal will read these answers.
-	case attached:
+	case s.attached():
 		s.acked = later(s.acked, s.handle.Acked())
 	}
-	l.deliver(s)
-	if attached {
-		l.answer(s)
+}
+
+func (l *leader) serve(s *leaderStream) {
+	l.destination.serve(s)
+	if s.attached() {
 		enqueue(&l.proposing, s, &s.isProposing)
 	}
 	// What is done goes with a run where it can, so that a lone request costs one entry.

@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/understudy-ha/understudy/internal/container"
 	"github.com/understudy-ha/understudy/internal/machine"
 	"github.com/understudy-ha/understudy/internal/machine/member"
 	"github.com/understudy-ha/understudy/internal/machine/probe"
@@ -36,11 +37,14 @@ type Options struct {
 	MaxLetters int
 	// EarlierLog names another state directory of this node that has a log, if there is one.
 	EarlierLog string
+	Replica    ReplicaOptions
 }
 
 // Counts is what a node has done since it started.
 type Counts struct {
 	Restored  uint64 // It counts the snapshots taken from a leader.
+	Saved     uint64 // It counts the replica's snapshots that were written here.
+	Fetched   uint64 // It counts those that were copied from another node.
 	Pages     uint64 // It counts the stretches of the log read back from disk.
 	Moved     uint64 // It counts the runs proposed again, to free the log before them.
 	Reopened  uint64 // It counts the streams that the upstream forgot.
@@ -61,6 +65,9 @@ type Machine struct {
 	transport
 	role
 	founding
+
+	backend backend
+	jobs    container.FIFO[*Job]
 
 	started    time.Time
 	born       mono.Time // The first Advance came then.
@@ -98,6 +105,7 @@ func New(env machine.Env, opts Options) *Machine {
 		}
 	}
 	m.upstream = probe.New(m.Member, env.Self.Address(), m.onUpstream)
+	m.backend = newBackend(m, env.Config.Upstream, opts.Replica)
 	m.resetElection()
 	return m
 }
@@ -193,6 +201,7 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 	}
 	m.campaign(now)
 	m.runRaft(now)
+	next := m.backend.advance()
 	m.becomeLeader()
 	m.behind = m.behind && m.Behind(m.tenure)
 	m.Relay.ApplySettings(now, rules, m.behind)
@@ -204,11 +213,12 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 	}
 	for m.Primary() && m.leader.work() {
 		m.runRaft(now)
+		next = m.backend.advance()
 	}
 	if m.probeDue {
-		m.sendProbe()
+		m.backend.probe()
 	}
-	next := min(m.hop.Flush(now), m.Relay.Advance(now), m.NextBeat(), m.electAt, m.log.planFlush(now))
+	next = min(next, m.hop.Flush(now), m.Relay.Advance(now), m.NextBeat(), m.electAt, m.log.planFlush(now))
 	if m.Primary() {
 		next = min(next, m.leader.flush())
 	}
@@ -216,7 +226,7 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 }
 
 func (m *Machine) onBeat() {
-	m.upstream.Beat()
+	m.backend.onBeat()
 	if m.log.syncing.Len() > 0 {
 		m.log.stalled++
 	}
@@ -241,17 +251,18 @@ func (m *Machine) announce() {
 	m.urgent = false
 	b, l := &m.beat, &m.log
 	b.incarnation, b.term, b.primary = m.state.incarnation, l.hard.term, m.Primary()
-	b.ready = !m.drained && !m.stopping && !m.diskHangs() && m.Standing() == report.Voter
+	b.ready = !m.drained && !m.stopping && !m.diskHangs() && m.caughtUp() && m.Standing() == report.Voter
 	b.sought, b.mentioned = m.now < m.soughtUntil, m.mention()
-	b.applied, b.lags, b.deadTerm = m.applied, m.lags(), m.deadTerm()
+	b.applied, b.lags, b.deadTerm = m.backend.served(), m.lags(), m.deadTerm()
 	b.objects, b.syncBeats = m.objects(), m.syncBeats()
 	b.predecessor, b.votes, b.last = m.state.predecessor(), m.Standing() == report.Voter, l.lastID()
+	m.backend.announce(b)
 	m.Hello()
 	if l.synced.batch > 0 { // Until then, a restart could give us another id.
 		b.id = l.hard.id
 		m.Send(member.ToMembers, wire.KindQuorumHeartbeat, b)
 	}
-	m.sendProbe()
+	m.backend.probe()
 	if m.tenure < eagerBeacons {
 		m.beacon(wire.Everyone)
 	}

@@ -139,7 +139,7 @@ func (m *Machine) advanceMembers() {
 		switch {
 		case s.id == 0 && m.isInvited(p, s):
 			next[i].id, kind = p.id, pb.ConfChangeAddLearnerNode
-		case s.id == p.id && m.match(p.id) >= max(recent, m.changedAt):
+		case s.id == p.id && m.match(p.id) >= max(recent, m.changedAt) && p.applied >= recent:
 			next[i].voter = true
 		default:
 			continue

@@ -79,8 +79,8 @@ func (c claims) superseded(s *leaderStream) bool {
 	})
 }
 
-// admitClaim sees a stream's first request before it is proposed, and reports whether it may be.
-func (l *leader) admitClaim(s *leaderStream, first []byte) bool {
+func (u toUpstream) admitClaim(s *leaderStream, first []byte) bool {
+	l := u.leader
 	if s.handOver || s.claim != "" {
 		return true
 	}

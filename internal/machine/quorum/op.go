@@ -1,6 +1,8 @@
 package quorum
 
 import (
+	pb "go.etcd.io/raft/v3/raftpb"
+
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
@@ -18,7 +20,7 @@ const (
 	opRun    opKind = iota + 1 // It accepts the requests from seq to last.
 	opMove                     // It holds the same requests again, so that an old entry can go.
 	opDone                     // The answers up to acked need not be kept.
-	opOpen                     // It opens a stream for the terminal named in data.
+	opOpen                     // It opens a stream for the terminal named in data. Its first request follows seq.
 	opBind                     // The upstream knows it by ticket, and may be sent up to seq.
 	opUnbind                   // The upstream forgot it, and may have run up to seq.
 	opReject                   // A hand-over takes no more, for the cause in seq and the reason in data.
@@ -31,9 +33,17 @@ const (
 	opLead    // A new term has the name in data.
 	opLoss    // The log lacks what is in data, so streams with ticket numbers up to seq are held.
 	opAccept  // An operator has accepted that loss.
+
+	// The rest are for a replica.
+	opTime    // The time is in data, in Unix nanoseconds.
+	opLimits  // The limits are those in data.
+	opSetting // The setting that data names has the value that follows, or none if flag is set.
+	opStart   // The term in ticket may send a connector's requests up to last. Those up to seq may have run.
+	opAnswer  // Request seq, which data starts with, has the outcome that follows. With flag, its key is free.
+	opEnd     // The stream is over, and its terminal has had the answers up to acked.
 )
 
-func (k opKind) needsSync() bool { return k >= opOpen }
+func (k opKind) needsSync() bool { return k >= opOpen && k != opTime && k != opAnswer }
 
 // An op is one change, mostly to one stream. Every kind has every field, which costs a
 // few zeros for each run of requests.
@@ -58,7 +68,7 @@ func (o *op) decode(r *wire.Reader) bool {
 	r.Fill(o.stream[:])
 	o.seq, o.last, o.acked = r.Seq(), r.Seq(), readAcked(r)
 	o.ticket, o.flag, o.data = r.Ticket(), r.Bool(), r.Bytes(maxRun)
-	return r.OK() && o.kind >= opRun && o.kind <= opAccept && (o.kind > opMove || o.seq > 0 && o.seq <= o.last)
+	return r.OK() && o.kind >= opRun && o.kind <= opEnd && (o.kind > opMove || o.seq > 0 && o.seq <= o.last)
 }
 
 // each reads each op of an entry into o and passes it to do, with the offset at which
@@ -74,6 +84,14 @@ func (o *op) each(entry []byte, do func(o *op, end int)) bool {
 		do(o, len(entry)-r.Len())
 	}
 	return entry[0] == entryAsync || entry[0] == entrySync
+}
+
+// opsOf returns the encoded ops of any entry. It is never nil.
+func opsOf(e *pb.Entry) []byte {
+	if e.GetType() != pb.EntryNormal || len(e.Data) == 0 {
+		return []byte{}
+	}
+	return e.Data[1:]
 }
 
 // progress reads the data of an opLead or an opLoss.

@@ -64,7 +64,7 @@ func (s *leaderStream) describe() report.BacklogEntry {
 		e.HeldBy = report.HeldByLostState
 	case stopped:
 		e.HeldBy = report.HeldBySettings
-	case s.linked() && s.end.Peek() != nil && !s.leader.hasRoomFor(s):
+	case s.reader != nil && s.reader.Peek() != nil && !s.leader.hasRoomFor(s):
 		e.HeldBy = report.HeldByDeadLetters
 	}
 	return e

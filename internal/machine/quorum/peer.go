@@ -22,10 +22,18 @@ const (
 	maxQueued = 2 * inFlightBytes
 )
 
+// A message that is not Raft's starts with one of these bytes.
+const (
+	messageAskImage = 0x80 + iota
+	messageImagePart
+	messageCall
+)
+
 // A peer is another node, and the channel that carries the log to and from it.
 // Heartbeats and votes go as plain records, so that they never queue behind that.
 type peer struct {
 	heartbeat
+	comparison
 	name    string
 	sender  wire.Sender
 	heardAt uint64 // We had applied the entries up to here when its heartbeat came.
@@ -88,6 +96,7 @@ func (m *Machine) onControl(from *member.Peer, kind wire.Kind, body []byte) {
 			m.connect(p, from.Sender)
 		}
 		m.onHeartbeat(p, s)
+		m.backend.onHeartbeat(p)
 	case p == nil || p.sender != from.Sender:
 	case kind == wire.KindRaft:
 		m.unmarshal(p, body)
@@ -101,7 +110,7 @@ func (m *Machine) connect(p *peer, sender wire.Sender) {
 	if p.sender != (wire.Sender{}) {
 		m.dropQueue(p)
 	}
-	p.sender, p.message = sender, nil
+	p.sender, p.message, p.comparison = sender, nil, comparison{}
 	p.channel.Connect(sender.Address())
 }
 
@@ -146,6 +155,9 @@ func (m *Machine) onChunk(p *peer, item []byte) {
 }
 
 func (m *Machine) unmarshal(from *peer, data []byte) {
+	if len(data) > 0 && data[0] >= messageAskImage && m.backend.onMessage(from, data) {
+		return
+	}
 	if message, ok := decodeMessage(data); ok {
 		m.onMessage(from, message)
 	} else {
@@ -176,8 +188,16 @@ func (m *Machine) sendMessage(message *pb.Message) {
 		m.Out.Add(wire.Route{Audience: wire.Control, To: p.sender.Address()}, wire.KindRaft, m.encoded)
 		return
 	}
-	flags, left := [...]byte{chunkFirst}, len(m.encoded)
-	for chunk := range slices.Chunk(m.encoded, m.chunk) {
+	m.queueMessage(p, m.encoded)
+	if kind == pb.MsgSnap {
+		p.snapshot = p.channel.Last()
+	}
+}
+
+// queueMessage puts a message on a peer's channel.
+func (m *Machine) queueMessage(p *peer, message []byte) {
+	flags, left := [...]byte{chunkFirst}, len(message)
+	for chunk := range slices.Chunk(message, m.chunk) {
 		left -= len(chunk)
 		if left == 0 {
 			flags[0] |= chunkLast
@@ -186,9 +206,6 @@ func (m *Machine) sendMessage(message *pb.Message) {
 		flags[0] = 0
 	}
 	p.channel.Offer()
-	if kind == pb.MsgSnap {
-		p.snapshot = p.channel.Last()
-	}
 }
 
 // sweepPeers frees what waits for nodes that are down.

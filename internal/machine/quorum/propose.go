@@ -48,10 +48,13 @@ func (l *leader) settle(s *leaderStream) {
 // propose makes an entry of what is due, and reports whether there was any.
 func (l *leader) propose() bool {
 	m, log := l.m, &l.m.log
-	if m.beat.transferring || log.last()-m.applied >= maxUnapplied || log.unsynced() >= maxUnsynced {
+	if m.beat.transferring || log.last()-m.backend.served() >= maxUnapplied || log.unsynced() >= maxUnsynced {
 		return false
 	}
 	l.moveRuns()
+	due := len(l.draft) > 0
+	due = l.destination.stamp() || due
+	stamped := len(l.draft)
 	for l.proposing.Len() > 0 && len(l.draft) < entryBytes {
 		s := l.proposing.Pop()
 		s.isProposing = false
@@ -59,7 +62,8 @@ func (l *leader) propose() bool {
 			l.addRun(s)
 		}
 	}
-	if len(l.draft) == 0 {
+	if !due && len(l.draft) == stamped {
+		l.draft = l.draft[:0]
 		return false
 	}
 	if err := m.raft.Propose(l.draft); err != nil {
@@ -85,12 +89,12 @@ func (l *leader) addRun(s *leaderStream) {
 	}
 	// At its share a terminal's requests stay in the relay, and its windows push back.
 	backlog := &s.accounts.backlog
-	if s.proposed < passed && !backlog.Fits(1) {
+	if s.proposed < passed && (!backlog.Fits(1) || !l.destination.takes(s)) {
 		l.wait(s)
 		return
 	}
 	first := s.proposed + 1
-	if first == 1 && passed > 0 && !l.admitClaim(s, s.handle.Request(1)) {
+	if first == 1 && passed > 0 && !l.destination.admitClaim(s, s.handle.Request(1)) {
 		return
 	}
 	exempt := first <= passed && s.handle.Exempt(first)
@@ -109,15 +113,21 @@ func (l *leader) addRun(s *leaderStream) {
 	}
 	s.handle.Take(s.proposed)
 	if len(l.items) > 0 {
-		backlog.Add(len(l.items) + overhead)
 		l.proposeDone(s)
-		l.add(&op{kind: opRun, stream: s.id, seq: first, last: s.proposed, flag: exempt, data: l.items})
+		l.addItems(s, first, s.proposed, exempt, l.items)
+		l.destination.onProposed(s)
 	}
 	if s.rejecting {
 		l.add(&op{kind: opReject, stream: s.id, seq: wire.Seq(why.cause), data: why.reason})
 	} else if s.proposed < passed {
 		enqueue(&l.proposing, s, &s.isProposing)
 	}
+}
+
+// addItems adds a run, and charges the terminal for it until it is committed.
+func (l *leader) addItems(s *leaderStream, first, last wire.Seq, exempt bool, items []byte) {
+	s.accounts.backlog.Add(len(items) + overhead)
+	l.add(&op{kind: opRun, stream: s.id, seq: first, last: last, flag: exempt, data: items})
 }
 
 // checkRequest returns the item to propose. A hand-over ends at its first rejection instead:

@@ -20,6 +20,9 @@ func (m *Machine) Recover(from *journal.Log) (err error) {
 	if err := l.load(from); err != nil {
 		return err
 	}
+	if err := m.backend.start(); err != nil {
+		return err
+	}
 	if l.base.index > 0 {
 		m.adopt()
 	}

@@ -50,7 +50,7 @@ func (m *Machine) mayRefound() error {
 		return errors.New("the quorum has a primary: use `member remove` and `member add`")
 	case m.quiet <= 2*m.Config.Failover.BackupMisses:
 		return ErrPending // It has yet to hear who else is left.
-	case !whole(&m.state.streams) || !whole(&m.state.letters):
+	case !whole(&m.state.streams) || !whole(&m.state.letters) || !m.backend.matchesLog():
 		return fmt.Errorf("%s was still copying the log, and lacks part of the backlog: name another node, or found a new quorum", m.Name)
 	}
 	var voters, up, voting int

@@ -82,7 +82,7 @@ func (m *Machine) onHeartbeat(p *peer, s heartbeat) {
 }
 
 func (m *Machine) becomeLeader() {
-	if m.Primary() || !m.leading() || m.applied < m.servesAt {
+	if m.Primary() || !m.leading() || m.backend.served() < m.servesAt {
 		return
 	}
 	m.leader = newLeader(m)
@@ -190,7 +190,7 @@ func (m *Machine) reviewRole() {
 	case m.tenure <= patience:
 	case m.drained:
 		_ = m.transferRole(wire.ReasonDrained)
-	case m.cutOff > m.Timeout():
+	case m.beats(m.cutOff-m.Timeout()) > m.upstream.Lateness():
 		_ = m.transferRole(wire.ReasonUpstream)
 	case m.diskHangs():
 		_ = m.transferRole(wire.ReasonDisk)
@@ -222,5 +222,5 @@ func (m *Machine) transferToStop() {
 
 // Stopped reports whether Stop's transfer, if any, is complete or has lapsed.
 func (m *Machine) Stopped() bool {
-	return m.stopping && !m.seeksSuccessor() && !m.beat.transferring && (m.beat.reason != wire.ReasonShutdown || m.soft.Lead != raft.None)
+	return m.stopping && m.backend.idle() && !m.seeksSuccessor() && !m.beat.transferring && (m.beat.reason != wire.ReasonShutdown || m.soft.Lead != raft.None)
 }

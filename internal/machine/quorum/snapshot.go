@@ -5,12 +5,12 @@ import (
 )
 
 // stateVersion 2 added the history, the dead letters, and a stream's fields from its rejection's cause on.
-// Version 3 added a stream's name.
+// Version 3 added the backend, and a stream's name.
 const stateVersion = 3
 
 func (st *state) encode() []byte {
 	b := st.roster.appendTo(wire.AppendUvarint(wire.AppendUvarint([]byte{stateVersion}, st.incarnation), st.opened))
-	b = wire.AppendUvarint(st.appendHistory(b), st.lastLetter)
+	b = append(wire.AppendUvarint(st.appendHistory(b), st.lastLetter), byte(st.backend))
 	for i := range st.streams.Len() {
 		b = st.streams.At(i).appendTo(b)
 	}
@@ -32,6 +32,9 @@ func (st *state) decode(data []byte) bool {
 	*st = state{incarnation: r.Uvarint(), opened: r.Uvarint(), roster: readRoster(&r), pin: st.pin}
 	if version > 1 {
 		st.history, st.lastLetter = readHistory(&r), r.Uvarint()
+	}
+	if version > 2 {
+		st.backend = backendKind(r.UpTo(int(inConnector)))
 	}
 	for r.Len() > 0 {
 		s := readStream(&r, version)

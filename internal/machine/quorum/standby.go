@@ -21,17 +21,17 @@ type pace struct {
 
 func (m *Machine) followPace(primary *heartbeat) {
 	m.pace.sought = primary.sought
-	if m.applied >= m.pace.target || primary.applied < m.pace.target {
+	if m.backend.served() >= m.pace.target || primary.applied < m.pace.target {
 		m.pace.target, m.pace.lag, m.pace.lastLag = primary.applied, 0, m.pace.lag
 	}
-	if m.applied >= primary.applied {
+	if m.backend.served() >= primary.applied {
 		m.pace.lastLag = 0
 	}
 }
 
 func (m *Machine) agePace() {
 	p := &m.pace
-	if m.applied < p.target {
+	if m.backend.served() < p.target {
 		p.lag++
 	}
 	p.unsought++
@@ -42,6 +42,12 @@ func (m *Machine) agePace() {
 
 func (m *Machine) lags() bool {
 	return !m.Primary() && m.beats(max(m.pace.lag, m.pace.lastLag)) > mostLag
+}
+
+// caughtUp reports whether the node could serve soon, if it were elected.
+func (m *Machine) caughtUp() bool {
+	served := m.backend.served()
+	return served >= m.applied || served >= m.log.base.index && !m.lags()
 }
 
 func (m *Machine) handicaps() (list []report.Handicap) {

@@ -22,6 +22,7 @@ func TestOnlyAFollowerThatKeepsUpIsASpare(t *testing.T) {
 		"stuck":           {func(beat uint64) uint64 { return min(beat, 100) }, true},
 	} {
 		m := &Machine{Member: &member.Member{Env: machine.Env{Config: cfg}}}
+		m.backend = remote{m}
 		for beat := range uint64(1000) {
 			m.applied = c.applied(beat)
 			m.followPace(&heartbeat{primary: true, applied: beat})

@@ -24,7 +24,7 @@ type stream struct {
 	done    wire.Acked
 	settled wire.Acked // These count as done too, should the upstream forget the stream.
 
-	ticket          wire.Ticket // It is the upstream's, or zero if that has issued none that is good.
+	ticket          wire.Ticket // It is the upstream's, or zero if that has issued none that is good. With a connector, see startedIn.
 	sendLimit       wire.Seq    // No later request has gone to the upstream.
 	maybeRanThrough wire.Seq    // Requests up to here may have run under an earlier ticket.
 
@@ -82,6 +82,7 @@ func (s *stream) bound() bool { return s.ticket != wire.Ticket{} }
 type state struct {
 	incarnation uint64 // It is random for each founding.
 	opened      uint64 // The last ticket had this number.
+	backend     backendKind
 	roster      roster
 	streams     container.Table[wire.StreamID, stream]
 	letters     container.Table[wire.StreamID, stream] // One that is being retried is in both tables.
@@ -117,7 +118,8 @@ func (st *state) apply(o *op, index uint64, end int) (s *stream, ended bool) {
 	if s.letter != nil && !s.letter.retrying {
 		return nil, false
 	}
-	ended = st.abandon(s) || s.detached && s.done.Outcomes >= s.last
+	// A replica must hear of the end, so there it takes an op of its own.
+	ended = o.kind == opEnd || st.backend == inUpstream && (st.abandon(s) || s.detached && s.done.Outcomes >= s.last)
 	if ended {
 		st.streams.Remove(s.id)
 		st.removeLetter(s) // If it was a dead letter, it has now run.
@@ -149,6 +151,11 @@ func (st *state) change(s *stream, o *op, index uint64, end int) {
 		// The answers are numbered afresh from here, which a terminal could not follow.
 		s.ticket, s.maybeRanThrough, s.detached = wire.Ticket{}, max(s.maybeRanThrough, o.seq), s.detached || !s.handOver
 		st.finish(s, s.settled)
+	case opStart:
+		s.ticket, s.sendLimit, s.maybeRanThrough = o.ticket, o.last, max(s.maybeRanThrough, o.seq)
+	case opEnd:
+		s.detached = true
+		st.finish(s, wire.Acked{Outcomes: s.last, Events: s.done.Events})
 	case opSettle:
 		s.settled = later(s.settled, o.acked)
 	case opReject:

@@ -37,6 +37,7 @@ func (m *Machine) Status(s *report.Member) {
 	s.Node = &report.Node{Pending: q.Backlog, Drained: m.drained, Standby: m.Standby(), Handicaps: m.handicaps(), Streams: st.streams.Len(),
 		QueuedBytes: m.Relay.Counts().Bytes, Quorum: q}
 	m.upstream.Describe(s.Node)
+	m.backend.describe(s)
 	if cause := m.lostState(); cause != "" {
 		s.LostState = append(s.LostState, cause)
 	}
@@ -51,6 +52,7 @@ func (l *leader) describe(n *report.Node) {
 	for stream := range l.m.state.streams.All() {
 		s := stream.led
 		c := queues.Cursors{Acked: s.acked.Outcomes, Confirmed: later(s.acked, s.answered()).Outcomes}
+		c.Sent = s.given
 		if s.linked() {
 			c.Sent = s.end.Sent()
 		}

@@ -83,7 +83,7 @@ func (l *leader) lookUp(from wire.Address, header wire.StreamHeader) *leaderStre
 // admits reports whether a terminal's segment is for the relay.
 func (l *leader) admits(from wire.Address, header *wire.StreamHeader) bool {
 	s := l.lookUp(from, *header)
-	if s != nil && s.handOver && !s.rejecting && header.Acked.Outcomes > s.proposed {
+	if s != nil && (s.handOver && !s.rejecting && header.Acked.Outcomes > s.proposed || !l.destination.admits(s, header.Acked)) {
 		l.detach(s) // Every node has lost requests that it held in memory. A gap must not pass unseen.
 		return false
 	}
@@ -91,12 +91,8 @@ func (l *leader) admits(from wire.Address, header *wire.StreamHeader) bool {
 }
 
 func (l *leader) onClose(from wire.Address, n *wire.Notice) {
-	switch s := l.lookUp(from, n.StreamHeader); {
-	case s == nil:
-	case s.name != "" && s.bound():
-		l.closeNamed(s, n.Acked)
-	default:
-		l.detach(s)
+	if s := l.lookUp(from, n.StreamHeader); s != nil {
+		l.destination.onClose(s, n.Acked)
 	}
 }
 
@@ -129,27 +125,18 @@ func (l *leader) confirmDetach(s *leaderStream) {
 	}
 }
 
-// answer gives the relay what the terminal is due.
-func (l *leader) answer(s *leaderStream) {
+// answer gives the relay what the terminal is due. Unless that is acceptances, passOn adds it.
+func (l *leader) answer(s *leaderStream, passOn func(*leaderStream)) {
+	if !s.attached() {
+		return
+	}
 	if s.handOver {
 		answerHandOver(s)
 	} else {
-		l.passAnswersOn(s)
+		s.handle.Acknowledge(s.acked)
+		passOn(s)
 	}
 	s.handle.Confirm(l.m.now)
-}
-
-func (l *leader) passAnswersOn(s *leaderStream) {
-	h := s.handle
-	h.Acknowledge(s.acked)
-	for s.linked() && h.Answered() < s.end.Answers.Have() {
-		item := s.end.Answers.Item(h.Answered() + 1)
-		if wire.KindOf(item) == wire.Rejected && h.Answered() >= s.settled.Answers() {
-			l.settle(s)
-			return
-		}
-		h.Answer(nil, item)
-	}
 }
 
 var (

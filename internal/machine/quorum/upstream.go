@@ -1,8 +1,6 @@
 package quorum
 
 import (
-	"slices"
-
 	"github.com/understudy-ha/understudy/internal/machine/sender"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
@@ -23,14 +21,6 @@ type upstreamLink struct {
 }
 
 func (k *upstreamLink) linked() bool { return k.end != nil && k.end.Linked() }
-
-// answered counts the answers that have come under the current ticket.
-func (k *upstreamLink) answered() wire.Acked {
-	if !k.linked() {
-		return wire.Acked{}
-	}
-	return k.end.Read()
-}
 
 // deliver sends the upstream what it may have.
 func (l *leader) deliver(s *leaderStream) {
@@ -68,6 +58,7 @@ func (l *leader) connect(s *leaderStream) (linked bool) {
 	case s.binding:
 	case s.bound():
 		l.endOf(s).Link(s.ticket)
+		s.reader = s.end
 		s.end.Poll()
 		return true
 	case s.end == nil && s.last > s.acked.Outcomes && l.m.upstream.Up():
@@ -135,23 +126,9 @@ func (l *leader) loadRequests(s *leaderStream, onlyExempt bool) {
 		}
 		items := r.items(e.Data)
 		for seq := r.first; seq <= r.last; seq++ {
-			item, q := items.Bytes(wire.MaxItem), &l.request
-			switch {
-			case seq != ring.Have()+1:
-			case slices.Contains(s.setAside, seq):
-				ring.Append(nil, placeholder)
-			// Every retry is flagged, since a handler may have rejected the request as a repeat.
-			case (seq <= s.maybeRanThrough || s.letter != nil) && q.Decode(item):
-				q.Redelivered = true
-				if q.Kind == wire.DeleteName { // The name may have a new holder by now.
-					q.Kind = wire.Reject
-				}
-				// The key of a request that failed would only bring that failure back.
-				q.Once = q.Once && (s.letter == nil || s.letter.failure != failureUnknown)
-				l.head = q.AppendHead(l.head[:0])
-				ring.Append(l.head, q.Body)
-			default:
-				ring.Append(nil, item)
+			item := items.Bytes(wire.MaxItem)
+			if seq == ring.Have()+1 {
+				ring.Append(l.prepare(s, seq, item))
 			}
 		}
 	}
@@ -181,7 +158,7 @@ func (s *leaderStream) dropLink() {
 		s.end.Requests.Release()
 		s.end.Answers.Release()
 	}
-	s.upstreamLink = upstreamLink{}
+	s.upstreamLink, s.reader = upstreamLink{}, nil
 }
 
 // closeUpstream closes a stream whose end is committed. If it did so any sooner, the

@@ -68,54 +68,63 @@ func (m *Machine) Next(d *Delivery) bool {
 			m.starve(s)
 			continue
 		}
-		d.Stream, d.Seq, d.Scope = s, s.started+1, s.owner
-		ok := d.Decode(s.requests.Item(d.Seq))
-		d.Redelivered = d.Redelivered || d.Seq <= s.maybeRanThrough
-		var past history
-		unvouched := ok && m.unvouched(d)
-		switch {
-		case !ok:
-		case unvouched:
-			past.wait = m.awaitsVerdict(d)
-		case m.authority.holdsBack(d):
-			past.wait = true
-		case d.Once || d.Redelivered:
-			past = m.lookBack(d)
-		}
-		if past.wait {
-			m.park(s)
-			continue
-		}
-		s.started++
-		s.running++
-		s.load.running++
-		m.running++
-		if ok && d.Use != s.use {
-			m.setUse(s, d.Use)
-		}
-		switch {
-		case !ok || d.Kind == wire.Claim && (d.Seq > 1 || len(d.Body) == 0 || len(d.Body) > wire.MaxKey):
-			m.reject(s, d.Seq, wire.CauseUnsupported, "the upstream does not understand this request")
-		case unvouched:
-			m.withhold(d, wire.CauseJournalReplaced, []byte(wire.JournalReplacedText))
-		case d.Kind == wire.Finish:
-			m.freeName(d)
-		case d.Kind == wire.ListNames, d.Kind == wire.DeleteName:
-			m.manageNames(d)
-		case d.Kind == wire.Claim:
-			m.claim(s, string(d.Body))
-		case d.Kind == wire.Reject:
-			m.withhold(d, d.Cause, d.Body)
-		case past.known:
-			m.counts.Remembered++
-			m.answer(s, d.Seq, past.kind, cmp.Or(past.cause, handlersCause(past.kind)), past.body, false)
-		default:
-			m.counts.Delivered++
-			m.mark(s, trace.Delivered, d.Seq)
-			s.handled = d.Seq
-			m.schedule(s)
+		if m.start(s, d) {
 			return true
 		}
+	}
+	return false
+}
+
+// start takes a stream's next request, and reports whether that needs the handler.
+// Otherwise it has been answered, or the stream waits.
+func (m *Machine) start(s *Stream, d *Delivery) bool {
+	d.Stream, d.Seq, d.Scope = s, s.started+1, s.owner
+	ok := d.Decode(s.requests.Item(d.Seq))
+	d.Redelivered = d.Redelivered || d.Seq <= s.maybeRanThrough
+	var past history
+	unvouched := ok && m.unvouched(d)
+	switch {
+	case !ok:
+	case unvouched:
+		past.wait = m.awaitsVerdict(d)
+	case m.authority.holdsBack(d):
+		past.wait = true
+	case d.Once || d.Redelivered:
+		past = m.recall(d)
+	}
+	if past.wait {
+		m.park(s)
+		return false
+	}
+	s.started++
+	s.running++
+	s.load.running++
+	m.running++
+	if ok && d.Use != s.use {
+		m.setUse(s, d.Use)
+	}
+	switch {
+	case !ok || d.Kind == wire.Claim && (d.Seq > 1 || len(d.Body) == 0 || len(d.Body) > wire.MaxKey):
+		m.reject(s, d.Seq, wire.CauseUnsupported, "the upstream does not understand this request")
+	case unvouched:
+		m.withhold(d, wire.CauseJournalReplaced, []byte(wire.JournalReplacedText))
+	case d.Kind == wire.Finish:
+		m.freeName(d)
+	case d.Kind == wire.ListNames, d.Kind == wire.DeleteName:
+		m.manageNames(d)
+	case d.Kind == wire.Claim:
+		m.claim(s, string(d.Body))
+	case d.Kind == wire.Reject:
+		m.withhold(d, d.Cause, d.Body)
+	case past.known:
+		m.counts.Remembered++
+		m.answer(s, d.Seq, past.kind, cmp.Or(past.cause, handlersCause(past.kind)), past.body, false)
+	default:
+		m.counts.Delivered++
+		m.mark(s, trace.Delivered, d.Seq)
+		s.handled = d.Seq
+		m.schedule(s)
+		return true
 	}
 	return false
 }

@@ -137,6 +137,11 @@ func (m *Machine) Stop() {
 
 func (m *Machine) checkpoint(mayStart func(*Stream) wire.Seq) {
 	m.keyLog.Compact()
+	m.writeState(mayStart)
+}
+
+// writeState adds all but the idempotency keys.
+func (m *Machine) writeState(mayStart func(*Stream) wire.Seq) {
 	m.writeTicket()
 	m.writeNotes()
 	m.writeProgress()

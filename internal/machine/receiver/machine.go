@@ -83,6 +83,7 @@ type Machine struct {
 	paused    bool // No more requests start.
 
 	keys    *idempotency.Table
+	recall  func(*Delivery) history // It is lookBack, unless another machine has the keys.
 	parked  container.FIFO[*Stream] // Their next requests wait for more to be known.
 	learned bool                    // Something has become known since they were parked.
 
@@ -122,6 +123,7 @@ func New(env machine.Env, opts Options) *Machine {
 	}
 	m.path = m.hop.NewPath(wire.Everyone)
 	m.keys = idempotency.New(env.Config.Limits.IdempotencyBytes, env.Rand)
+	m.recall = m.lookBack
 	m.callers, m.named = map[string]int{}, map[string]int{}
 	if !opts.AwaitVerdict {
 		m.verdict = wire.JournalAccepted

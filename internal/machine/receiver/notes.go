@@ -39,7 +39,9 @@ type notes struct {
 // push out the notes of a quiet one.
 func (n *notes) add(x *note) {
 	if n.count == maxNotes {
-		n.dropOldest(slices.MaxFunc(slices.Collect(n.byTerminal.All()), func(a, b *container.FIFO[*note]) int { return a.Len() - b.Len() }))
+		n.dropOldest(slices.MaxFunc(slices.Collect(n.byTerminal.All()), func(a, b *container.FIFO[*note]) int {
+			return cmp.Or(a.Len()-b.Len(), cmp.Compare((*a.At(0)).terminal, (*b.At(0)).terminal))
+		}))
 	}
 	if n.byName == nil {
 		n.byName = map[string][]*note{}
@@ -102,6 +104,7 @@ func (m *Machine) freeName(d *Delivery) {
 	m.removeName(s)
 	if len(d.Body) > 0 {
 		x := &note{nameKey: *s.key, terminal: s.terminal, text: slices.Clone(d.Body), left: m.wall().Unix()}
+		m.notes.expire(m.wall())
 		m.notes.add(x)
 		m.writeNote(x)
 	}

@@ -65,6 +65,7 @@ type Stream struct {
 	written              wire.Seq // The answers up to here are in an entry.
 	keysWritten          wire.Seq // The journal has the keys of the requests up to here.
 	freed                int      // So many bytes of answers have been acknowledged since the last entry.
+	charged              int      // A replica has charged its terminal for so many bytes of answers.
 	isDirty              bool
 
 	key       *nameKey // It is nil until the stream has claimed a name.

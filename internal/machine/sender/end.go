@@ -132,13 +132,8 @@ func (e *End) Peek() []byte {
 // Next is Peek, and counts the answer as read.
 func (e *End) Next() []byte {
 	item := e.Peek()
-	if item == nil {
-		return nil
-	}
-	if wire.IsOutcome(item) {
-		e.read.Outcomes++
-	} else {
-		e.read.Events++
+	if item != nil {
+		e.read.Count(item)
 	}
 	return item
 }

@@ -53,6 +53,15 @@ func (s *Snapshot) Drained(node string) bool {
 // App returns the value of the key "app." + name.
 func (s *Snapshot) App(name string) (value string, ok bool) { return s.text(kindApp, name) }
 
+// Apps returns every "app." key, without that prefix, and its value.
+func (s *Snapshot) Apps() map[string]string {
+	apps := make(map[string]string, len(s.rules[kindApp]))
+	for name, r := range s.rules[kindApp] {
+		apps[name] = r.text
+	}
+	return apps
+}
+
 // Journals returns the ids of the upstream's journals that the members remember, in any order.
 func (s *Snapshot) Journals() iter.Seq[string] { return maps.Keys(s.rules[kindJournal]) }
 

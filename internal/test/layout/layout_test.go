@@ -84,7 +84,7 @@ func imported(p listing) []string   { return p.Imports }
 func TestImportsPointInward(t *testing.T) {
 	// The innermost layer comes first.
 	layers := []string{
-		"./config ./queues ./internal/wire ./internal/seal ./internal/httpgw/envelope ./internal/journal " +
+		"./config ./service ./queues ./internal/snapfile ./internal/wire ./internal/seal ./internal/httpgw/envelope ./internal/journal " +
 			"./fix ./internal/fixwire ./internal/report ./internal/mono ./internal/container ./internal/share ./internal/textfile",
 		"./internal/machine/...",
 		"./mcast ./internal/keyring ./internal/driver/... ./internal/admin",
