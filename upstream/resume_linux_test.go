@@ -158,3 +158,34 @@ func (b *bench) restartMembers() {
 		m.Start()
 	}
 }
+
+func TestAJournalFromABackupStopsNamesUntilItIsAccepted(t *testing.T) {
+	const monday, tuesday = "one\ntwo\n", "three\n"
+	b := newBench(t, t.TempDir())
+	b.resume(monday, false, 0, "", monday)
+	b.stop(syscall.SIGTERM)
+	moved, backup := t.TempDir(), t.TempDir()
+	check(t, errors.Join(os.CopyFS(moved, os.DirFS(b.state)), os.CopyFS(backup, os.DirFS(b.state))))
+	b.state = moved // A copy that lacks nothing is as good as the journal.
+	b.start()
+	b.resume(tuesday, false, 0, "", tuesday)
+	b.AwaitHealth(report.OK)
+
+	b.stop(syscall.SIGKILL)
+	b.state = backup
+	b.start()
+	b.resume(tuesday, false, 1, "lost its journal", "")
+	lan.Eventually(t, time.Minute, "the members store the loss", func() bool {
+		return strings.Contains(b.Run("settings", "list"), report.LostEndSuffix)
+	})
+	b.restartMembers()
+	b.resume(tuesday, false, 1, "lost its journal", "")
+	if said := b.Run("accept"); !strings.Contains(said, "restored from a backup") {
+		t.Fatalf("accept said %q", said)
+	}
+	b.resume(monday, false, 0, "", "")
+	b.resume(tuesday, false, 0, "", tuesday)
+	b.stop(syscall.SIGKILL)
+	b.start()
+	b.resume(tuesday, false, 0, "", "")
+}

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -24,8 +25,14 @@ type Journal struct {
 	Lost  []string     `json:"lost,omitempty"` // The members remember these ids instead.
 }
 
+// LostEndSuffix follows a journal's id to name the entries that a backup of it lacks.
+const LostEndSuffix = "-end"
+
 // Cause says what is wrong with a journal that was replaced.
 func (j *Journal) Cause() string {
+	if slices.Contains(j.Lost, j.ID+LostEndSuffix) {
+		return fmt.Sprintf("the upstream's journal (%s) is older than it was, as if restored from a backup, so named streams and idempotency keys are refused", j.ID)
+	}
 	return fmt.Sprintf("the upstream has lost its journal (it had %s, and has %s), so named streams and idempotency keys are refused",
 		strings.Join(j.Lost, " and "), j.ID)
 }

@@ -21,8 +21,9 @@ const (
 	JournalUnchecked Verdict = iota // The node cannot say yet, so those requests wait.
 	JournalAccepted                 // It is the one that the members remember, or there has never been one.
 	JournalReplaced                 // The members remember another, so those requests are rejected.
+	JournalRestored                 // It has lost its end. That is as JournalReplaced, and ends the streams that it holds too.
 )
 
 // JournalReplacedText is what terminals and the upstream's log say of a journal that was replaced.
-const JournalReplacedText = "the upstream has lost its journal, so named streams and idempotency keys are refused: " +
+const JournalReplacedText = "the upstream has lost its journal, or the end of it, so named streams and idempotency keys are refused: " +
 	"start it on that journal again, or run `understudy accept` to go on without what it knew"

@@ -41,15 +41,16 @@ const MaxFault = 250
 
 // A ProbeReply is the upstream's answer to a probe, or to a forward from a stale epoch.
 type ProbeReply struct {
-	Echo       Challenge // It is zero in answer to a forward.
-	Highest    Epoch     // It refuses forwards below this.
-	Heard      uint64    // This rises whenever it hears the primary of that epoch.
-	Challenge  Challenge // Probes echo it. It is new each time the upstream starts.
-	Clock      Reading   // It is the clock by which the upstream judges deadlines.
-	Identified bool      // Journal is set. A connector never sets it.
-	Journal    JournalID
-	Progress   Progress // This is what it remembers of a quorum.
-	Fault      string   // It says what is wrong behind the handler, and is empty if nothing is.
+	Echo            Challenge // It is zero in answer to a forward.
+	Highest         Epoch     // It refuses forwards below this.
+	Heard           uint64    // This rises whenever it hears the primary of that epoch.
+	Challenge       Challenge // Probes echo it. It is new each time the upstream starts.
+	Clock           Reading   // It is the clock by which the upstream judges deadlines.
+	Identified      bool      // Journal is set. A connector never sets it.
+	Journal         JournalID
+	Opened, Entries uint64   // The journal had so many entries at the start, and has so many durable now.
+	Progress        Progress // This is what it remembers of a quorum.
+	Fault           string   // It says what is wrong behind the handler, and is empty if nothing is.
 }
 
 // AppendTo encodes p.
@@ -57,6 +58,7 @@ func (p *ProbeReply) AppendTo(b []byte) []byte {
 	b = p.Challenge.AppendTo(AppendUvarint(AppendUvarint(p.Echo.AppendTo(b), p.Highest), p.Heard))
 	b = p.Clock.AppendTo(b)
 	b = binary.BigEndian.AppendUint64(AppendBool(b, p.Identified), uint64(p.Journal))
+	b = AppendUvarint(AppendUvarint(b, p.Opened), p.Entries)
 	return AppendBytes(p.Progress.AppendTo(b), p.Fault)
 }
 
@@ -66,6 +68,7 @@ func (p *ProbeReply) Decode(body []byte) bool {
 	*p = ProbeReply{Echo: Challenge(r.Uint64()), Highest: Epoch(r.Uvarint()), Heard: r.Uvarint(), Challenge: Challenge(r.Uint64())}
 	p.Clock = r.Reading()
 	p.Identified, p.Journal = r.Bool(), JournalID(r.Uint64())
+	p.Opened, p.Entries = r.Uvarint(), r.Uvarint()
 	p.Progress, p.Fault = r.Progress(), string(r.Bytes(MaxFault))
 	return r.OK()
 }

@@ -59,7 +59,7 @@ var samples = []func() (sample, empty record){
 	},
 	func() (record, record) { return &Probe{Challenge: 1, Epoch: 2}, &Probe{} },
 	func() (record, record) {
-		return &ProbeReply{Echo: 1, Highest: 2, Heard: 3, Fault: "no database"}, &ProbeReply{}
+		return &ProbeReply{Echo: 1, Highest: 2, Heard: 3, Opened: 4, Entries: 5, Fault: "no database"}, &ProbeReply{}
 	},
 	func() (record, record) { return &Beacon{Epoch: 1, Upstream: true}, &Beacon{} },
 	func() (record, record) {

@@ -26,19 +26,30 @@ type journalCheck struct {
 	id         wire.JournalID
 	name       string // It is the id as text.
 	verdict    wire.Verdict
+	logged     wire.Verdict  // This refusal has been reported.
 	waited     time.Duration // It counts the beats without a verdict.
 	writeAt    time.Duration // The setting is not written again until we have waited so long.
+	restoreCheck
+}
+
+func newJournalCheck(node *member.Member, known extents) journalCheck {
+	return journalCheck{node: node, restoreCheck: restoreCheck{extents: known}}
 }
 
 // onReply takes a reply of the upstream's present run.
-func (c *journalCheck) onReply(r *wire.ProbeReply) {
-	if r.Identified && !c.identified {
-		c.identified, c.id, c.name = true, r.Journal, r.Journal.String()
+func (c *journalCheck) onReply(run wire.Sender, r *wire.ProbeReply) {
+	if !r.Identified {
+		return
 	}
+	if !c.identified {
+		c.identified, c.id, c.name = true, r.Journal, r.Journal.String()
+		c.checkStart(run, r)
+	}
+	c.followExtent(run, r)
 }
 
 func (c *journalCheck) beat() {
-	if c.identified && c.verdict == wire.JournalUnchecked {
+	if c.identified && c.verdict == wire.JournalUnchecked || c.short {
 		c.waited += c.node.Config.Failover.Beat
 	}
 }
@@ -47,22 +58,35 @@ func (c *journalCheck) beat() {
 func (c *journalCheck) judge(primary bool) {
 	switch was := c.verdict; {
 	case !c.identified:
+	case c.restored():
+		c.refuse(wire.JournalRestored)
 	case c.remembersAnother():
-		c.verdict = wire.JournalReplaced
-		if was != wire.JournalReplaced {
-			c.node.Events.Push(report.Event{Kind: report.KindLostState, Member: c.node.Name, Reason: c.describe().Cause()})
-		}
+		c.refuse(wire.JournalReplaced)
 	case was == wire.JournalAccepted:
 	case !c.node.HasAllSettings(patience) && c.waited < patience:
 		c.verdict = wire.JournalUnchecked
 	case c.id == 0 || c.recorded():
-		c.verdict = wire.JournalAccepted
+		c.verdict, c.logged = wire.JournalAccepted, wire.JournalAccepted
 	default:
 		c.verdict = wire.JournalUnchecked
-		if primary && c.waited >= c.writeAt && c.node.HearsMajority() {
-			c.writeAt = c.waited + settings.DefaultLifetime
-			c.node.Record(settings.JournalKey(c.name), "in use")
+		if primary {
+			c.record(c.name, "in use")
 		}
+	}
+}
+
+func (c *journalCheck) refuse(verdict wire.Verdict) {
+	c.verdict = verdict
+	if c.logged != verdict && !c.unsure() {
+		c.logged = verdict
+		c.node.Events.Push(report.Event{Kind: report.KindLostState, Member: c.node.Name, Reason: c.describe().Cause()})
+	}
+}
+
+func (c *journalCheck) record(journal, state string) {
+	if c.waited >= c.writeAt && c.node.HearsMajority() {
+		c.writeAt = c.waited + settings.DefaultLifetime
+		c.node.Record(settings.JournalKey(journal), state)
 	}
 }
 
@@ -96,10 +120,16 @@ func (p *Prober) Describe(n *report.Node) {
 func (c *journalCheck) describe() *report.Journal {
 	j := &report.Journal{ID: c.name, State: report.JournalUnchecked, Lost: slices.Sorted(c.node.Settings.Snapshot().Journals())}
 	j.Lost = slices.DeleteFunc(j.Lost, func(name string) bool { return name == c.name })
+	if c.unsure() {
+		return j
+	}
+	if c.short {
+		j.Lost = append(j.Lost, c.lostEnd())
+	}
 	switch {
 	case c.verdict == wire.JournalAccepted:
 		j.State = report.JournalAccepted
-	case c.verdict == wire.JournalReplaced:
+	case c.verdict == wire.JournalReplaced, c.verdict == wire.JournalRestored:
 		j.State = report.JournalReplaced
 	case c.waited > 2*patience:
 		j.State = report.JournalUnrecorded

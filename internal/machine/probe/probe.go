@@ -44,7 +44,7 @@ type Reply struct {
 // New returns a prober that takes the upstream to be down. It calls onChange
 // when the upstream comes up or goes down. Its probes ask for confirms to go to confirmTo.
 func New(node *member.Member, confirmTo wire.Address, onChange func(up bool)) *Prober {
-	return &Prober{node: node, confirmTo: confirmTo, onChange: onChange, journal: journalCheck{node: node}}
+	return &Prober{node: node, confirmTo: confirmTo, onChange: onChange, journal: newJournalCheck(node, extents{})}
 }
 
 // Up reports whether the upstream has answered lately.
@@ -83,9 +83,9 @@ func (p *Prober) Receive(now mono.Time, h *wire.Header, body []byte) (r Reply, o
 		return r, false
 	}
 	if !known {
-		p.journal = journalCheck{node: p.node}
+		p.journal = newJournalCheck(p.node, p.journal.extents)
 	}
-	p.journal.onReply(&r.ProbeReply)
+	p.journal.onReply(h.Sender, &r.ProbeReply)
 	p.fault.set(r.Fault)
 	r.HeardPrimary = known && r.Heard > p.heard
 	p.sender, p.counter, p.heard, p.challenge = h.Sender, h.Counter, r.Heard, r.Challenge

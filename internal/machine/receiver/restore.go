@@ -26,6 +26,7 @@ type keyed struct {
 
 // Restore takes the journal's entries, oldest first, before anything else.
 func (m *Machine) Restore(e journal.Entry) error {
+	m.opened = uint64(e.Position)
 	r := wire.Read(e.Data)
 	switch r.Byte() {
 	case entryTicket:
@@ -151,6 +152,6 @@ func (m *Machine) Restored() (used []*Stream) {
 	if m.logged == 0 {
 		m.writeID()
 	}
-	m.restoring = nil
+	m.restoring, m.restoredTickets = nil, m.ticket.Number
 	return used
 }

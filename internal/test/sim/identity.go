@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/machine/settings"
+	"github.com/understudy-ha/understudy/internal/report"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
@@ -58,6 +59,9 @@ func (w *world) journalUnchecked() string {
 			continue
 		}
 		j, verdict := n.status().Journal, w.upstream.machine.Verdict()
+		if j != nil && slices.Contains(j.Lost, j.ID+report.LostEndSuffix) && w.Marks["bit rot"] == 0 {
+			w.fail("%s takes a whole journal for one from a backup", n.name)
+		}
 		if j != nil && verdict != wire.JournalUnchecked && (len(j.Lost) > 0) == (verdict == wire.JournalReplaced) {
 			return ""
 		}

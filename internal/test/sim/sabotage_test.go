@@ -124,7 +124,7 @@ var sabotages = []struct{ rule, file, old, new string }{
 	{"a journal is stored before it is relied on", "internal/machine/probe/journal.go",
 		"c.id == 0 || c.recorded()", "true"},
 	{"names and keys wait for the verdict on a journal", "internal/machine/receiver/identity.go",
-		"m.verdict != wire.JournalAccepted &&", "m.verdict == wire.JournalReplaced &&"},
+		"m.verdict == wire.JournalAccepted {", "m.verdict != wire.JournalReplaced {"},
 	{"a write outranks a fast clock", "internal/machine/settings/write.go",
 		"max(s.clock+1, w.wall)", "w.wall"},
 	{"a grant expires", "internal/machine/pair/role.go",

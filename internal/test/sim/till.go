@@ -32,15 +32,16 @@ type sale struct {
 
 // A try is one request under a sale's key, on a stream of its own.
 type try struct {
-	till     *host
-	sale     *sale
-	content  wire.Fingerprint
-	stream   *sender.Stream
-	sent     bool
-	planned  bool      // Nothing but planned work has happened since its sale began.
-	knownTo  []process // They ran it, or held it in their relays.
-	rejected bool
-	givenUp  mono.Time // Its caller leaves then, by the world's time. Zero is never.
+	till      *host
+	sale      *sale
+	content   wire.Fingerprint
+	stream    *sender.Stream
+	sent      bool
+	planned   bool      // Nothing but planned work has happened since its sale began.
+	knownTo   []process // They ran it, or held it in their relays.
+	couldHear []process // They ran while its till did. Any other has at most a recording.
+	rejected  bool
+	givenUp   mono.Time // Its caller leaves then, by the world's time. Zero is never.
 }
 
 // A process is one run of one host.
@@ -237,7 +238,11 @@ func (w *world) checkCharge(by *host, s *sale, flagged bool) {
 func (n *nodeParty) noteHeld() {
 	for _, t := range n.w.terminals {
 		for _, y := range t.till.tries {
-			if p := n.process(); !slices.Contains(y.knownTo, p) && relay.Holds(n.relay, y.stream.ID(), 1) {
+			p := n.process()
+			if t.up && !slices.Contains(y.couldHear, p) {
+				y.couldHear = append(y.couldHear, p)
+			}
+			if slices.Contains(y.couldHear, p) && !slices.Contains(y.knownTo, p) && relay.Holds(n.relay, y.stream.ID(), 1) {
 				y.knownTo = append(y.knownTo, p)
 			}
 		}
