@@ -42,7 +42,10 @@ func response(fields string) string { return "HTTP/1.1 402 Pay\r\n" + fields + "
 
 func TestWhatIsSimple(t *testing.T) {
 	for lines, simple := range fields {
-		_, size := new(ResponseParser).Parse([]byte(response(lines)), http.MethodGet)
+		r, size := new(ResponseParser).Parse([]byte(response(lines)), http.MethodGet)
+		if r != nil {
+			r.Body.Close()
+		}
 		if asRequest := new(exchange).begin([]byte(request(lines))) > 0; asRequest != simple || size > 0 != simple {
 			t.Errorf("%q is simple in a request: %v; in a response: %v", lines, asRequest, size > 0)
 		}

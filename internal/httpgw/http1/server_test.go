@@ -162,8 +162,8 @@ func TestShutdownAnswersWhatIsUnderWay(t *testing.T) {
 	go func() { stopped <- s.Shutdown() }()
 	idle.awaitEnd()
 	select {
-	case <-stopped:
-		t.Error("it stopped with a request under way")
+	case err := <-stopped:
+		t.Errorf("it stopped with a request under way: %v", err)
 	case <-time.After(20 * time.Millisecond):
 		defer func() { must(t, <-stopped) }()
 	}

@@ -78,7 +78,8 @@ func (m *Machine) Stop() {
 
 // Stopped reports whether Stop's transfer, if any can come, was taken up or has lapsed.
 func (m *Machine) Stopped() bool {
-	return m.stopping && !m.urgent && m.heartbeat.Transfer == wire.ReasonNone && !(m.Primary() && m.backupMayCome())
+	mayTransfer := m.Primary() && m.backupMayCome()
+	return m.stopping && !m.urgent && m.heartbeat.Transfer == wire.ReasonNone && !mayTransfer
 }
 
 // backupMayCome reports whether the other node may be unfit only because it is starting.

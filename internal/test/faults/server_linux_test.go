@@ -109,9 +109,8 @@ func TestUpstreamMovesByARollingChange(t *testing.T) {
 			}
 			moved := r.backup.Command[len(r.backup.Command)-2:]
 			r.Upstream.Host.Start(lan.Binary(t), append([]string{"upstream"}, moved...)...)
-			// A quorum's primary that is stopping does not wait for a voter that is starting.
 			r.Await("every node has an upstream", func(s report.Cluster) bool {
-				return !slices.ContainsFunc(s.Nodes, func(n report.Member) bool { return !n.Upstream || name == "quorum" && n.Uptime < 1 })
+				return !slices.ContainsFunc(s.Nodes, func(n report.Member) bool { return !n.Upstream })
 			})
 			r.primary.Signal(syscall.SIGTERM)
 			r.primary.Wait(patience)
