@@ -14,7 +14,11 @@ def handle(request: understudy.Request) -> bytes:
         return request.body
     if not request.body.startswith((b"buy ", b"sell ")):
         raise understudy.Reject("an order starts with buy or sell")
-    request.stream.push(b"filled " + request.body)
+    try:
+        request.stream.push(b"filled " + request.body)
+    except understudy.Error as error:
+        if error.why is not understudy.Why.UNSUPPORTED:  # A call has no stream on which a fill could follow.
+            raise
     return b"accepted " + request.body
 
 

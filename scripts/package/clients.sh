@@ -56,8 +56,7 @@ build_deb() {
 build_wheel() ( # PYTHON
 	source=$work/wheel
 	cp -r clients/python "$source"
-	cp "$library" "$source/understudy"
-	cp "$work/NOTICES" "$source"
+	cp "$library" "$work/NOTICES" "$source/understudy"
 	cd "$source"
 	sed -i "s/^version = .*/version = \"$version\"/" pyproject.toml
 	printf '[bdist_wheel]\nplat_name = manylinux_%s_%s\n' "${glibc/./_}" "$machine" >setup.cfg

@@ -25,7 +25,7 @@ class Process(unittest.TestCase):
 
     def test_the_wheel_is_typed_and_has_its_library(self):
         self.assertTrue(understudy.__file__.startswith(sys.prefix))
-        for name in ("py.typed", "libunderstudy.so.0"):
+        for name in ("py.typed", "libunderstudy.so.0", "NOTICES"):
             self.assertTrue(resources.files(understudy).joinpath(name).is_file())
 
     def test_ctrl_c_ends_each_wait(self):

@@ -61,3 +61,7 @@ __all__ = [
     "listen",
     "serve",
 ]
+
+# A traceback should show the name by which to catch an error.
+for _error in (Error, *Error.__subclasses__(), Reject):
+    _error.__module__ = __name__
