@@ -31,6 +31,9 @@ type Poller struct {
 	spins     spinBudget
 	overdue   atomic.Bool // It ends a spin, which cannot see the file's deadline.
 
+	staying bool        // The present or next Wait keeps its thread.
+	asleep  atomic.Bool // It does so in the kernel, where only the timer can end it.
+
 	setting  sync.Mutex
 	deadline time.Time // The timer is set for then.
 }
@@ -71,14 +74,18 @@ func (p *Poller) Ignore(s *Socket) {
 // SetDeadline ends the present or next Wait at t. Any goroutine may call it.
 func (p *Poller) SetDeadline(t time.Time) {
 	left := time.Until(t)
-	if left <= 0 {
+	passed := left <= 0
+	if passed {
 		p.overdue.Store(true)
 		_ = p.file.SetReadDeadline(t) // This readies the waiter without a system call.
-		return
+		if !p.asleep.Load() {
+			return
+		}
+		left = 1 // Zero would stop the timer.
 	}
 	p.setting.Lock()
 	defer p.setting.Unlock()
-	if p.timer >= 0 && !t.Equal(p.deadline) {
+	if p.timer >= 0 && (passed || !t.Equal(p.deadline)) {
 		p.deadline = t
 		_ = unix.TimerfdSettime(p.timer, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(left))}, nil)
 	}
@@ -87,12 +94,12 @@ func (p *Poller) SetDeadline(t time.Time) {
 // Wait returns the watched sockets that have datagrams, and whether the
 // deadline has passed. It waits until there is one or the other.
 func (p *Poller) Wait() (ready Ready, expired bool) {
-	if p.conn.Read(p.check) != nil {
+	if !p.await() {
 		_ = p.file.SetReadDeadline(time.Time{})
 		p.overdue.Store(false)
 		p.ready, expired = p.poll(), true
 	}
-	p.expecting = false
+	p.expecting, p.staying = false, false
 	if p.ready.Has(deadlineSlot) {
 		var count uint64
 		_, _, _ = unix.RawSyscall(unix.SYS_READ, uintptr(p.timer), uintptr(unsafe.Pointer(&count)), unsafe.Sizeof(count))
@@ -100,6 +107,30 @@ func (p *Poller) Wait() (ready Ready, expired bool) {
 	}
 	return p.ready &^ (1 << deadlineSlot), expired
 }
+
+// await returns once something is ready, or reports false if a deadline had passed when it was set.
+func (p *Poller) await() bool {
+	if !p.staying {
+		return p.conn.Read(p.check) == nil
+	}
+	for id := range deadlineSlot {
+		if p.watched[id].Fd >= 0 {
+			p.Mute(id)
+		}
+	}
+	for !p.overdue.Load() && !p.check(0) {
+		p.asleep.Store(true)
+		if !p.overdue.Load() {
+			_, _ = unix.Ppoll(p.watched[:], nil, nil) // A signal only brings another round.
+		}
+		p.asleep.Store(false)
+	}
+	return !p.overdue.Load()
+}
+
+// Stay makes the next Wait sleep in the kernel, on its own thread. That is for a goroutine
+// that is locked to one: parked as usual, it would be woken by way of a second thread.
+func (p *Poller) Stay() { p.staying = true }
 
 // Expect tells the next Wait that an answer is due, and that no other goroutine
 // needs this one's thread meanwhile. It may then poll briefly before it sleeps.
@@ -151,7 +182,7 @@ func (p *Poller) poll() Ready {
 	if _, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&p.watched)), slots, uintptr(unsafe.Pointer(&now)), 0, 0, 0); errno == 0 {
 		p.ready = p.watched.ready()
 	}
-	for id := 0; p.ready == 0 && p.muted != 0; id++ {
+	for id := 0; p.ready == 0 && p.muted != 0 && !p.staying; id++ {
 		if p.muted.Has(id) {
 			p.muted &^= 1 << id
 			p.signal(id, unix.EPOLLIN)

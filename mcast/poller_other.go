@@ -44,6 +44,9 @@ func (*Poller) Mute(int) {}
 // Expect is a hint that only Linux has a use for.
 func (*Poller) Expect() {}
 
+// Stay changes nothing, since every Wait here keeps its thread.
+func (*Poller) Stay() {}
+
 // SetDeadline ends the present or next Wait at t. Any goroutine may call it.
 func (p *Poller) SetDeadline(t time.Time) {
 	p.deadline.Store(&t)

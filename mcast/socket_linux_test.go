@@ -309,6 +309,33 @@ func TestMutedSocketIsStillHeardAndDeadlinesHold(t *testing.T) {
 	}
 }
 
+func TestAWaitThatKeepsItsThreadEndsAsAnyOther(t *testing.T) {
+	opts := on(t, "lo")
+	in, out := join(t, group, opts), bind(t, loopback, opts)
+	p := newPoller(t, in, 1)
+	long := time.Now().Add(time.Minute)
+	for _, stay := range []bool{true, true, false} { // The last must hear the socket that the others muted.
+		waitFor := func(event func()) (Ready, bool) {
+			p.SetDeadline(long)
+			time.AfterFunc(5*time.Millisecond, event)
+			if stay {
+				p.Stay()
+			}
+			return p.Wait()
+		}
+		ready, expired := waitFor(func() { _ = out.Write([]Burst{one(group, "x")}) })
+		if ready != 1<<1 || in.Read(NewBatch(4)) != 1 {
+			t.Fatalf("stay %v, a datagram: ready %b, expired %v", stay, ready, expired)
+		}
+		for _, from := range []time.Duration{-time.Hour, time.Millisecond} {
+			ready, expired = waitFor(func() { p.SetDeadline(time.Now().Add(from)) })
+			if ready != 0 || !expired || time.Now().After(long) {
+				t.Fatalf("stay %v, a deadline in %v: ready %b, expired %v", stay, from, ready, expired)
+			}
+		}
+	}
+}
+
 func TestNoAllocation(t *testing.T) {
 	withAndWithoutOffload(t, func(t *testing.T, in, out *Socket) {
 		p, batch, bursts := newPoller(t, in, 0), NewBatch(16), []Burst{burst(10*1472, 1472), burst(9, 9)}

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/understudy-ha/understudy/internal/driver/loop"
 	"github.com/understudy-ha/understudy/internal/mono"
 )
 
@@ -38,11 +39,19 @@ var noWait = func() context.Context {
 	return ctx
 }()
 
+// A forever is the context of a wait with no limit.
+type forever struct{ context.Context }
+
+var noLimit loop.ThreadContext = forever{context.Background()}
+
+func (forever) LockedToThread()  {}
+func (*timeout) LockedToThread() {}
+
 // startTimeout returns a context that must go to endTimeout.
 func startTimeout(ms C.int) context.Context {
 	switch {
 	case ms < 0:
-		return context.Background()
+		return noLimit
 	case ms == 0:
 		return noWait
 	}

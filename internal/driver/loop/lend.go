@@ -95,6 +95,13 @@ func (c *Cond) Wait(ctx context.Context) (err error) {
 	return err
 }
 
+// A ThreadContext is the context of a goroutine that is locked to its thread, as one
+// that C has called is. If it borrows the loop, it waits on that thread.
+type ThreadContext interface {
+	context.Context
+	LockedToThread()
+}
+
 // borrow turns a lent loop until there is a token, ctx ends or the loop is recalled.
 func (l *Loop) borrow(ctx context.Context, token <-chan struct{}) {
 	state := &l.loan.state
@@ -102,7 +109,11 @@ func (l *Loop) borrow(ctx context.Context, token <-chan struct{}) {
 		l.Recall() // Whoever turns the loop must not leave it while we sleep.
 		return
 	}
+	_, locked := ctx.(ThreadContext)
 	for state.Load() == borrowed && len(token) == 0 && ctx.Err() == nil {
+		if locked {
+			l.transport.Stay()
+		}
 		l.transport.Expect()
 		l.turn()
 	}

@@ -25,6 +25,7 @@ type Transport interface {
 	Ignore(s Socket)
 	Mute(id int)
 	Expect()
+	Stay()
 	SetDeadline(t time.Time)
 	Wait() (ready mcast.Ready, expired bool)
 	Close()

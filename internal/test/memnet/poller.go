@@ -56,6 +56,7 @@ func (w *poller) Ignore(s transport.Socket) {
 func (*poller) Mute(int) {}
 
 func (*poller) Expect() {}
+func (*poller) Stay()   {}
 
 func (w *poller) SetDeadline(t time.Time) {
 	w.mu.Lock()
