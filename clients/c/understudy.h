@@ -14,10 +14,10 @@
  * Threads. Any thread may call any function, but no signal handler may. One thread at
  * a time may receive from a stream, wait for a call, or take a server's notices.
  *
- * Signals. The library's threads block your signals, so sigwait and signalfd work. It uses
- * SIGURG, which may on rare occasions interrupt a system call of yours with EINTR. Handlers
- * need SA_ONSTACK: understudy_dial and understudy_listen add that to those that are
- * installed by then, and you must set it on later ones.
+ * Signals. The library's threads block your signals, so sigwait and signalfd work, though not
+ * for SIGCHLD or SIGPROF. It uses SIGURG, which may on rare occasions interrupt a system call
+ * of yours with EINTR. Handlers need SA_ONSTACK: understudy_dial and understudy_listen add that
+ * to those that are installed by then, and you must set it on later ones.
  *
  * Fork. The library's threads start when it is loaded, and a child has none of them. There
  * every function gives UNDERSTUDY_FORKED until the child calls exec.

@@ -15,9 +15,11 @@ END = b"end of day"  # The exchange replies to this once it has sent every fill.
 def send_orders(stream: understudy.Stream) -> None:
     # Python could not exit while this thread was reading sys.stdin itself.
     with open(sys.stdin.fileno(), "rb", closefd=False) as lines:
-        for line in lines:
-            if line.strip():
-                stream.send(line.strip())
+        for order in filter(None, map(bytes.strip, lines)):
+            try:
+                stream.send(order)
+            except understudy.NotSentError as error:
+                print(f"desk: {error}", file=sys.stderr)
     stream.send(END)
 
 
