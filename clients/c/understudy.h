@@ -152,7 +152,7 @@ understudy_status understudy_call_cancel(understudy_handle call);
 /* ---- Streams: requests in order, many at a time, and events ---- */
 
 typedef struct {
-	const char *name; /* Resume this name where its last holder left off. It needs a pair, and a journal. */
+	const char *name; /* Resume this name where its last holder left off. The upstream must have a journal. */
 	int timeout_ms;   /* By default there is no limit. */
 	bool hand_over;   /* A quorum takes the requests over, and each ends as ACCEPTED. */
 	bool background;  /* It is as for understudy_dial. */

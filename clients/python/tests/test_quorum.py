@@ -1,4 +1,4 @@
-"""Tests what only a quorum does."""
+"""Tests a terminal of a quorum."""
 
 import unittest
 
@@ -12,6 +12,11 @@ class Quorum(unittest.TestCase):
                 stream.send(b"release handed-over")
                 self.assertEqual(stream.recv()[:3], (understudy.Kind.ACCEPTED, 1, b""))
             self.assertEqual(client.call(b"hold handed-over"), b"hold handed-over")
-            with self.assertRaises(understudy.Error) as caught:
-                client.resume("name")
-            self.assertIs(caught.exception.why, understudy.Why.UNSUPPORTED)
+
+    def test_a_name_goes_on_where_it_stood(self):
+        with understudy.dial(timeout=60) as client:
+            for number in (1, 2):
+                with client.resume("name") as stream:
+                    self.assertEqual(stream.send(b"x"), number)
+                    while stream.recv().seq < number:
+                        pass

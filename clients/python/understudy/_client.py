@@ -73,7 +73,7 @@ class Client(_steps.ClientBase):
     def resume(self, name: str, *, timeout: float | None = None) -> "Stream":
         """Opens the stream of that name where its last holder left off: see its `progress`.
 
-        The cluster must be a pair whose upstream has a journal.
+        The upstream must have a journal.
         """
         return Stream(opened(_steps.start_open(self._handle, to_text("name", name), False, timeout)), named=True)
 
