@@ -35,11 +35,15 @@ func (m *Machine) takeSnapshot() {
 	}
 }
 
-func (m *Machine) compact() {
-	l := &m.log
-	for m.unpinned < m.applied && l.slot(m.unpinned+1).pins == 0 {
+func (m *Machine) skipUnpinned() {
+	for m.unpinned < m.applied && m.log.slot(m.unpinned+1).pins == 0 {
 		m.unpinned++
 	}
+}
+
+func (m *Machine) compact() {
+	l := &m.log
+	m.skipUnpinned()
 	n, limit := 0, min(m.unpinned, m.backend.keptThrough())
 	for n < min(len(m.snapshots), spansPerBeat) && m.snapshots[n].index <= limit && !m.awaited(m.snapshots[n]) {
 		n++
@@ -67,6 +71,7 @@ func (m *Machine) awaited(s snapshot) (awaited bool) {
 // one stream that is stuck would keep all that the others have sent since.
 func (l *leader) moveRuns() {
 	m, log := l.m, &l.m.log
+	m.skipUnpinned() // Otherwise the last moves would seem to have freed nothing until the next beat.
 	if m.movedAt > m.applied || log.weightAfter(m.unpinned) <= 2*m.state.backlog+slackSpans*m.span {
 		return
 	}

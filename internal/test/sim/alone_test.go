@@ -83,3 +83,22 @@ func TestAnEmptyNodeThatWasOnceAloneFoundsNoSecondQuorum(t *testing.T) {
 		w.mend()
 	})
 }
+
+// From memory, a lone node commits within the turn that proposes, so moves could follow each other for ever.
+func TestALoneNodeMovesItsDeadLettersAndGoesOn(t *testing.T) {
+	scene(t, 1, func(w *world) {
+		w.plan.span, w.plan.handOver = 2<<10, 1
+		w.restartQuorum(func(int, *quorumNode) {})
+		w.terminals[0].users[0].want(30)
+		w.pass(time.Second)
+		w.plan.handOver = 0
+		w.terminals[0].finish()
+		w.await(patience, w.unfinished)
+		stop := w.keepBusy()
+		w.pass(time.Second)
+		stop()
+		if w.quorum[0].quorum.Counts().Moved == 0 {
+			w.fail("no run was moved")
+		}
+	})
+}
