@@ -29,6 +29,18 @@ func claimedName(first []byte) string {
 	return string(q.Body)
 }
 
+// asksAboutNames reports whether the relay has a stream's first request, and that is a small one about
+// names. It passes its terminal's share of the backlog, which a holder that it would fence may have used up.
+func (s *leaderStream) asksAboutNames() bool {
+	const longest = 1024
+	if s.proposed > 0 {
+		return false
+	}
+	var q wire.Request
+	first := s.handle.Request(1)
+	return len(first) <= longest && q.Decode(first) && (q.Kind.TakesName() || q.Kind == wire.ListNames)
+}
+
 // noteClaim looks at a run that has been accepted.
 func (s *stream) noteClaim(o *op) {
 	if o.seq == 1 {

@@ -89,7 +89,7 @@ func (l *leader) addRun(s *leaderStream) {
 	}
 	// At its share a terminal's requests stay in the relay, and its windows push back.
 	backlog := &s.accounts.backlog
-	if s.proposed < passed && (!backlog.Fits(1) || !l.destination.takes(s)) {
+	if s.proposed < passed && (!backlog.Fits(1) && !s.asksAboutNames() || !l.destination.takes(s)) {
 		l.wait(s)
 		return
 	}

@@ -45,10 +45,13 @@ func (w *world) tendLetters() {
 	}
 }
 
-// setAside spares the callers with keys, whose requests the ledger lacks.
+// setAside spares the callers with keys, whose requests the ledger lacks, and named streams, which allow none.
 func (w *world) setAside(m *quorum.Machine) {
 	backlog, _ := m.Backlog(report.RequestID{})
-	backlog = slices.DeleteFunc(backlog, func(e report.BacklogEntry) bool { return w.ledger[e.First.Stream] == nil })
+	backlog = slices.DeleteFunc(backlog, func(e report.BacklogEntry) bool {
+		a := w.ledger[e.First.Stream]
+		return a == nil || a.named
+	})
 	if len(backlog) == 0 {
 		return
 	}

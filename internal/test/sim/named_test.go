@@ -127,6 +127,24 @@ func TestAFencedStreamIsToldSoAndItsBacklogIsDropped(t *testing.T) {
 	})
 }
 
+func TestAClaimPassesTheBacklogThatTheLastHolderHasFilled(t *testing.T) {
+	namedScene(t, func(w *world) {
+		w.cfg.Quorum.BacklogBytes = 16 << 10
+		w.restartQuorum(func(int, *quorumNode) {})
+		a, desk := &account{terminal: "t0", named: true}, w.terminals[0]
+		stuck := w.claim(a)
+		w.awaitState(stuck, sender.Open)
+		desk.resumer = &resumer{stream: stuck} // The audit finds a refused stream there.
+		for len(w.leader().quorum.AtShare()) == 0 {
+			w.sendOn(stuck, 1)
+		}
+		w.awaitState(w.claim(a), sender.Open)
+		w.await(time.Second, w.backlogLeft)
+		stuck.Close(desk.now())
+		desk.resumer = nil
+	})
+}
+
 func TestTheNextHolderInheritsJustWhatTheLastHadNotRead(t *testing.T) {
 	namedScene(t, func(w *world) {
 		a, desk := &account{terminal: "t0", named: true}, w.terminals[0]
