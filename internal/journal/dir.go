@@ -109,7 +109,7 @@ func (d osDir) open(name string, flags int) (File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return osFile{f}, nil
+	return forWriting(f), nil
 }
 
 func (d osDir) Rename(from, to string) error { return os.Rename(d.join(from), d.join(to)) }

@@ -68,7 +68,7 @@ type header interface {
 
 var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-	zeros      [1 << 20]byte
+	zeros      = make([]byte, 1<<20) // Memory of this size is aligned, as direct writes need.
 )
 
 func checksum(b []byte) uint32 { return crc32.Checksum(b, castagnoli) }

@@ -11,6 +11,9 @@ import (
 // first of them and the cost of reading one entry back.
 const groupBytes = 2 << 20
 
+// alignedBytes is a size from which Go puts memory at the start of a page, as direct writes need.
+const alignedBytes = 64 << 10
+
 // A Log is an open journal. One goroutine appends to it and closes it; Bounds,
 // Size and Readers may be used from others meanwhile.
 type Log struct {
@@ -87,7 +90,7 @@ func (l *Log) commit(batches []Batch, closing bool) error {
 		Journal: l.manifest.Journal, First: l.next, Next: l.next, Start: l.start,
 		Version: l.opts.Version, Closing: closing,
 	}
-	f.raw = append(f.raw[:0], zeros[:frameHeaderBytes]...)
+	f.raw = append(slices.Grow(f.raw[:0], alignedBytes), zeros[:frameHeaderBytes]...)
 	for i := range batches {
 		b := &batches[i]
 		f.raw = append(f.raw, b.data...)
