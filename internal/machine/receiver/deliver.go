@@ -41,7 +41,7 @@ func (m *Machine) schedule(s *Stream) {
 		m.starve(s) // It must not overtake those that wait.
 	default:
 		s.isReady = true
-		m.ready.push(m.now, s)
+		m.ready.push(s)
 	}
 }
 

@@ -96,7 +96,7 @@ func (m *Machine) wakeStarved() {
 			s.isParked = false
 			if m.deliverable(s) {
 				s.isReady = true
-				m.ready.push(m.now, s)
+				m.ready.push(s)
 				woken++
 			}
 		}

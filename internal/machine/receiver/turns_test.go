@@ -10,42 +10,46 @@ import (
 )
 
 // takeTurns returns the index of the stream that starts each request. The streams have so
-// many requests waiting, and each request takes step.
+// many requests waiting, and each request takes step. The pace has been brisk so far.
 func takeTurns(step time.Duration, waiting ...wire.Seq) (order []int) {
-	var t turns
+	t := turns{brisk: true}
 	var now mono.Time
 	var streams []*Stream
 	for _, n := range waiting {
 		s := &Stream{mayStart: n}
 		streams = append(streams, s)
-		t.push(now, s)
+		t.push(s)
 	}
 	for t.len() > 0 {
 		s := t.pop(now)
 		order = append(order, slices.Index(streams, s))
 		s.started++
 		if s.started < s.mayStart {
-			t.push(now, s)
+			t.push(s)
 		}
 		now = now.Add(step)
 	}
 	return order
 }
 
-func TestBackloggedStreamsTakeRunsThatASlowHandlerCutsShort(t *testing.T) {
-	for step, run := range map[time.Duration]int{0: runRequests, runTime / 10: 11, runTime: 2} {
-		order := takeTurns(step, 2*runRequests, 2*runRequests, 2*runRequests)
-		for i, stream := range order[:6*run] {
-			if want := i / run % 3; stream != want {
-				t.Fatalf("at %v a request, turn %d went to stream %d; want %d", step, i, stream, want)
-			}
+func TestBackloggedStreamsTakeRunsAtABriskPace(t *testing.T) {
+	for i, stream := range takeTurns(briskEvery/2, 2*runRequests, 2*runRequests, 2*runRequests) {
+		if want := i / runRequests % 3; stream != want {
+			t.Fatalf("request %d was of stream %d; want %d", i, stream, want)
 		}
 	}
 }
 
 func TestRunsDoNotDelayAStreamWithFewRequests(t *testing.T) {
-	got := takeTurns(0, runRequests, runRequests, 3)[:9]
-	if want := []int{0, 0, 2, 0, 0, 2, 0, 0, 2}; !slices.Equal(got, want) {
-		t.Errorf("the turns went to %v; want %v", got, want)
+	got := takeTurns(0, runRequests, runRequests, 2)[:11]
+	if want := []int{0, 0, 0, 0, 0, 0, 0, 0, 2, 2, 0}; !slices.Equal(got, want) {
+		t.Errorf("the streams went in the order %v; want %v", got, want)
+	}
+}
+
+func TestASlowHandlerGetsOneRequestOfEachStreamInTurn(t *testing.T) {
+	got := takeTurns(paceSpan, runRequests, runRequests, 3)[:10]
+	if want := []int{0, 0, 1, 2, 0, 1, 2, 0, 1, 2}; !slices.Equal(got, want) {
+		t.Errorf("the streams went in the order %v; want %v", got, want)
 	}
 }
