@@ -11,6 +11,8 @@ import (
 // The relaySink passes the relay's calls to the leader.
 type relaySink struct{ m *Machine }
 
+func (relaySink) UsesHop() bool { return false }
+
 func (r relaySink) Admits(from wire.Address, header *wire.StreamHeader) bool {
 	return r.m.leader.admits(from, header)
 }

@@ -53,7 +53,7 @@ func (r *Relay) forward(now mono.Time, s *stream) {
 		s.passed = seq
 	}
 	s.back.Offer(s.passed)
-	r.notifySink(s)
+	r.opts.Sink.Notify(s.header.Stream)
 }
 
 func (r *Relay) process(s *stream, seq wire.Seq) {

@@ -20,7 +20,7 @@ import (
 type Options struct {
 	Policy    Policy    // Nil means ForUpstream.
 	Processor Processor // Nil passes every request.
-	Sink      Sink      // It is nil if the relay itself forwards to the upstream.
+	Sink      Sink      // Nil means the relay's own hop to the upstream.
 }
 
 // A Relay is the state of every stream that a node knows.
@@ -61,6 +61,7 @@ type Relay struct {
 // New returns a backup's relay.
 func New(env machine.Env, opts Options) *Relay {
 	opts.Policy = cmp.Or[Policy](opts.Policy, ForUpstream{})
+	opts.Sink = cmp.Or[Sink](opts.Sink, ownHop{})
 	half := env.Config.Limits.QueueBytes / 2
 	r := &Relay{
 		env: env, opts: opts, settings: noSettings,
@@ -78,7 +79,7 @@ func New(env machine.Env, opts Options) *Relay {
 // new primary forwards its sent queues, in order, and then what comes.
 func (r *Relay) SetEpoch(e wire.Epoch) {
 	r.front.Epoch, r.back.Epoch = e, e
-	r.front.Muted, r.back.Muted = e == 0, e == 0 || r.opts.Sink != nil
+	r.front.Muted, r.back.Muted = e == 0, e == 0 || !r.opts.Sink.UsesHop()
 	r.upstream.Restart()
 	for t := range r.terminals.All() {
 		t.path.Restart()
@@ -166,7 +167,7 @@ func (r *Relay) onFrame(now mono.Time, h *wire.Header, body []byte) {
 
 // onSegment is told the terminal that sent the segment, or nil if none did.
 func (r *Relay) onSegment(now mono.Time, h *wire.Header, from *terminal, seg *wire.Segment) {
-	if sink := r.opts.Sink; sink != nil && (from == nil || !sink.Admits(from.address, &seg.StreamHeader)) {
+	if from != nil && !r.opts.Sink.Admits(from.address, &seg.StreamHeader) {
 		return
 	}
 	s := r.streams.Get(seg.Stream)

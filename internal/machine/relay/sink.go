@@ -5,16 +5,25 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-// A Sink takes the place of the hop to the upstream. It takes the requests
-// that have passed the processor and admission, and supplies their answers.
+// A Sink takes the requests that have passed the processor and admission, and supplies their answers.
 type Sink interface {
-	// Admits sees each segment first, and reports whether the relay should take it.
+	// UsesHop reports whether that is left to the relay's own hop to the upstream.
+	UsesHop() bool
+	// Admits sees each of a terminal's segments first, and reports whether the relay should take it.
 	Admits(from wire.Address, header *wire.StreamHeader) bool
 	// Attach is called when the relay takes a stream up.
 	Attach(h StreamHandle)
 	// Notify is called when a stream has more requests or acknowledgements, or has gone.
 	Notify(id wire.StreamID)
 }
+
+// ownHop is the sink of a pair's node.
+type ownHop struct{}
+
+func (ownHop) UsesHop() bool                                { return true }
+func (ownHop) Admits(wire.Address, *wire.StreamHeader) bool { return true }
+func (ownHop) Attach(StreamHandle)                          {}
+func (ownHop) Notify(wire.StreamID)                         {}
 
 // A StreamHandle is a sink's hold on one stream. The zero value has gone.
 type StreamHandle struct {
@@ -69,9 +78,3 @@ func (h StreamHandle) Drop() { h.r.evict(h.s) }
 
 // sent returns the last request that has left the pending queue.
 func (s *stream) sent() wire.Seq { return max(s.back.Sent(), s.taken) }
-
-func (r *Relay) notifySink(s *stream) {
-	if r.opts.Sink != nil {
-		r.opts.Sink.Notify(s.header.Stream)
-	}
-}

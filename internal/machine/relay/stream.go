@@ -85,9 +85,7 @@ func (r *Relay) adopt(t *terminal, seg *wire.Segment) *stream {
 	s.front.SendReceipt()
 	s.back.Poll()
 	r.streams.Add(seg.Stream, s)
-	if r.opts.Sink != nil {
-		r.opts.Sink.Attach(StreamHandle{r, s})
-	}
+	r.opts.Sink.Attach(StreamHandle{r, s})
 	return s
 }
 
@@ -137,7 +135,7 @@ func (r *Relay) evict(s *stream) {
 	s.terminal.Streams--
 	s.terminal.admission.streams--
 	s.evicted = true
-	r.notifySink(s)
+	r.opts.Sink.Notify(s.header.Stream)
 	r.streams.Remove(s.header.Stream)
 }
 

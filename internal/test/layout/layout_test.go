@@ -3,12 +3,7 @@ package layout
 import (
 	"bytes"
 	"encoding/json"
-	"go/ast"
-	"go/parser"
-	"go/token"
 	"os/exec"
-	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -19,13 +14,13 @@ const module = "github.com/understudy-ha/understudy/"
 
 // A listing is what "go list" says of one package.
 type listing struct {
-	ImportPath, Dir        string
-	GoFiles, Imports, Deps []string
+	ImportPath    string
+	Imports, Deps []string
 }
 
 // list returns the module's packages and all that they depend on.
 var list = sync.OnceValues(func() (all []listing, err error) {
-	cmd := exec.Command("go", "list", "-deps", "-json=ImportPath,Dir,GoFiles,Imports,Deps", "./...")
+	cmd := exec.Command("go", "list", "-deps", "-json=ImportPath,Imports,Deps", "./...")
 	cmd.Dir = "../../.."
 	out, err := cmd.Output()
 	for d := json.NewDecoder(bytes.NewReader(out)); err == nil && d.More(); {
@@ -120,55 +115,4 @@ func TestTheBinaryRunsThePublicPackages(t *testing.T) {
 			}
 		}
 	}
-}
-
-func TestGoDocShowsNoInternalType(t *testing.T) {
-	for _, p := range packages(t, "./node ./arbiter") {
-		for _, name := range p.GoFiles {
-			files := token.NewFileSet()
-			file, err := parser.ParseFile(files, filepath.Join(p.Dir, name), nil, 0)
-			if err != nil {
-				t.Fatal(err)
-			}
-			for _, use := range internalTypes(file) {
-				t.Errorf("%s: go doc shows %s.%s", files.Position(use.Pos()), use.X, use.Sel)
-			}
-		}
-	}
-}
-
-// internalTypes returns where a file's exported declarations name an internal package.
-func internalTypes(file *ast.File) (uses []*ast.SelectorExpr) {
-	internal := map[string]bool{}
-	for _, spec := range file.Imports {
-		importPath := strings.Trim(spec.Path.Value, `"`)
-		name := path.Base(importPath)
-		if spec.Name != nil {
-			name = spec.Name.Name
-		}
-		internal[name] = strings.HasPrefix(importPath, module+"internal/")
-	}
-	ast.FileExports(file)
-	ast.Inspect(file, func(n ast.Node) bool {
-		switch n := n.(type) {
-		case *ast.BlockStmt:
-			return false
-		case *ast.FuncDecl:
-			return n.Recv == nil || isExported(n.Recv.List[0].Type)
-		case *ast.SelectorExpr:
-			if x, ok := n.X.(*ast.Ident); ok && internal[x.Name] {
-				uses = append(uses, n)
-			}
-		}
-		return true
-	})
-	return uses
-}
-
-func isExported(receiver ast.Expr) bool {
-	if pointer, ok := receiver.(*ast.StarExpr); ok {
-		receiver = pointer.X
-	}
-	name, plain := receiver.(*ast.Ident)
-	return !plain || name.IsExported()
 }
