@@ -32,6 +32,7 @@ type quorumNode struct {
 	log       *disk.Journal
 	pages     chan *quorum.Page // The machine asks for one at a time.
 	paged     atomic.Pointer[quorum.Page]
+	expects   bool // The last turn sent something that will be answered. The loop's turns guard it.
 	leads     atomic.Bool
 	taps      wiretap.Recorder
 	jobs      jobs
@@ -55,6 +56,7 @@ func runQuorum(ctx context.Context, s *shell) error {
 		return err
 	}
 	c.startWorkers()
+	s.loop.AfterSend = func() bool { return n.expects }
 
 	var reading sync.WaitGroup
 	reading.Go(n.readPages)
@@ -154,6 +156,7 @@ func (n *quorumNode) Advance(now mono.Time) mono.Time {
 		return mono.Never
 	}
 	n.leads.Store(m.Primary())
+	n.expects = m.ExpectsAnswer()
 	if m.BatchDue() {
 		n.log.Submit()
 	}

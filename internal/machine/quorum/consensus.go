@@ -78,7 +78,9 @@ func (m *Machine) onMessage(from *peer, message *pb.Message) {
 		if message.GetTerm() >= h.term && !m.onLeader(message) {
 			return
 		}
-	case pb.MsgVote, pb.MsgPreVote, pb.MsgAppResp, pb.MsgTimeoutNow:
+	case pb.MsgAppResp:
+		from.onAcknowledged(m.now, message.GetIndex())
+	case pb.MsgVote, pb.MsgPreVote, pb.MsgTimeoutNow:
 	default:
 		return
 	}
@@ -197,6 +199,7 @@ func (m *Machine) release() {
 		for queue.Len() > 0 && queue.At(0).batch <= m.log.synced.batch {
 			message := queue.Pop().message
 			switch {
+			case queue.Len() > 0 && queue.At(0).batch <= m.log.synced.batch && supersedes(queue.At(0).message, message):
 			case message.GetTo() != m.log.hard.id:
 				m.sendMessage(message)
 			case message.GetType() == pb.MsgAppResp:
@@ -206,6 +209,13 @@ func (m *Machine) release() {
 			}
 		}
 	}
+}
+
+// supersedes reports whether an acknowledgement says all that an earlier one does.
+func supersedes(next, earlier *pb.Message) bool {
+	acknowledges := func(m *pb.Message) bool { return m.GetType() == pb.MsgAppResp && !m.GetReject() }
+	return acknowledges(next) && acknowledges(earlier) &&
+		next.GetTo() == earlier.GetTo() && next.GetTerm() == earlier.GetTerm() && next.GetIndex() >= earlier.GetIndex()
 }
 
 // adopt takes the state from the log's base.

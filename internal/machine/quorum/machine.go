@@ -185,7 +185,7 @@ func (m *Machine) onUpstream(up bool) {
 
 // Advance implements machine.Machine.
 func (m *Machine) Advance(now mono.Time) mono.Time {
-	m.now = now
+	m.now, m.offered = now, false
 	if m.err != nil {
 		return mono.Never
 	}
@@ -218,7 +218,7 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 	if m.probeDue {
 		m.backend.probe()
 	}
-	next = min(next, m.hop.Flush(now), m.Relay.Advance(now), m.NextBeat(), m.electAt, m.log.planFlush(now))
+	next = min(next, m.offerHeld(), m.hop.Flush(now), m.Relay.Advance(now), m.NextBeat(), m.electAt, m.log.planFlush(now))
 	if m.Primary() {
 		next = min(next, m.leader.flush())
 	}

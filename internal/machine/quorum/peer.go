@@ -34,6 +34,7 @@ const (
 type peer struct {
 	heartbeat
 	comparison
+	thrift
 	name    string
 	sender  wire.Sender
 	heardAt uint64 // We had applied the entries up to here when its heartbeat came.
@@ -55,6 +56,7 @@ type transport struct {
 	hop     *queues.Hop
 	chunk   int
 	encoded []byte
+	offered bool // Something has been put on a channel in this turn.
 }
 
 // live returns the live node with the given id, or nil.
@@ -116,6 +118,7 @@ func (m *Machine) connect(p *peer, sender wire.Sender) {
 
 func (m *Machine) dropQueue(p *peer) {
 	p.channel.Drop()
+	p.thrift = thrift{}
 	m.followSnapshot(p)
 	m.raft.ReportUnreachable(p.id)
 }
@@ -188,6 +191,11 @@ func (m *Machine) sendMessage(message *pb.Message) {
 		m.Out.Add(wire.Route{Audience: wire.Control, To: p.sender.Address()}, wire.KindRaft, m.encoded)
 		return
 	}
+	if n := len(message.Entries); n > 0 {
+		m.queueChunks(p, m.encoded)
+		m.offerEntries(p, message.Entries[n-1].GetIndex(), len(m.encoded))
+		return
+	}
 	m.queueMessage(p, m.encoded)
 	if kind == pb.MsgSnap {
 		p.snapshot = p.channel.Last()
@@ -196,6 +204,11 @@ func (m *Machine) sendMessage(message *pb.Message) {
 
 // queueMessage puts a message on a peer's channel.
 func (m *Machine) queueMessage(p *peer, message []byte) {
+	m.queueChunks(p, message)
+	m.offer(p)
+}
+
+func (m *Machine) queueChunks(p *peer, message []byte) {
 	flags, left := [...]byte{chunkFirst}, len(message)
 	for chunk := range slices.Chunk(message, m.chunk) {
 		left -= len(chunk)
@@ -205,7 +218,6 @@ func (m *Machine) queueMessage(p *peer, message []byte) {
 		p.channel.Queue(flags[:], chunk)
 		flags[0] = 0
 	}
-	p.channel.Offer()
 }
 
 // sweepPeers frees what waits for nodes that are down.
