@@ -65,32 +65,25 @@ func TestFailoverUnderLoss(t *testing.T) {
 	r.audit()
 }
 
-func TestFrozenPrimaryStepsDown(t *testing.T) {
-	r := start(t, lan.ClusterOptions{})
-	l := r.load(loadOptions{})
-	stepsDown := r.logs(r.primary, wire.ReasonSuperseded.String())
-	r.swap(r.primary.Freeze, wire.ReasonSilent)
-	l.flows()
-	r.backup.Thaw()
-	stepsDown()
-	r.recovers()
-	r.noSwap()
-	r.within("gap", l.gap(), gapLimit)
-	r.audit()
-}
-
-func TestUnpluggedPrimaryStepsDown(t *testing.T) {
-	r := start(t, lan.ClusterOptions{})
-	l := r.load(loadOptions{})
-	stepsDown := r.logs(r.primary, wire.ReasonSuperseded.String())
-	r.swap(r.primary.Unplug, wire.ReasonSilent)
-	l.flows()
-	r.backup.Reconnect()
-	stepsDown()
-	r.recovers()
-	r.noSwap()
-	r.within("gap", l.gap(), gapLimit)
-	r.audit()
+func TestSilentPrimaryStepsDown(t *testing.T) {
+	for name, c := range map[string]struct{ silence, revive func(*lan.Member) }{
+		"frozen":    {(*lan.Member).Freeze, (*lan.Member).Thaw},
+		"unplugged": {(*lan.Member).Unplug, (*lan.Member).Reconnect},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := start(t, lan.ClusterOptions{})
+			l := r.load(loadOptions{})
+			stepsDown := r.logs(r.primary, wire.ReasonSuperseded.String())
+			r.swap(func() { c.silence(r.primary) }, wire.ReasonSilent)
+			l.flows()
+			c.revive(r.backup)
+			stepsDown()
+			r.recovers()
+			r.noSwap()
+			r.within("gap", l.gap(), gapLimit)
+			r.audit()
+		})
+	}
 }
 
 func TestPrimaryThatBeatsButCannotWork(t *testing.T) {
