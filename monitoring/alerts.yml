@@ -107,6 +107,22 @@ groups:
         labels: {severity: page}
         annotations: {summary: "Cluster {{ $labels.cluster_id }} has lost state, and waits for an operator."}
 
+      - alert: UnderstudyReplicasDiffer
+        expr: max by (cluster_id) (understudy_replica_differs) > 0
+        labels: {severity: page}
+        annotations: {summary: "The nodes of cluster {{ $labels.cluster_id }} have had different outcomes for the same requests."}
+
+      - alert: UnderstudySnapshotFailed
+        expr: understudy_snapshot_ok == 0
+        labels: {severity: page}
+        annotations: {summary: "Node {{ $labels.member }} cannot write a snapshot, so its log grows."}
+
+      - alert: UnderstudyStillRestoring
+        expr: understudy_replica_restoring == 1
+        for: 15m
+        labels: {severity: ticket}
+        annotations: {summary: "Node {{ $labels.member }} is still waiting for a snapshot, or reading one."}
+
       - alert: UnderstudyBadDatagrams
         expr: rate(understudy_dropped_total{reason=~"unknown_key|forged|other_cluster"}[5m]) > 0
         for: 10m

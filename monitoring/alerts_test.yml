@@ -113,3 +113,22 @@ tests:
           - {labels: '{alertname="UnderstudyHookFailed",cluster_id="7"}', value: 1}
           - {labels: '{alertname="UnderstudyStoreFailed",cluster_id="7"}', value: 1}
           - {labels: '{alertname="UnderstudyKeysForgottenEarly",cluster_id="7"}', value: 1}
+
+  - name: a service's nodes restore, fail to write a snapshot, and come to differ
+    interval: 1m
+    input_series:
+      - {series: 'understudy_replica_restoring{cluster_id="7",member="a"}', values: 1x10 0x30}
+      - {series: 'understudy_replica_restoring{cluster_id="7",member="b"}', values: 1x41}
+      - {series: 'understudy_snapshot_ok{cluster_id="7",member="a"}', values: 1x20 0x20}
+      - {series: 'understudy_snapshot_ok{cluster_id="7",member="b"}', values: 1x41}
+      - {series: 'understudy_replica_differs{cluster_id="7",member="a"}', values: 0x20 1x20}
+      - {series: 'understudy_replica_differs{cluster_id="7",member="c"}', values: 0x20 1x20}
+      - {series: 'understudy_replica_differs{cluster_id="8",member="a"}', values: 0x41}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 12m, exp_samples: []}
+      - expr: count by (alertname, cluster_id, member) (ALERTS{alertstate="firing"})
+        eval_time: 22m
+        exp_samples:
+          - {labels: '{alertname="UnderstudyStillRestoring",cluster_id="7",member="b"}', value: 1}
+          - {labels: '{alertname="UnderstudySnapshotFailed",cluster_id="7",member="a"}', value: 1}
+          - {labels: '{alertname="UnderstudyReplicasDiffer",cluster_id="7"}', value: 1}

@@ -76,7 +76,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	opts.Logger = opts.Logger.With().Str("node", opts.Name).Logger()
 	s := &shell{cfg: cfg, self: cfg.Nodes[i], opts: opts, host: host.Of(cfg)}
 	if err := checkService(s); err != nil {
-		return err
+		return daemon.Permanent{Err: err}
 	}
 	if cfg.IsQuorum() {
 		return runQuorum(ctx, s)

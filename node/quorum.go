@@ -15,6 +15,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/driver/daemon"
 	"github.com/understudy-ha/understudy/internal/driver/disk"
 	"github.com/understudy-ha/understudy/internal/driver/wiretap"
+	"github.com/understudy-ha/understudy/internal/journal"
 	"github.com/understudy-ha/understudy/internal/machine/assembly"
 	"github.com/understudy-ha/understudy/internal/machine/quorum"
 	"github.com/understudy-ha/understudy/internal/mono"
@@ -37,6 +38,8 @@ type quorumNode struct {
 	taps      wiretap.Recorder
 	jobs      jobs
 	connector *connector
+
+	snapshotDir journal.Dir // It is nil without a replica. The jobs close it.
 }
 
 func runQuorum(ctx context.Context, s *shell) error {
@@ -65,6 +68,9 @@ func runQuorum(ctx context.Context, s *shell) error {
 	reading.Wait()
 	if failure := n.Err(); failure != nil {
 		n.log.Abandon()
+		if errors.Is(failure, quorum.ErrOutvoted) {
+			return markOutvoted(n.snapshotDir, failure)
+		}
 		return failure
 	}
 	return errors.Join(err, n.log.Close())

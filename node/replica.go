@@ -36,7 +36,10 @@ func (n *quorumNode) replicaOptions() (quorum.ReplicaOptions, error) {
 	if err != nil {
 		return quorum.ReplicaOptions{}, err
 	}
-	n.jobs.snapshots = snapfile.New(dir)
+	n.jobs.snapshots, n.snapshotDir = snapfile.New(dir), dir
+	if err := refuseIfOutvoted(dir); err != nil {
+		return quorum.ReplicaOptions{}, err
+	}
 	reporter := panics.NewReporter(n.opts.Logger)
 	onPanic := func(value any) {
 		if event := reporter.Event(value); event != nil {

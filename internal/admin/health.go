@@ -34,6 +34,7 @@ func judge(cfg *config.Config, c *report.Cluster) {
 	judgeFiles(cfg, c)
 	judgeLostState(c)
 	judgeQuorum(c, primary)
+	judgeReplicas(c)
 	judgeSettings(c, primary)
 	judgeIdempotencyKeys(c, primary)
 	judgeJournal(c, primary)
@@ -85,6 +86,8 @@ func troubles(c *report.Cluster, n *report.Member) (list []string) {
 		list = append(list, noVote)
 	case n.Role == report.Starting:
 		say("is starting")
+	case n.Replica() != nil && n.Replica().Restoring:
+		say("is restoring its state from a snapshot")
 	case n.UpstreamFault != "":
 		say("cannot get requests served: " + n.UpstreamFault)
 	case !n.Upstream:
@@ -118,7 +121,11 @@ func judgeHearing(c *report.Cluster) {
 // judgeProgress looks for requests that go in, and answers that do not or would not come out.
 func judgeProgress(cfg *config.Config, c *report.Cluster, primary *report.Member) {
 	if primary.Stalled > stalledAfter && primary.Upstream {
-		addProblem(c, "requests wait, and the upstream has answered none for %.0f s", primary.Stalled)
+		server := "upstream"
+		if cfg.Upstream.Service {
+			server = "service"
+		}
+		addProblem(c, "requests wait, and the %s has answered none for %.0f s", server, primary.Stalled)
 	}
 	way := ""
 	if !cfg.IsQuorum() {

@@ -90,7 +90,8 @@ func memberNames(cfg *config.Config, members []report.RosterEntry) (names []stri
 }
 
 func summarise(cfg *config.Config, answers map[string]report.Member) report.Cluster {
-	c := report.Cluster{ID: cfg.Cluster, Problems: []string{}, History: []report.Swap{}, Upstream: report.Upstream{Address: cfg.Upstream.String()}}
+	c := report.Cluster{ID: cfg.Cluster, Problems: []string{}, History: []report.Swap{}}
+	c.Upstream = report.Upstream{Address: cfg.Upstream.String(), Service: cfg.Upstream.Service}
 	c.Arbiters, c.Members = []report.Member{}, rosterOf(answers)
 	names := memberNames(cfg, c.Members)
 	nodes := len(names) - len(cfg.Arbiters)

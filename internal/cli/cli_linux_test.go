@@ -109,6 +109,10 @@ func TestMistakesAreNamed(t *testing.T) {
 		"member add D=10.0.0.4":            "a-z",
 		"member ad":                        `"ad"`,
 		"init . --network lo --upstream 127.0.0.1:1 --quorum a=10.0.0.1,b=10.0.0.2": "three or five",
+		"init . --network lo":                                    "--upstream is required",
+		"init . --upstream 127.0.0.1:1":                          "--network is required",
+		"init . --service --network lo":                          "--quorum",
+		"init . --service --upstream 127.0.0.1:1":                "none of the others",
 		"upstream --out /nowhere/out":                            "--out",
 		"init " + s.dir + " --network lo --upstream 127.0.0.1:1": "overwritten",
 	} {

@@ -15,14 +15,26 @@ func initCommand() *cobra.Command {
 	var o setup.Options
 	var quorum []string
 	cmd := &cobra.Command{
-		Use:   "init DIR --network CIDR|IFACE --upstream HOST:PORT|URL",
+		Use:   "init DIR --network CIDR|IFACE {--upstream HOST:PORT|URL | --service}",
 		Short: "Write the configuration and keys of a new cluster",
 		Long:  "Write DIR/understudy.toml and two fresh keys. Nothing is ever overwritten.\nThe nodes are named a and b, and the arbiter x, unless --quorum names others.",
 		Example: "  understudy init /etc/understudy --network 10.0.0.0/24 --upstream 10.0.0.9:7400\n" +
 			"  understudy init . --network 10.0.0.0/16 --upstream 10.0.0.9:7400 --quorum a=10.0.1.1,b=10.0.2.1,c=10.0.3.1\n" +
-			"  understudy init . --network lo --upstream 127.0.0.1:7400 --quorum a=127.0.0.1",
+			"  understudy init . --network lo --upstream 127.0.0.1:7400 --quorum a=127.0.0.1\n" +
+			"  understudy init . --service",
 		Args: flags.Takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if o.Service && o.Network == "" && !cmd.Flags().Changed("quorum") {
+				o.Network, quorum = "lo", []string{"a=127.0.0.1"}
+			}
+			switch {
+			case o.Network == "":
+				return errors.New("--network is required: give the LAN's subnet, or an interface's name")
+			case o.Upstream == "" && !o.Service:
+				return errors.New("--upstream is required, unless the nodes run a --service")
+			case o.Service && len(quorum) == 0:
+				return errors.New("--service: name the nodes with --quorum, or leave --network out for one node on loopback")
+			}
 			if n := len(quorum); cmd.Flags().Changed("quorum") && n != 1 && n != 3 && n != 5 {
 				return fmt.Errorf("--quorum: name one, three or five nodes, not %d", n)
 			}
@@ -44,22 +56,28 @@ func initCommand() *cobra.Command {
 			return nil
 		},
 	}
-	cmd.Flags().StringVar(&o.Network, "network", "", "the LAN, as a subnet in `CIDR` form or an interface's name (required)")
-	cmd.Flags().StringVar(&o.Upstream, "upstream", "", "the `HOST:PORT` where the upstream listens, or the URL of an HTTP server, a FIX venue or your own connector's server (required)")
+	cmd.Flags().StringVar(&o.Network, "network", "", "the LAN, as a subnet in `CIDR` form or an interface's name")
+	cmd.Flags().StringVar(&o.Upstream, "upstream", "", "the `HOST:PORT` where the upstream listens, or the URL of an HTTP server, a FIX venue or your own connector's server")
+	cmd.Flags().BoolVar(&o.Service, "service", false, "the nodes of a quorum run your service, with no upstream; alone, it writes one node on loopback")
 	cmd.Flags().IntVar(&o.Arbiters, "arbiters", 1, "how many arbiters: x, then the lighter y and z")
 	cmd.Flags().StringSliceVar(&quorum, "quorum", nil, "write a quorum of these one, three or five `NAME=HOST[:PORT]`, which needs no multicast")
 	cmd.Flags().BoolVar(&o.Deduplicates, "deduplicates", false, "the HTTP server runs each Idempotency-Key once, so any request may be repeated")
 	cmd.MarkFlagsMutuallyExclusive("arbiters", "quorum")
-	flags.Must(cmd.MarkFlagRequired("network"))
-	flags.Must(cmd.MarkFlagRequired("upstream"))
+	cmd.MarkFlagsMutuallyExclusive("service", "upstream")
+	cmd.MarkFlagsMutuallyExclusive("service", "arbiters")
 	return cmd
 }
 
 func nextSteps(o setup.Options) string {
 	var text strings.Builder
-	step := func(command, keys string) { fmt.Fprintf(&text, "  understudy %-21s %s\n", command, keys) }
+	line := func(command, keys string) { fmt.Fprintf(&text, "  %-32s %s\n", command, keys) }
+	step := func(command, keys string) { line("understudy "+command, keys) }
+	node := "understudy node"
+	if o.Service {
+		node = "YOUR-PROGRAM"
+	}
 	for _, n := range o.Quorum {
-		step("node --name "+n.Name, "both keys")
+		line(node+" --name "+n.Name, "both keys")
 	}
 	if len(o.Quorum) == 0 {
 		step("arbiter --name x", "control.key")
@@ -67,6 +85,7 @@ func nextSteps(o setup.Options) string {
 		step("node --name b", "both keys")
 	}
 	switch {
+	case o.Service:
 	case o.HTTP():
 		step("proxy --listen ADDR", "terminal.key")
 	case o.FIX():

@@ -158,6 +158,8 @@ func writeTable(out io.Writer, c report.Cluster) error {
 		fmt.Fprintf(w, "%s\t%s\t%d\t%d\t%d\t%s\t%s\t%s\n", n.Name, role, n.Pending, n.Sent, n.Confirmed, place, n.Address, n.Version)
 	}
 
+	writeReplicas(w, c)
+
 	if len(c.Arbiters) > 0 {
 		fmt.Fprint(w, "\nARBITER\tSTATE\tWEIGHT\tADDRESS\tVERSION\n")
 	}
@@ -182,6 +184,32 @@ func writeBacklog(w io.Writer, c report.Cluster) {
 	if q := c.Quorum; q != nil {
 		fmt.Fprintf(w, "backlog\t%s requests, %s\n", humanize.Comma(int64(q.Backlog)), humanize.IBytes(uint64(q.BacklogBytes)))
 		fmt.Fprintf(w, "dead letters\t%s\n", humanize.Comma(int64(q.DeadLetters)))
+	}
+}
+
+// writeReplicas counts in entries of the log. Nodes answer at different moments, so under load theirs differ.
+func writeReplicas(w io.Writer, c report.Cluster) {
+	heading := "\nREPLICA\tSTATE\tAPPLIED\tAGREED\tSNAPSHOT\n"
+	for _, n := range c.Nodes {
+		r := n.Replica()
+		if r == nil {
+			continue
+		}
+		state, snapshot := "running", "none"
+		switch {
+		case r.Restoring:
+			state = "restoring"
+		case len(r.DiffersFrom) > 0:
+			state = "differs from " + list(r.DiffersFrom)
+		}
+		if r.SnapshotAt > 0 {
+			snapshot = fmt.Sprintf("%s at %d", humanize.IBytes(uint64(r.SnapshotBytes)), r.SnapshotAt)
+		}
+		if r.SnapshotError != "" {
+			snapshot += ", and the last attempt failed"
+		}
+		fmt.Fprintf(w, "%s%s\t%s\t%d\t%d\t%s\n", heading, n.Name, printable(state), r.Applied, r.AgreedThrough, snapshot)
+		heading = ""
 	}
 }
 

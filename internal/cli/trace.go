@@ -46,7 +46,7 @@ func traceCommand() *cobra.Command {
 			q = report.Query{Key: []byte(args[0])}
 		}
 		return order(ctx, cfg, func(ctx context.Context, client *admin.Client) error {
-			return printTrace(client.Trace(ctx, q, *tapped), cfg.IsQuorum(), *asJSON)
+			return printTrace(client.Trace(ctx, q, *tapped), doubtedReply(cfg), *asJSON)
 		})
 	})
 }
@@ -70,7 +70,7 @@ type witnessed struct {
 	by string
 }
 
-func printTrace(witnesses []admin.Witness, quorum, asJSON bool) (err error) {
+func printTrace(witnesses []admin.Witness, doubted string, asJSON bool) (err error) {
 	journeys := gather(witnesses)
 	for _, w := range witnesses {
 		if w.Error != "" {
@@ -80,7 +80,7 @@ func printTrace(witnesses []admin.Witness, quorum, asJSON bool) (err error) {
 	if asJSON {
 		err = json.NewEncoder(os.Stdout).Encode(witnesses)
 	} else {
-		err = writeJourneys(os.Stdout, journeys, quorum)
+		err = writeJourneys(os.Stdout, journeys, doubted)
 	}
 	if len(journeys) == 0 {
 		return errors.New("no process that answered remembers that request: it has not arrived, or came before the oldest that they keep, or they have restarted since")
@@ -108,7 +108,7 @@ func gather(witnesses []admin.Witness) (journeys []journey) {
 	return journeys
 }
 
-func writeJourneys(out io.Writer, journeys []journey, quorum bool) error {
+func writeJourneys(out io.Writer, journeys []journey, doubted string) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for i, j := range journeys {
 		if i > 0 {
@@ -116,9 +116,7 @@ func writeJourneys(out io.Writer, journeys []journey, quorum bool) error {
 		}
 		// By stage, as each time is from its own host's clock.
 		slices.SortStableFunc(j.steps, func(a, b witnessed) int { return trace.Order(a.Stage) - trace.Order(b.Stage) })
-		if quorum {
-			j.doubtReply()
-		}
+		j.doubtReply(doubted)
 		fmt.Fprintf(w, "%s:%d from %s: %s\n", j.Stream, j.Seq, printable(cmp.Or(j.Terminal, "a terminal")), j.verdict())
 		for _, s := range j.steps {
 			within := ""
@@ -134,15 +132,26 @@ func writeJourneys(out io.Writer, journeys []journey, quorum bool) error {
 	return w.Flush()
 }
 
-// doubtReply claims no more than acceptance without the upstream's word, since a
-// quorum replies to a hand-over itself.
-func (j journey) doubtReply() {
+// doubtedReply returns what a reply means that only nodes have seen. A quorum replies to a
+// hand-over itself.
+func doubtedReply(cfg *config.Config) string {
+	switch {
+	case !cfg.IsQuorum():
+		return trace.Replied.String()
+	case cfg.Upstream.IsProcess():
+		return "accepted"
+	}
+	return "replied (in a hand-over, accepted)"
+}
+
+// doubtReply claims no more than doubted without the upstream's word.
+func (j journey) doubtReply(doubted string) {
 	if slices.ContainsFunc(j.steps, func(s witnessed) bool { return s.by == "upstream" }) {
 		return
 	}
 	for i := range j.steps {
 		if j.steps[i].Stage == trace.Outcome(wire.Replied).String() {
-			j.steps[i].Stage = "accepted"
+			j.steps[i].Stage = doubted
 		}
 	}
 }

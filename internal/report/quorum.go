@@ -57,3 +57,11 @@ type Replica struct {
 	SnapshotBytes int64    `json:"snapshot_bytes"`
 	SnapshotError string   `json:"snapshot_error,omitempty"` // This is why the last could not be written.
 }
+
+// Replica returns how the member's copy of the replicated state stands, or nil if it has none.
+func (m *Member) Replica() *Replica {
+	if m.Node == nil || m.Quorum == nil {
+		return nil
+	}
+	return m.Quorum.Replica
+}

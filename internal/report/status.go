@@ -136,6 +136,7 @@ type AtShare struct {
 // Upstream is the upstream as the nodes see it.
 type Upstream struct {
 	Address string   `json:"address"`
+	Service bool     `json:"service,omitempty"` // The nodes run the requests themselves.
 	Up      bool     `json:"up"`
 	Journal *Journal `json:"journal,omitempty"`
 	Process

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/driver/daemon"
 	"github.com/understudy-ha/understudy/internal/report"
 )
 
@@ -38,8 +39,8 @@ func Execute(root *cobra.Command, args []string) int {
 		return int(code)
 	}
 	_, _ = stderr().WriteLevel(zerolog.ErrorLevel, fmt.Appendf(nil, "%s: %v\n", cmd.CommandPath(), err))
-	if _, ok := errors.AsType[unknownName](err); ok {
-		return exitUnknownName
+	if _, ok := errors.AsType[daemon.Permanent](err); ok {
+		return exitPermanent
 	}
 	if code, err := strconv.Atoi(cmd.Annotations[failureCode]); err == nil {
 		return code
@@ -52,11 +53,8 @@ type ExitCode int
 
 func (c ExitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 
-// exitUnknownName is EX_CONFIG of sysexits.h. The units do not restart after it.
-const exitUnknownName = 78
-
-// An unknownName says that the file has no member of the name given.
-type unknownName struct{ error }
+// exitPermanent is EX_CONFIG of sysexits.h. The units do not restart after it.
+const exitPermanent = 78
 
 const failureCode = "failure code"
 

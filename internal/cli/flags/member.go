@@ -62,7 +62,7 @@ func memberCommand(kind daemon.Kind, run RunMember, cmd *cobra.Command) *cobra.C
 		Check: func(cfg *config.Config) error { return checkMember(kind, cfg, *name) },
 		Run: func(ctx context.Context, cfg *config.Config, log zerolog.Logger) error {
 			if _, err := kind.Find(cfg, *name); err != nil {
-				return unknownName{err}
+				return daemon.Permanent{Err: err}
 			}
 			hangups := make(chan os.Signal, 1)
 			signal.Notify(hangups, syscall.SIGHUP)
@@ -74,7 +74,7 @@ func memberCommand(kind daemon.Kind, run RunMember, cmd *cobra.Command) *cobra.C
 
 func checkMember(kind daemon.Kind, cfg *config.Config, name string) error {
 	if _, err := kind.Find(cfg, name); err != nil {
-		return unknownName{err}
+		return daemon.Permanent{Err: err}
 	}
 	_, err := keyring.Load("keys.control", cfg.Keys.Control)
 	if kind == daemon.Arbiter {

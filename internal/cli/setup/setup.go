@@ -33,6 +33,8 @@ type Options struct {
 	Arbiters int    // There are 1 to 3, named x, y and z; 0 means 1.
 	// Deduplicates declares that the HTTP server runs each key once.
 	Deduplicates bool
+	// Service, in place of Upstream, has the nodes of a quorum run the requests.
+	Service bool
 	// Quorum, if set, are the nodes of a quorum, which has no arbiters.
 	Quorum []config.Node
 }

@@ -31,3 +31,10 @@ func programOf(ctx context.Context) *Program {
 	p, _ := ctx.Value(programKey{}).(*Program)
 	return p
 }
+
+// Permanent is an error that no restart would cure. A program exits with a status of its
+// own for it, after which systemd leaves the program stopped.
+type Permanent struct{ Err error }
+
+func (p Permanent) Error() string { return p.Err.Error() }
+func (p Permanent) Unwrap() error { return p.Err }

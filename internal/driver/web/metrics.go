@@ -150,6 +150,18 @@ func (e emitter) quorum(q *report.Quorum) {
 	e.gauge("backlog_suspect", "Whether one request keeps crashing the upstream.", vitals.Number(q.Suspect != nil))
 	e.gauge("log_bytes", "The size of its log, counted likewise.", float64(q.LogBytes))
 	e.gauge("log_applied", "The last entry of the log that it has acted on.", float64(q.Applied))
+	if r := q.Replica; r != nil {
+		e.replica(r)
+	}
+}
+
+func (e emitter) replica(r *report.Replica) {
+	e.gauge("replica_applied", "The last entry of the log that its copy of the replicated state has had.", float64(r.Applied))
+	e.gauge("replica_agreed", "The last entry up to which a majority is known to have had its outcomes.", float64(r.AgreedThrough))
+	e.gauge("replica_differs", "The live nodes whose outcomes are not its own.", float64(len(r.DiffersFrom)))
+	e.gauge("replica_restoring", "Whether it waits for a snapshot, or reads one.", vitals.Number(r.Restoring))
+	e.gauge("snapshot_bytes", "The size of its newest snapshot of the replicated state.", float64(r.SnapshotBytes))
+	e.gauge("snapshot_ok", "0 if its last snapshot could not be written.", vitals.Number(r.SnapshotError == ""))
 }
 
 // An emitter's methods take labels as a name, its value, the next name and so on.

@@ -35,7 +35,7 @@ func TestLibrariesShowNothingInternal(t *testing.T) {
 			t.Errorf("%s: go doc shows %s.%s", positions.Position(leak.Pos()), leak.X, leak.Sel)
 		}
 	}
-	for _, pkg := range []string{"terminal", "upstream", "node", "arbiter", "config"} {
+	for _, pkg := range []string{"terminal", "upstream", "node", "arbiter", "config", "service"} {
 		if !checked[pkg] {
 			t.Errorf("package %s was not found", pkg)
 		}

@@ -16,6 +16,12 @@ const gauge = (name, depth, tone = name) => html("div", { class: tone },
 // A quorum's follower has no queues, only its copy of the backlog.
 const gauges = (n) => (n.quorum && n.role !== "primary" ? [gauge("backlog", n.quorum.backlog, "pending")] : queues.map((q) => gauge(q, n[q])));
 
+function replicaLine({ restoring, differs_from: differs, agreed_through: agreed, snapshot_bytes: bytes, snapshot_error: failure }) {
+  const state = restoring ? "restoring" : differs ? `differs from ${differs.join(", ")}` : `agreed to entry ${whole(agreed)}`;
+  const snapshot = failure ? "snapshot failed" : bytes ? `snapshot of ${short(bytes)} bytes` : "no snapshot yet";
+  return line(`${state} · ${snapshot}`, restoring || differs || failure ? "degraded" : "dim");
+}
+
 function nodeBox(n) {
   const name = `node ${n.name}`;
   if (!n.up) return box({ class: "down", "data-node": n.name }, name, "does not answer");
@@ -23,7 +29,8 @@ function nodeBox(n) {
   const unready = n.role === "backup" && !n.standby;
   const state = role + (n.drained ? ", drained" : unready ? ", not ready" : "");
   return box({ class: unready ? "degraded" : n.role, "data-node": n.name }, name, state,
-    line(`${n.address} · ${n.version}`), html("div", { class: "gauges" }, ...gauges(n)));
+    line(`${n.address} · ${n.version}`), ...(n.quorum?.replica ? [replicaLine(n.quorum.replica)] : []),
+    html("div", { class: "gauges" }, ...gauges(n)));
 }
 
 // A wire moves only for the requests that take it.
@@ -48,7 +55,11 @@ function terminalsBox(status) {
 }
 
 function upstreamBox(status) {
-  const { up, address } = status.upstream;
+  const { up, address, service } = status.upstream;
+  if (service) {
+    const copies = status.nodes.filter((n) => n.quorum?.replica && !n.quorum.replica.restoring).length;
+    return box({ id: "upstream-box", class: copies ? "ok" : "down" }, "service", `runs in ${counted(copies, "node")}`);
+  }
   const session = status.nodes.find((n) => n.name === status.primary)?.fix;
   if (session) {
     return box({ id: "upstream-box", class: session.open ? "ok" : "down" }, "FIX venue", `session ${session.state}`, line(session.venue));
@@ -63,6 +74,14 @@ function arbiterBox(a, status) {
   return box({ class: a.up ? "arbiter" : "down" }, `arbiter ${a.name}`, state);
 }
 
+function describeWay(status) {
+  const election = "If the primary fails, a majority elects one of them.";
+  if (status.upstream.service) return `the primary puts them in the log. The backups run them too, each on its own copy of the service. ${election}`;
+  return "the primary passes them to the upstream, which runs them. " + (status.arbiters?.length
+    ? "The backup overhears them. If the primary fails, the arbiter that it follows lets it take over."
+    : `The backups copy the backlog of accepted requests. ${election}`);
+}
+
 export function showDiagram(status, sample) {
   const known = status.nodes.some((n) => n.up);
   update(byId("diagram"),
@@ -70,7 +89,5 @@ export function showDiagram(status, sample) {
     html("div", { class: "nodes" }, ...status.nodes.flatMap((n) => nodeRow(n, sample))),
     known ? upstreamBox(status) : unknownBox("upstream-box", line(status.upstream.address)),
     html("div", { class: "arbiters" }, ...(status.arbiters ?? []).map((a) => arbiterBox(a, status))));
-  update(byId("spares"), status.arbiters?.length
-    ? "The backup overhears them. If the primary fails, the arbiter that it follows lets it take over."
-    : "The backups copy the backlog of accepted requests. If the primary fails, a majority elects one of them.");
+  update(byId("way"), describeWay(status));
 }
