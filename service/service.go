@@ -26,7 +26,7 @@ type Service interface {
 
 	// Snapshot returns the state as it is now. Its WriteTo is called once, on another
 	// goroutine, while Apply goes on. A small state can be encoded into a bytes.Buffer
-	// at once; a large one needs a structure that copies on write.
+	// at once; a large one needs a structure that copies on write, and a [WriteFunc].
 	Snapshot() io.WriterTo
 
 	// Restore replaces the whole state with one that a snapshot wrote, perhaps on another

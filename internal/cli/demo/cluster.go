@@ -33,6 +33,8 @@ type Cluster struct {
 	Deduplicates bool
 	// Quorum may be set before Configure, for three nodes in place of a pair.
 	Quorum bool
+	// Service may be set with Quorum, if the program's nodes run one.
+	Service bool
 
 	dir       string
 	file      string
@@ -65,7 +67,7 @@ func (c *Cluster) Configure() (err error) {
 	if err != nil {
 		return err
 	}
-	o := setup.Options{Network: "127.0.0.1/32", Upstream: cmp.Or(c.Upstream, free[0].String()), Deduplicates: c.Deduplicates}
+	o := setup.Options{Network: "127.0.0.1/32", Upstream: cmp.Or(c.Upstream, free[0].String()), Deduplicates: c.Deduplicates, Service: c.Service}
 	if c.Quorum {
 		o.Quorum = []config.Node{{Name: "a", Address: free[1]}, {Name: "b", Address: free[2]}, {Name: "c", Address: free[3]}}
 	}
