@@ -9,6 +9,8 @@ export CI=true # A test that would skip fails instead.
 
 run() { go test "$1" -count 1 -timeout 0 "${@:2}"; }
 
+# With -strict a service goes through 100 kills and snapshots of 1 GiB, under each ack.
+# That needs about 12 GiB of memory and as much disk.
 faults() {
 	local status=0
 	run ./internal/test/faults -strict || status=1

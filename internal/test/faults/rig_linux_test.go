@@ -35,6 +35,9 @@ func TestMain(m *testing.M) {
 	if path := os.Getenv(crowdConfig); path != "" {
 		log.Fatal(runCrowd(path, os.Args[1:]))
 	}
+	if len(os.Args) > 1 && os.Args[1] == registersArg {
+		runRegisters()
+	}
 	lan.MainWithBinary(m)
 }
 

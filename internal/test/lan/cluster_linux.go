@@ -35,6 +35,8 @@ type ClusterOptions struct {
 	// Quorum is the number of a quorum's nodes, named from a on; 0 means a pair.
 	// Its LAN drops multicast.
 	Quorum int
+	// Service is the command of a node program that runs a service, in a quorum with no upstream.
+	Service []string
 	// Binary is the understudy command that sets the cluster up and runs it. The
 	// default is [Binary].
 	Binary string
@@ -52,6 +54,7 @@ type Cluster struct {
 
 	outside bool // The upstream is no member.
 	binary  string
+	service []string
 }
 
 // A Member is one service of a cluster.
@@ -80,7 +83,8 @@ func NewCluster(l *LAN, o ClusterOptions) *Cluster {
 	t := l.t
 	t.Helper()
 	dir := t.TempDir()
-	c := &Cluster{LAN: l, outside: o.HTTP || o.FIX, binary: cmp.Or(o.Binary, Binary(t)), Config: filepath.Join(dir, "understudy.toml")}
+	c := &Cluster{LAN: l, outside: o.HTTP || o.FIX || o.Service != nil, service: o.Service,
+		binary: cmp.Or(o.Binary, Binary(t)), Config: filepath.Join(dir, "understudy.toml")}
 	c.Upstream = c.newMember("upstream", "upstream")
 	var nodes []string
 	for i := range cmp.Or(o.Quorum, 2) {
@@ -106,6 +110,9 @@ func NewCluster(l *LAN, o ClusterOptions) *Cluster {
 	if o.FIX {
 		upstream = []string{"--upstream", "fix://" + c.UpstreamAddress().String() + "?sender=GATEWAY&target=VENUE"}
 	}
+	if o.Service != nil {
+		upstream = []string{"--service"}
+	}
 	c.succeed(c.Desk.Start(c.binary, append([]string{"init", dir, "--network", Subnet, mode}, upstream...)...))
 	c.configure(o.Settings)
 	return c
@@ -118,6 +125,9 @@ func (c *Cluster) newMember(name string, args ...string) *Member {
 // AddNode adds a host for a node. It changes no file, and starts nothing.
 func (c *Cluster) AddNode(name string) *Member {
 	n := c.newMember(name, "node", "--name", name)
+	if c.service != nil {
+		n.Command = slices.Concat(c.service, []string{"--name", name, "--config", c.Config})
+	}
 	c.Nodes = append(c.Nodes, n)
 	return n
 }
