@@ -49,11 +49,8 @@ func (m *Machine) Serving() bool { return m.epoch != 0 && !m.stopping }
 // Epoch returns the epoch of which the node is primary, or zero.
 func (m *Machine) Epoch() wire.Epoch { return m.epoch }
 
-// PredecessorLost reports whether the node is primary because its peer died or fell silent.
-func (m *Machine) PredecessorLost() bool {
-	why := m.node.Reason()
-	return m.epoch != 0 && (why == wire.ReasonDied || why == wire.ReasonSilent)
-}
+// PredecessorLost is the node's.
+func (m *Machine) PredecessorLost() bool { return m.node.PredecessorLost() }
 
 // Informed reports whether a primary has all the facts and settings that it can expect, and
 // its peer has finished with the server.

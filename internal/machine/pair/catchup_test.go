@@ -63,18 +63,23 @@ func (c *members) run(d time.Duration) {
 	}
 }
 
-// missHalt returns node a as primary with two requests, and the arbiter, which
-// knows of a halt that a has missed and does not pass it on yet.
-func missHalt(t *testing.T) (c *members, a *pair.Machine, x *party) {
+// newEnvs returns a source of environments for the processes of one cluster.
+func newEnvs() func() machine.Env {
 	cfg := &config.Config{
 		Upstream: config.Upstream{StreamTimeout: time.Minute}, Limits: config.Limits{Streams: 10, QueueBytes: 16 << 20},
 		Failover: config.Failover{Beat: 10 * time.Millisecond, PrimaryMisses: 5, BackupMisses: 20, GrantValidity: 50 * time.Millisecond},
 		Nodes:    []config.Node{{Name: "a"}, {Name: "b"}}, Arbiters: []config.Arbiter{{Name: "x", Weight: 1}},
 	}
-	r, started := rand.New(rand.NewPCG(1, 1)), time.Unix(1, 0)
-	env := func() machine.Env {
+	r := rand.New(rand.NewPCG(1, 1))
+	return func() machine.Env {
 		return machine.Env{Config: cfg, Self: machine.RandomID(r), Rand: r, Out: wire.NewOutbox(1472)}
 	}
+}
+
+// missHalt returns node a as primary with two requests, and the arbiter, which
+// knows of a halt that a has missed and does not pass it on yet.
+func missHalt(t *testing.T) (c *members, a *pair.Machine, x *party) {
+	env, started := newEnvs(), time.Unix(1, 0)
 	b, judge := pair.New(env(), 0, pair.Options{Name: "b", Started: started}), arbitration.New(env(), "x", started)
 	x = &party{Machine: judge, member: judge.Member}
 	c = &members{up: []*party{x, {Machine: b, member: b.Member}}}

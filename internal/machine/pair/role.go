@@ -19,6 +19,8 @@ type role struct {
 	vacant    int        // For so many beats the peer has said that it is a backup, like us.
 	tenure    int        // So many beats have passed since our role changed.
 	peerEpoch wire.Epoch // The peer has been primary of no higher epoch.
+	// predecessor is the peer's process that was last heard as primary, unless it or we have stepped down since.
+	predecessor wire.Sender
 
 	arbiter   *member.Peer // The grant is from this arbiter. It is nil if we follow none.
 	grant     wire.Grant
@@ -35,8 +37,12 @@ func (m *Machine) Primary() bool { return m.heartbeat.Epoch != 0 }
 // Epoch returns the epoch of which the node is primary, or zero.
 func (m *Machine) Epoch() wire.Epoch { return m.heartbeat.Epoch }
 
-// Reason returns why the node's role last changed.
-func (m *Machine) Reason() wire.Reason { return m.heartbeat.Reason }
+// PredecessorLost reports whether the node is primary because one that it heard has died or
+// fallen silent. An arbiter may call that a vacancy, if the process has been restarted.
+func (m *Machine) PredecessorLost() bool {
+	why := m.heartbeat.Reason
+	return m.Primary() && m.predecessor != wire.Sender{} && (why == wire.ReasonDied || why == wire.ReasonSilent || why == wire.ReasonVacant)
+}
 
 // LacksSettings reports whether the node has taken over, but may still lack some settings.
 func (m *Machine) LacksSettings() bool { return m.behind }
@@ -82,8 +88,12 @@ func (m *Machine) onHeartbeat(hb wire.Heartbeat) {
 	m.peerHeartbeat, m.heartbeatFrom = hb, m.peer.Sender
 	m.heartbeat.Highest = max(m.heartbeat.Highest, hb.Highest)
 	if hb.Epoch == 0 {
+		if m.predecessor == m.peer.Sender {
+			m.predecessor = wire.Sender{}
+		}
 		return
 	}
+	m.predecessor = m.peer.Sender
 	m.quiet, m.heartbeat.Warm, m.heartbeat.Transfer = 0, true, wire.ReasonNone
 	if hb.Epoch > m.peerEpoch {
 		m.peerEpoch = hb.Epoch
@@ -218,6 +228,9 @@ func (m *Machine) become(e wire.Epoch, why wire.Reason) {
 	b.Epoch, b.Reason, b.Transfer, b.DeadEpoch, b.Warm = e, why, wire.ReasonNone, 0, true
 	m.quiet, m.tenure, m.urgent = 0, 0, true
 	m.behind = e != 0
+	if e == 0 {
+		m.predecessor = wire.Sender{}
+	}
 	m.grant.Primary = false // An offer is good for one use.
 	m.Relay.SetEpoch(e)
 	m.Events.Push(report.Event{Kind: report.KindRole, Member: m.Name, Role: m.Role(), Epoch: b.Highest.Counter(), Reason: why.String()})
