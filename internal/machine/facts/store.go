@@ -101,11 +101,13 @@ func (s *Store) Record(now mono.Time, fact []byte) {
 
 // Announce is Record for a fact that the peer should have even if this process dies right
 // after this turn. If the fact fits a record, a copy leaves at once, whatever is queued or
-// the peer has yet to acknowledge. That copy may be lost like any datagram.
+// the peer has yet to acknowledge. That copy may be lost like any datagram. The facts that
+// linger leave with it, as far as the window allows.
 func (s *Store) Announce(now mono.Time, fact []byte) {
 	s.Record(now, fact)
 	if s.connected() && len(fact) <= wire.MaxRecord {
 		s.out.Add(wire.Route{Audience: wire.Confirms, To: s.peer.Address()}, wire.KindFact, fact)
+		s.offerAt = now
 	}
 }
 
