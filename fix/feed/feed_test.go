@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -27,10 +28,12 @@ import (
 type site struct {
 	*testing.T
 	*understudytest.Cluster
-	ctx   context.Context
-	venue *fixvenue.Server
+	ctx    context.Context
+	venue  *fixvenue.Server
+	hungUp atomic.Int64 // It counts the connections to a dead address.
 }
 
+// start puts the venue at the second address if the session has one, and nothing at the first.
 func start(t *testing.T, session config.FIX) *site {
 	t.Parallel()
 	issuer := httptest.NewTLSServer(nil)
@@ -44,11 +47,35 @@ func start(t *testing.T, session config.FIX) *site {
 	t.Cleanup(cancel)
 	s := &site{T: t, ctx: ctx, venue: fixvenue.Serve(tls.NewListener(listener, &tls.Config{Certificates: issuer.TLS.Certificates}), fixvenue.New("VENUE", "GATEWAY"))}
 	t.Cleanup(s.venue.Close)
+	address := listener.Addr().String()
+	if session.SecondAddress != "" {
+		address, session.SecondAddress = s.deadAddress(), address
+	}
 	s.Cluster = understudytest.Start(t, understudytest.Options{Configure: func(c *config.Config) {
-		c.Upstream = config.Upstream{URL: &url.URL{Scheme: "fixs", Host: listener.Addr().String(), RawQuery: "sender=GATEWAY&target=VENUE"}}
+		c.Upstream = config.Upstream{URL: &url.URL{Scheme: "fixs", Host: address, RawQuery: "sender=GATEWAY&target=VENUE"}}
 		c.Connector.CA, c.FIX = ca, session
 	}})
 	return s
+}
+
+// deadAddress returns one that hangs up on each connection.
+func (s *site) deadAddress() string {
+	listener, err := net.Listen("tcp4", "127.0.0.1:0")
+	if err != nil {
+		s.Fatal(err)
+	}
+	s.Cleanup(func() { listener.Close() })
+	go func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			s.hungUp.Add(1)
+			conn.Close()
+		}
+	}()
+	return listener.Addr().String()
 }
 
 // call expects the reply, or else the error, to hold a text.
@@ -167,5 +194,56 @@ func TestGarbageCostsOnlyTheConnection(t *testing.T) {
 		s.next(house, fmt.Sprintf("35=8\x0111=by-phone\x0158=a|b\n%d\x01", i))
 		s.next(house, "35=B|148=news")
 		s.next(idle, "35=B|148=news")
+	}
+}
+
+func TestARejectByNumberIsItsTerminals(t *testing.T) {
+	s := start(t, config.FIX{})
+	desk := s.Dial("desk")
+	rejects := []struct{ request, reply string }{
+		{"35=D|11=1|54=buy", "|372=D|58=Incorrect data format for value|379=1"},
+		{"35=H|11=2|54=buy", "|372=H|58=Incorrect data format for value|379=2"},
+	}
+	for _, r := range rejects {
+		s.call(desk, r.request, r.reply)
+	}
+	s.Switchover()
+	s.call(desk, rejects[0].request, rejects[0].reply)
+	s.call(desk, "35=D|11=2", "150=0")
+	reader := feed.NewReader(desk, "")
+	for _, r := range rejects {
+		s.next(reader, r.reply)
+	}
+	if e, more, err := feed.NewReader(s.Dial("house"), "").Poll(s.ctx); more || err != nil {
+		t.Errorf("the house feed has %+v, %v", e, err)
+	}
+}
+
+func TestASharedFeed(t *testing.T) {
+	s := start(t, config.FIX{SharedFeed: true, MaxID: 4})
+	desk, other := s.Dial("desk"), s.Dial("any name: at all")
+	s.call(desk, "35=D|11=a:bc", "11=a:bc|37=V-a:bc|")
+	s.KillPrimary()
+	s.call(desk, "35=D|11=a:bc", "150=0")
+	s.call(other, "35=D|11=a:bc", "used in this period for another request")
+	s.call(other, "35=F|11=c|41=a:bc|37=V-a:bc", "150=4")
+	s.executed("a:bc", "c")
+	if ours, theirs := s.next(feed.NewReader(desk, ""), "11=a:bc|"), s.next(feed.NewReader(other, ""), "11=a:bc|"); ours != theirs {
+		t.Errorf("one report is at %s and at %s", ours, theirs)
+	}
+}
+
+func TestTheSecondAddressServesEitherNode(t *testing.T) {
+	s := start(t, config.FIX{SecondAddress: "the venue's"})
+	desk := s.Dial("desk")
+	s.call(desk, "35=D|11=1", "150=0")
+	tried := s.hungUp.Load()
+	s.KillPrimary()
+	s.call(desk, "35=D|11=2", "150=0")
+	s.Switchover()
+	s.call(desk, "35=D|11=3", "150=0")
+	s.executed("desk:1", "desk:2", "desk:3")
+	if now := s.hungUp.Load(); tried == 0 || now != tried {
+		t.Errorf("the first address was tried %d times at the start, and %d times after", tried, now-tried)
 	}
 }

@@ -30,10 +30,13 @@ type Venue struct {
 	HeedsPossResend bool
 	// Crashes, if set, is asked after each order whether the venue dies before it stores that order's number.
 	Crashes func() bool
+	// Late leaves acknowledgements to Acknowledge, as where a session feeds a matching engine.
+	Late bool
 
 	framer   *fixwire.Framer
 	holder   *Conn
 	expected fixwire.Number
+	unacked  []string
 	unfilled []string
 	now      time.Time
 }
@@ -65,7 +68,16 @@ func (v *Venue) Close(c *Conn) {
 // Reset starts a new period. Orders that are open lapse.
 func (v *Venue) Reset() {
 	v.Close(v.holder)
-	v.Sent, v.expected, v.unfilled = nil, 1, nil
+	v.Sent, v.expected, v.unacked, v.unfilled = nil, 1, nil, nil
+}
+
+// Acknowledge acknowledges the orders that it has consumed, whether or not anyone is logged on.
+func (v *Venue) Acknowledge(now time.Time) {
+	v.now = now
+	for _, id := range v.unacked {
+		v.report(id, "0", "0")
+	}
+	v.unacked, v.unfilled = v.unacked[:0], append(v.unfilled, v.unacked...)
 }
 
 // Fill fills up to n of the oldest open orders, whether or not anyone is logged on, and returns how many are left.
@@ -156,7 +168,12 @@ func (v *Venue) onMessage(c *Conn, m *fixwire.Message) error {
 
 func (v *Venue) onOrder(c *Conn, m *fixwire.Message) {
 	id := string(m.ClOrdID)
-	switch {
+	switch side := m.Get(fix.Side); {
+	case side != nil && len(side) != 1:
+		// An engine with a dictionary refuses it before the application sees its ClOrdID.
+		fields := fix.Append(fix.AppendInt(nil, fixwire.RefSeqNum, int64(m.Number)), fixwire.RefMsgType, m.Type)
+		v.send(c, fixwire.Reject, fix.Append(fields, fix.Text, "Incorrect data format for value"))
+		return
 	case m.Is(fixwire.StatusRequest):
 		v.report(id, "I", "0")
 		return
@@ -177,8 +194,10 @@ func (v *Venue) onOrder(c *Conn, m *fixwire.Message) {
 		v.report(id, "4", "4")
 		return
 	}
-	v.unfilled = append(v.unfilled, id)
-	v.report(id, "0", "0")
+	v.unacked = append(v.unacked, id)
+	if !v.Late {
+		v.Acknowledge(v.now)
+	}
 }
 
 func (v *Venue) replay(c *Conn, first, last fixwire.Number) {

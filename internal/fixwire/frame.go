@@ -230,5 +230,8 @@ func (m *Message) Parse(raw []byte) error {
 // Is reports whether m has the given type.
 func (m *Message) Is(msgType string) bool { return string(m.Type) == msgType }
 
+// Rejects reports whether m is the session's or the application's rejection of a message.
+func (m *Message) Rejects() bool { return m.Is(Reject) || m.Is(BusinessReject) }
+
 // Get returns the value of m's first field with the tag, or nil.
 func (m *Message) Get(tag fix.Tag) []byte { return fix.Get(m.Raw, tag) }

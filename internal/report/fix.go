@@ -8,6 +8,8 @@ type FIX struct {
 	Open       bool   `json:"open"`
 	Venue      string `json:"venue"`
 	Failure    string `json:"failure,omitempty"` // It is how the last attempt to log on ended.
+	Closed     string `json:"closed,omitempty"`  // It is set while the schedule or an operator keeps the session closed.
+	Stopped    bool   `json:"stopped,omitempty"` // The node will not log on until an operator acts. Failure says why.
 	Period     string `json:"period"`
 	Generation int    `json:"generation"`
 	NextOut    uint64 `json:"next_out"` // It is zero unless this node has a connection.

@@ -14,8 +14,12 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-// maxFetched is the most messages that every venue replays for one ResendRequest.
-const maxFetched = 2500
+const (
+	// maxFetched is the most messages that every venue replays for one ResendRequest.
+	maxFetched = 2500
+	// slotWait bounds the wait for the last holder's slots, which may lie unread in our socket.
+	slotWait = 100 * time.Millisecond
+)
 
 // A handshake is what a connection learns on its way to being open.
 type handshake struct {
@@ -49,6 +53,10 @@ func (m *Machine) Connected(now mono.Time, id ConnectionID) {
 		m.logon = known + 2*m.window
 	}
 	m.next = m.logon
+	if m.succeedsDead && m.numbering.lostAt < m.numbering.highest {
+		// The role may move on before the venue lets us in.
+		m.announce(m.numbers.encode(factLost, m.book.period, m.numbering.highest))
+	}
 
 	fields := tag.AppendInt(tag.Append(nil, fixwire.EncryptMethod, "0"), fixwire.HeartBtInt, int64(m.cfg.Heartbeat/time.Second))
 	if m.cfg.ApplVersion != "" {
@@ -106,15 +114,28 @@ func (m *Machine) onRefusal(msg *fixwire.Message) error {
 func (m *Machine) onResendRequest(msg *fixwire.Message) error {
 	from := fixwire.ParseNumber(msg.Get(fixwire.BeginSeqNo))
 	switch {
-	case m.state == skipping && from == m.resumed:
+	case m.state <= skipping && m.resumed != 0 && from == m.resumed:
 		return nil // Our TestRequest fell into the gap, and made it ask again.
-	case m.state != asking || from == 0 || from > m.logon:
+	case m.state != asking || m.resumed != 0 || from == 0 || from > m.logon:
 		return fmt.Errorf("the venue asked for our messages from %d again, in mid-session", from)
 	case from < m.provedBefore:
 		return m.raiseAlarm(fmt.Sprintf("it expects our message %d, after consuming %d", from, m.provedBefore))
 	}
-	m.skipFrom(from)
+	m.resumed, m.since = from, m.now
+	m.ask()
 	return nil
+}
+
+// ask goes on once the venue has shown its number, and the slot before that has come.
+// To go on without it would leave every order in flight unknown.
+func (m *Machine) ask() {
+	switch {
+	case m.resumed == 0 && m.tested == 0:
+		m.test()
+	case m.resumed == 0:
+	case m.resumed == 1 || m.numbering.floor(m.resumed) < m.resumed || m.now.Sub(m.since) > slotWait:
+		m.skipFrom(m.resumed)
+	}
 }
 
 // skipFrom passes over every number that any holder can have announced, so that none
@@ -140,9 +161,9 @@ func (m *Machine) skipFrom(resumed number) {
 // onSkipped announces what the GapFill has made true, now that the venue has proved it.
 func (m *Machine) onSkipped() {
 	// A venue that crashes forgets the number of the order in hand. So that slot counts as
-	// consumed, unless all that is known of the last connection's end is our peer's loss.
+	// consumed, unless all that is known of the last connection's end is its holder's loss.
 	empty := m.resumed + 1
-	m.resends = m.succeedsDead && m.numbering.brokeAt <= m.resumed
+	m.resends = (m.succeedsDead || m.resumed <= m.numbering.lostAt) && m.numbering.brokeAt <= m.resumed
 	if m.resends || m.logon == 1 {
 		empty = m.resumed
 	}

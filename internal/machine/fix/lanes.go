@@ -55,6 +55,10 @@ func (m *Machine) laneOf(s *receiver.Stream) *lane {
 // later request can have been written by another node and consumed.
 func (m *Machine) onOwned(s *receiver.Stream) {
 	l := m.laneOf(s)
+	if m.state != open && s.Fresh() && m.numbering.proved > 0 {
+		// The venue had passed that number before the stream's ticket was issued.
+		m.announce(m.numbers.encodeMark(m.book.period, l.key, mark{below: m.numbering.proved}))
+	}
 	if m.state != open || l.cleared {
 		return
 	}
@@ -217,8 +221,10 @@ func (m *Machine) differs(o *order, u use) bool {
 	if e == nil {
 		return false
 	}
-	earlier := e.record().message
-	return string(tag.Get(earlier, tag.MsgType)) != o.msgType || fingerprint(earlier) != fingerprint(o.fields)
+	// With a shared feed, two terminals may happen on one id for like orders, and mean two.
+	earlier := e.record()
+	return string(earlier.terminal) != o.Stream.Terminal() || string(tag.Get(earlier.message, tag.MsgType)) != o.msgType ||
+		fingerprint(earlier.message) != fingerprint(o.fields)
 }
 
 // writeOrder adds the order's slot to a run. A status request has none, since it may be repeated.

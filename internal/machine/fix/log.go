@@ -134,7 +134,7 @@ func (l *log) Merge(_ mono.Time, fact []byte) (news, ok bool) {
 	}
 	switch r.sort {
 	case factInbound:
-		ok = l.message.Parse(r.message) == nil
+		ok = l.message.Parse(r.named()) == nil
 		news = ok && l.addInbound(l.of(r.period), &l.message, fact)
 	case factOrder:
 		news = l.addOrder(l.of(r.period), r.number, l.hash(tag.Get(r.message, tag.ClOrdID)), fact)
@@ -154,25 +154,12 @@ func (l *log) Merge(_ mono.Time, fact []byte) (news, ok bool) {
 	return news, ok
 }
 
-// answeredID returns the ClOrdID of the order to which a message of the venue's could be the reply.
-func (l *log) answeredID(b *book, m *fixwire.Message) []byte {
-	switch rejects := m.Is(fixwire.Reject) || m.Is(fixwire.BusinessReject); {
-	case m.Status, rejects && string(m.RefType) == fixwire.StatusRequest:
-		return nil
-	case !rejects:
-		return m.ClOrdID
-	case m.RefID != nil:
+// namedID returns the ClOrdID of the request to which a message of the venue's could be the reply.
+func namedID(m *fixwire.Message) []byte {
+	if m.Rejects() && m.RefID != nil {
 		return m.RefID
 	}
-	e := b.orders.get(uint64(m.RefNumber))
-	if e == nil {
-		return nil
-	}
-	order := e.record().message
-	if m.RefType != nil && string(m.RefType) != string(tag.Get(order, tag.MsgType)) {
-		return nil
-	}
-	return tag.Get(order, tag.ClOrdID)
+	return m.ClOrdID
 }
 
 func (l *log) addInbound(b *book, m *fixwire.Message, fact []byte) bool {
@@ -183,7 +170,7 @@ func (l *log) addInbound(b *book, m *fixwire.Message, fact []byte) bool {
 	b.inbound.add(entry{uint64(m.Number), owner, l.keep(fact)})
 	b.highest = max(b.highest, m.Number)
 	b.advance()
-	if id := l.answeredID(b, m); id != nil {
+	if id := namedID(m); id != nil && !m.Status && string(m.RefType) != fixwire.StatusRequest {
 		h := l.hash(id)
 		if u := b.uses[h]; u.reply == 0 || m.Number < u.reply {
 			b.uses[h] = use{u.order, m.Number}

@@ -193,6 +193,6 @@ func (m *Machine) noteRefusal(terminal string, request []byte, reason string) {
 	m.counts.Refused++
 	if m.book != nil {
 		m.note(record{sort: factRefused, terminal: []byte(terminal), message: request[:min(len(request), maxQuoted)],
-			reason: []byte(reason[:min(len(reason), maxQuoted)])})
+			detail: []byte(reason[:min(len(reason), maxQuoted)])})
 	}
 }

@@ -62,6 +62,11 @@ type numbering struct {
 	highest number // No fact names a higher one.
 	proved  number // The venue has consumed this one.
 	brokeAt number // A connection that had used the numbers below it ended without a Logout.
+	lostAt  number // A holder was lost when no fact named a higher one, and the venue could then be reached.
+
+	// The newest connection that is known began at the number connectedAt, to the second address or not.
+	connectedAt number
+	second      bool
 }
 
 // floor returns the lowest number from which every slot below end is held.
@@ -139,10 +144,12 @@ type numbers struct {
 
 // These are the sorts of fact about numbers. docs/protocol.md has the format.
 const (
-	factRun    = 1
-	factMark   = 2
-	factProved = 3
-	factBroke  = 4
+	factRun     = 1
+	factMark    = 2
+	factProved  = 3
+	factBroke   = 4
+	factLost    = 5
+	factAddress = 6
 )
 
 func (ns *numbers) find(p period) (int, bool) {
@@ -210,6 +217,11 @@ func (ns *numbers) encodeMark(p period, stream streamKey, m mark) []byte {
 	return ns.scratch
 }
 
+func (ns *numbers) encodeAddress(p period, at number, second bool) []byte {
+	ns.scratch = wire.AppendBool(ns.encode(factAddress, p, at), second)
+	return ns.scratch
+}
+
 func (ns *numbers) Kind() facts.Kind { return facts.KindFIXNumber }
 
 func (ns *numbers) Merge(_ mono.Time, fact []byte) (news, ok bool) {
@@ -234,6 +246,15 @@ func (ns *numbers) Merge(_ mono.Time, fact []byte) (news, ok bool) {
 	case factBroke:
 		news = at > n.brokeAt
 		n.brokeAt, n.highest = max(n.brokeAt, at), max(n.highest, at)
+	case factLost:
+		news = at > n.lostAt
+		n.lostAt, n.highest = max(n.lostAt, at), max(n.highest, at)
+	case factAddress:
+		second := r.Bool()
+		news = r.OK() && at > n.connectedAt
+		if news {
+			n.connectedAt, n.second = at, second
+		}
 	default:
 		r.Fail()
 	}
@@ -246,6 +267,8 @@ func (ns *numbers) Walk(_ mono.Time, _ int, each func(fact []byte)) (next int) {
 	for _, n := range ns.periods {
 		each(ns.encode(factProved, n.period, n.proved))
 		each(ns.encode(factBroke, n.period, n.brokeAt))
+		each(ns.encode(factLost, n.period, n.lostAt))
+		each(ns.encodeAddress(n.period, n.connectedAt, n.second))
 		for _, r := range n.skips {
 			each(ns.encodeRun(n.period, r))
 		}

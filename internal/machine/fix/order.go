@@ -154,7 +154,7 @@ func fingerprint(fields []byte) (sum uint64) {
 // fits reports whether a message that names the order can be its reply.
 func (o *order) fits(m *fixwire.Message) bool {
 	switch {
-	case m.Is(fixwire.Reject) || m.Is(fixwire.BusinessReject):
+	case m.Rejects():
 		return m.RefType == nil || string(m.RefType) == o.msgType
 	case o.msgType == fixwire.StatusRequest:
 		return m.Status

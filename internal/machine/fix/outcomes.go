@@ -3,6 +3,7 @@ package fix
 import (
 	"fmt"
 
+	tag "github.com/understudy-ha/understudy/fix"
 	"github.com/understudy-ha/understudy/internal/fixwire"
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
 	"github.com/understudy-ha/understudy/internal/wire"
@@ -34,14 +35,35 @@ func (m *Machine) unwait(o *order) {
 	}
 }
 
+// rejectedID returns the ClOrdID of a request that a message rejects by its number alone.
+// It goes into the message's fact, so that a node without the request puts it in the same feed.
+func (m *Machine) rejectedID(msg *fixwire.Message) []byte {
+	if !msg.Rejects() || msg.RefID != nil || msg.ClOrdID != nil || msg.RefNumber == 0 {
+		return nil
+	}
+	if e := m.book.orders.get(uint64(msg.RefNumber)); e != nil {
+		order := e.record().message
+		if msg.RefType != nil && string(msg.RefType) != string(tag.Get(order, tag.MsgType)) {
+			return nil
+		}
+		return tag.Get(order, tag.ClOrdID)
+	}
+	if string(msg.RefType) != fixwire.StatusRequest {
+		return nil
+	}
+	for _, first := range m.waiting {
+		for o := first; o != nil; o = o.sameID {
+			if o.writtenAt == msg.RefNumber {
+				return tag.Get(o.fields, tag.ClOrdID)
+			}
+		}
+	}
+	return nil
+}
+
 // matchReply answers the orders that wait for a message which has just come.
 func (m *Machine) matchReply(msg *fixwire.Message) {
-	id := m.log.answeredID(m.book, msg)
-	if id == nil && msg.Is(fixwire.BusinessReject) {
-		id = msg.RefID
-	} else if id == nil {
-		id = msg.ClOrdID
-	}
+	id := namedID(msg)
 	if id == nil {
 		return
 	}
@@ -63,7 +85,7 @@ func (m *Machine) replyFromLog(o *order) bool {
 		return false
 	}
 	var msg fixwire.Message
-	if msg.Parse(e.record().message) != nil || !o.fits(&msg) {
+	if msg.Parse(e.record().named()) != nil || !o.fits(&msg) {
 		return false
 	}
 	m.reply(o, msg.Raw)

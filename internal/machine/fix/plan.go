@@ -45,6 +45,8 @@ func (m *Machine) followPlan() {
 	if epoch := m.node.Epoch(); epoch != m.epoch {
 		m.epoch, m.succeedsDead = epoch, m.node.PredecessorLost()
 		m.wait, m.dialAt, m.failure = 0, 0, ""
+		// To fail at the other address first would take time, and look like a venue that has crashed.
+		m.second = m.cfg.SecondAddress != "" && m.numbering != nil && m.numbering.second
 	}
 	index, inSession := m.cfg.PeriodAt(m.wall)
 	generation := m.settings.FIXGeneration()
@@ -52,6 +54,9 @@ func (m *Machine) followPlan() {
 	var newest period
 	if last := m.numbers.before(^period(0)); last != nil {
 		newest = last.period
+	}
+	if m.cfg.Schedule == "" {
+		index = newest.Index() // The file may have had a schedule before.
 	}
 	p := fixwire.NewPeriod(index, max(generation, newest.Generation()))
 	m.closed = ""
@@ -103,6 +108,7 @@ func (m *Machine) address() string {
 func (m *Machine) onOpen() {
 	m.counts.Logons++
 	m.failure = ""
+	m.announce(m.numbers.encodeAddress(m.book.period, m.first, m.second))
 }
 
 // onDropped decides when and where to try next.
@@ -115,14 +121,11 @@ func (m *Machine) onDropped(cause error) {
 		return
 	}
 	m.failure = cause.Error()
-	switch m.state {
-	case dialing:
-		m.succeedsDead = false
-	case loggingOn:
+	if m.state == loggingOn {
 		m.counts.RefusedLogons++
 		m.refusals.Push(m.now)
-	default:
-		m.succeedsDead = false
+	} else {
+		m.suspectVenue()
 	}
 	if m.state >= open && m.now.Sub(m.since) > longestWait {
 		m.wait = 0
@@ -131,6 +134,14 @@ func (m *Machine) onDropped(cause error) {
 	m.dialAt = m.now.Add(m.wait)
 	if m.cfg.SecondAddress != "" && (m.state == dialing || m.wait == longestWait) {
 		m.second = !m.second
+	}
+}
+
+// suspectVenue notes that the venue may have crashed along with a holder that was lost.
+func (m *Machine) suspectVenue() {
+	m.succeedsDead = false
+	if n := m.numbering; n.lostAt > 0 && n.brokeAt <= n.lostAt {
+		m.announce(m.numbers.encode(factBroke, m.book.period, n.lostAt+1))
 	}
 }
 

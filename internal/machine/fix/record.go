@@ -1,6 +1,10 @@
 package fix
 
 import (
+	"slices"
+
+	tag "github.com/understudy-ha/understudy/fix"
+	"github.com/understudy-ha/understudy/internal/fixwire"
 	"github.com/understudy-ha/understudy/internal/machine/facts"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -23,19 +27,29 @@ type record struct {
 	at     int64  // It is in nanoseconds of Unix time.
 	end    number // A gap fill reaches up to it.
 
-	terminal, reason, message []byte
+	terminal, message []byte
+	// detail is the reason for a refusal, or the ClOrdID that a rejection names only by its number.
+	detail []byte
+}
+
+// named returns a message of the venue's, with a field for the ClOrdID if it rejects a request by number.
+func (r record) named() []byte {
+	if len(r.detail) == 0 {
+		return r.message
+	}
+	return tag.Append(slices.Clip(r.message), fixwire.BusinessRejectRefID, r.detail)
 }
 
 func (r *record) appendTo(b []byte) []byte {
 	b = wire.AppendUvarint(wire.AppendUvarint(append(b, byte(facts.KindFIXMessage), r.sort), r.period), r.number)
 	b = wire.AppendUvarint(wire.AppendUvarint(b, r.at), r.end)
-	return append(wire.AppendBytes(wire.AppendBytes(b, r.terminal), r.reason), r.message...)
+	return append(wire.AppendBytes(wire.AppendBytes(b, r.terminal), r.detail), r.message...)
 }
 
 func decode(fact []byte) (record, bool) {
 	r := wire.Read(fact[1:])
 	rec := record{sort: r.Byte(), period: period(r.Seq()), number: number(r.Seq()), at: int64(r.Uvarint()), end: number(r.Seq()),
-		terminal: r.Bytes(wire.MaxName), reason: r.Bytes(maxQuoted), message: r.Rest()}
+		terminal: r.Bytes(wire.MaxName), detail: r.Bytes(maxQuoted), message: r.Rest()}
 	return rec, r.OK()
 }
 

@@ -61,7 +61,7 @@ func (l *log) dropNotes() {
 func (l *log) dropMessages(b *book, s *series) {
 	for _, e := range s.dropPage() {
 		l.bytes -= len(e.fact) + entryOverhead
-		message := e.record().message
+		message := e.record().named()
 		for _, t := range [...]tag.Tag{tag.ClOrdID, fixwire.BusinessRejectRefID} {
 			h := l.hash(tag.Get(message, t))
 			if u := b.uses[h]; uint64(u.order) < b.orders.floor && uint64(u.reply) < b.inbound.floor {

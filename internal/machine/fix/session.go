@@ -161,7 +161,11 @@ func (m *Machine) onMessage(msg *fixwire.Message) error {
 }
 
 func (m *Machine) keepInbound(msg *fixwire.Message) {
-	fact := m.encode(&record{sort: factInbound, number: msg.Number, message: msg.Raw})
+	r := record{sort: factInbound, number: msg.Number, message: msg.Raw, detail: m.rejectedID(msg)}
+	fact := m.encode(&r)
+	if r.detail != nil {
+		_ = msg.Parse(r.named()) // It has been read once, and has gained only a sound field.
+	}
 	if !m.log.addInbound(m.book, msg, fact) {
 		return
 	}
@@ -235,7 +239,7 @@ func (m *Machine) onEcho(id []byte) {
 		return
 	}
 	switch {
-	case m.state == asking:
+	case m.state == asking && m.resumed == 0:
 		m.skipFrom(m.logon)
 	case m.state == skipping && at >= m.first:
 		m.prove(at)
@@ -276,9 +280,16 @@ func (m *Machine) tendSession() mono.Time {
 	case !wanted && m.state != loggingOut:
 		m.state, m.since = loggingOut, m.now
 		m.send(fixwire.Logout, nil)
-	case m.state == asking && m.tested == 0:
-		m.test()
-	case m.state == fetching:
+	}
+	return m.carryOn()
+}
+
+// carryOn takes a connection a step further, and returns when it must next be called.
+func (m *Machine) carryOn() mono.Time {
+	if m.state == asking {
+		m.ask()
+	}
+	if m.state == fetching {
 		m.fetch()
 	}
 	if err := m.checkTimers(); err != nil {
@@ -299,7 +310,7 @@ func (m *Machine) checkTimers() error {
 	case m.state < fetching || m.state == loggingOut:
 	case m.numbering.proved >= m.next:
 		return errors.New("the other node has held the session since this connection began")
-	case silence > 3*beat:
+	case m.state == open && silence > 3*beat: // A venue that searches its store for a replay sends nothing.
 		return fmt.Errorf("the venue has been silent for %v", silence.Round(time.Second))
 	case silence > beat+beat/2 && !m.probed:
 		m.probed = true

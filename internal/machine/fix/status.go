@@ -15,7 +15,7 @@ func (m *Machine) Counts() Counts { return m.counts }
 // Status describes the session as this node sees it.
 func (m *Machine) Status() *report.FIX {
 	s := &report.FIX{State: m.state.String(), Open: m.state == open, Venue: m.address(), Failure: cmp.Or(m.alarm, m.failure),
-		NextOut: uint64(m.next), KeptBytes: m.log.bytes + m.log.noteBytes}
+		Closed: m.closed, Stopped: m.alarm != "", NextOut: uint64(m.next), KeptBytes: m.log.bytes + m.log.noteBytes}
 	if m.book != nil {
 		s.Period, s.Generation, s.LastIn = m.book.period.String(), m.book.period.Generation(), uint64(m.book.complete)
 	}
@@ -70,19 +70,19 @@ const maxAudited = maxOrder + 1<<10
 
 func (m *Machine) describe(r *record) report.AuditRecord {
 	a := report.AuditRecord{Time: time.Unix(0, r.at).UTC(), Direction: report.AuditOut, Period: r.period.String(), Number: uint64(r.number),
-		Terminal: string(r.terminal), Reason: string(r.reason), Message: r.message[:min(len(r.message), maxAudited)]}
+		Terminal: string(r.terminal), Message: r.message[:min(len(r.message), maxAudited)]}
 	if len(r.message) > maxAudited {
 		a.Reason = "only its start is shown"
 	}
 	switch i, known := m.numbers.find(r.period); {
 	case r.sort == factRefused:
-		a.Direction = report.AuditRefused
+		a.Direction, a.Reason = report.AuditRefused, string(r.detail)
 	case r.sort == factOrder && known && m.numbers.periods[i].skipped(r.number):
 		a.Reason = "the venue did not consume it"
 	case r.sort == factInbound, r.sort == factGapFill:
 		var msg fixwire.Message
 		a.Direction = report.AuditIn
-		if msg.Parse(r.message) == nil {
+		if msg.Parse(r.named()) == nil {
 			a.Terminal = m.names.terminalOf(m.names.prefixOf(&msg))
 		}
 	}

@@ -175,6 +175,9 @@ func (c *Connector) recall(s *Stream) {
 // MaybeRanThrough returns the last request that another process may have started.
 func (s *Stream) MaybeRanThrough() wire.Seq { return s.maybeRanThrough }
 
+// Fresh reports whether the stream was opened here, and no connector is known to have called its roll.
+func (s *Stream) Fresh() bool { return !s.neverOwned && s.round == 0 }
+
 // Settled returns the last request whose outcome the terminal or the relay is known to hold.
 func (s *Stream) Settled() wire.Seq { return s.settled }
 

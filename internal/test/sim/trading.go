@@ -25,8 +25,9 @@ type market struct {
 	window fixwire.Number
 	// A gentle run has no loss, and strikes only a healthy pair, so no order may end unknown.
 	gentle   bool
-	closedAt mono.Time // A primary last lacked the session then.
-	downTo   time.Time // The venue takes no connections before then.
+	closedAt mono.Time  // A primary last lacked the session then.
+	downTo   time.Time  // The venue takes no connections before then.
+	barred   *nodeParty // It cannot reach the venue.
 
 	midnight time.Time         // A new period begins then, if there is a schedule.
 	over     [][]fixvenue.Sent // These are the venue's messages of the periods that are over.
@@ -49,7 +50,7 @@ func RunFIX(seed uint64, trace io.Writer) (Result, error) {
 func (w *world) buildMarket() *market {
 	m := &market{w: w, venue: fixvenue.New("VENUE", "GATEWAY"), window: pick[fixwire.Number](w, 4, 8, 32, 1024), gentle: w.chance(0.25),
 		slots: map[string]bool{}, executed: map[string]bool{}, lastOf: map[string]int{}}
-	w.market = m
+	w.market, m.venue.Late = m, w.chance(0.5)
 	if m.gentle {
 		m.window = max(m.window, 32) // A smaller one has no room for the session's own messages.
 	}
@@ -127,7 +128,7 @@ func (m *market) storm() {
 	}
 	w.after(w.upTo(w.plan.faultGap), m.strike)
 	w.pass(w.plan.storm)
-	w.storm = false
+	w.storm, m.barred = false, nil
 	w.logf("the storm is over")
 }
 
@@ -155,7 +156,7 @@ func (m *market) strike() {
 	}
 	w.after(w.upTo(2*w.plan.faultGap), m.strike)
 	n := w.victim()
-	kind := w.rand.IntN(12)
+	kind := w.rand.IntN(14)
 	if m.gentle {
 		if m.unhealthy() != "" {
 			return
@@ -201,11 +202,42 @@ func (m *market) strike() {
 		w.restart(pick(w, m.desks...).host)
 	case 11:
 		w.network.playBack()
+	default:
+		m.outdate(n)
 	}
+}
+
+// outdate leaves a primary with orders that it could not send, while the other node takes
+// over, sends them and dies. The first has heard none of that when it reaches the venue again.
+func (m *market) outdate(n *nodeParty) {
+	w := m.w
+	if m.barred != nil {
+		return
+	}
+	m.barred = n
+	if n.conn != nil {
+		m.venue.Close(&n.conn.Conn)
+		m.flush()
+	}
+	whileStormy := func(after time.Duration, do func()) {
+		w.after(after, func() {
+			if w.storm {
+				do()
+			}
+		})
+	}
+	whileStormy(60*time.Millisecond, func() { w.cutOff(n.host, everything, true) })
+	whileStormy(200*time.Millisecond, func() {
+		m.barred = nil
+		w.restart(w.nodes[1-slices.Index(w.nodes, n)].host)
+	})
 }
 
 // tend fills orders, and frees the session of a holder that has fallen silent.
 func (m *market) tend() {
+	if m.w.chance(0.1) {
+		m.venue.Acknowledge(m.wall())
+	}
 	m.venue.Fill(m.wall(), m.w.rand.IntN(40))
 	for _, c := range m.conns {
 		if m.w.now.Sub(c.heard) > 300*time.Millisecond {
@@ -227,6 +259,7 @@ func (m *market) settle() {
 		}
 		return ""
 	})
+	m.venue.Acknowledge(m.wall())
 	m.venue.Fill(m.wall(), len(m.venue.Executed))
 	last := len(m.venue.Sent)
 	w.await(patience, func() string {

@@ -117,7 +117,7 @@ func (n *nodeParty) writeVenue() {
 	}
 	c = &venueConn{node: n, run: n.run, id: id, heard: n.w.now}
 	n.conn = c
-	if m.wall().Before(m.downTo) {
+	if m.wall().Before(m.downTo) || m.barred == n {
 		m.toNode(c, func(now mono.Time) { n.fix.Closed(now, id, errors.New("connection refused")) })
 		return
 	}

@@ -3,7 +3,6 @@ package venues
 import (
 	"flag"
 	"fmt"
-	"io"
 	"os"
 	"strconv"
 	"strings"
@@ -42,7 +41,7 @@ type rig struct {
 	venueDir string
 
 	publisher *lan.Process
-	orders    io.WriteCloser
+	orders    chan string // They wait here while the publisher's window is full.
 	sent      []string
 
 	reader *lan.Process
@@ -69,7 +68,8 @@ func start(t *testing.T, e Engine, version string, args ...string) *rig {
 	// Tests share their cores, which must cause neither a swap nor a stale order.
 	r := &rig{T: t, venueDir: t.TempDir(), Cluster: lan.NewCluster(lan.New(t), lan.ClusterOptions{FIX: true, Settings: map[string]string{
 		"failover.beat": `"20ms"`, "failover.primary_misses": "25", "failover.backup_misses": "50",
-		"fix.version": strconv.Quote(version), "fix.order_deadline": `"1m"`, "connector.timeout": map[bool]string{false: `"3s"`, true: `"10s"`}[*strict]}})}
+		"fix.version": strconv.Quote(version), "fix.order_deadline": `"1m"`,
+		"connector.timeout": map[bool]string{false: `"3s"`, true: `"10s"`}[*strict]}})}
 	r.must(err)
 	r.Upstream.Command = []string{acceptor, strconv.Itoa(int(r.UpstreamAddress().Port())), version, r.venueDir, "true"}
 	r.Upstream.Command = append(r.Upstream.Command, args...)
@@ -78,9 +78,16 @@ func start(t *testing.T, e Engine, version string, args ...string) *rig {
 	r.awaitSession()
 
 	cmd := r.Command("publish", "--name", "desk", "--timeout", "1m")
-	r.orders, err = cmd.StdinPipe()
+	stdin, err := cmd.StdinPipe()
 	r.must(err)
-	r.publisher = r.Desk.StartCmd(cmd)
+	r.publisher, r.orders = r.Desk.StartCmd(cmd), make(chan string, 1<<14)
+	go func() {
+		defer stdin.Close()
+		for id := range r.orders {
+			// An order that is not written has no outcome, which fails the test.
+			_, _ = fmt.Fprintf(stdin, "35=D|11=%s|55=ACME|54=1|38=100|40=1\n", id)
+		}
+	}()
 	r.startReader()
 	return r
 }
@@ -137,8 +144,7 @@ func (r *rig) keep(output string) {
 }
 
 func (r *rig) order(id string) {
-	_, err := fmt.Fprintf(r.orders, "35=D|11=%s|55=ACME|54=1|38=100|40=1\n", id)
-	r.must(err)
+	r.orders <- id
 	r.sent = append(r.sent, id)
 }
 
@@ -164,13 +170,13 @@ func (r *rig) awaitOutcomes() {
 }
 
 // A tally is what became of the orders and their reports.
-type tally struct{ unknown, notRun, noAck, noFill, gaps, ends int }
+type tally struct{ unknown, unknownButAcked, notRun, noAck, noFill, gaps, ends int }
 
 // audit fails on whatever may never happen, and counts the rest.
 func (r *rig) audit() (sum tally) {
 	r.Helper()
 	r.order("last")
-	r.must(r.orders.Close())
+	close(r.orders)
 	r.publisher.Wait(patience)
 	r.killReader()
 	r.keep(r.Cluster.Run("feed", "--name", "desk", "--after", r.position()))
@@ -193,6 +199,7 @@ func (r *rig) audit() (sum tally) {
 				id, ran, reports[ack], reports[fill], replies[min(i, len(replies)-1)], r.publisher.Stderr())
 		case replies[i] == "":
 			sum.unknown++
+			sum.unknownButAcked += reports[ack]
 		}
 		if !ran {
 			sum.notRun++

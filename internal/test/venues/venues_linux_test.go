@@ -42,19 +42,25 @@ func TestFailoversAreExact(t *testing.T) {
 }
 
 func TestNothingRunsTwiceInTrouble(t *testing.T) {
+	const venueLoses = 1
 	orders := 400
 	if *strict {
-		orders = 1000
+		orders = 10_000
 	}
 	eachEngine(t, func(t *testing.T, e Engine) {
 		r := start(t, e, map[Engine]string{Go: "FIXT.1.1", CPP: "FIX.4.2"}[e])
-		step := func(name string, do func(primary, backup *lan.Member)) {
+		// A step that loses no facts may leave only the order in a dying venue's hand unknown.
+		step := func(name string, mostUnknown int, do func(primary, backup *lan.Member)) {
 			before := strings.Count(r.publisher.Stderr(), "\n")
 			do(r.awaitSession())
 			r.awaitOutcomes()
-			t.Logf("%s: %d ended unknown", name, strings.Count(r.publisher.Stderr(), "\n")-before)
+			unknown := strings.Count(r.publisher.Stderr(), "\n") - before
+			t.Logf("%s: %d of %d ended unknown", name, unknown, orders)
+			if unknown > mostUnknown {
+				t.Errorf("%s: at most %d should have", name, mostUnknown)
+			}
 		}
-		step("loss", func(primary, backup *lan.Member) {
+		step("loss", orders, func(primary, backup *lan.Member) {
 			for _, h := range []*lan.Host{primary.Host, backup.Host, r.Desk} {
 				h.LoseInbound(0.1)
 			}
@@ -63,7 +69,7 @@ func TestNothingRunsTwiceInTrouble(t *testing.T) {
 			r.LAN.Heal()
 			primary.Start()
 		})
-		step("a backup that has just started", func(primary, backup *lan.Member) {
+		step("a backup that has just started", orders, func(primary, backup *lan.Member) {
 			backup.Kill()
 			r.must(os.RemoveAll(filepath.Join(filepath.Dir(r.Config), "state", backup.Name)))
 			backup.Start()
@@ -71,22 +77,23 @@ func TestNothingRunsTwiceInTrouble(t *testing.T) {
 			r.awaitOutcomes()
 			primary.Start()
 		})
-		step("two primaries", func(primary, backup *lan.Member) {
+		step("two primaries", orders, func(primary, backup *lan.Member) {
 			primary.CutTo(backup.Host, r.Arbiters[0].Host)
 			backup.CutTo(primary.Host)
 			r.Arbiters[0].CutTo(primary.Host)
 			r.Await("the backup takes over too", func(c report.Cluster) bool { return c.Primary != nil && *c.Primary == backup.Name })
 			r.during(orders, func() {})
+			r.awaitOutcomes()
 			r.LAN.Heal()
 		})
-		step("a frozen holder", func(primary, _ *lan.Member) {
+		step("a frozen holder", 0, func(primary, _ *lan.Member) {
 			r.during(orders, primary.Freeze)
 			r.Await("the backup has the session", func(c report.Cluster) bool {
 				return slices.ContainsFunc(c.Nodes, func(n report.Member) bool { return n.Name != primary.Name && n.Node != nil && n.FIX.Open })
 			})
 			primary.Thaw()
 		})
-		step("both nodes restarted", func(primary, backup *lan.Member) {
+		step("both nodes restarted", orders, func(primary, backup *lan.Member) {
 			r.during(orders, func() {
 				backup.Kill()
 				primary.Kill()
@@ -94,11 +101,11 @@ func TestNothingRunsTwiceInTrouble(t *testing.T) {
 			primary.Start()
 			backup.Start()
 		})
-		step("the venue restarted", func(_, _ *lan.Member) {
+		step("the venue restarted", venueLoses, func(_, _ *lan.Member) {
 			r.during(orders, r.Upstream.Kill)
 			r.startVenue()
 		})
-		step("a new period", func(_, _ *lan.Member) {
+		step("a new period", 0, func(_, _ *lan.Member) {
 			r.Cluster.Run("fix", "logout")
 			r.AwaitHealth(report.Down)
 			r.Upstream.Kill()
@@ -109,7 +116,7 @@ func TestNothingRunsTwiceInTrouble(t *testing.T) {
 			r.Cluster.Run("fix", "logon")
 		})
 		// A venue that is killed forgets its open orders, and may have one in hand.
-		if sum := r.audit(); sum.ends != 1 || sum.noAck > 1 || sum.noFill > 200 {
+		if sum := r.audit(); sum.ends != 1 || sum.noAck > 1 || sum.noFill > 200 || *strict && sum.unknownButAcked > 0 {
 			t.Errorf("the feed lacks too much: %+v", sum)
 		}
 	})
