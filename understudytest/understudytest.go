@@ -53,6 +53,8 @@ type Options struct {
 	Upstream func(ctx context.Context, cfg *config.Config) error
 	// Connector serves the requests in the nodes, with no upstream. See [node.Options].
 	Connector upstream.Handler
+	// Pipeline gives the Connector a stream's next request without waiting for the last one's answer.
+	Pipeline bool
 	// Service returns a new copy of a replicated service, and makes the cluster a quorum. One
 	// node keeps replacing its copy with one restored from a snapshot, and the test fails
 	// if the nodes' replies, events or timers differ. So it catches a service that is not
@@ -168,7 +170,7 @@ func configure(opts *Options) (*config.Config, error) {
 
 func (c *Cluster) startNode(name string) {
 	c.startMember(name, func(ctx context.Context, cfg *config.Config, ready func()) error {
-		return node.Run(ctx, cfg, node.Options{Name: name, Processor: c.opts.Processor, Connector: c.opts.Connector,
+		return node.Run(ctx, cfg, node.Options{Name: name, Processor: c.opts.Processor, Connector: c.opts.Connector, Pipeline: c.opts.Pipeline,
 			Service: c.newService(name), Logger: c.opts.Logger, Ready: ready})
 	})
 }

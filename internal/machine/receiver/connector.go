@@ -128,7 +128,7 @@ func (c *Connector) withheld(_ *Delivery, why wire.Cause, reason []byte) (wire.A
 
 func (c *Connector) failed(s *Stream, seq wire.Seq, kind wire.AnswerKind) (wire.AnswerKind, bool) {
 	freesKey := kind == wire.Rejected || c.env.Config.Connector.Deduplicates
-	if seq == s.handled && !c.opts.PureRejections {
+	if seq <= s.handled && !c.opts.PureRejections {
 		kind = wire.Unknown // The other node's handler need not agree with a rejection.
 	}
 	return kind, freesKey
