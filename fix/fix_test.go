@@ -61,3 +61,21 @@ func FuzzAppend(f *testing.F) {
 		}
 	})
 }
+
+// The fields that a scanner gives, put together again, are the message as far as it was read.
+func FuzzScan(f *testing.F) {
+	for _, seed := range []string{"35=D|11=a=b|55=", "354=5\x01355=a\x011=b\x0111=c\x01", "95=2|11=a|96=|||", "93=0|89=", "011=a"} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, message []byte) {
+		s, separator := Scan(message), separatorOf(message)
+		var read []byte
+		for s.Next() {
+			read = fmt.Appendf(read, "%d=%s%c", s.Tag, s.Value, separator)
+		}
+		whole := bytes.Equal(read, message) || bytes.Equal(read, append(bytes.Clone(message), separator))
+		if whole != (s.Err() == nil) || !whole && !bytes.HasPrefix(message, read) || s.Next() {
+			t.Fatalf("%q reads as %q, %v", message, read, s.Err())
+		}
+	})
+}

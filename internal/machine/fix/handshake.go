@@ -69,7 +69,8 @@ func (m *Machine) Connected(now mono.Time, id ConnectionID) {
 	m.write(fixwire.Logon, append(fields, m.opts.Credentials...))
 }
 
-var tooLow = regexp.MustCompile(`(?i)expect\D{0,32}(\d+)`)
+// A refusal may expect other things, such as a time. To take that for a number would raise the session's for good.
+var aboutNumbers, expects = regexp.MustCompile(`(?i)seq`), regexp.MustCompile(`(?i)\bexpect\D{0,32}(\d+)`)
 
 func (m *Machine) onLogonAnswer(msg *fixwire.Message) error {
 	switch {
@@ -92,10 +93,10 @@ func (m *Machine) onLogonAnswer(msg *fixwire.Message) error {
 func (m *Machine) onRefusal(msg *fixwire.Message) error {
 	text := msg.Get(tag.Text)
 	expected := fixwire.ParseNumber(msg.Get(fixwire.NextExpectedSeqNum))
-	if found := tooLow.FindSubmatch(text); found != nil {
+	if found := expects.FindSubmatch(text); found != nil && aboutNumbers.Match(text) {
 		expected = cmp.Or(expected, fixwire.ParseNumber(found[1]))
 	}
-	if expected <= m.logon {
+	if expected <= m.logon || expected > fixwire.MaxNumber/2 {
 		return fmt.Errorf("the venue refused the Logon: %.200q", text)
 	}
 	// To go on would put the last period's reports into the feeds a second time.
