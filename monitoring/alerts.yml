@@ -13,19 +13,42 @@ groups:
         labels: {severity: page}
         annotations: {summary: "Cluster {{ $labels.cluster_id }} has no primary."}
 
+      # While a FIX session is closed on purpose, it is enough that both nodes are up.
       - alert: UnderstudyNoRedundancy
         expr: >
           count by (cluster_id) (last_over_time(understudy_info[1d]))
           unless count by (cluster_id) (understudy_standby_ready == 1)
+          unless count by (cluster_id) (understudy_fix_closed == 1) == 2
         for: 1m
         labels: {severity: page}
         annotations: {summary: "Cluster {{ $labels.cluster_id }} would not survive the loss of its primary."}
 
       - alert: UnderstudyUpstreamDown
-        expr: understudy_upstream_up == 0 and on (cluster_id, member) understudy_role{role="primary"} == 1
+        expr: >
+          understudy_upstream_up == 0 and on (cluster_id, member) understudy_role{role="primary"} == 1
+          unless on (cluster_id) understudy_fix_session_open
         for: 15s
         labels: {severity: page}
         annotations: {summary: "The upstream does not answer the primary, {{ $labels.member }}."}
+
+      # The nodes take turns at logging on, so this looks at the cluster and not at its primary.
+      - alert: UnderstudyFIXSessionDown
+        expr: >
+          max by (cluster_id) (understudy_fix_session_open) == 0
+          and min by (cluster_id) (understudy_fix_closed) == 0
+        for: 15s
+        labels: {severity: page}
+        annotations: {summary: "Cluster {{ $labels.cluster_id }} should have a FIX session, and has none."}
+
+      - alert: UnderstudyFIXStopped
+        expr: max by (cluster_id) (understudy_fix_stopped) == 1
+        labels: {severity: page}
+        annotations: {summary: "The venue's numbers went backwards, and cluster {{ $labels.cluster_id }} waits for an operator."}
+
+      - alert: UnderstudyFIXOrdersUnknown
+        expr: sum by (cluster_id) (increase(understudy_fix_unknown_total[10m])) > 0
+        labels: {severity: page}
+        annotations: {summary: "Orders through cluster {{ $labels.cluster_id }} have ended unknown."}
 
       - alert: UnderstudyCutOff
         expr: understudy_handicaps > 0 or understudy_deaf_terminals > 0

@@ -49,6 +49,49 @@ tests:
           - {labels: '{alertname="UnderstudyTerminalLoss",terminal="lossy"}', value: 1}
           - {labels: '{alertname="UnderstudyTerminalLagging",terminal="slow"}', value: 1}
 
+  # Each stage lasts 20 minutes: open, closed for the night, refused, stopped, open
+  # after orders were lost, and closed with a node gone.
+  - name: a FIX session
+    interval: 1m
+    input_series:
+      - {series: 'understudy_info{cluster_id="7",member="a"}', values: 1x119}
+      - {series: 'understudy_role{cluster_id="7",member="a",role="primary"}', values: 1x119}
+      - {series: 'understudy_upstream_up{cluster_id="7",member="a"}', values: 1x19 0x19 0x19 0x19 1x19 0x19}
+      - {series: 'understudy_fix_session_open{cluster_id="7",member="a"}', values: 1x19 0x19 0x19 0x19 1x19 0x19}
+      - {series: 'understudy_fix_closed{cluster_id="7",member="a"}', values: 0x19 1x19 0x19 0x19 0x19 1x19}
+      - {series: 'understudy_fix_stopped{cluster_id="7",member="a"}', values: 0x19 0x19 0x19 1x19 0x19 0x19}
+      - {series: 'understudy_fix_unknown_total{cluster_id="7",member="a"}', values: 3x19 3x19 3x19 3x19 5x19 5x19}
+      - {series: 'understudy_standby_ready{cluster_id="7",member="b"}', values: 1x19 0x19 1x19 1x19 1x19 stale}
+      - {series: 'understudy_fix_session_open{cluster_id="7",member="b"}', values: 0x99 stale}
+      - {series: 'understudy_fix_closed{cluster_id="7",member="b"}', values: 0x19 1x19 0x19 0x19 0x19 stale}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 35m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 45m
+        exp_samples:
+          - {labels: '{alertname="UnderstudyFIXSessionDown"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 65m
+        exp_samples:
+          - {labels: '{alertname="UnderstudyFIXSessionDown"}', value: 1}
+          - {labels: '{alertname="UnderstudyFIXStopped"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 85m
+        exp_samples:
+          - {labels: '{alertname="UnderstudyFIXOrdersUnknown"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 95m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 110m
+        exp_samples:
+          - {labels: '{alertname="UnderstudyNoRedundancy"}', value: 1}
+
   - name: cluster 7 has every other trouble, and cluster 8 none
     interval: 1m
     input_series:

@@ -106,6 +106,8 @@ func (e emitter) node(m *report.Member) {
 	e.gauge("queued_bytes_limit", "limits.queue_bytes.", float64(m.QueueLimit))
 	if s := m.FIX; s != nil {
 		e.gauge("fix_session_open", "Whether it holds the FIX session, and orders flow.", vitals.Number(s.Open))
+		e.gauge("fix_closed", "Whether the schedule or an operator keeps the FIX session closed.", vitals.Number(s.Closed != ""))
+		e.gauge("fix_stopped", "Whether it will not log on until an operator acts.", vitals.Number(s.Stopped))
 		e.gauge("fix_kept_bytes", "What the feeds and the audit trail count towards fix.retention_bytes.", float64(s.KeptBytes))
 	}
 	if k := m.IdempotencyKeys; k != nil {

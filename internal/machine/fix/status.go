@@ -16,6 +16,13 @@ func (m *Machine) Counts() Counts { return m.counts }
 func (m *Machine) Status() *report.FIX {
 	s := &report.FIX{State: m.state.String(), Open: m.state == open, Venue: m.address(), Failure: cmp.Or(m.alarm, m.failure),
 		Closed: m.closed, Stopped: m.alarm != "", NextOut: uint64(m.next), KeptBytes: m.log.bytes + m.log.noteBytes}
+	switch {
+	case m.state != down:
+	case s.Stopped:
+		s.State = "stopped"
+	case s.Closed != "":
+		s.State = "closed"
+	}
 	if m.book != nil {
 		s.Period, s.Generation, s.LastIn = m.book.period.String(), m.book.period.Generation(), uint64(m.book.complete)
 	}

@@ -24,17 +24,26 @@ type local struct {
 
 var locals atomic.Int32
 
-func startLocal(t *testing.T) *local {
+func startLocal(t *testing.T) *local { return startLocalTo(t, nil) }
+
+// startLocalTo starts no upstream if it is given a server, which returns its URL.
+func startLocalTo(t *testing.T, server func() string) *local {
 	t.Parallel()
 	lan.Require(t)
 	dir, port := t.TempDir(), 9000+locals.Add(1)
 	address := fmt.Sprint("127.0.0.1:", port)
 	s := &local{site: &site{T: t}, file: dir + "/understudy.toml", page: "http://" + address, processes: map[string]*exec.Cmd{}}
-	s.must(exec.Command(lan.Binary(t), "init", dir, "--network", "lo", "--upstream", address).Run())
+	upstream := address
+	if server != nil {
+		upstream = server()
+	}
+	s.must(exec.Command(lan.Binary(t), "init", dir, "--network", "lo", "--upstream", upstream).Run())
 	var err error
 	s.cfg, err = config.Load(s.file)
 	s.must(err)
-	s.start("upstream", "upstream")
+	if server == nil {
+		s.start("upstream", "upstream")
+	}
 	s.start("x", "arbiter", "--name", "x", "--http", address)
 	s.start("a", "node", "--name", "a")
 	s.start("b", "node", "--name", "b")

@@ -4,6 +4,8 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -16,7 +18,10 @@ import (
 
 var strict = flag.Bool("strict", false, "run the long forms")
 
-const patience = time.Minute
+const (
+	patience       = time.Minute
+	metricsAddress = "127.0.0.1:9100"
+)
 
 var acceptors = map[Engine]func() (string, error){}
 
@@ -73,6 +78,9 @@ func start(t *testing.T, e Engine, version string, args ...string) *rig {
 	r.must(err)
 	r.Upstream.Command = []string{acceptor, strconv.Itoa(int(r.UpstreamAddress().Port())), version, r.venueDir, "true"}
 	r.Upstream.Command = append(r.Upstream.Command, args...)
+	for _, n := range r.Nodes {
+		n.Command = append(n.Command, "--http", metricsAddress)
+	}
 	r.startVenue()
 	r.Start()
 	r.awaitSession()
@@ -114,6 +122,18 @@ func (r *rig) awaitSession() (primary, backup *lan.Member) {
 		}
 		return open && c.Health == report.OK
 	}))
+}
+
+// hasMetrics waits until a node has the metrics, each given as a name and a value.
+func (r *rig) hasMetrics(n *lan.Member, want ...string) {
+	r.Helper()
+	labels := regexp.MustCompile(`\{.*\}`)
+	lan.Eventually(r.T, patience, fmt.Sprint("the metrics have ", want), func() bool {
+		curl := n.Host.Start("curl", "--silent", "http://"+metricsAddress+"/metrics")
+		curl.Wait(patience)
+		page := labels.ReplaceAllString(curl.Stdout(), "")
+		return !slices.ContainsFunc(want, func(m string) bool { return !strings.Contains(page, "\nunderstudy_"+m+"\n") })
+	})
 }
 
 func (r *rig) position() (position string) {

@@ -186,7 +186,11 @@ func TestBadOrdersAndAVenueThatForgets(t *testing.T) {
 		r.startVenue()
 		primary.Await("the venue's numbers went backwards", patience)
 		r.AwaitHealth(report.Down)
+		r.hasMetrics(primary, "fix_stopped 1", "fix_session_open 0", "fix_closed 0", "fix_unknown_total 0")
 		r.Cluster.Run("fix", "new-period")
-		r.awaitSession()
+		primary, _ = r.awaitSession()
+		r.hasMetrics(primary, "fix_stopped 0", "fix_session_open 1")
+		r.Cluster.Run("fix", "logout")
+		r.hasMetrics(primary, "fix_session_open 0", "fix_closed 1")
 	})
 }
