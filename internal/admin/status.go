@@ -112,7 +112,8 @@ func summarise(cfg *config.Config, answers map[string]report.Member) report.Clus
 		if m.Quorum != nil && (c.Quorum == nil || m.Quorum.Applied > c.Quorum.Applied) {
 			c.Quorum = m.Quorum
 		}
-		c.Upstream.Up = c.Upstream.Up || m.Upstream
+		// A node that has not tried a FIX venue finds no fault with it.
+		c.Upstream.Up = c.Upstream.Up || m.Upstream && (m.FIX == nil || m.FIX.Open)
 	}
 	// Each member remembers what it saw. The earliest sighting of a swap stands for it.
 	slices.SortFunc(c.History, func(a, b report.Swap) int {

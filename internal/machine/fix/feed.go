@@ -25,11 +25,11 @@ const (
 
 // A read is a terminal's request for its feed after a position.
 type read struct {
-	lane   *lane
-	seq    wire.Seq
-	after  fixwire.Position
-	oldest bool // It gave no position, and starts with the oldest that is kept.
-	until  mono.Time
+	lane         *lane
+	seq          wire.Seq
+	after        fixwire.Position
+	oldest       bool // It gave no position, and starts with the oldest that is kept.
+	since, until mono.Time
 }
 
 type readers struct {
@@ -60,7 +60,7 @@ func (r *read) parse(now mono.Time, q *wire.Request) (err error) {
 	if err != nil || path != fixwire.FeedTarget || len(values) > 0 {
 		return errors.New("a feed is read as /feed?after=POSITION&wait=5s, and belongs to the terminal that asks")
 	}
-	r.until, r.oldest = now, after == ""
+	r.since, r.until, r.oldest = now, now, after == ""
 	if wait != "" {
 		d, err := time.ParseDuration(wait)
 		if err != nil {
@@ -162,6 +162,10 @@ func (m *Machine) collect(r *read) (note string, err error) {
 	switch {
 	case ahead && m.state != open:
 		return caughtUp, nil
+	case ahead && m.heldAt <= r.since:
+		// The connection may have died unnoticed, and the other node have held the session since.
+		m.doubted, r.until = true, r.since.Add(min(4*m.cfg.Heartbeat, maxReadWait))
+		return fixwire.NoteMore, nil
 	case ahead:
 		return "", fmt.Errorf("position %v is beyond the feed's end, which is %v", r.after, m.looked)
 	case !known:

@@ -45,7 +45,7 @@ func (o *order) parse(cfg *config.FIX, prefix string, hash func([]byte) idHash) 
 	}
 	s := tag.Scan(o.Body)
 	if !s.Next() || s.Tag != tag.MsgType {
-		return errors.New("a FIX message must start with its type, as in 35=D|11=o1|55=ACME|54=1|38=100|40=1")
+		return errors.New("a FIX message must start with its type and have no header, as in 35=D|11=o1|55=ACME|54=1|38=100|40=1")
 	}
 	o.msgType = allowedType(cfg, s.Value)
 	if o.msgType == "" {

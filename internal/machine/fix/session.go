@@ -60,6 +60,9 @@ type connection struct {
 	since, sentAt, heardAt, testedAt mono.Time
 	probed                           bool // A TestRequest has gone since the venue was last heard.
 
+	heldAt  mono.Time // An echo has shown that we still held the session then.
+	doubted bool      // A read waits for the next echo.
+
 	handshake
 }
 
@@ -226,7 +229,7 @@ func (m *Machine) write(msgType string, fields []byte) []byte {
 
 // test asks for the echo that alone proves that the venue has consumed a number.
 func (m *Machine) test() {
-	m.tested, m.testedAt = m.next, m.now
+	m.tested, m.testedAt, m.doubted = m.next, m.now, false
 	var id [48]byte
 	m.fields = tag.Append(m.fields[:0], fixwire.TestReqID, strconv.AppendUint(append(id[:0], m.nonce...), uint64(m.next), 10))
 	m.send(fixwire.TestRequest, m.fields)
@@ -251,6 +254,9 @@ func (m *Machine) onEcho(id []byte) {
 
 func (m *Machine) prove(at number) {
 	m.proved = at
+	if at == m.tested {
+		m.heldAt = m.testedAt
+	}
 	m.announce(m.numbers.encode(factProved, m.book.period, at))
 }
 
@@ -317,6 +323,8 @@ func (m *Machine) checkTimers() error {
 		m.test()
 	case m.proved < m.tested && m.now.Sub(m.testedAt) > beat:
 		m.test() // Without an echo the window would stay shut.
+	case m.doubted && m.proved == m.tested && m.now.Sub(m.testedAt) > beat/4:
+		m.test()
 	case m.now.Sub(m.sentAt) >= beat-2*sweepEvery:
 		m.send(fixwire.Heartbeat, nil)
 	}

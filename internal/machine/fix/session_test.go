@@ -157,6 +157,38 @@ func TestOnlyARefusalOfOurNumberRaisesIt(t *testing.T) {
 	}
 }
 
+func TestOnlyALiveConnectionShowsThatAPositionIsTooFar(t *testing.T) {
+	d := newDialogue(t)
+	d.expect(firstLogon+"...", open, "A11")
+	r := read{lane: new(lane), after: fixwire.Position{Number: 99}, since: d.now}
+	if note, err := d.collect(&r); note != fixwire.NoteMore || err != nil {
+		t.Fatalf("before the venue has answered, the read ends with %q, %v", note, err)
+	}
+	d.expect(".\n0112=$|", open, "1")
+	if _, err := d.collect(&r); err == nil {
+		t.Error("the position was served")
+	}
+}
+
+func TestTheTrailIsInOrderAndHasNoCredentials(t *testing.T) {
+	d := newDialogue(t)
+	d.opts.Credentials, d.cfg.LogonFields = []byte("554=secret\x01"), []string{"553=user"}
+	d.id = 1
+	d.Connected(d.now, d.id)
+	if !bytes.Contains(d.out, []byte("\x01553=user\x01554=secret\x01")) {
+		t.Errorf("the Logon is %q", d.out)
+	}
+	d.play(".\nA\n.\n0112=$|")
+	records, _ := d.Audit(report.AuditCursor{}, 1<<20)
+	var trail string
+	for _, r := range records {
+		trail += fmt.Sprintf("%s %s%s, ", r.Direction, tag.Get(r.Message, tag.MsgType), tag.Get(r.Message, 554))
+	}
+	if trail != "out A, in A, out 1, in 0, out 1, " {
+		t.Errorf("the trail is %s", trail)
+	}
+}
+
 func TestASessionGoesOnOnceItsScheduleIsRemoved(t *testing.T) {
 	d, scheduled := newDialogue(t), fixwire.NewPeriod(20_000, 0)
 	d.numbers.Merge(0, d.numbers.encode(factProved, scheduled, 9))

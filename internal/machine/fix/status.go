@@ -42,7 +42,7 @@ func (m *Machine) Audit(from report.AuditCursor, bytes int) (found []report.Audi
 		var key uint64
 		consider := func(s *series, at *report.AuditPlace, from uint64) bool {
 			for e := range s.from(from) {
-				if r := e.record(); first == nil || r.at < first.at {
+				if r := e.record(); first == nil || r.precedes(first) {
 					first, place, key = &r, at, e.key
 				}
 				return true
@@ -70,6 +70,17 @@ func (m *Machine) Audit(from report.AuditCursor, bytes int) (found []report.Audi
 		bytes -= 2*len(r.Message) + len(r.Reason) + 256
 	}
 	return found, from
+}
+
+// precedes orders the messages of one turn too: what came is before what it made us send.
+func (r *record) precedes(other *record) bool {
+	switch {
+	case r.at != other.at:
+		return r.at < other.at
+	case r.sort == factInbound || other.sort == factInbound:
+		return r.sort == factInbound
+	}
+	return r.number < other.number
 }
 
 // maxAudited is where a message is cut, so that one reply can hold it.

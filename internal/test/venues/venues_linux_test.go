@@ -185,7 +185,9 @@ func TestBadOrdersAndAVenueThatForgets(t *testing.T) {
 		r.must(os.RemoveAll(filepath.Join(r.venueDir, "store")))
 		r.startVenue()
 		primary.Await("the venue's numbers went backwards", patience)
-		r.AwaitHealth(report.Down)
+		if r.AwaitHealth(report.Down).Upstream.Up {
+			t.Error("status has the venue up")
+		}
 		r.hasMetrics(primary, "fix_stopped 1", "fix_session_open 0", "fix_closed 0", "fix_unknown_total 0")
 		r.Cluster.Run("fix", "new-period")
 		primary, _ = r.awaitSession()
