@@ -7,6 +7,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -59,6 +60,14 @@ func report(session quickfix.SessionID, id, execType, status string) {
 	must(quickfix.SendToTarget(m, session))
 }
 
+// A yielder is a log that lets the engine's writer run after each message. The engine spins
+// until the writer is idle, so on a busy computer each report would wait for a time slice.
+type yielder struct{ quickfix.Log }
+
+func (yielder) OnOutgoing([]byte)                                           { runtime.Gosched() }
+func (y yielder) Create() (quickfix.Log, error)                             { return y, nil }
+func (y yielder) CreateSessionLog(quickfix.SessionID) (quickfix.Log, error) { return y, nil }
+
 func must(err error) {
 	if err != nil {
 		log.Fatal(err)
@@ -77,8 +86,11 @@ func main() {
 	if slices.Contains(os.Args[5:], "memory") {
 		store = quickfix.NewMemoryStoreFactory() // The file store reads its whole index, a byte at a time, for each replay.
 	}
+	runtime.GOMAXPROCS(1) // The writer then runs on the thread that yields.
+	silent, err := quickfix.NewNullLogFactory().Create()
+	must(err)
 	acceptor, err := quickfix.NewAcceptor(&venue{orders: orders, fills: os.Args[4] == "true"},
-		store, settings, quickfix.NewNullLogFactory())
+		store, settings, yielder{silent})
 	must(err)
 	must(acceptor.Start())
 	log.Print("listening")
