@@ -189,6 +189,12 @@ func (r *rig) awaitOutcomes() {
 	lan.Eventually(r.T, patience, "every order has an outcome", func() bool { return strings.Count(r.publisher.Stdout(), "\n") == len(r.sent) })
 }
 
+// unanswered counts the outcomes that were no replies, for which the publisher prints an empty line.
+func (r *rig) unanswered() int {
+	output := r.publisher.Stdout()
+	return strings.Count(output, "\n") - len(strings.Fields(output))
+}
+
 // A tally is what became of the orders and their reports.
 type tally struct{ unknown, unknownButAcked, notRun, noAck, noFill, gaps, ends int }
 

@@ -51,10 +51,10 @@ func TestNothingRunsTwiceInTrouble(t *testing.T) {
 		r := start(t, e, map[Engine]string{Go: "FIXT.1.1", CPP: "FIX.4.2"}[e])
 		// A step that loses no facts may leave only the order in a dying venue's hand unknown.
 		step := func(name string, mostUnknown int, do func(primary, backup *lan.Member)) {
-			before := strings.Count(r.publisher.Stderr(), "\n")
+			before := r.unanswered()
 			do(r.awaitSession())
 			r.awaitOutcomes()
-			unknown := strings.Count(r.publisher.Stderr(), "\n") - before
+			unknown := r.unanswered() - before
 			t.Logf("%s: %d of %d ended unknown", name, unknown, orders)
 			if unknown > mostUnknown {
 				t.Errorf("%s: at most %d should have", name, mostUnknown)
