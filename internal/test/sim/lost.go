@@ -46,7 +46,7 @@ func (w *world) restoreBackup() {
 		w.network.cut(n.host, w.upstream.host, everything)
 	}
 	w.handOverMore()
-	w.pass(4 * w.plan.syncing)
+	w.pass(w.timeout() + 4*w.plan.syncing) // From memory, the log follows in the background.
 	var backups []map[string][]byte
 	for _, n := range w.quorum {
 		backups = append(backups, n.disk.Files())
