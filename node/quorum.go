@@ -22,9 +22,6 @@ import (
 	"github.com/understudy-ha/understudy/internal/report"
 )
 
-// logDir is where the log lies in a state directory.
-const logDir = "log"
-
 // A quorumNode is the shell of one node of a quorum. It never waits for the disk:
 // one goroutine writes its log, and another reads it back.
 type quorumNode struct {
@@ -85,7 +82,7 @@ func earlierLog(cfg *config.Config, name string) string {
 		if other, err := os.Stat(dir); err == nil && os.SameFile(own, other) {
 			continue
 		}
-		if _, err := os.Stat(filepath.Join(dir, logDir)); err == nil || errors.Is(err, fs.ErrPermission) {
+		if _, err := os.Stat(filepath.Join(dir, quorum.LogDir)); err == nil || errors.Is(err, fs.ErrPermission) {
 			return dir
 		}
 	}
@@ -101,7 +98,7 @@ func (n *quorumNode) open() error {
 	machines := assembly.NewQuorum(n.loop.Env, assembly.QuorumOptions{Options: n.assemblyOptions(), EarlierLog: earlierLog(n.cfg, n.self.Name), Replica: replica})
 	n.node, n.machine = &machines.Node, machines.Quorum
 	m := n.machine
-	dir, err := daemon.OpenState(n.cfg, n.self.Name, logDir)
+	dir, err := daemon.OpenState(n.cfg, n.self.Name, quorum.LogDir)
 	if err != nil {
 		return err
 	}

@@ -203,4 +203,9 @@ func judgeQuorum(c *report.Cluster, primary *report.Member) {
 	if primary != nil && primary.Quorum != nil {
 		judgeBacklog(c, primary.Quorum)
 	}
+	for _, n := range c.Nodes {
+		if n.Node != nil && n.Quorum != nil && n.Quorum.Stray != "" {
+			c.Problems = appendNew(c.Problems, fmt.Sprintf("a node at %s still runs the quorum that this one replaced: stop it", n.Quorum.Stray))
+		}
+	}
 }

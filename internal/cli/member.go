@@ -35,8 +35,8 @@ func memberCommand() *cobra.Command {
 		Short: "Rebuild the quorum from one node, when a majority is lost for good",
 		Long: "Make a new quorum of one running node's log. That node serves alone until the others,\n" +
 			"started with empty state directories, have joined it. Requests that only they held are\n" +
-			"lost, and the old backlog waits for `understudy accept`.",
-	}, "the only voter: start the other nodes with empty state directories, and run `understudy accept` to release the old backlog", (*admin.Client).Recover))
+			"lost, and unless the nodes run a service, the old backlog waits for `understudy accept`.",
+	}, "the only voter: start the other nodes with empty state directories, and see `status` for what waits for `understudy accept`", (*admin.Client).Recover))
 	return cmd
 }
 

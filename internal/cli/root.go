@@ -47,6 +47,8 @@ func newRoot() *cobra.Command {
 		backlogCommand(),
 		deadLettersCommand(),
 		namesCommand(),
+		backupCommand(),
+		restoreCommand(),
 		acceptCommand(),
 		settingsCommand(),
 		keysCommand(),

@@ -81,8 +81,10 @@ func (d osDir) Path() string { return d.Name() }
 
 func (d osDir) join(name string) string { return filepath.Join(d.Name(), name) }
 
-func (d osDir) List() ([]string, error) {
-	entries, err := os.ReadDir(d.Name())
+func (d osDir) List() ([]string, error) { return listDir(d.Name()) }
+
+func listDir(path string) ([]string, error) {
+	entries, err := os.ReadDir(path)
 	names := make([]string, len(entries))
 	for i, e := range entries {
 		names[i] = e.Name()

@@ -19,7 +19,7 @@ const (
 func (r Refusal) String() string {
 	switch r {
 	case RefusedUnknown:
-		return "the upstream does not know the stream: it restarted, or the stream expired"
+		return "the upstream does not know the stream: it restarted or was restored, or the stream expired"
 	case RefusedStreams:
 		return "this terminal is at its share of the limit of streams (limits.streams)"
 	case RefusedBytes:

@@ -47,7 +47,7 @@ func OpenState(cfg *config.Config, member, name string) (journal.Dir, error) {
 
 func (s *Service) openStore() error {
 	m, st := s.member, &s.store
-	open := func() (journal.Dir, error) { return OpenState(m.Config, m.Name, "settings") }
+	open := func() (journal.Dir, error) { return OpenState(m.Config, m.Name, settings.Dir) }
 	dir, err := open()
 	if errors.Is(err, journal.ErrLocked) {
 		st.locked = err

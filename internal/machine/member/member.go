@@ -49,6 +49,9 @@ type Peer struct {
 	Echoed mono.Time
 }
 
+// StartedBefore reports whether the peer's process, by its own clock, started before t.
+func (p *Peer) StartedBefore(t time.Time) bool { return p.started < t.UnixNano() }
+
 // A Member is one node's or arbiter's view of the others.
 type Member struct {
 	machine.Env

@@ -89,8 +89,11 @@ func (k backendKind) String() string {
 	return [...]string{"an upstream process (upstream.address)", "a service (upstream.service)", "a connector (upstream.url)"}[k]
 }
 
-// SnapshotDir is where a replica's snapshots lie in a state directory.
-const SnapshotDir = "snapshots"
+// These hold the log and a replica's snapshots, in a state directory.
+const (
+	LogDir      = "log"
+	SnapshotDir = "snapshots"
+)
 
 // ErrOutvoted is why a node stops whose replica has come to differ from a majority's.
 var ErrOutvoted = errors.New("this node is outvoted")

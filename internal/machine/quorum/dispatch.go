@@ -246,7 +246,7 @@ func (t *toConnector) giveNext(s *leaderStream, settled wire.Seq) bool {
 		return false
 	}
 	q, ok := t.readNext(s, seq)
-	if !ok || !t.applyStop(s, seq, q) {
+	if !ok || !t.applyStop(s, seq, q) || !t.applyLoss(s, q) {
 		return false
 	}
 	if q.Kind != wire.Run {

@@ -13,7 +13,8 @@
 // A stream that claims a name is owed less than others (named.go).
 //
 // The upstream remembers how far the quorum has come, so that lost state is not
-// taken for a fresh start (witness.go, history.go, found.go, refound.go).
+// taken for a fresh start (witness.go, history.go, found.go). A log that has lost its
+// majority, or comes from a backup, becomes a new quorum (refound.go, backup.go, rival.go).
 //
 // What the driver does:
 //

@@ -19,6 +19,7 @@ type founding struct {
 	terminalQuorum   uint64        // This quorum issued a terminal's last ticket.
 	nodeQuorum       uint64        // A node that our file lacks belongs to this quorum.
 	foundingAccepted bool
+	formerMembers    roster       // A log that is restored from a backup had these.
 	voucher          wire.Voucher // It is kept here so that sending it allocates nothing.
 }
 

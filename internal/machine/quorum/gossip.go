@@ -61,6 +61,7 @@ func (m *Machine) noticeMove(d *wire.Datagram) {
 			continue
 		}
 		m.onStranger(&h)
+		m.noteStray(&h)
 		if s := m.state.roster.withID(h.id); s.id != 0 {
 			s.address = h.address
 			m.noteGossip(s)

@@ -110,16 +110,33 @@ func (h *history) holds(s *stream) bool { return h.lost() && s.ticketNumber <= h
 
 // describeLoss names the cause, or returns nothing if there is no loss.
 func (st *state) describeLoss() string {
+	const recovered = "the quorum was recovered from one node's disk or from a backup, which may lack the last requests that were accepted; " +
+		"the old backlog is held, because it may have run"
 	switch {
 	case !st.lost():
 		return ""
+	case st.backend == inConnector:
+		return recovered + ", and named streams and idempotency keys are refused"
 	case st.missing.Quorum == st.predecessor():
-		return "the quorum was recovered from one node's disk, which may lack the last requests that were accepted; " +
-			"the old backlog is held, because it may have run"
+		return recovered
 	case st.missing.Quorum != st.incarnation:
 		return fmt.Sprintf("the upstream has served another quorum (%016x; this is %016x), whose backlog may be stranded in other state directories; "+
 			"any older backlog of this one is held", st.missing.Quorum, st.incarnation)
 	}
 	return fmt.Sprintf("the quorum's log lacks entry %d of term %d, which the upstream has seen, so its state was restored from a backup; "+
 		"the old backlog is held, because it may have run", st.missing.Index, st.missing.Term)
+}
+
+var refusedAfterLoss = []byte("the quorum was recovered or restored, and may have forgotten requests that ran, so named streams and idempotency keys are refused: " +
+	"run `understudy accept` to go on without what it knew")
+
+// applyLoss is [toConnector.applyStop] for a request that could repeat one that the log has lost.
+// With a connector, names and keys are in the log. Nobody could send a hand-over again, so it waits.
+func (t *toConnector) applyLoss(s *leaderStream, q *wire.Request) bool {
+	mayRepeat := q.Kind == wire.Claim || q.Kind == wire.Run && q.Once && !t.m.Config.Connector.Deduplicates
+	if !mayRepeat || !t.m.state.lost() {
+		return true
+	}
+	*q = wire.Request{Kind: wire.Reject, Cause: wire.CauseJournalReplaced, Use: q.Use, Key: q.Key, Redelivered: q.Redelivered, Body: refusedAfterLoss}
+	return !s.handOver
 }

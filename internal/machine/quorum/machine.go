@@ -65,6 +65,7 @@ type Machine struct {
 	transport
 	role
 	founding
+	rivalry
 
 	backend backend
 	jobs    container.FIFO[*Job]
@@ -231,6 +232,8 @@ func (m *Machine) onBeat() {
 		m.log.stalled++
 	}
 	m.found()
+	m.finishRestore()
+	m.judgeRivals()
 	m.logLostState()
 	m.agePace()
 	m.gatherGossip()

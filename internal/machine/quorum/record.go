@@ -26,18 +26,32 @@ type hardState struct {
 	// acknowledged; zero if none.
 	lossTerm uint64
 	memory   bool // This run acknowledges entries before they are synced.
+	fate     fate
 }
+
+// A fate says whether a node may serve from its log.
+type fate uint8
+
+const (
+	inUse      fate = iota
+	restored        // The log is from a backup, and has yet to become a new quorum's.
+	superseded      // Its quorum has given way to another.
+)
 
 func (h *hardState) appendTo(b []byte) []byte {
 	b = append(b, recordHard)
 	for _, n := range [...]uint64{h.id, h.term, h.vote, h.commit, h.lossTerm} {
 		b = wire.AppendUvarint(b, n)
 	}
-	return wire.AppendBool(b, h.memory)
+	return append(wire.AppendBool(b, h.memory), byte(h.fate))
 }
 
 func readHard(r *wire.Reader) hardState {
-	return hardState{id: r.Uvarint(), term: r.Uvarint(), vote: r.Uvarint(), commit: r.Uvarint(), lossTerm: r.Uvarint(), memory: r.Bool()}
+	h := hardState{id: r.Uvarint(), term: r.Uvarint(), vote: r.Uvarint(), commit: r.Uvarint(), lossTerm: r.Uvarint(), memory: r.Bool()}
+	if r.Len() > 0 { // Version 3 added it.
+		h.fate = fate(r.UpTo(int(superseded)))
+	}
+	return h
 }
 
 func appendEntry(b []byte, e *pb.Entry) []byte {

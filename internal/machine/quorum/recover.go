@@ -20,6 +20,9 @@ func (m *Machine) Recover(from *journal.Log) (err error) {
 	if err := l.load(from); err != nil {
 		return err
 	}
+	if l.hard.fate == superseded {
+		return errSuperseded
+	}
 	if err := m.backend.start(); err != nil {
 		return err
 	}
@@ -41,6 +44,9 @@ func (m *Machine) Recover(from *journal.Log) (err error) {
 		}
 	}
 	l.evicted = m.applied
+	if l.hard.fate == restored {
+		m.awaitRestore()
+	}
 
 	h := &l.hard
 	for h.id == 0 {

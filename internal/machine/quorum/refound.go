@@ -8,38 +8,72 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/understudy-ha/understudy/internal/container"
 	"github.com/understudy-ha/understudy/internal/report"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
 // Refound is the operator's word that no majority will come back. It makes a new quorum
 // of this node's log, in which this node is the one voter and the others are invited.
-//
-// The log may lack entries that were committed, as a backup may. So the new quorum has
-// an incarnation of its own, and starts with a loss that holds the old backlog.
-// All of it goes into one batch, so a crash leaves the old quorum or the new one.
 func (m *Machine) Refound() error {
 	if err := m.mayRefound(); err != nil {
 		return err
 	}
-	l := &m.log
 	m.consensus = consensus{applied: m.applied, safe: m.safe}
-	for m.applied < l.last() && m.err == nil { // Any of these may have been committed.
-		m.apply(l.slot(m.applied + 1).entry)
+	for m.applied < m.log.last() && m.err == nil { // Any of these may have been committed.
+		m.apply(m.log.slot(m.applied + 1).entry)
 	}
+	m.refound(m.state.roster, m.state.roster)
+	return m.err
+}
+
+// awaitRestore makes a node that starts on a backup no member of anything, until finishRestore.
+// It talks only to the nodes in its file, since the old hosts may be someone else's by now.
+func (m *Machine) awaitRestore() {
+	m.formerMembers, m.state.roster = m.state.roster, nil
+	m.onRoster()
+}
+
+// finishRestore is called each beat. It makes a new quorum of a backup, with the members
+// in the file, once it has listened for long enough to know that none of them has a log.
+func (m *Machine) finishRestore() {
+	if m.log.hard.fate != restored {
+		return
+	}
+	for p := range m.peers.All() {
+		if m.hears(p) && p.term != 0 {
+			m.err = fmt.Errorf("this node was restored from a backup, but %s runs on a log of its own: if that is the state to keep, "+
+				"empty this node's state directory; if not, stop every other node and empty theirs", p.name)
+		}
+	}
+	if m.err != nil || m.Beats() <= uint64(2*m.Config.Failover.BackupMisses) {
+		return
+	}
+	var members roster
+	for _, n := range m.Config.Nodes {
+		if n.Address.IsValid() { // Otherwise its name has no record yet, and it takes a `member add`.
+			members = append(members, rosterEntry{name: n.Name, address: n.Address})
+		}
+	}
+	m.consensus, m.log.hard.fate = consensus{applied: m.applied, safe: m.safe}, inUse
+	m.refound(m.formerMembers, members)
+}
+
+// refound follows a log that may lack entries that were committed. So the new quorum has an
+// incarnation of its own, and starts with a loss that holds the old backlog.
+// All of it goes into one batch, so a crash leaves the old log or the new one.
+func (m *Machine) refound(former, next roster) {
+	l := &m.log
 	missing := m.remembered
 	if missing.Term == 0 {
 		missing = wire.Progress{Quorum: m.state.incarnation, Term: l.hard.term}
 	}
 	l.hard.term, l.hard.vote = l.hard.term+1, 0
-	m.keepOnlySelf()
+	m.keepOnlySelf(former, next)
 	m.decree(pb.EntryNormal, m.lossEntry(missing))
 	l.hard.commit = l.last()
 	m.reincarnate()
 	l.saveVote()
 	m.startRaft()
-	return m.err
 }
 
 func (m *Machine) mayRefound() error {
@@ -50,7 +84,7 @@ func (m *Machine) mayRefound() error {
 		return errors.New("the quorum has a primary: use `member remove` and `member add`")
 	case m.quiet <= 2*m.Config.Failover.BackupMisses:
 		return ErrPending // It has yet to hear who else is left.
-	case !whole(&m.state.streams) || !whole(&m.state.letters) || !m.backend.matchesLog():
+	case !m.state.whole() || !m.backend.matchesLog():
 		return fmt.Errorf("%s was still copying the log, and lacks part of the backlog: name another node, or found a new quorum", m.Name)
 	}
 	var voters, up, voting int
@@ -78,8 +112,8 @@ func (m *Machine) mayRefound() error {
 
 // whole reports whether the log has every request that the streams are not done with.
 // A node that began from a snapshot lacks some until it has caught up.
-func whole(streams *container.Table[wire.StreamID, stream]) bool {
-	for s := range streams.All() {
+func (st *state) whole() bool {
+	for _, s := range slices.AppendSeq(slices.Collect(st.streams.All()), st.letters.All()) {
 		have := s.done.Outcomes
 		for _, r := range s.runs {
 			if r.first <= have+1 {
@@ -101,34 +135,39 @@ func (m *Machine) decree(kind pb.EntryType, data []byte) {
 }
 
 // keepOnlySelf changes one member at a time, which is how those who copy the log must apply it.
-func (m *Machine) keepOnlySelf() {
-	decree := func(kind pb.ConfChangeType, id uint64, next roster) {
+func (m *Machine) keepOnlySelf(former, others roster) {
+	self := rosterEntry{name: m.Name, address: m.beat.address, id: m.log.hard.id, voter: true}
+	var next roster
+	for _, s := range others {
+		next = append(next, rosterEntry{name: s.name, address: s.address})
+	}
+	if i := next.named(m.Name); i >= 0 {
+		next[i] = self
+	} else {
+		next = append(next, self) // The end of the log had removed it.
+	}
+	decree := func(kind pb.ConfChangeType, id uint64) {
 		data, err := proto.Marshal(confChange(kind, id, next))
 		if err != nil {
 			panic(err)
 		}
 		m.decree(pb.EntryConfChange, data)
 	}
-	self := rosterEntry{name: m.Name, address: m.beat.address, id: m.log.hard.id, voter: true}
-	next := slices.Clone(m.state.roster)
-	if i := next.named(m.Name); i >= 0 {
-		next[i] = self
-	} else {
-		next = append(next, self) // The end of the log had removed it.
-	}
-	decree(pb.ConfChangeAddNode, self.id, next)
-	for i, s := range next {
+	decree(pb.ConfChangeAddNode, self.id)
+	for _, s := range former {
 		if s.id != 0 && s.id != self.id {
-			next[i].id, next[i].voter = 0, false
-			decree(pb.ConfChangeRemoveNode, s.id, next)
+			decree(pb.ConfChangeRemoveNode, s.id)
 		}
 	}
 }
 
-// lossEntry holds every stream, and detaches it from its terminal.
+// lossEntry detaches every stream from its terminal, and holds it. A service's streams need
+// no holding: whatever their requests have done since is lost with the log.
 func (m *Machine) lossEntry(missing wire.Progress) []byte {
-	loss := op{kind: opLoss, seq: wire.Seq(m.state.opened), data: missing.AppendTo(nil)}
-	entry := loss.appendTo([]byte{entrySync})
+	entry := []byte{entrySync}
+	if m.state.backend != inService {
+		entry = (&op{kind: opLoss, seq: wire.Seq(m.state.opened), data: missing.AppendTo(nil)}).appendTo(entry)
+	}
 	for s := range m.state.streams.All() {
 		entry = (&op{kind: opDetach, stream: s.id}).appendTo(entry)
 	}

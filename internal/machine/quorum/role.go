@@ -59,9 +59,6 @@ func (m *Machine) onHeartbeat(p *peer, s heartbeat) {
 	if s.term > max(p.term, m.log.hard.term) {
 		m.ballotAt = m.now
 	}
-	if s.predecessor != 0 && s.predecessor == m.state.incarnation {
-		m.err = fmt.Errorf("the quorum was recovered from another node's disk, as %s says, so this node's log is out of date: move its state directory away, and start it again", p.name)
-	}
 	p.heartbeat, p.heardAt = s, m.applied
 	m.hearOfDeath(s.deadTerm)
 	if s.primary {

@@ -30,9 +30,7 @@ func (m *Machine) Status(s *report.Member) {
 	for _, e := range st.roster {
 		q.Members = append(q.Members, report.RosterEntry{Name: e.name, Address: e.address, ID: e.id, Standing: e.standing()})
 	}
-	for stream := range st.streams.All() {
-		q.Backlog += int(stream.last - min(stream.done.Outcomes, stream.last))
-	}
+	q.Backlog, q.Stray = st.waiting(), m.describeStray()
 	s.Role, s.Epoch = m.Role(), l.hard.term
 	s.Node = &report.Node{Pending: q.Backlog, Drained: m.drained, Standby: m.Standby(), Handicaps: m.handicaps(), Streams: st.streams.Len(),
 		QueuedBytes: m.Relay.Counts().Bytes, Quorum: q}

@@ -7,6 +7,9 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
+// Dir is where the store's journal lies in a state directory.
+const Dir = "settings"
+
 // JournalOptions describe the store's journal.
 func JournalOptions() journal.Options {
 	return journal.Options{Format: "settings", Version: 1, SegmentBytes: 256 << 10}

@@ -51,10 +51,11 @@ func (s *shop) keysOutlive(more ...step) {
 		{"a failover", func() { s.crashAndStart(s.primary) }},
 		{"a switchover", func() { s.Run("switchover") }},
 		{"a rolling restart", func() {
-			s.restart(s.backup)
-			s.restart(s.primary)
+			for _, n := range s.Nodes {
+				s.restart(n)
+			}
 		}},
-		{"a restart of both nodes", func() { s.restart(s.Nodes...) }},
+		{"a restart of every node", func() { s.restart(s.Nodes...) }},
 	}, more...)
 	for i, step := range steps {
 		s.paidOnce("before "+step.name, saleName(i), s.pay(saleName(i), saleName(i)))
@@ -75,7 +76,7 @@ func (s *shop) keysOutlive(more ...step) {
 }
 
 func TestAConnectorsKeysOutliveEveryProcess(t *testing.T) {
-	s := openShop(t, nil, atOnce)
+	s := openShop(t, lan.ClusterOptions{}, atOnce)
 	s.keysOutlive(step{"a switchover to a node that has lost its keys", func() {
 		s.terminate(s.backup)
 		s.must(os.RemoveAll(filepath.Join(s.cfg.StateDir(s.backup.Name), "facts")))
@@ -108,9 +109,11 @@ func slowCashier(t *testing.T) (_ cashier, release func()) {
 	}, release
 }
 
-func TestACallOutlastsASwitchover(t *testing.T) {
+func TestACallOutlastsASwitchover(t *testing.T) { inEachArrangement(t, switchDuringACall) }
+
+func switchDuringACall(t *testing.T, o lan.ClusterOptions) {
 	cashier, release := slowCashier(t)
-	s := openShop(t, nil, cashier)
+	s := openShop(t, o, cashier)
 	slow := s.begin("slow")
 	s.Run("switchover")
 	retry := s.begin("slow")
@@ -122,7 +125,7 @@ func TestACallOutlastsASwitchover(t *testing.T) {
 
 func TestALonePrimaryFinishesItsCallsBeforeItStops(t *testing.T) {
 	cashier, release := slowCashier(t)
-	s := openShop(t, nil, cashier)
+	s := openShop(t, lan.ClusterOptions{}, cashier)
 	s.terminate(s.backup)
 	slow := s.begin("slow")
 	s.primary.Signal(syscall.SIGTERM)
@@ -139,11 +142,14 @@ func TestALonePrimaryFinishesItsCallsBeforeItStops(t *testing.T) {
 	s.paidOnce("its retry after the restart", "slow", s.pay("slow", "slow"))
 }
 
-func TestAHaltStopsRetries(t *testing.T) {
+func TestAHaltStopsRetries(t *testing.T) { inEachArrangement(t, haltDuringRetries) }
+
+func haltDuringRetries(t *testing.T, o lan.ClusterOptions) {
 	var status atomic.Int64
 	status.Store(http.StatusServiceUnavailable)
 	halted := make(chan struct{})
-	s := openShop(t, map[string]string{"connector.deduplicates": "true"}, func(string) int {
+	o.Settings = map[string]string{"connector.deduplicates": "true"}
+	s := openShop(t, o, func(string) int {
 		answer := int(status.Load())
 		<-halted
 		return answer

@@ -38,6 +38,9 @@ func TestMain(m *testing.M) {
 	if len(os.Args) > 1 && os.Args[1] == registersArg {
 		runRegisters()
 	}
+	if path := os.Getenv(ownConnector); path != "" {
+		runOwnConnector(path)
+	}
 	lan.MainWithBinary(m)
 }
 

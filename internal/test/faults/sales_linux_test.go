@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/understudy-ha/understudy/internal/report"
 	"github.com/understudy-ha/understudy/internal/test/lan"
 )
 
@@ -94,9 +93,10 @@ func (d *day) persist(s *sale) {
 
 // openDay starts the tills. The server takes up to 30 ms, so that calls are under way at each
 // fault. The beat is slow even in a strict run, since a primary that stalls counts as a crash.
-func openDay(t *testing.T) *day {
+func openDay(t *testing.T, o lan.ClusterOptions) *day {
 	t.Helper()
-	d := &day{closed: make(chan struct{}), shop: openShop(t, slowBeat, func(sale string) int {
+	o.Settings = slowBeat
+	d := &day{closed: make(chan struct{}), shop: openShop(t, o, func(sale string) int {
 		time.Sleep(time.Duration(crc32.ChecksumIEEE([]byte(sale))%30) * time.Millisecond)
 		return http.StatusOK
 	})}
@@ -111,12 +111,14 @@ func openDay(t *testing.T) *day {
 	return d
 }
 
-func TestRapidSwitchoversLeaveNothingUnknown(t *testing.T) {
+func TestRapidSwitchoversLeaveNothingUnknown(t *testing.T) { inEachArrangement(t, switchRapidly) }
+
+func switchRapidly(t *testing.T, o lan.ClusterOptions) {
 	swaps := uint64(40)
 	if *strict {
 		swaps = 1000
 	}
-	d := openDay(t)
+	d := openDay(t, o)
 	first, began := d.Status().Epoch, time.Now()
 	// Orders that overlap follow each other closely. Some are refused, and some see no new primary.
 	for d.Status().Epoch < first+swaps {
@@ -144,19 +146,20 @@ func TestRapidSwitchoversLeaveNothingUnknown(t *testing.T) {
 	d.figure("%d sales through %d switchovers in %v", len(d.sales), d.Status().Epoch-first, time.Since(began).Round(time.Second))
 }
 
-func TestNoSaleIsChargedTwice(t *testing.T) {
+func TestNoSaleIsChargedTwice(t *testing.T) { inEachArrangement(t, sellThroughFaults) }
+
+func sellThroughFaults(t *testing.T, o lan.ClusterOptions) {
 	sales, faults := 600, 6
 	if *strict {
 		sales, faults = 10_000, 50
 	}
-	d := openDay(t)
-	var crashes []span // Each lasts until the other node is seen to be primary.
+	d := openDay(t, o)
+	var crashes []span // Each lasts until another node is seen to be primary.
 	crash := func() {
 		from := time.Now()
-		d.primary.Kill()
-		d.Await("a takeover", func(s report.Cluster) bool { return isPrimary(s, d.backup) })
+		old := d.elect(d.primary.Kill)
 		crashes = append(crashes, span{from, time.Now()})
-		d.primary.Start()
+		old.Start()
 	}
 	cycle := []func(){
 		crash, func() { d.Run("switchover") }, d.crashProxy, crash,

@@ -33,13 +33,18 @@ func (r *rig) serve(requests *atomic.Int64) (stop func()) {
 }
 
 func TestPrimaryThatAloneCannotReachTheServerIsSwapped(t *testing.T) {
-	r := prepare(t, lan.ClusterOptions{HTTP: true})
+	inEachArrangement(t, cutPrimaryFromServer)
+}
+
+func cutPrimaryFromServer(t *testing.T, o lan.ClusterOptions) {
+	o.HTTP = true
+	r := prepare(t, o)
 	var requests atomic.Int64
 	stop := r.serve(&requests)
 	r.Start()
 	r.noteRoles(r.AwaitHealth(report.OK))
 
-	// A server that dies and returns does so for both nodes.
+	// A server that dies and returns does so for every node.
 	stop()
 	r.AwaitHealth(report.Down)
 	r.complains("connection refused")
@@ -49,8 +54,12 @@ func TestPrimaryThatAloneCannotReachTheServerIsSwapped(t *testing.T) {
 	time.Sleep(2 * probe.CheckEvery)
 	r.noSwap()
 
-	r.swap(func() { r.primary.CutTo(r.Upstream.Host) }, wire.ReasonUpstream)
-	if s := r.complains("node " + r.backup.Name + " cannot get requests served"); s.Health != report.Degraded || s.Failover.Survived {
+	epoch := r.epoch
+	old := r.elect(func() { r.primary.CutTo(r.Upstream.Host) })
+	r.electedBecause(wire.ReasonUpstream)
+	// A quorum still has a third node that could serve.
+	s := r.complains("node " + old.Name + " cannot get requests served")
+	if s.Health != report.Degraded || s.Epoch != epoch+1 || s.Failover.Survived != (o.Quorum > 0) {
 		t.Errorf("after the swap: %s, %+v", s.Health, s.Failover)
 	}
 	if n := requests.Load(); n != 0 {

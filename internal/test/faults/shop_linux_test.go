@@ -27,6 +27,9 @@ type shop struct {
 	client *http.Client
 	lines  string // It is the reference upstream's output.
 
+	cashier    cashier
+	stopServer func()
+
 	mu      sync.Mutex
 	charged map[string]int
 }
@@ -36,9 +39,27 @@ type cashier func(sale string) int
 
 func atOnce(string) int { return http.StatusOK }
 
-func openShop(t *testing.T, settings map[string]string, cashier cashier) *shop {
+// inEachArrangement runs a test for a pair, and for a quorum.
+func inEachArrangement(t *testing.T, test func(*testing.T, lan.ClusterOptions)) {
 	t.Helper()
-	s := &shop{rig: prepare(t, lan.ClusterOptions{HTTP: true, Settings: settings}), charged: map[string]int{}}
+	if !*strict {
+		t.Parallel()
+	}
+	t.Run("pair", func(t *testing.T) { test(t, lan.ClusterOptions{}) })
+	t.Run("quorum", func(t *testing.T) { test(t, lan.ClusterOptions{Quorum: 3}) })
+}
+
+func openShop(t *testing.T, o lan.ClusterOptions, cashier cashier) *shop {
+	t.Helper()
+	o.HTTP = true
+	s := &shop{rig: prepare(t, o), cashier: cashier, charged: map[string]int{}}
+	s.startServer()
+	s.open()
+	return s
+}
+
+func (s *shop) startServer() {
+	s.t.Helper()
 	var listener net.Listener
 	var err error
 	s.Upstream.Do(func() { listener, err = net.Listen("tcp", s.UpstreamAddress().String()) })
@@ -52,13 +73,12 @@ func openShop(t *testing.T, settings map[string]string, cashier cashier) *shop {
 		s.mu.Lock()
 		s.charged[string(sale)]++
 		s.mu.Unlock()
-		w.WriteHeader(cashier(string(sale)))
+		w.WriteHeader(s.cashier(string(sale)))
 		_, _ = w.Write(sale) // The till checks it.
 	})}
 	go func() { _ = server.Serve(listener) }() // It ends with the test.
-	t.Cleanup(func() { _ = server.Close() })
-	s.open()
-	return s
+	s.stopServer = func() { _ = server.Close() }
+	s.t.Cleanup(s.stopServer)
 }
 
 func openNativeShop(t *testing.T, o lan.ClusterOptions) *shop {

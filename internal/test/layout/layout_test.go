@@ -82,7 +82,7 @@ func TestImportsPointInward(t *testing.T) {
 		"./config ./service ./queues ./internal/snapfile ./internal/wire ./internal/seal ./internal/httpgw/envelope ./internal/journal " +
 			"./fix ./internal/fixwire ./internal/report ./internal/mono ./internal/container ./internal/share ./internal/textfile",
 		"./internal/machine/...",
-		"./mcast ./internal/keyring ./internal/driver/... ./internal/admin",
+		"./mcast ./internal/backup ./internal/keyring ./internal/driver/... ./internal/admin",
 		"./terminal ./upstream ./internal/httpgw/connector ./internal/httpgw/http1 ./internal/httpgw/proxy",
 		"./internal/cli/flags ./fix/feed",
 		"./node ./arbiter",

@@ -224,7 +224,7 @@ func TestRecoveryTakesTheLongestLogAndStopsTheOthers(t *testing.T) {
 		w.must(long.quorum.Refound())
 		func() {
 			defer func() {
-				if p := fmt.Sprint(recover()); !strings.Contains(p, short.name+" cannot go on: the quorum was recovered") {
+				if p := fmt.Sprint(recover()); !strings.Contains(p, short.name+" cannot go on: this node's quorum has been replaced") {
 					w.fail("the node with the old log came to: %s", p)
 				}
 			}()
