@@ -35,7 +35,7 @@ var (
 	jetStreamAck     = jetStreamAs("jetstream-ack", broker.Options{AckOnly: true})
 	jetStreamAckFile = jetStreamAs("jetstream-ack-file", broker.Options{AckOnly: true, File: true})
 
-	contenders = []*contender{understudy, baseline, bareRelay, coreNATS, jetStream, jetStreamAck, jetStreamAckFile, reverseProxies, directInitiator}
+	contenders = []*contender{understudy, baseline, baselinePair, bareRelay, coreNATS, jetStream, jetStreamAck, jetStreamAckFile, reverseProxies, directInitiator}
 
 	ours     = []*contender{understudy}
 	releases = []*contender{understudy, baseline}

@@ -42,6 +42,7 @@ func scenarios() (all []scenario) {
 		{"http", 3, httpScenarios()},
 		{"fix", 3, fixScenarios()},
 		{"quorum", 3, quorumScenarios()},
+		{"service", 3, serviceScenarios()},
 		{"settings", 1, settingsScenarios()},
 		{"clients", 3, clientsScenarios()},
 		{targetsFamily, 3, targetScenarios()},
@@ -79,7 +80,7 @@ func choose(runFlag, contendersFlag string, haveBaseline bool) (chosen []scenari
 	}
 	for _, s := range all {
 		s.contenders = slices.DeleteFunc(slices.Clone(s.contenders), func(c *contender) bool {
-			return c == baseline && !haveBaseline || contendersFlag != "" && !slices.Contains(who, c.name)
+			return (c == baseline || c == baselinePair) && !haveBaseline || contendersFlag != "" && !slices.Contains(who, c.name)
 		})
 		if len(s.contenders) > 0 && slices.ContainsFunc(names, s.answersTo) {
 			chosen = append(chosen, s)

@@ -1,17 +1,10 @@
 package main
 
 import (
-	"encoding/json"
-	"math"
-	"strconv"
-	"time"
-
 	"github.com/understudy-ha/understudy/bench/internal/gateway"
 	"github.com/understudy-ha/understudy/bench/internal/load"
-	"github.com/understudy-ha/understudy/bench/internal/rig"
 	"github.com/understudy-ha/understudy/bench/internal/score"
 	"github.com/understudy-ha/understudy/config"
-	"github.com/understudy-ha/understudy/internal/test/lan"
 )
 
 // targetsFamily also selects any scenario of another family that has a target.
@@ -167,30 +160,6 @@ func (t *trial) latencyBeside(light, heavy load.Plan) {
 }
 
 func publishRoundTrip(t *trial) {
-	// The command stops after a count, so this guess turns the duration into one.
-	const usualRoundTrip = 70 * time.Microsecond
-	publish := func(count int) *lan.Process {
-		return rig.TerminalHost(t.lan, 0).StartCmd(t.gateway.Command("publish", "--json", "--window", "1",
-			"--size", strconv.Itoa(bodySize), "--count", strconv.Itoa(count)))
-	}
 	library := func() { t.record(p50Direct, micros(t.sample(oneInFlight), 50)) }
-	t.inTurn(library, func() {
-		p := publish(1 + int(t.duration/usualRoundTrip))
-		if p.Wait(rig.Patience+20*t.duration) != 0 {
-			t.Fatalf("publish: %s", p.Stderr())
-		}
-		var summary struct {
-			P50 float64 `json:"p50_us"`
-		}
-		rig.Must(t, json.Unmarshal([]byte(p.Stdout()), &summary))
-		if summary.P50 == 0 {
-			t.Fatalf("publish gave no p50: %s", p.Stdout())
-		}
-		t.record(p50, summary.P50)
-		if t.profile > 0 {
-			endless := publish(math.MaxInt32)
-			t.holdForProfile(endless)
-			endless.Kill()
-		}
-	})
+	t.inTurn(library, func() { t.record(p50, t.publish(usualRoundTrip, "--window", "1").P50) })
 }

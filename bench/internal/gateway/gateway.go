@@ -29,6 +29,8 @@ type Options struct {
 	FIX bool
 	// Quorum, if set, makes it three nodes with this quorum.ack.
 	Quorum config.Ack
+	// Service makes that quorum's nodes echo each request themselves.
+	Service bool
 	// HandOver ends a request once the quorum has accepted it.
 	HandOver bool
 	Release  Release
@@ -48,6 +50,9 @@ func Start(t lan.T, l *lan.LAN, o Options) *Gateway {
 	if o.Quorum != "" {
 		cluster.Quorum, cluster.Settings = 3, map[string]string{"quorum.ack": strconv.Quote(string(o.Quorum))}
 		maps.Copy(cluster.Settings, o.Settings)
+	}
+	if o.Service {
+		cluster.Service = echoNode.Command(t, struct{}{})
 	}
 	g := &Gateway{Cluster: lan.NewCluster(l, cluster)}
 	g.Terminal = func(p load.Plan) []string {
@@ -75,7 +80,10 @@ func (g *Gateway) Settle() {
 	status := g.AwaitHealth(report.OK)
 	g.Primary, g.Backup = g.RolesIn(status)
 	g.Epoch = status.Epoch
-	g.Servers = map[rig.Part][]*lan.Process{rig.Primary: {g.Primary.Process}, rig.Upstream: {g.Upstream.Process}}
+	g.Servers = map[rig.Part][]*lan.Process{rig.Primary: {g.Primary.Process}}
+	if g.Upstream.Process != nil {
+		g.Servers[rig.Upstream] = []*lan.Process{g.Upstream.Process}
+	}
 	for _, n := range g.Nodes {
 		if n != g.Primary {
 			g.Servers[rig.Backup] = append(g.Servers[rig.Backup], n.Process)

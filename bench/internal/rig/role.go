@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/test/lan"
@@ -72,10 +73,12 @@ func Ready() { fmt.Println(ready) }
 
 // PlayRole does not return if this process was started to play a role.
 func PlayRole() {
-	if len(os.Args) != 4 || os.Args[1] != roleArg || roles[os.Args[2]] == nil {
+	if len(os.Args) < 4 || os.Args[1] != roleArg || roles[os.Args[2]] == nil {
 		return
 	}
-	if err := roles[os.Args[2]]([]byte(os.Args[3])); err != nil {
+	play, args := roles[os.Args[2]], []byte(os.Args[3])
+	os.Args = slices.Delete(os.Args, 1, 4) // Any more are the role's own flags.
+	if err := play(args); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
