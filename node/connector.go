@@ -149,11 +149,11 @@ func (c *connector) startWorkers() {
 }
 
 // afterQuorum follows each turn of a quorum's node, and returns when it needs the next.
-func (c *connector) afterQuorum(now mono.Time, primary bool) mono.Time {
+func (c *connector) afterQuorum(now mono.Time, serving bool) mono.Time {
 	if c == nil {
 		return mono.Never
 	}
-	c.followRole(primary)
+	c.followRole(serving)
 	return c.server.Advance(now)
 }
 

@@ -67,7 +67,9 @@ func (c *connector) callHTTP(ctx context.Context, d *receiver.Delivery) {
 			result.Yielded = errors.Is(err, httpconnector.ErrYield)
 			break
 		}
+		neverLeft := result.NeverLeft
 		result = c.http.Run(ctx, call)
+		result.NeverLeft = result.NeverLeft && neverLeft
 	}
 
 	c.loop.Lock()

@@ -28,7 +28,7 @@ type Options struct {
 	Service service.Service
 	// Connector calls the server at the file's upstream.url, in place of the
 	// built-in one for HTTP. Only the primary calls it, for one request of a stream
-	// at a time, and cancels its context on losing the role. A request may come
+	// at a time, and cancels its context a minute after losing the role. A request may come
 	// again, to either node, so pass its Key (or else its stream's id and its Seq)
 	// to a server that deduplicates. In a pair the other node may yet run the request, so
 	// the terminal learns of a rejection as an unknown outcome; reject in the Processor.

@@ -153,7 +153,7 @@ func (n *quorumNode) Advance(now mono.Time) mono.Time {
 		m.Paged(p)
 	}
 	n.jobs.collect(m)
-	next := min(n.shell.Advance(now), n.connector.afterQuorum(now, m.Primary()))
+	next := min(n.shell.Advance(now), n.connector.afterQuorum(now, m.Primary() && !m.Stopping()))
 	n.recordResponses(now)
 	if n.Err() != nil {
 		return mono.Never

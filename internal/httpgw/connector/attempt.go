@@ -29,6 +29,8 @@ type attempt struct {
 	// request nor response, so it may be logged.
 	setback string
 	wait    time.Duration // The server asked for this pause.
+	// thenUnreached says that the call's latest attempt, this or a later one, could not leave.
+	thenUnreached bool
 }
 
 func failed(left bool, setback string) attempt {

@@ -38,7 +38,8 @@ type Result struct {
 	// NeverLeft means that the server surely acted on no attempt of this call. It
 	// says nothing of another node's.
 	NeverLeft bool
-	// Unreached means that the call was given up although no attempt could leave.
+	// Unreached means that the call was given up because its last attempt could not leave,
+	// and that another would be harmless.
 	Unreached bool
 	// KeyFree means that a later request with the same key may run: this one surely
 	// did not, or the server answered 429, or a repeat is harmless and may do better.
@@ -79,7 +80,7 @@ func (c *HTTP) Run(ctx context.Context, call Call) Result {
 	if last.err != nil {
 		result.Kind, result.Body = wire.Unknown, []byte(last.err.Error())
 	}
-	result.Unreached = !last.left && !result.Yielded
+	result.Unreached = (!last.left || last.thenUnreached) && !result.Yielded
 	result.KeyFree = !last.left || last.status == http.StatusTooManyRequests || r.harmless && (last.err != nil || last.setback != "")
 	return result
 }
@@ -95,6 +96,7 @@ func (c *HTTP) persist(ctx context.Context, r *request, call *Call) attempt {
 		if a.left || !last.left {
 			last = a
 		}
+		last.thenUnreached = !a.left
 		if a.setback == "" || ctx.Err() != nil {
 			return last
 		}

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"go.etcd.io/raft/v3"
+
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
 	"github.com/understudy-ha/understudy/internal/machine/replica"
 	"github.com/understudy-ha/understudy/internal/mono"
@@ -33,6 +35,8 @@ type calls struct {
 	reportAt   mono.Time
 	reportedTo uint64    // The last reports went to the leader of this term.
 	leaveAt    mono.Time // A node that is stopping waits no longer for the log to take its outcomes.
+
+	resigned, saved bool // A node that is stopping has asked its calls to yield, and has journalled its reports.
 }
 
 // formerCalls are the calls that a node was allowed to make for one stream in one term.
@@ -41,6 +45,7 @@ type formerCalls struct {
 	term    uint64
 	calling *receiver.Stream // It is nil if no call was made.
 	until   mono.Time        // They are given up then.
+	saved   []callReport     // An earlier run made the calls, and left these.
 }
 
 // A callReport tells the leader of one outcome, or else that a stream's calls have ended.
@@ -56,6 +61,17 @@ func (r *callReport) appendTo(b []byte) []byte {
 	b = wire.AppendUvarint(append(append(b, messageCall), r.id[:]...), r.term)
 	b = wire.AppendUvarint(wire.AppendUvarint(b, r.seq), r.sent)
 	return append(wire.AppendBool(b, r.outcome.FreesKey), r.outcome.Answer...)
+}
+
+// readCallReport returns a report whose outcome is borrowed from in.
+func readCallReport(in *wire.Reader) (r callReport) {
+	if in.Byte() != messageCall {
+		in.Fail()
+	}
+	in.Fill(r.id[:])
+	r.term, r.seq, r.sent = in.Uvarint(), in.Seq(), in.Seq()
+	r.outcome = receiver.Outcome{FreesKey: in.Bool(), Answer: in.Rest()}
+	return r
 }
 
 func newCalls(m *Machine, caller *receiver.Caller) *calls {
@@ -86,6 +102,9 @@ func (c *calls) idle() bool {
 func (c *calls) tend(r *replay) {
 	m := c.m
 	c.caller.Tend(m.now, r.logTime())
+	if m.stopping {
+		c.windDown()
+	}
 	if !m.stopping || c.caller.Running() {
 		c.leaveAt = m.now.Add(reportPatience)
 	}
@@ -106,6 +125,9 @@ func (c *calls) tend(r *replay) {
 // forget releases what the log has settled, and reports whether that is all.
 func (c *calls) forget(r *replay, f *formerCalls) bool {
 	m := c.m
+	if m.soft.Lead == raft.None { // Nobody could have taken the report.
+		f.until = m.now.Add(c.caller.Finishing() + reportPatience)
+	}
 	done, settled := m.now >= f.until, wire.Seq(0)
 	// Before a later term has begun, the leave to start may yet be committed.
 	if r.replica != nil && r.last >= m.log.base.index && r.last <= m.applied && m.log.term(r.last) > f.term {
@@ -128,13 +150,22 @@ func (c *calls) forget(r *replay, f *formerCalls) bool {
 // report sends to a peer, or to this node itself if it leads again.
 func (c *calls) report(f *formerCalls, to *peer) {
 	m := c.m
-	send := func(r *callReport) {
+	c.eachReport(f, func(r *callReport) {
 		if m.Primary() {
 			c.leader.onReport(r)
 		} else {
 			m.encoded = r.appendTo(m.encoded[:0])
 			m.queueMessage(to, m.encoded)
 		}
+	})
+}
+
+func (c *calls) eachReport(f *formerCalls, send func(*callReport)) {
+	if f.saved != nil {
+		for i := range f.saved {
+			send(&f.saved[i])
+		}
+		return
 	}
 	end := callReport{id: f.id, term: f.term}
 	running := false
@@ -153,12 +184,8 @@ func (c *calls) report(f *formerCalls, to *peer) {
 
 func (c *calls) onMessage(message []byte) bool {
 	in := wire.Read(message)
-	var r callReport
-	kind := in.Byte()
-	in.Fill(r.id[:])
-	r.term, r.seq, r.sent = in.Uvarint(), in.Seq(), in.Seq()
-	r.outcome = receiver.Outcome{FreesKey: in.Bool(), Answer: in.Rest()}
-	ok := kind == messageCall && in.OK()
+	r := readCallReport(&in)
+	ok := in.OK()
 	if ok && c.leader != nil {
 		c.leader.onReport(&r)
 	}
@@ -174,7 +201,7 @@ func (c *calls) mayReport() bool {
 			return true
 		}
 	}
-	return len(c.former) > 0
+	return len(c.former) > 0 || c.awaitsStarter()
 }
 
 // Stops reports whether a halt or a block applies to a request that a connector has been given.

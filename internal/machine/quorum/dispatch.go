@@ -253,7 +253,7 @@ func (t *toConnector) giveNext(s *leaderStream, settled wire.Seq) bool {
 		return t.settleWithoutCall(s, q, byReplica)
 	}
 	// The replica must show that no claim has come before the leave to start.
-	if seq > s.sendLimit || s.startedIn() != t.term || t.replay.last < s.boundAt {
+	if seq > s.sendLimit || s.startedIn() != t.term || t.replay.last < s.boundAt || t.m.stopping {
 		return false
 	}
 	key, scope, use := idempotency.KeyID{}, s.serving.Scope(), idempotency.Free

@@ -13,6 +13,7 @@ import (
 type hosted struct{}
 
 func (hosted) kind() backendKind            { return inService }
+func (hosted) start()                       {}
 func (hosted) tend(*replay)                 {}
 func (hosted) fault() string                { return "" }
 func (hosted) onMessage([]byte) bool        { return false }

@@ -38,6 +38,7 @@ type images struct {
 func (r *replay) keptThrough() uint64 { return r.image.Index }
 
 func (r *replay) start() (err error) {
+	r.handler.start()
 	if r.m.log.hard.term == 0 { // Any image is left over from another log.
 		return r.store.RemoveBefore(math.MaxUint64)
 	}

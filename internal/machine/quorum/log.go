@@ -32,10 +32,11 @@ type progress struct {
 // The log is Raft's storage. What is appended can be read at once, and reaches
 // the journal through the batch.
 type log struct {
-	batch journal.Batch
-	hard  hardState
-	base  snapshot
-	slots []slot // They start at base.index+1.
+	batch   journal.Batch
+	hard    hardState
+	base    snapshot
+	slots   []slot       // They start at base.index+1.
+	reports []callReport // These were read from the journal, and wait for the connector to take them.
 
 	added, synced progress
 	syncing       container.FIFO[progress]

@@ -17,6 +17,7 @@ const (
 	recordHard     = 1
 	recordEntry    = 2 // It replaces any at or after its index.
 	recordSnapshot = 3
+	recordReport   = 4 // It tells of a connector's call, from a node that was stopping.
 )
 
 // hardState is what a node must remember about itself.

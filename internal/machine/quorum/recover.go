@@ -73,6 +73,10 @@ func (l *log) load(from *journal.Log) error {
 			l.hard = readHard(&r)
 		case recordSnapshot:
 			base = readSnapshot(&r)
+		case recordReport:
+			report := readCallReport(&r)
+			report.outcome.Answer = slices.Clone(report.outcome.Answer)
+			l.reports = append(l.reports, report)
 		case recordEntry:
 			e := readEntry(&r)
 			if len(l.slots) == 0 { // The snapshot may come later.

@@ -42,6 +42,8 @@ type replay struct {
 // connector on the leader (calls.go).
 type handler interface {
 	kind() backendKind
+	// start is called once the log has been read.
+	start()
 	// onRun is told of committed requests, on every node.
 	onRun(r *replica.Replica, s *receiver.Stream, o *op)
 	// tend is called in each turn.

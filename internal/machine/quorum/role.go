@@ -219,5 +219,7 @@ func (m *Machine) transferToStop() {
 
 // Stopped reports whether Stop's transfer, if any, is complete or has lapsed.
 func (m *Machine) Stopped() bool {
-	return m.stopping && m.backend.idle() && !m.seeksSuccessor() && !m.beat.transferring && (m.beat.reason != wire.ReasonShutdown || m.soft.Lead != raft.None)
+	// The successor may need our vote, unless it was stopping too.
+	awaitsSuccessor := m.beat.reason == wire.ReasonShutdown && m.soft.Lead == raft.None && m.quiet <= 2*m.Config.Failover.BackupMisses
+	return m.stopping && m.backend.idle() && !m.seeksSuccessor() && !m.beat.transferring && !awaitsSuccessor
 }

@@ -3,10 +3,12 @@ package faults
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -47,31 +49,75 @@ func TestAQuorumsCallsOutlastSIGTERM(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			cashier, release := slowCashier(t)
 			s := openShop(t, lan.ClusterOptions{Quorum: 3}, cashier)
-			stopping := []*lan.Member{s.primary}
-			if everyNode {
-				stopping = s.Nodes
-			}
 			slow := s.begin("slow")
-			for _, n := range stopping {
-				n.Signal(syscall.SIGTERM)
+			var followers []*lan.Member
+			if everyNode {
+				followers = slices.DeleteFunc(slices.Clone(s.Nodes), func(n *lan.Member) bool { return n == s.primary })
 			}
-			s.outwait()
+			stepsDown := s.logs(s.primary, "became backup")
+			s.terminate(followers...)
+			s.primary.Signal(syscall.SIGTERM)
+			stepsDown()
 			if s.primary.Exited() {
 				t.Fatal("the primary stopped with a call under way")
 			}
 			release()
-			for _, n := range stopping {
-				if code := n.Wait(patience); code != 0 {
-					t.Fatalf("%s stopped with code %d", n.Name, code)
-				}
+			if code := s.primary.Wait(patience); code != 0 {
+				t.Fatalf("the primary stopped with code %d", code)
 			}
-			for _, n := range stopping {
+			for _, n := range append(followers, s.primary) {
 				n.Start()
 			}
 			s.paidOnce("the call", "slow", <-slow)
 			s.paidOnce("its retry", "slow", s.pay("slow", "slow"))
 		})
 	}
+}
+
+func TestAHandOverThatWaitsToRetryOutlastsARestartOfEveryNode(t *testing.T) {
+	for _, nodes := range []int{1, 3} {
+		t.Run(fmt.Sprint(nodes), func(t *testing.T) {
+			s := &shop{rig: prepare(t, lan.ClusterOptions{Quorum: nodes, HTTP: true}), cashier: atOnce, charged: map[string]int{}}
+			s.startServer()
+			s.startNodes()
+			s.Await("the server answers", func(c report.Cluster) bool { return c.Upstream.Up })
+			input, feed, err := os.Pipe()
+			s.must(err)
+			cmd := s.Command("publish", "--until", "accepted", "--json")
+			cmd.Stdin = input
+			p := s.Desk.StartCmd(cmd)
+			s.must(input.Close())
+			_, err = feed.Write(saleLines(0, 1))
+			s.must(err)
+			lan.Eventually(t, patience, "the first sale runs", func() bool { return s.charges(saleName(0)) > 0 })
+			time.Sleep(time.Second) // The connector closes its idle connection, which a request could cross.
+			s.stopServer()          // The next call begins before a check has noticed.
+			_, err = feed.Write(saleLines(1, 5))
+			s.must(errors.Join(err, feed.Close()))
+			s.summary(p, 0)
+
+			s.terminate(s.Nodes...)
+			s.startServer()
+			s.startNodes()
+			s.keeps(0, 0)
+			s.chargedOnce(0, 5)
+		})
+	}
+}
+
+func TestAHarmlessHandOverOutlastsAServerThatDiesUnderIt(t *testing.T) {
+	cashier, release := slowCashier(t)
+	s := openShop(t, lan.ClusterOptions{Quorum: 3,
+		Settings: map[string]string{"connector.retry_for": `"3s"`, "connector.timeout": `"3s"`, "connector.deduplicates": "true"}}, cashier)
+	p := s.handOver(s.Desk, []byte("slow\n"))
+	lan.Eventually(t, patience, "the call reaches the server", func() bool { return s.charges("slow") > 0 })
+	s.stopServer()
+	s.summary(p, 0)
+	s.someNodeLogs("the connector gave a request up")
+	s.keeps(1, 0)
+	release()
+	s.startServer()
+	s.keeps(0, 0)
 }
 
 func TestAHandOverOutlastsTheServer(t *testing.T) {
