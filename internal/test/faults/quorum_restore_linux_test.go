@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/understudy-ha/understudy/internal/report"
 	"github.com/understudy-ha/understudy/internal/test/lan"
+	"github.com/understudy-ha/understudy/terminal"
 )
 
 // backUp returns the path of a new backup of a node.
@@ -171,4 +173,65 @@ func (s *shop) holdsKeysAndNames(paidSale string) {
 	s.paidOnce("after accept", "early", s.pay("early", "early"))
 	s.paidOnce("after accept", "new", s.pay("new", "new"))
 	s.Run("publish", in, "--resume")
+}
+
+func TestAServiceIsRestoredAndRecoveredWithoutAWord(t *testing.T) {
+	r := startService(t, lan.ClusterOptions{Quorum: 3})
+	l := r.loadService()
+	count := func() uint64 { return l.call(r.dial("auditor"), encodeRequest(verbCount, 0, 0)) }
+	l.grow(stateBytes())
+
+	// The node writes its first snapshot, and drops the start of its log, under the backups' feet.
+	path, padded := filepath.Join(t.TempDir(), "backup"), make(chan struct{})
+	go func() {
+		defer close(padded)
+		for range 200 {
+			l.call(l.client, append(encodeRequest(verbRead, 0, 0), make([]byte, 512<<10)...))
+		}
+	}()
+	var before uint64
+	for done := false; !done; {
+		select {
+		case <-padded:
+			done = true
+			l.awaitStatus("the log is compacted", func(s report.Cluster) bool {
+				n := node(s, r.primary)
+				return n.Replica() != nil && hasSnapshot(n) && n.Quorum.LogBytes < 64<<20
+			})
+		default:
+		}
+		before = count()
+		r.Run("backup", path, "--name", r.primary.Name)
+	}
+	after := count()
+	if info, err := os.Stat(path); err != nil || info.Mode() != 0o600 {
+		t.Fatalf("the backup: %v, %v", info, err)
+	}
+	l.flows()
+	r.recovers()
+	l.stopping.Store(true)
+	l.running.Wait()
+
+	r.wipe(r.Nodes...)
+	r.restore(path, r.B)
+	lan.Eventually(t, patience, "the ticker loses its stream", func() bool { return l.failure.Load() != nil })
+	if err := *l.failure.Load(); !errors.Is(err, terminal.ErrStreamLost) {
+		t.Fatalf("an old terminal got: %v", err)
+	}
+	restored := count()
+	if restored <= before || restored > after {
+		t.Fatalf("request %d follows a backup from between %d and %d", restored, before, after)
+	}
+	r.A.Start()
+	r.Nodes[2].Start()
+	if n := node(r.settles(), r.A); n.Counters["snapshots_fetched"] == 0 {
+		t.Errorf("a has joined without a snapshot: %+v", n.Replica())
+	}
+
+	r.recoverFrom(r.A)
+	r.settles()
+	r.elect(r.primary.Kill)
+	if got := count(); got != restored+1 {
+		t.Errorf("after a recovery, request %d follows %d", got, restored)
+	}
 }
