@@ -78,7 +78,7 @@ func (s *Sealer) OutboxSize(mtu int) int { return mtu - wire.IPOverhead - s.name
 func (s *Sealer) Seal(out *wire.Outbox) []Burst {
 	s.bursts = s.bursts[:0]
 	s.buf = slices.Grow(s.buf[:0], out.Len()*(out.Room()+wire.Overhead+s.nameSize+8))
-	for audience := range wire.Audience(wire.Audiences) {
+	for _, audience := range sendOrder {
 		for packets := out.Packets(audience); len(packets) > 0; {
 			n, size := s.measure(packets)
 			s.sealBurst(audience, packets[:n], size)
@@ -88,6 +88,10 @@ func (s *Sealer) Seal(out *wire.Outbox) []Burst {
 	out.Reset()
 	return s.bursts
 }
+
+// sendOrder puts a connector's facts before its responses, so that a node which dies
+// between the two has given no caller an outcome that its peer lacks.
+var sendOrder = [wire.Audiences]wire.Audience{wire.Control, wire.Requests, wire.Forwards, wire.Confirms, wire.Responses}
 
 // measure returns how many packets go into the next burst, and the size they
 // are padded to. It ends a burst before a third of it would be padding.

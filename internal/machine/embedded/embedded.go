@@ -109,6 +109,9 @@ func (m *Machine) Advance(now mono.Time) mono.Time {
 	}
 	m.followStop(now)
 	m.tellPeer(now)
+	if m.node.Relay.SinceOutcome(now) == 0 {
+		m.Facts.Hurry(now) // Or a crash could make unknown what a caller has been told.
+	}
 	return min(next, m.Facts.Advance(now))
 }
 

@@ -31,3 +31,10 @@ func (s *Store) Due(now mono.Time) (due bool, next mono.Time) {
 	s.syncAt = max(s.syncAt, now.Add(-syncBurst*syncEvery)).Add(syncEvery)
 	return true, mono.Never
 }
+
+// Hurry lets the facts so far leave for the peer with the next Advance, without lingering.
+func (s *Store) Hurry(now mono.Time) {
+	if s.offerAt != mono.Never {
+		s.offerAt = now
+	}
+}

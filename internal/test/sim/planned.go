@@ -40,8 +40,32 @@ func (w *world) doPlannedWork() {
 		w.planStep(sell)
 	}
 	w.await(patience, w.unfinished)
+	w.crashAfterAReply()
 	w.plannedWork = false
 	w.mark("planned work")
+}
+
+// crashAfterAReply kills the primary as soon as a till has its reply. That sale was not in
+// flight, so a retry must get the same reply.
+func (w *world) crashAfterAReply() {
+	w.pass(w.timeout())
+	w.await(patience, w.factsUnderWay) // A new process is sent them all, which takes a while on a narrow path.
+	t := pick(w, w.terminals...)
+	s := t.till.newSale()
+	sell := func() {
+		t.till.try(s, 1).planned = true
+		t.kick()
+		for giveUp := w.now.Add(patience); w.now < giveUp && t.till.unfinished() != ""; {
+			w.pass(100 * time.Microsecond)
+		}
+		w.await(0, t.till.unfinished)
+	}
+	sell()
+	primary := w.pair[slices.IndexFunc(w.pair, func(n *pairNode) bool { return n.half.Primary() })]
+	primary.kill(w.chance(0.5))
+	sell()
+	primary.start()
+	w.pass(w.timeout())
 }
 
 func (w *world) planStep(sell func()) {
@@ -100,6 +124,15 @@ func (w *world) restartAsPlanned(n *pairNode, sell func()) {
 	}
 	n.start()
 	w.pass(w.upTo(w.timeout() + 2*w.cfg.Failover.Beat))
+}
+
+func (w *world) factsUnderWay() string {
+	for _, n := range w.pair {
+		if !n.assembly.Embedded.Facts.Delivered() {
+			return n.name + " has facts that the other node lacks"
+		}
+	}
+	return ""
 }
 
 func (n *pairNode) stillUp() string {

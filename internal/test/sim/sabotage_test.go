@@ -65,6 +65,8 @@ var sabotages = []struct{ rule, file, old, new string }{
 		"m.last+1 == s.ownedSince", "true"},
 	{"the round of an abandoned roll call is marked", "internal/machine/receiver/transfer.go",
 		"c.abandonRollCall(s)", ""},
+	{"an outcome's fact leaves no later than its reply", "internal/machine/embedded/embedded.go",
+		"m.Facts.Hurry(now)", ""},
 	{"a late mark narrows the marks after it", "internal/machine/receiver/marks.go",
 		"min(m.before, earlier.through)", "m.before"},
 	{"a primary that is stopping waits for a backup that is starting", "internal/machine/pair/command.go",
