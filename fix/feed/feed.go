@@ -46,7 +46,7 @@ type Entry struct {
 var ErrOffline = errors.New("the FIX session is down, so the venue may have further reports")
 
 const (
-	longWait  = 5 * time.Second
+	longWait  = 4 * time.Second
 	retryWait = 10 * time.Millisecond
 )
 

@@ -18,7 +18,8 @@ import (
 
 // These bound one read, so that it delays no heartbeat and its reply fits a body.
 const (
-	maxReadWait    = 20 * time.Second
+	// A read that waited five seconds would look like a stalled request to status and the alerts.
+	maxReadWait    = 4 * time.Second
 	maxReadBytes   = 256 << 10
 	maxReadEntries = 1 << 15
 )
@@ -58,13 +59,13 @@ func (r *read) parse(now mono.Time, q *wire.Request) (err error) {
 	values.Del("after")
 	values.Del("wait")
 	if err != nil || path != fixwire.FeedTarget || len(values) > 0 {
-		return errors.New("a feed is read as /feed?after=POSITION&wait=5s, and belongs to the terminal that asks")
+		return errors.New("a feed is read as /feed?after=POSITION&wait=4s, and belongs to the terminal that asks")
 	}
 	r.since, r.until, r.oldest = now, now, after == ""
 	if wait != "" {
 		d, err := time.ParseDuration(wait)
 		if err != nil {
-			return fmt.Errorf("wait=%.20q is not a duration, such as 5s", wait)
+			return fmt.Errorf("wait=%.20q is not a duration, such as 4s", wait)
 		}
 		r.until = now.Add(min(max(d, 0), maxReadWait))
 	}
@@ -164,7 +165,7 @@ func (m *Machine) collect(r *read) (note string, err error) {
 		return caughtUp, nil
 	case ahead && m.heldAt <= r.since:
 		// The connection may have died unnoticed, and the other node have held the session since.
-		m.doubted, r.until = true, r.since.Add(min(4*m.cfg.Heartbeat, maxReadWait))
+		m.doubted, r.until = true, r.since.Add(maxReadWait)
 		return fixwire.NoteMore, nil
 	case ahead:
 		return "", fmt.Errorf("position %v is beyond the feed's end, which is %v", r.after, m.looked)

@@ -84,6 +84,7 @@ func (m *Machine) onLogonAnswer(msg *fixwire.Message) error {
 		return m.raiseAlarm(fmt.Sprintf("it sent its message %d, after %d", msg.Number, m.inboundBefore))
 	}
 	m.state, m.since = asking, m.now
+	m.onAdmitted()
 	m.inboundLogon, m.expected = msg.Number, msg.Number+1
 	m.keepInbound(msg)
 	return nil

@@ -27,6 +27,7 @@ type plan struct {
 	closed  string // It is why no node should log on, if there is a reason.
 	alarm   string // It is why this node will not, until an operator acts.
 	failure string // It is how the last attempt ended, unless the session has been open since.
+	shutOut bool   // That attempt got no further than its Logon.
 	moving  bool   // The connection belongs to a period that is over.
 
 	used         number // This node has used or been told of this number, but may not have announced it.
@@ -105,6 +106,13 @@ func (m *Machine) address() string {
 	return m.env.Config.Upstream.URL.Host
 }
 
+// onAdmitted ends a fault that is over. It would move the role, and a long replay would begin again.
+func (m *Machine) onAdmitted() {
+	if m.shutOut {
+		m.failure = ""
+	}
+}
+
 func (m *Machine) onOpen() {
 	m.counts.Logons++
 	m.failure = ""
@@ -120,7 +128,7 @@ func (m *Machine) onDropped(cause error) {
 		m.sweepAt = 0 // A new period may be waiting.
 		return
 	}
-	m.failure = cause.Error()
+	m.failure, m.shutOut = cause.Error(), m.state <= loggingOn
 	if m.state == loggingOn {
 		m.counts.RefusedLogons++
 		m.refusals.Push(m.now)

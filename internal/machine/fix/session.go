@@ -323,7 +323,7 @@ func (m *Machine) checkTimers() error {
 		m.test()
 	case m.proved < m.tested && m.now.Sub(m.testedAt) > beat:
 		m.test() // Without an echo the window would stay shut.
-	case m.doubted && m.proved == m.tested && m.now.Sub(m.testedAt) > beat/4:
+	case m.doubted && m.proved == m.tested && m.now.Sub(m.testedAt) > min(beat, time.Second)/4:
 		m.test()
 	case m.now.Sub(m.sentAt) >= beat-2*sweepEvery:
 		m.send(fixwire.Heartbeat, nil)

@@ -107,6 +107,17 @@ func TestASlowReplayIsNoSilence(t *testing.T) {
 	d.expect(strings.Repeat(".", 50), down, "")
 }
 
+func TestARefusalIsNoFaultOnceTheVenueLetsUsIn(t *testing.T) {
+	for script, faulty := range map[string]bool{"558=busy|": false, "A\n!garbage": true} {
+		d := newDialogue(t)
+		d.play(script)
+		d.expect("A", asking, "A1")
+		if failure := d.Condition().Failure; faulty != (failure != "") {
+			t.Errorf("after %q the failure is %q", script, failure)
+		}
+	}
+}
+
 func TestAHolderWaitsBrieflyForTheLastSlots(t *testing.T) {
 	for _, comes := range []bool{true, false} {
 		d := newDialogue(t)
@@ -167,6 +178,13 @@ func TestOnlyALiveConnectionShowsThatAPositionIsTooFar(t *testing.T) {
 	d.expect(".\n0112=$|", open, "1")
 	if _, err := d.collect(&r); err == nil {
 		t.Error("the position was served")
+	}
+}
+
+func TestAReadNeverWaitsLongEnoughToLookStalled(t *testing.T) {
+	var r read
+	if err := r.parse(0, &wire.Request{Body: []byte("/feed?wait=1m")}); err != nil || r.until.Sub(0) >= 5*time.Second {
+		t.Errorf("it waits for %v: %v", r.until.Sub(0), err)
 	}
 }
 
