@@ -57,7 +57,7 @@ func ParsePosition(text string) (Position, error) {
 	return Position{NewPeriod(int(i), int(g)), Number(n)}, nil
 }
 
-// FeedTarget starts a request that reads a feed, such as /feed?after=0.0.17&wait=5s.
+// FeedTarget starts a request that reads a feed, such as /feed?after=0.0.17&wait=4s.
 const FeedTarget = "/feed"
 
 // The reply has a line for each entry: a position, a tab, and a message or one of these

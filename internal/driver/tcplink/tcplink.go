@@ -96,14 +96,15 @@ func (l *Link[ID]) Write(b []byte) {
 }
 
 func (l *Link[ID]) dial(ctx context.Context, address string) (net.Conn, error) {
+	dialer := &net.Dialer{Control: reserve}
 	if l.TLS == nil {
-		return new(net.Dialer).DialContext(ctx, "tcp", address)
+		return dialer.DialContext(ctx, "tcp", address)
 	}
 	settings, err := l.TLS()
 	if err != nil {
 		return nil, err
 	}
-	return (&tls.Dialer{Config: settings}).DialContext(ctx, "tcp", address)
+	return (&tls.Dialer{NetDialer: dialer, Config: settings}).DialContext(ctx, "tcp", address)
 }
 
 func (l *Link[ID]) run(ctx context.Context, c *connection, id ID, address string) error {
