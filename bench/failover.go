@@ -95,12 +95,15 @@ func failoverScenarios() (all []scenario) {
 
 func (f fault) measure(t *trial) { f.measureAt(t, t.paced(failoverRate)) }
 
-func (f fault) measureAt(t *trial, p load.Plan) {
+// An outage lasts from a fault until replies flow again.
+type outage struct{ from, to time.Time }
+
+func (f fault) measureAt(t *trial, p load.Plan) (outages []outage) {
 	g := t.gateway
 	ld := t.startLoad(p, 1)
 	for range t.repeats {
 		victim := g.Primary
-		t.recordGap(ld, func() { f.inflict(g, victim) })
+		outages = append(outages, t.recordGap(ld, func() { f.inflict(g, victim) }))
 		f.repair(g, victim)
 		// Otherwise this was the gap of something other than a failover.
 		g.Settle()
@@ -110,6 +113,7 @@ func (f fault) measureAt(t *trial, p load.Plan) {
 	}
 	ld.Stop()
 	t.record(score.Measure{Name: "failovers"}, float64(t.repeats))
+	return outages
 }
 
 func killLeader(t *trial) {
@@ -120,9 +124,10 @@ func killLeader(t *trial) {
 	ld.Stop()
 }
 
-func (t *trial) recordGap(ld *rig.Load, inflict func()) {
+func (t *trial) recordGap(ld *rig.Load, inflict func()) outage {
 	time.Sleep(watch)
 	ld.Mark()
+	from := time.Now()
 	inflict()
 	var gap time.Duration
 	lan.Eventually(t, rig.Patience, "replies flow again", func() bool {
@@ -133,6 +138,7 @@ func (t *trial) recordGap(ld *rig.Load, inflict func()) {
 	})
 	t.record(score.Measure{Name: "gap, median", Unit: "ms", Chart: true}, millis(gap))
 	t.record(score.Measure{Name: "gap, longest", Unit: "ms", Max: true}, millis(gap))
+	return outage{from, time.Now()}
 }
 
 var busyLoop = rig.NewRole("busy-loop", func(struct{}) error {

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"time"
+
 	"github.com/understudy-ha/understudy/bench/internal/gateway"
 	"github.com/understudy-ha/understudy/bench/internal/load"
 	"github.com/understudy-ha/understudy/bench/internal/score"
@@ -29,8 +31,26 @@ func fixScenarios() []scenario {
 		name: "fix-backup", about: "As `backup`, with orders.", contenders: ours, gateway: venue,
 		measure: func(t *trial) { backupCostAt(t, flatOut) },
 	}, {
-		name: "fix-kill", about: "As `kill`, with orders. The gap between acknowledgements bounds that at the venue.",
+		name: "fix-kill", about: "As `kill`, with orders. The gap at the venue is the longest wait between two orders there.",
 		contenders: ours, gateway: venue, once: true,
-		measure: func(t *trial) { faults[0].measureAt(t, load.Plan{Size: load.MinSize, Streams: 1, Rate: failoverRate}) },
+		measure: gapAtVenue,
 	}}
+}
+
+func gapAtVenue(t *trial) {
+	outages := faults[0].measureAt(t, load.Plan{Size: load.MinSize, Streams: 1, Rate: failoverRate})
+	orders := t.gateway.Venue.Orders(t)
+	for _, o := range outages {
+		var gap time.Duration
+		for i := 1; i < len(orders); i++ {
+			if before, after := orders[i-1].At, orders[i].At; after.After(o.from) && before.Before(o.to) {
+				gap = max(gap, after.Sub(before))
+			}
+		}
+		if gap == 0 {
+			t.Fatalf("the venue has no orders from the time of a failover")
+		}
+		t.record(score.Measure{Name: "gap at the venue, median", Unit: "ms"}, millis(gap))
+		t.record(score.Measure{Name: "gap at the venue, longest", Unit: "ms", Max: true}, millis(gap))
+	}
 }

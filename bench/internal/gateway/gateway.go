@@ -40,6 +40,7 @@ type Options struct {
 type Gateway struct {
 	rig.System
 	*lan.Cluster
+	Venue           *orders.Venue // It is nil unless the requests are orders.
 	Primary, Backup *lan.Member
 	Epoch           uint64
 }
@@ -62,7 +63,8 @@ func Start(t lan.T, l *lan.LAN, o Options) *Gateway {
 		g.Upstream.Command = slowUpstream.In(o.Release.Bench).Command(t, slowArgs{g.Config, o.Workers, o.Delay})
 	}
 	if o.FIX {
-		g.Upstream.Process = orders.StartVenue(t, g.Upstream.Host, g.UpstreamAddress().Port())
+		g.Venue = orders.StartVenue(t, g.Upstream.Host, g.UpstreamAddress().Port())
+		g.Upstream.Process = g.Venue.Process
 	}
 	for _, m := range g.Members() {
 		m.Start()

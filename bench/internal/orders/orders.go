@@ -21,14 +21,27 @@ import (
 
 const venuePort = 7400
 
-// StartVenue runs the QuickFIX/C++ acceptor on a host.
-func StartVenue(t lan.T, h *lan.Host, port uint16) *lan.Process {
+// A Venue is a QuickFIX/C++ acceptor that is running.
+type Venue struct {
+	*lan.Process
+	dir string
+}
+
+// StartVenue runs one on a host.
+func StartVenue(t lan.T, h *lan.Host, port uint16) *Venue {
 	dir := t.TempDir()
 	acceptor, err := venues.CPP.Build(dir)
 	rig.Must(t, err)
 	p := h.Start(acceptor, strconv.Itoa(int(port)), "FIX.4.4", dir, "false")
 	p.Await("listening", rig.Patience)
-	return p
+	return &Venue{p, dir}
+}
+
+// Orders returns those that it has run, with the time of each. Call it when no more are coming.
+func (v *Venue) Orders(t lan.T) []venues.Order {
+	orders, err := venues.Orders(v.dir)
+	rig.Must(t, err)
+	return orders
 }
 
 // Through turns a stream to the gateway into one that carries orders.
@@ -65,7 +78,7 @@ func (g *viaGateway) Recv() ([][]byte, error) {
 func StartDirect(t lan.T, l *lan.LAN) *rig.System {
 	host := l.Host("upstream")
 	return &rig.System{
-		Servers: map[rig.Part][]*lan.Process{rig.Upstream: {StartVenue(t, host, venuePort)}},
+		Servers: map[rig.Part][]*lan.Process{rig.Upstream: {StartVenue(t, host, venuePort).Process}},
 		Terminal: func(p load.Plan) []string {
 			return initiatorRole.Command(t, initiatorArgs{host.Addr.String(), t.TempDir(), p})
 		},
