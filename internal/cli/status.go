@@ -197,6 +197,8 @@ func writeReplicas(w io.Writer, c report.Cluster) {
 		}
 		state, snapshot := "running", "none"
 		switch {
+		case n.Quorum.Standing == report.Outsider:
+			state = "not started"
 		case r.Restoring:
 			state = "restoring"
 		case len(r.DiffersFrom) > 0:

@@ -67,9 +67,13 @@ func (h StreamHandle) Answer(head, body []byte) { h.s.answers.Append(head, body)
 
 // Confirm sends the answers, and frees their requests.
 func (h StreamHandle) Confirm(now mono.Time) {
+	answered := h.s.scanned < h.s.answers.Have()
 	h.r.confirm(h.s)
 	if h.r.holding(h.s) {
 		h.r.forward(now, h.s)
+	}
+	if answered { // The terminal's next segment may acknowledge them, and then it is too late to look.
+		h.r.observe(now, h.s)
 	}
 }
 

@@ -60,12 +60,12 @@ func (l *serviceLoad) grow(bytes int) {
 }
 
 // padUntil fills the log with large reads, which makes the nodes take snapshots, until every
-// node's status is ok.
-func (l *serviceLoad) padUntil(what string, ok func(report.Member) bool) report.Cluster {
+// node's status is ok. A snapshot is due within one and a half times the size of the last.
+func (l *serviceLoad) padUntil(what string, lastSnapshot int, ok func(report.Member) bool) report.Cluster {
 	l.r.t.Helper()
-	const enough = 100 << 20 // A first snapshot is due by 92 MiB.
+	const least = 64 << 20
 	padded := append(encodeRequest(verbRead, 0, 0), make([]byte, 512<<10)...)
-	for range enough / len(padded) {
+	for range max(lastSnapshot, least) * 3 / 2 / len(padded) {
 		l.call(l.client, padded)
 	}
 	return l.awaitStatus(what, func(s report.Cluster) bool {
@@ -136,7 +136,7 @@ func TestServiceAppliesEachRequestOnceThroughEveryFault(t *testing.T) {
 		l.restartAll()
 
 		l.grow(stateBytes())
-		l.padUntil("a snapshot in place of the log's start", func(n report.Member) bool { return hasSnapshot(n) && n.Quorum.LogBytes < 90<<20 })
+		l.padUntil("a snapshot in place of the log's start", 0, func(n report.Member) bool { return hasSnapshot(n) && n.Quorum.LogBytes < 90<<20 })
 		l.recovers()
 		dead := r.elect(r.primary.Kill)
 		r.must(os.RemoveAll(r.cfg.StateDir(dead.Name)))
@@ -172,9 +172,18 @@ func TestServiceGoesOnWhileItsSnapshotIsTaken(t *testing.T) {
 	r.outwait()
 	r.figure("gap before %v", l.gap().Round(100*time.Microsecond))
 	began := time.Now()
-	s := l.padUntil("every node has a snapshot", hasSnapshot)
+	s := l.padUntil("every node has a snapshot", 0, hasSnapshot)
 	r.figure("three snapshots of %s in %v", humanize.IBytes(uint64(stateBytes())), time.Since(began).Round(time.Millisecond))
 	r.within("gap", l.gap(), snapshotGapLimit)
+	if *strict { // The next snapshot also deletes a large file, and a long log.
+		first := s
+		s = l.padUntil("every node has another", stateBytes(), func(n report.Member) bool {
+			before := first.Nodes[slices.IndexFunc(first.Nodes, func(m report.Member) bool { return m.Name == n.Name })]
+			return n.Replica().SnapshotAt > before.Replica().SnapshotAt
+		})
+		time.Sleep(3 * time.Second) // The log is dropped a little at each beat.
+		r.within("gap while they are replaced", l.gap(), snapshotGapLimit)
+	}
 	r.figure("epochs passed %d", s.Epoch-r.epoch)
 	if *strict && s.Epoch != r.epoch {
 		t.Errorf("there was an election: %+v", s.History)
@@ -233,10 +242,11 @@ func TestCommandsKnowAService(t *testing.T) {
 	r.must(err)
 	_, err = stream.Recv(t.Context(), make([]terminal.Result, 1))
 	r.must(err)
+	stream.Acknowledge()
 	r.summary(r.handOver(r.Desk, []byte("too short\n")), 0)
 	r.Await("a dead letter", func(s report.Cluster) bool { return s.Quorum != nil && s.Quorum.DeadLetters == 1 })
 	for command, want := range map[string]string{
-		"status": "REPLICA", "doctor": "node c", "trace first": "from desk: replied", "names list": "news",
+		"status": "REPLICA", "doctor": "node c", "trace first": "from desk: replied (in a hand-over, accepted), and the terminal has", "names list": "news",
 		"backlog list": "FIRST", "dead-letters show 1": "not a request",
 	} {
 		if _, output := r.command(strings.Fields(command)...); !strings.Contains(output, want) || strings.Contains(output, "invalid") {

@@ -75,8 +75,8 @@ function arbiterBox(a, status) {
 }
 
 function describeWay(status) {
-  const election = "If the primary fails, a majority elects one of them.";
-  if (status.upstream.service) return `the primary puts them in the log. The backups run them too, each on its own copy of the service. ${election}`;
+  const election = "If the primary fails, a majority elects another.";
+  if (status.upstream.service) return `the primary puts them in the log. Every node runs them, on its own copy of the service. ${election}`;
   return "the primary passes them to the upstream, which runs them. " + (status.arbiters?.length
     ? "The backup overhears them. If the primary fails, the arbiter that it follows lets it take over."
     : `The backups copy the backlog of accepted requests. ${election}`);
