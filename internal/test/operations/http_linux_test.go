@@ -125,13 +125,14 @@ func TestMetricsTraceTroubleToATerminal(t *testing.T) {
 	if problems, err := promlint.New(strings.NewReader(page)).Lint(); err != nil || len(problems) > 0 {
 		t.Errorf("lint: %v %v", problems, err)
 	}
-	quorum := newSite(t, 3)
-	quorum.Start()
-	quorumPage := quorum.get(quorum.A, "/metrics", http.StatusOK)
+	quorumPage, fixPage := metricsOfANode(t, lan.ClusterOptions{Quorum: 1, HTTP: true}), metricsOfANode(t, lan.ClusterOptions{FIX: true})
 	for _, name := range regexp.MustCompile(`understudy_\w+`).FindAllString(s.read(rules), -1) {
-		if strings.HasPrefix(name, "understudy_backlog_") || strings.HasPrefix(name, "understudy_dead_letters") {
+		switch strings.Split(name, "_")[1] {
+		case "backlog", "dead", "replica", "snapshot":
 			s.contains(quorumPage, "\n"+name+"{")
-		} else {
+		case "fix":
+			s.contains(fixPage, "\n"+name+"{")
+		default:
 			s.contains(page, "\n"+name+"{")
 		}
 	}
@@ -151,6 +152,15 @@ func TestMetricsTraceTroubleToATerminal(t *testing.T) {
 			t.Errorf("a log line is not JSON: %s", line)
 		}
 	}
+}
+
+// metricsOfANode starts one node of another kind of cluster.
+func metricsOfANode(t *testing.T, o lan.ClusterOptions) string {
+	t.Helper()
+	s := newSiteWith(t, o)
+	s.A.Start()
+	s.A.Await("serving HTTP", patience)
+	return s.get(s.A, "/metrics", http.StatusOK)
 }
 
 const rules = "../../../monitoring/alerts.yml"
