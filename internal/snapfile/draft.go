@@ -62,7 +62,9 @@ func (d *draft) commit(i Info) error {
 	if err != nil {
 		return err
 	}
-	return d.store.RemoveBefore(i.Index)
+	// An error here would leave the caller with an older snapshot that may be gone. The next commit tries again.
+	_ = d.store.RemoveBefore(i.Index)
+	return nil
 }
 
 // abandon gives a draft's space back, unless it is nil or has been committed.

@@ -105,7 +105,8 @@ func (c *calls) tend(r *replay) {
 	if m.stopping {
 		c.windDown()
 	}
-	if !m.stopping || c.caller.Running() {
+	// A successor that has been elected takes no report until it has caught up.
+	if !m.stopping || c.caller.Running() || len(c.former) > 0 && m.live(m.soft.Lead) != nil {
 		c.leaveAt = m.now.Add(reportPatience)
 	}
 	if len(c.former) == 0 || m.now < c.reportAt && c.reportedTo == m.latest {
@@ -210,7 +211,6 @@ func (m *Machine) Stops(_ string, id wire.StreamID, seq wire.Seq) bool {
 	if s == nil || s.led == nil {
 		return false
 	}
-	_, stopped := m.leader.stopOf(s.led)
-	r, _ := s.runOf(seq)
-	return stopped && !r.exempt
+	_, stopped := m.leader.stopAt(s.led, seq)
+	return stopped
 }

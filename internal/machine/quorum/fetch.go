@@ -23,6 +23,8 @@ const (
 	partsAhead = 4
 	// askAgainAfter is how long a part may take, and how long a lender expects the next request.
 	askAgainAfter = time.Second
+	// maxUnanswered is how often in a row a lender is asked in vain before another is preferred.
+	maxUnanswered = 3
 )
 
 // fetch is the asking side.
@@ -34,7 +36,7 @@ type fetch struct {
 	parts                   container.FIFO[[]byte]
 	writing                 bool
 	askAgainAt              mono.Time
-	shunned                 *peer // Its image arrived damaged.
+	unanswered              int
 }
 
 // lending is the other side.
@@ -62,12 +64,17 @@ func (r *replay) fetchOnBeat() {
 	}
 	needed := r.needsImage()
 	switch {
-	case r.writing:
+	case r.writing, r.loading: // A new image would remove the one that is being loaded.
 	case needed == 0:
 		r.from = nil
 	case r.from == nil || !r.isFellow(r.from) || r.from.replica.image != r.wanted || r.wanted.Index < needed:
 		r.chooseLender(needed)
-	case m.now >= r.askAgainAt:
+	case m.now < r.askAgainAt:
+	case r.unanswered == maxUnanswered: // We hear it, but it may not hear us.
+		r.failures[r.from]++
+		r.chooseLender(needed)
+	default:
+		r.unanswered++
 		r.asked = r.arrived
 		r.askForParts()
 	}
@@ -80,15 +87,12 @@ func (r *replay) isFellow(p *peer) bool {
 
 func (r *replay) chooseLender(needed uint64) {
 	rank := func(p *peer) int {
-		switch {
-		case p == r.shunned:
-			return 0
-		case p.primary:
-			return 1
+		if p.primary {
+			return -2*r.failures[p] - 1
 		}
-		return 2
+		return -2 * r.failures[p]
 	}
-	r.fetch = fetch{shunned: r.shunned}
+	r.fetch = fetch{}
 	for p := range r.m.peers.All() {
 		if r.isFellow(p) && p.replica.image.Index >= needed && (r.from == nil || rank(p) > rank(r.from)) {
 			r.from, r.wanted = p, p.replica.image
@@ -146,7 +150,7 @@ func (r *replay) readPart() {
 func (r *replay) onImagePart(from *peer, in *wire.Reader) (ok bool) {
 	index, offset, part := in.Uvarint(), int64(in.UpTo(math.MaxInt)), in.Rest()
 	if in.OK() && from == r.from && index == r.wanted.Index && offset == r.arrived && len(part) > 0 {
-		r.arrived += int64(len(part))
+		r.arrived, r.unanswered = r.arrived+int64(len(part)), 0
 		r.parts.Push(slices.Clone(part))
 		r.writePart()
 	}
@@ -164,11 +168,13 @@ func (r *replay) writePart() {
 		r.written += int64(len(part))
 		switch {
 		case errors.Is(err, snapfile.ErrDamaged):
-			r.fetch = fetch{shunned: r.from}
+			r.failures[r.from]++
+			r.fetch = fetch{}
 		case err != nil:
 			r.m.err = fmt.Errorf("cannot store the snapshot that this node is copying: %w", err)
 		case r.written >= image.Size:
 			r.fetch = fetch{}
+			clear(r.failures)
 			r.m.counts.Fetched++
 			r.noteImage(image)
 		default:

@@ -130,7 +130,7 @@ func (st *state) describeLoss() string {
 var refusedAfterLoss = []byte("the quorum was recovered or restored, and may have forgotten requests that ran, so named streams and idempotency keys are refused: " +
 	"run `understudy accept` to go on without what it knew")
 
-// applyLoss is [toConnector.applyStop] for a request that could repeat one that the log has lost.
+// applyLoss rejects a request that could repeat one that the log has lost, or reports false if it must wait.
 // With a connector, names and keys are in the log. Nobody could send a hand-over again, so it waits.
 func (t *toConnector) applyLoss(s *leaderStream, q *wire.Request) bool {
 	mayRepeat := q.Kind == wire.Claim || q.Kind == wire.Run && q.Once && !t.m.Config.Connector.Deduplicates

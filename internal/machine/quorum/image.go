@@ -32,6 +32,7 @@ type images struct {
 	saveError  string
 
 	fetch
+	failures map[*peer]int // It counts the times that each lender was silent, or its image arrived damaged.
 	lending
 }
 

@@ -1,6 +1,7 @@
 package quorum
 
 import (
+	"github.com/understudy-ha/understudy/internal/machine/receiver"
 	"github.com/understudy-ha/understudy/internal/machine/sender"
 	"github.com/understudy-ha/understudy/queues"
 )
@@ -17,6 +18,44 @@ func Audit(a *queues.Audit, m *Machine) {
 		sender.AuditUplink(a, m.leader.uplink)
 		auditShares(a, m.leader)
 	}
+	if r, ok := m.backend.(*replay); ok && r.replica != nil {
+		auditReplay(a, r)
+	}
+}
+
+func auditReplay(a *queues.Audit, r *replay) {
+	st := &r.m.state
+	streams := receiver.AuditReplica(a, r.replica.Replica)
+	if r.last == r.m.applied && streams > st.streams.Len() {
+		a.Failf("the replica has %d streams, and the quorum %d", streams, st.streams.Len())
+	}
+	c, ok := r.handler.(*calls)
+	if !ok || c.leader == nil {
+		return
+	}
+	busy, unsurveyed := 0, 0
+	for _, n := range c.leader.busyKeys {
+		busy += n
+	}
+	for s := range st.streams.All() {
+		busy -= len(s.led.keys)
+		if in := s.led.inherited; in != nil && in.surveyed < in.through {
+			unsurveyed++
+		}
+	}
+	if busy != 0 || unsurveyed != c.leader.unsurveyed {
+		a.Failf("%d more keys are busy than streams hold, and %d streams are unsurveyed where %d are counted", busy, unsurveyed, c.leader.unsurveyed)
+	}
+}
+
+// Served returns the last entry that the node's replica has had, and its digest then. The
+// term is zero if there is no replica, or the log lacks that entry. It too is for tests.
+func Served(m *Machine) (index, term uint64, _ receiver.Digest) {
+	r, ok := m.backend.(*replay)
+	if !ok || r.replica == nil || r.last < m.log.base.index || r.last > m.applied {
+		return 0, 0, 0
+	}
+	return r.last, m.log.term(r.last), r.digestAt(r.last)
 }
 
 func auditShares(a *queues.Audit, l *leader) {

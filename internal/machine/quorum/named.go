@@ -31,6 +31,7 @@ func claimedName(first []byte) string {
 
 // asksAboutNames reports whether the relay has a stream's first request, and that is a small one about
 // names. It passes its terminal's share of the backlog, which a holder that it would fence may have used up.
+// So does what a block has made of it, or its terminal would never know to ask again.
 func (s *leaderStream) asksAboutNames() bool {
 	const longest = 1024
 	if s.proposed > 0 {
@@ -38,7 +39,7 @@ func (s *leaderStream) asksAboutNames() bool {
 	}
 	var q wire.Request
 	first := s.handle.Request(1)
-	return len(first) <= longest && q.Decode(first) && (q.Kind.TakesName() || q.Kind == wire.ListNames)
+	return len(first) <= longest && q.Decode(first) && (q.Kind.TakesName() || q.Kind == wire.ListNames || q.Cause == wire.CauseBlock)
 }
 
 // noteClaim looks at a run that has been accepted.

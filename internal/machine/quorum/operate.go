@@ -112,6 +112,8 @@ func (m *Machine) SetAside(id report.RequestID) (number uint64, _ error) {
 	switch {
 	case err != nil:
 		return 0, err
+	case m.state.backend == inService:
+		return 0, fmt.Errorf("request %s stays: a service is given each request as soon as it is accepted", id)
 	case s.name != "":
 		return 0, fmt.Errorf("request %s stays: %w", id, errNamed)
 	case !wire.IsRun(item):

@@ -58,7 +58,7 @@ type handler interface {
 }
 
 func newReplay(m *Machine, opts ReplicaOptions, h handler) *replay {
-	r := &replay{m: m, handler: h, opts: opts.Options, images: images{store: opts.Snapshots}}
+	r := &replay{m: m, handler: h, opts: opts.Options, images: images{store: opts.Snapshots, failures: map[*peer]int{}}}
 	r.overdue = func() bool { return opts.Overdue(m.now) }
 	return r
 }

@@ -45,6 +45,37 @@ func Audit(a *queues.Audit, m *Machine) {
 	}
 }
 
+// AuditReplica is Audit for a replica. It returns the number of live streams.
+func AuditReplica(a *queues.Audit, r *Replica) (streams int) {
+	m, unread := r.m, 0
+	rings := func(s *Stream) {
+		a.Ring(&s.requests)
+		a.Ring(&s.early)
+		a.Ring(&s.answers)
+		unread += s.answers.Bytes()
+	}
+	for s := range m.streams.All() {
+		rings(s)
+		a.Ascending("Acked.Outcomes, started, requests.Have", s.header.Acked.Outcomes, s.started, s.requests.Have())
+		a.Equal("requests.Base, started", s.requests.Base(), s.started)
+		a.Equal("Acked.Answers, answers.Base", s.header.Acked.Answers(), s.answers.Base())
+	}
+	for s := range m.names.All() {
+		if s.ending != Live {
+			rings(s)
+		}
+	}
+	a.Pool(m.requests)
+	a.Pool(m.answers)
+	if m.running != 0 || m.Ready() || m.parked.Len() > 0 {
+		a.Failf("a replica has requests that run or wait by themselves")
+	}
+	if m.dirty.Len() == 0 && r.unread.Used() != unread || m.nameLimit.Used() != m.names.Len() {
+		a.Failf("terminals are charged for %d of %d bytes of answers, and %d of %d names", r.unread.Used(), unread, m.nameLimit.Used(), m.names.Len())
+	}
+	return m.streams.Len()
+}
+
 func auditStream(a *queues.Audit, m *Machine, s *Stream) {
 	acked := s.header.Acked
 	a.Ascending("Acked.Outcomes, requests.Base, started, mayStart, requests.Have",

@@ -57,10 +57,17 @@ func (r *Replica) Snapshot() iter.Seq[[]byte] {
 	}
 }
 
+// Restored reports whether Restore has had the whole checkpoint.
+func (r *Replica) Restored() bool { return r.m.restoring == nil }
+
 // Restore takes the entries of a snapshot, in order, into a new replica.
 func (r *Replica) Restore(entry []byte) error {
 	m, in := r.m, wire.Read(entry)
-	switch in.Byte() {
+	kind := in.Byte()
+	if followsShares := kind == entryRequests || kind == entryKeyFact; followsShares != r.Restored() {
+		return errEntry
+	}
+	switch kind {
 	case entryReplica:
 		r.version = uint16(in.UpTo(int(JournalOptions.Version)))
 		origin, now := time.Unix(0, int64(in.Uvarint())).UTC(), mono.Time(in.Uvarint())
@@ -88,11 +95,16 @@ func (r *Replica) Restore(entry []byte) error {
 			s.requests.Append(nil, in.Bytes(wire.MaxItem))
 		}
 	case entryKeyFact:
+		if in.Len() == 0 {
+			return errEntry
+		}
 		if _, ok := m.keys.Merge(m.now, in.Rest()); !ok {
 			return errEntry
 		}
-	default:
+	case entryTicket, entryNote, entryProgress, entryStream:
 		return m.Restore(journal.Entry{Data: entry, Version: r.version})
+	default:
+		return errEntry
 	}
 	if !in.OK() {
 		return errEntry

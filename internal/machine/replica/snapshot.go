@@ -111,6 +111,9 @@ func Restore(from *bufio.Reader, opts Options) (*Replica, error) {
 			return nil, err
 		}
 	}
+	if !r.Restored() {
+		return nil, errRecord
+	}
 	if opts.Service == nil {
 		return r, nil
 	}

@@ -3,24 +3,7 @@ package sim
 import (
 	"testing"
 	"time"
-
-	"github.com/understudy-ha/understudy/config"
 )
-
-// join invites a new node whose file names the first, and starts it.
-func (w *world) join(name string) {
-	w.addQuorumNode(name)
-	w.network.init(w)
-	n := w.quorum[len(w.quorum)-1]
-	entry := config.Node{Name: n.name, Address: n.node}
-	w.await(time.Second, func() string {
-		if err := w.leader().quorum.AddMember(entry); err != nil {
-			return err.Error()
-		}
-		return ""
-	})
-	n.restartWith(w.cfg.Nodes[0], entry)
-}
 
 // keepBusy has the terminal send every millisecond, until stop is called.
 func (w *world) keepBusy() (stop func()) {

@@ -190,7 +190,7 @@ func (w *world) checkConnectorOutcome(a *account, seq wire.Seq, kind wire.Answer
 // split reports whether the roles may stay unsettled: with no upstream between
 // them, nodes learn of each other only from heartbeats.
 func (w *world) split() bool {
-	if !w.plan.connector {
+	if !w.plan.connector || w.plan.quorum > 0 {
 		return false
 	}
 	a, b := w.nodes[0].index, w.nodes[1].index

@@ -52,7 +52,9 @@ func (n *nodeParty) audit(a *queues.Audit) {
 
 func (n *quorumNode) audit(a *queues.Audit) {
 	n.nodeParty.audit(a)
-	quorum.Audit(a, n.quorum)
+	if n.quorum.Err() == nil { // A node that stops leaves its last turn unfinished.
+		quorum.Audit(a, n.quorum)
+	}
 }
 
 func (u *upstreamParty) audit(a *queues.Audit) { receiver.Audit(a, u.machine) }

@@ -76,7 +76,7 @@ func (w *world) checkRedelivery(a *account, seq wire.Seq, flagged bool) bool {
 }
 
 func (w *world) planJournal() {
-	if p := &w.plan; !p.connector && w.chance(0.3) {
+	if p := &w.plan; !p.connector && !w.replicated() && w.chance(0.3) {
 		p.journal, p.named, p.syncing = true, w.chance(0.5), pick(w, 200*time.Microsecond, 5*time.Millisecond)
 	}
 }

@@ -71,6 +71,12 @@ type account struct {
 	stream         *receiver.Stream // Its last delivery came on this stream.
 	rerun          bool             // A later stream has pushed events that nobody will read.
 
+	// These apply with replicas.
+	retry       bool // It is a dead letter's.
+	mayBeUndone bool // The end of the log may be lost, with outcomes and events that its terminal has.
+	lateEvents  int  // So many were pushed since the service's last outcome for it.
+	doubted     int  // So many of its requests ended unknown for a failover.
+
 	// These apply with a journal.
 	lastInRun              wire.Seq // This request was the last to run since the upstream started.
 	pushed, doubtfulEvents int      // So many events were pushed in all, and so many before a crash.
@@ -95,27 +101,45 @@ type entry struct {
 	rejected bool
 	told     bool    // The terminal has the handler's outcome.
 	calls    []*call // Only a connector makes them.
+	planned  bool    // It was sent during planned work.
+	outage   outage  // This one held when it was sent.
+	doubted  bool
 }
 
 // checkDelivery holds the upstream to once, in order, with no gap, and whole.
 func (w *world) checkDelivery(d *receiver.Delivery) *account {
-	id, terminal, seq, body := d.Stream.ID(), d.Stream.Terminal(), d.Stream.Number(d.Seq), d.Body
-	a := w.ledger[id]
+	a, seq := w.ledger[d.Stream.ID()], d.Stream.Number(d.Seq)
+	w.checkSent(a, d.Stream.Terminal(), seq)
 	switch {
-	case a == nil || int(seq) > len(a.requests):
-		w.fail("request %d of stream %v was delivered, but never sent", seq, id)
-	case terminal != a.terminal:
-		w.fail("a request of %s was delivered as %s's", a.terminal, terminal)
 	case w.checkReopened(a, d):
 	case w.plan.journal && w.checkRedelivery(a, seq, d.Redelivered):
 	case seq <= a.lastRun:
 		w.fail("request %d of %s was delivered after request %d", seq, a.terminal, a.lastRun)
 	}
+	w.checkRun(a, seq, d.Body)
+	return a
+}
+
+func (w *world) checkSent(a *account, terminal string, seq wire.Seq) {
+	switch {
+	case a == nil || int(seq) > len(a.requests):
+		w.fail("request %d of %s was delivered, but never sent", seq, terminal)
+	case terminal != a.terminal:
+		w.fail("a request of %s was delivered as %s's", a.terminal, terminal)
+	}
+}
+
+func (w *world) checkNoGap(a *account, seq wire.Seq) {
 	for n := a.lastRun + 1; n < seq; n++ {
 		if body := a.requests[n-1].body; !w.processorMayReject(body) && !w.mayStop(body) && !a.requests[n-1].setAside {
 			w.fail("request %d of %s was delivered, but request %d was skipped", seq, a.terminal, n)
 		}
 	}
+}
+
+// checkRun is for a request that is in order.
+func (w *world) checkRun(a *account, seq wire.Seq, body []byte) {
+	w.checkNoGap(a, seq)
 	e := &a.requests[seq-1]
 	w.checkNotStopped(a, e)
 	if e.rejected {
@@ -125,7 +149,6 @@ func (w *world) checkDelivery(d *receiver.Delivery) *account {
 		w.fail("request %d of %s was delivered with a body that nobody sent", seq, a.terminal)
 	}
 	a.lastRun, e.ran = max(a.lastRun, seq), true
-	return a
 }
 
 func (w *world) processorMayReject(body []byte) bool {
@@ -148,12 +171,14 @@ func (w *world) isEdition(got, sent []byte) bool {
 func (w *world) checkOutcome(a *account, seq wire.Seq, kind wire.AnswerKind, body []byte) {
 	e := &a.requests[seq-1]
 	switch {
-	case w.plan.connector:
+	case w.plan.connector && w.plan.quorum == 0:
 		w.checkConnectorOutcome(a, seq, kind, body)
 	case a.handOver:
 		w.checkAcceptance(a, seq, kind, body)
 	case slices.ContainsFunc(e.answers, func(x answer) bool { return x.kind == kind && bytes.Equal(x.body, body) }):
 		e.told, e.rejected = true, kind == wire.Rejected
+	case kind == wire.Unknown && w.inDoubt(a, e, body):
+	case kind == wire.Rejected && a.mayBeUndone && w.backend == inService && (w.processorMayReject(e.body) || w.mayStop(e.body)):
 	case kind == wire.Unknown && w.plan.journal && w.upstream.run > 1 && (w.processorMayReject(e.body) || w.mayStop(e.body)):
 		w.mark("rejected by a node, but may have run")
 	case kind == wire.Rejected && !e.ran && isStop(body) && w.mayStop(e.body):
@@ -177,6 +202,9 @@ func (a *account) mayLoseEvent() bool {
 }
 
 func (w *world) checkEvent(a *account, body []byte) {
+	if a.mayBeUndone {
+		return
+	}
 	for a.mayLoseEvent() && !bytes.Equal(body, a.events[0]) {
 		a.events = a.events[1:]
 	}

@@ -57,7 +57,7 @@ func (w *world) setAside(m *quorum.Machine) {
 	}
 	e := pick(w, backlog...)
 	e.First.Seq += wire.Seq(w.rand.IntN(e.Requests))
-	w.entryOf(e.First).setAside = true
+	w.entryOf(e.First).setAside = w.backend != inService
 	_, _ = m.SetAside(e.First)
 }
 
@@ -77,11 +77,12 @@ func (w *world) tendLetter(m *quorum.Machine, k report.DeadLetter) {
 	w.mark("dead letter: " + string(k.Failure))
 	e := w.entryOf(k.Request)
 	// Only the upstream knows that a crash took an outcome from its journal.
-	excused := w.amnesia || w.upstream.crashed
+	excused := w.amnesia || w.planted || w.upstream.crashed
 	var q wire.Request
 	switch {
 	case !q.Decode(item) || !w.isEdition(q.Body, e.body):
 		w.fail("dead letter %d has a body that nobody sent", k.Number)
+	case k.Failure == report.Failed && w.inDoubt(w.ledger[k.Request.Stream], e, []byte(k.Reason)):
 	case k.Failure == report.SetAside && !e.setAside, k.Failure != report.SetAside && !e.ran && k.Retries == 0:
 		w.fail("dead letter %d is kept as %s, which it was not", k.Number, k.Failure)
 	case !k.MayHaveRun && slices.ContainsFunc(e.answers, func(x answer) bool { return x.kind != wire.Rejected }) && !excused:
@@ -94,7 +95,7 @@ func (w *world) tendLetter(m *quorum.Machine, k report.DeadLetter) {
 		return
 	}
 	if w.ledger[k.Stream] == nil {
-		a := &account{terminal: k.Terminal, requests: make([]entry, k.Request.Seq), lastRun: k.Request.Seq - 1, handOver: true, mayBeForgotten: true}
+		a := &account{terminal: k.Terminal, requests: make([]entry, k.Request.Seq), lastRun: k.Request.Seq - 1, handOver: true, mayBeForgotten: true, retry: true}
 		a.requests[a.lastRun] = entry{body: e.body, ran: true} // This makes the ledger demand the flag.
 		w.ledger[k.Stream], e.retries = a, append(e.retries, a)
 		w.mark("dead letter retried")

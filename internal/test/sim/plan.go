@@ -44,6 +44,10 @@ type plan struct {
 	handOver   float64 // This share of the streams waits only for acceptance.
 	maxLetters int     // It limits a quorum's dead letters. Zero means the default.
 	replacing  bool    // Its nodes may lose their disks.
+
+	jobs      time.Duration // A replica's job takes up to twice so long.
+	overdue   float64       // A replica's turn is found to be over with this chance.
+	pipelined bool          // A quorum's connector makes a stream's calls without waiting.
 }
 
 func (w *world) build() {
@@ -80,6 +84,9 @@ func (w *world) build() {
 		}
 	}
 	p.tills = p.tills || p.connector
+	if w.replicated() {
+		w.planReplicas()
+	}
 	p.deadlines = p.tills && w.chance(0.5)
 	w.planJournal()
 	w.planQuorum()

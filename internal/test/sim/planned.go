@@ -17,7 +17,7 @@ func (w *world) handling() time.Duration {
 	return w.plan.handling
 }
 
-// doPlannedWork switches a healthy pair's roles and restarts its nodes while tills
+// doPlannedWork switches healthy nodes' roles and restarts them while tills
 // make sales and repeat them. No sale may be charged twice, or end unknown.
 func (w *world) doPlannedWork() {
 	w.logf("planned work begins")
@@ -30,6 +30,9 @@ func (w *world) doPlannedWork() {
 		scopes[scope] = sales
 		t.till.try(sales[len(sales)-1], 1).planned = true
 		t.till.try(pick(w, sales...), 1).planned = true
+		if w.replicated() {
+			pick(w, t.users...).want(2)
+		}
 		t.kick()
 	}
 	for range 4 {
@@ -40,7 +43,11 @@ func (w *world) doPlannedWork() {
 		w.planStep(sell)
 	}
 	w.await(patience, w.unfinished)
-	w.crashAfterAReply()
+	if w.replicated() {
+		w.await(patience, w.undelivered)
+	} else {
+		w.crashAfterAReply()
+	}
 	w.plannedWork = false
 	w.mark("planned work")
 }
@@ -75,6 +82,10 @@ func (w *world) planStep(sell func()) {
 	case 1, 2:
 		w.switchRapidly(sell)
 	default:
+		if w.replicated() {
+			w.restartInTurn(sell)
+			break
+		}
 		stopping := pick(w, w.pair, w.pair, w.pair[:1], w.pair[1:])
 		for _, n := range stopping[w.rand.IntN(len(stopping)):] {
 			w.restartAsPlanned(n, sell)
@@ -86,12 +97,12 @@ func (w *world) planStep(sell func()) {
 
 // switchOver reports whether a primary gave its role away.
 func (w *world) switchOver() bool {
-	i := slices.IndexFunc(w.pair, func(n *pairNode) bool { return n.up && n.half.Primary() })
+	i := slices.IndexFunc(w.nodes, func(n *nodeParty) bool { return n.up && n.machine.Primary() })
 	if i < 0 {
 		return false
 	}
-	w.pair[i].kick()
-	return w.pair[i].half.Switchover() == nil
+	w.nodes[i].kick()
+	return w.nodes[i].machine.Switchover() == nil
 }
 
 // switchRapidly takes each role away again within a few hops, so that roll calls, facts
@@ -133,6 +144,17 @@ func (w *world) factsUnderWay() string {
 		}
 	}
 	return ""
+}
+
+// restartInTurn stops a quorum's nodes, mostly its primaries, each as soon as the last is back.
+func (w *world) restartInTurn(sell func()) {
+	for range 1 + w.rand.IntN(3) {
+		w.await(patience, w.noPrimary)
+		pick(w, w.leader(), w.leader(), pick(w, w.quorum...)).terminate()
+		sell()
+		w.await(patience, w.stillStopping)
+		w.pass(w.upTo(w.timeout()))
+	}
 }
 
 func (n *pairNode) stillUp() string {

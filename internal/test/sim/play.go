@@ -56,7 +56,11 @@ func (w *world) play() {
 	if timeout := w.cfg.Upstream.StreamTimeout; timeout < time.Second {
 		w.await(4*timeout, w.leaked)
 	}
-	w.loseQuorumState()
+	if w.replicated() {
+		w.changeReplicas()
+	} else {
+		w.loseQuorumState()
+	}
 	for _, h := range w.hosts {
 		h.retire()
 	}
@@ -179,6 +183,11 @@ func (w *world) leaked() string {
 		}
 		if c := n.connector; c != nil && (c.Counts().Streams != 0 || c.Counts().Bytes != 0) {
 			return fmt.Sprintf("the connector of %s still holds %+v", n.name, c.Counts())
+		}
+	}
+	for _, n := range w.quorum {
+		if leak := n.replicaLeaked(); leak != "" {
+			return leak
 		}
 	}
 	return w.upstream.leaked()

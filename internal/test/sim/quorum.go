@@ -10,6 +10,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/machine"
 	"github.com/understudy-ha/understudy/internal/machine/assembly"
 	"github.com/understudy-ha/understudy/internal/machine/quorum"
+	"github.com/understudy-ha/understudy/internal/machine/receiver"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/report"
 )
@@ -18,6 +19,7 @@ import (
 type quorumNode struct {
 	*nodeParty
 	volume
+	replicaHost
 	quorum   *quorum.Machine
 	crashed  bool // It has crashed, and not started since.
 	stopping bool
@@ -25,18 +27,22 @@ type quorumNode struct {
 
 // quorumTruth is what the world knows of a quorum as a whole.
 type quorumTruth struct {
-	committed   map[uint64]uint64 // It has the terms of the entries that a node has applied.
-	amnesia     bool              // A majority has crashed under ack = "memory".
-	replacement *quorumNode       // It has lost its disk, and does not vote again yet.
+	committed   map[uint64]uint64           // It has the terms of the entries that a node has applied.
+	digests     map[entryID]receiver.Digest // It has what a replica had after each.
+	amnesia     bool                        // A majority has crashed under ack = "memory".
+	replacement *quorumNode                 // It has lost its disk, and does not vote again yet.
 }
 
 func (w *world) planQuorum() {
 	p := &w.plan
-	if p.connector || !w.chance(0.2) {
+	if !w.replicated() && (p.connector || !w.chance(0.2)) {
 		return
 	}
 	p.quorum, p.storm = pick(w, 1, 3, 3, 3, 3, 3, 5, 5), p.storm+500*time.Millisecond
 	p.handOver, p.span = pick(w, 0, 0.5, 1), pick(w, 2<<10, 16<<10, 1<<20)
+	if w.replicated() && w.chance(0.5) {
+		p.span = 2 << 10
+	}
 	p.syncing = pick(w, 200*time.Microsecond, 5*time.Millisecond, 30*time.Millisecond)
 	p.maxLetters = pick(w, 5, 0)
 	w.after(0, w.tendLetters)
@@ -48,7 +54,12 @@ func (w *world) planQuorum() {
 func (w *world) configureQuorum() {
 	w.cfg.Quorum = config.Quorum{Ack: pick(w, config.AckDisk, config.AckMemory), BacklogBytes: pick(w, 16<<10, 1<<30)}
 	w.committed = map[uint64]uint64{}
-	w.cfg.Upstream.Address, w.cfg.Nodes, w.cfg.Arbiters = address(0), nil, nil
+	w.cfg.Nodes, w.cfg.Arbiters = nil, nil
+	if w.replicated() {
+		w.configureReplicas()
+	} else {
+		w.cfg.Upstream.Address = address(0)
+	}
 	for i := range w.plan.quorum {
 		w.cfg.Nodes = append(w.cfg.Nodes, config.Node{Name: string(rune('a' + i)), Address: address(1 + i)})
 	}
@@ -63,7 +74,9 @@ func (w *world) addQuorumNode(name string) {
 
 func (n *quorumNode) boot(env machine.Env, _ mono.Time) {
 	w := n.w
-	machines := assembly.NewQuorum(env, assembly.QuorumOptions{Options: n.options(), Span: w.plan.span, MaxLetters: w.plan.maxLetters})
+	n.setClock()
+	machines := assembly.NewQuorum(env, assembly.QuorumOptions{Options: n.options(), Span: w.plan.span, MaxLetters: w.plan.maxLetters,
+		Replica: n.replicaOptions(env)})
 	n.quorum = machines.Quorum
 	n.adopt(&machines.Node)
 	opts := quorum.JournalOptions
@@ -84,6 +97,7 @@ func (n *quorumNode) boot(env machine.Env, _ mono.Time) {
 func (n *quorumNode) halt(power bool) {
 	w, c := n.w, n.quorum.Counts()
 	n.sumUp()
+	n.haltReplica(power)
 	if !power {
 		n.reportDeath()
 	}
@@ -119,21 +133,34 @@ func (w *world) noteCrash() {
 		}
 	}
 	if 2*doubtful > len(w.quorum) {
-		w.amnesia = true
 		w.mark("a majority lost its memory")
-		for _, a := range w.ledger {
-			a.mayBeDropped = a.handOver
-			a.mayBeLost = a.mayBeLost || a.handOver
-		}
+		w.loseEntries()
+	}
+}
+
+// loseEntries excuses what follows if the end of the log is gone.
+func (w *world) loseEntries() {
+	w.amnesia = true
+	for _, a := range w.ledger {
+		a.mayBeDropped = a.handOver
+		a.mayBeLost = a.mayBeLost || a.handOver
+	}
+	if w.replicated() {
+		w.mayUndo()
 	}
 }
 
 func (n *quorumNode) Advance(now mono.Time) mono.Time {
 	w, m := n.w, n.quorum
-	next := n.nodeParty.Advance(now)
+	n.caller.checkServer()
+	next := min(n.nodeParty.Advance(now), n.caller.advance(now))
 	if err := m.Err(); err != nil {
-		w.fail("%s cannot go on: %v", n.name, err)
+		if !n.excuses(err) {
+			w.fail("%s cannot go on: %v", n.name, err)
+		}
+		return mono.Never
 	}
+	n.tendReplica()
 	index, term := m.Applied()
 	if was, known := w.committed[index]; known && was != term && !w.amnesia {
 		w.fail("%s applied entry %d of term %d, where one of term %d was committed", n.name, index, term, was)
@@ -165,9 +192,15 @@ func (n *quorumNode) command() {
 		_ = n.quorum.Switchover()
 		return
 	}
+	n.terminate()
+	n.after(400*time.Millisecond, n.stop)
+}
+
+// terminate is a SIGTERM. The process is restarted once its machine says so.
+func (n *quorumNode) terminate() {
 	n.stopping = true
 	n.quorum.Stop()
-	n.after(400*time.Millisecond, n.stop)
+	n.kick()
 }
 
 func (n *quorumNode) stop() {
@@ -266,6 +299,9 @@ func (w *world) termWillRise() bool {
 func (w *world) disagreement() string {
 	var first string
 	for _, n := range w.quorum {
+		if unsettled := n.replicaUnsettled(); unsettled != "" {
+			return unsettled
+		}
 		s := n.status()
 		state := fmt.Sprint(s.Quorum.Applied, s.Quorum.Members, s.Quorum.Backlog, s.Quorum.BacklogBytes, s.Quorum.DeadLetters, s.Streams)
 		if first == "" {

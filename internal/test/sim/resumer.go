@@ -107,8 +107,14 @@ func (r *resumer) work() bool {
 	w, s, a := r.t.w, r.stream, r.account
 	if c := s.Claimed(); !r.begun {
 		r.begun, r.sent, r.read = true, c.Next-1, c.Next-1-c.Unread
+		if a.mayBeUndone {
+			r.outcomes = min(r.outcomes, r.sent)
+		}
 		if r.sent < r.outcomes || r.read > r.outcomes || r.sent > 0 && string(c.LastKey) != fmt.Sprint(r.sent) {
 			w.fail("%s had read %d outcomes, and resumed at %+v", a.terminal, r.outcomes, c)
+		}
+		if len(r.left) > 0 {
+			w.mark("name taken from a live stream")
 		}
 		w.Marks["inherited outcome"] += int(c.Unread)
 	}
@@ -131,7 +137,7 @@ func (r *resumer) work() bool {
 		r.hasSent = true
 		s.Send(&wire.Request{Body: a.requests[r.sent-1].body, Key: fmt.Append(nil, r.sent)})
 	}
-	if r.done() && r.events < a.pushed && a.pushed > a.doubtfulEvents {
+	if r.done() && r.events < a.pushed-a.lateEvents && a.pushed > a.doubtfulEvents && !a.mayBeUndone {
 		w.fail("%s has all its outcomes, but only %d of %d events", a.terminal, r.events, a.pushed)
 	}
 	return r.done()
@@ -139,6 +145,9 @@ func (r *resumer) work() bool {
 
 // checkEvent allows the events that were not acknowledged to come again.
 func (r *resumer) checkEvent(body []byte) {
+	if r.account.mayBeUndone {
+		return
+	}
 	var n int
 	_, err := fmt.Sscan(string(body), &n)
 	if err != nil || n <= r.lastEvent || n > max(r.events, r.account.doubtfulEvents)+1 {

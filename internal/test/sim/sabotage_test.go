@@ -13,8 +13,10 @@ import (
 
 var sabotage = flag.Bool("sabotage", false, "break each rule on purpose, and expect the seeds to notice")
 
-// Each of these edits breaks one rule. The source on disk stays as it is.
-var sabotages = []struct{ rule, file, old, new string }{
+// An edit breaks one rule. The source on disk stays as it is.
+type edit struct{ rule, file, old, new string }
+
+var sabotages = []edit{
 	{"a ticket is never issued twice", "internal/machine/receiver/machine.go",
 		"wire.Ticket{Incarnation: env.Rand.Uint64()}", "wire.Ticket{}"},
 	{"the upstream checks the ticket", "internal/machine/receiver/machine.go",
@@ -149,8 +151,8 @@ var sabotages = []struct{ rule, file, old, new string }{
 		"kind == pb.MsgAppResp && l.hard.memory &&", "kind == pb.MsgAppResp &&"},
 	{"the vote of a node that may have lost entries does not count", "internal/machine/quorum/election.go",
 		"vote.Context = []byte(recoveringGrant)", ""},
-	{"a quorum flags what an upstream may have run", "internal/machine/quorum/upstream.go",
-		"q.Redelivered = true", ""},
+	{"a quorum flags what an upstream may have run", "internal/machine/quorum/keep.go",
+		"q.Redelivered = q.Redelivered || s.isRepeat(seq)", ""},
 	{"a quorum commits a rejection before it tells of it", "internal/machine/quorum/state.go",
 		"st.finish(s, s.settled)", ""},
 	{"a hand-over that fails is kept", "internal/machine/quorum/keep.go",
@@ -175,8 +177,54 @@ var sabotages = []struct{ rule, file, old, new string }{
 		"case m.terminalQuorum != 0:", "case false:"},
 }
 
+var serviceSabotages = []edit{
+	{"a replica's snapshot waits until the log is synced", "internal/machine/quorum/image.go",
+		" && m.log.synced.batch >= r.awaitBatch", ""},
+	{"a log is kept from the replica's snapshot on", "internal/machine/quorum/image.go",
+		"keptThrough() uint64 { return r.image.Index }", "keptThrough() uint64 { return r.last }"},
+	{"a snapshot has the timers", "internal/machine/replica/snapshot.go",
+		"return w.write(recordTimer, fields)", "return true"},
+	{"a snapshot has the idempotency keys", "internal/machine/receiver/snapshot.go",
+		"entry = append(entry[:1], fact...)", "entry = append(entry[:1], fact...)\nif len(entry) > 1 {\ncontinue\n}"},
+	{"a paused turn goes on where it left off", "internal/machine/quorum/replay.go",
+		"if r.entry != nil {", "if false {"},
+	{"only a majority outvotes a node", "internal/machine/quorum/agreement.go",
+		"case p.backedTo >= p.differsAt:", "default:"},
+	{"a digest covers the outcomes", "internal/machine/receiver/replica.go",
+		"xxhash.Sum64(s.answers.Item(seq)) + ", "xxhash.Sum64(nil) + "},
+}
+
+var connectorSabotages = []edit{
+	{"a call waits until the leave to start is committed", "internal/machine/quorum/settle.go",
+		"return seq <= s.sendLimit && s.startedIn() == t.term && t.replay.last >= s.boundAt", "return true"},
+	{"a report counts only for the term that had the leave", "internal/machine/quorum/inherit.go",
+		" || stream.startedIn() != r.term", ""},
+	{"a new leader waits for the last one's report", "internal/machine/quorum/inherit.go",
+		"case t.calls.mayReport():", "case false:"},
+	{"the keys of inherited requests are surveyed", "internal/machine/quorum/inherit.go",
+		"if q.Once && q.Kind == wire.Run {", "if false {"},
+	{"a halt leaves the key of a request that may have run in doubt", "internal/machine/quorum/settle.go",
+		"q.Kind != accepted.Kind && accepted.Once", "false && accepted.Once"},
+	{"a key has one call at a time", "internal/machine/quorum/inherit.go",
+		" || t.busyKeys[key] > 0", ""},
+	{"a named stream that owes an outcome does not end", "internal/machine/quorum/dispatch.go",
+		" && !s.owesOutcome()", ""},
+	{"a claim waits for the calls of the name's holder", "internal/machine/quorum/settle.go",
+		"return t.mayEnd(old.led)", "return true"},
+	{"a hand-over waits while the server is down", "internal/machine/quorum/dispatch.go",
+		" && (!s.handOver || t.m.upstream.Works())", ""},
+	{"a node that stops keeps its reports", "internal/machine/quorum/stop.go",
+		"if c.saved || c.caller.Running() {", "if true {"},
+}
+
 func TestSabotageIsNoticed(t *testing.T) {
-	for _, s := range sabotages {
+	noticed(t, "^TestSeeds$", sabotages)
+	noticed(t, "^TestService$", serviceSabotages)
+	noticed(t, "^TestQuorumConnector$", connectorSabotages)
+}
+
+func noticed(t *testing.T, test string, edits []edit) {
+	for _, s := range edits {
 		t.Run(s.rule, func(t *testing.T) {
 			path, err := filepath.Abs(filepath.Join("../../..", s.file))
 			check(t, err)
@@ -193,7 +241,7 @@ func TestSabotageIsNoticed(t *testing.T) {
 			check(t, err)
 			check(t, os.WriteFile(broken, []byte(strings.Replace(string(source), s.old, s.new, 1)), 0o600))
 			check(t, os.WriteFile(overlay, replace, 0o600))
-			test := "^TestSeeds$"
+			test := test
 			if strings.Contains(s.file, "/fix/") {
 				test = "^TestFIX$"
 			}

@@ -42,19 +42,6 @@ func scene(t *testing.T, nodes int, script func(w *world)) {
 	}
 }
 
-func (w *world) leader() *quorumNode {
-	return w.quorum[slices.IndexFunc(w.quorum, func(n *quorumNode) bool { return n.up && n.quorum.Primary() })]
-}
-
-// restartWith starts a process from a file that names only the given nodes.
-func (h *host) restartWith(nodes ...config.Node) {
-	shared, own := h.w.cfg, *h.w.cfg
-	own.Nodes, h.w.cfg = nodes, &own
-	h.kill(false)
-	h.start()
-	h.w.cfg = shared
-}
-
 func TestALeaderThatNoTerminalReachesHandsOver(t *testing.T) {
 	scene(t, 3, func(w *world) { w.network.cut(w.terminals[0].host, w.leader().host, everything) })
 }

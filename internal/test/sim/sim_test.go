@@ -50,6 +50,24 @@ func TestFIX(t *testing.T) {
 		"order resent with PossResend", "order unknown, and run", "order unknown, and not run", "gap in a feed", "end of a period in a feed"})
 }
 
+// rareWithReplicas lists what the seeds of a service must reach, and those of a quorum's connector too.
+var rareWithReplicas = []string{
+	"snapshot saved", "snapshot fetched", "turn paused", "log read back", "member replaced", "a majority lost its memory",
+	"file delivered through a quorum", "inherited outcome", "name taken from a live stream", "stored reply", "dead letter retried", "dead letters full",
+	"halted or blocked", "a quorum of one grew", "recovered from one disk", "a greedy terminal at its share of backlog",
+}
+
+func TestService(t *testing.T) {
+	playSeeds(t, RunService, max(*seeds/10, 1), append([]string{"crash in a snapshot's job", "service restored", "service restored while it ran", "service panicked",
+		"a service's calls were undone", "event", "timer fired", "close told to a service", "setting seen by a service", "key evicted", "key expired",
+		"node outvoted", "no majority agrees"}, rareWithReplicas...))
+}
+
+func TestQuorumConnector(t *testing.T) {
+	playSeeds(t, RunQuorumConnector, max(*seeds/15, 1), append([]string{"planned work", "rapid switchovers", "not sent again", "connector repeat",
+		"call outlived its role", "call given back", "past its deadline", "within its deadline", "a hand-over waited for the server"}, rareWithReplicas...))
+}
+
 func playSeeds(t *testing.T, play func(uint64, io.Writer) (Result, error), count uint64, rare []string) {
 	if *replay != 0 {
 		if _, err := play(*replay, os.Stdout); err != nil {

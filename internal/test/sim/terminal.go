@@ -148,7 +148,7 @@ func (u *user) step() {
 	}
 	s, a := u.stream, u.account
 	for s.State() == sender.Open && len(u.backlog) > 0 && s.Fits(1, len(u.backlog[0])) {
-		a.requests = append(a.requests, entry{body: u.backlog[0], stop: w.operators.stop(t.name)})
+		a.requests = append(a.requests, entry{body: u.backlog[0], stop: w.operators.stop(t.name), planned: w.plannedWork, outage: w.outage()})
 		if s.NextSeq() != wire.Seq(len(a.requests)) {
 			w.fail("%s numbered its request %d as %d", t.name, len(a.requests), s.NextSeq())
 		}
@@ -160,10 +160,11 @@ func (u *user) step() {
 	}
 	// Streams are closed when idle, so that a limit on their number starves nobody.
 	idle := s.State() == sender.Open && len(u.backlog) == 0 && int(u.read) == len(a.requests)
-	if idle && len(a.events) > 0 && a.pushed > a.doubtfulEvents && !a.handOver && !a.rerun {
+	awaitsEvents := len(a.events) > 0 && a.pushed > a.doubtfulEvents && !a.handOver && !a.rerun && !a.mayBeUndone
+	if idle && awaitsEvents && len(a.events) > a.lateEvents {
 		w.fail("%s has all its outcomes, but not the events pushed before them", t.name)
 	}
-	if s.State() == sender.Refused || idle && (t.closing || w.chance(0.05)) {
+	if s.State() == sender.Refused || idle && !awaitsEvents && (t.closing || w.chance(0.05)) {
 		s.Close(now)
 		u.stream = nil
 		u.soon()

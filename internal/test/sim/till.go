@@ -42,6 +42,11 @@ type try struct {
 	couldHear []process // They ran while its till did. Any other has at most a recording.
 	rejected  bool
 	givenUp   mono.Time // Its caller leaves then, by the world's time. Zero is never.
+
+	// These apply with a service.
+	deadline    int64 // It is in the log's time.
+	chargedAt   time.Time
+	mayBeUndone bool
 }
 
 // A process is one run of one host.
@@ -114,7 +119,7 @@ func (l *till) advance(y *try) bool {
 			left = patience
 		}
 		if w.plan.deadlines && l.t.machine.SetDeadline(l.t.now(), &q, left) {
-			y.givenUp = w.now.Add(left)
+			y.givenUp, y.deadline = w.now.Add(left), q.Deadline
 		}
 		s.Send(&q)
 	}
@@ -144,7 +149,7 @@ func (w *world) checkSaleOutcome(y *try, kind wire.AnswerKind, body string) {
 		w.fail("the key %s got the reply %q, which the server never gave for its content", s.key, body)
 	case kind == wire.Replied && !charged && body != tryLater:
 		w.mark("stored reply")
-	case kind == wire.Rejected && charged:
+	case kind == wire.Rejected && charged && !y.mayBeUndone:
 		w.fail("a request under the key %s was rejected, and had run", s.key)
 	case kind == wire.Rejected:
 		y.rejected = true
@@ -155,9 +160,16 @@ func (w *world) checkSaleOutcome(y *try, kind wire.AnswerKind, body string) {
 
 const tryLater = "try later"
 
-// A serving is the machine that runs a sale, and its process.
+// An answerer is the machine that runs a sale.
+type answerer interface {
+	Late(now mono.Time, d *receiver.Delivery) (left time.Duration, late bool)
+	Answer(s *receiver.Stream, seq wire.Seq, kind wire.AnswerKind, body []byte)
+	AnswerRepeatable(s *receiver.Stream, seq wire.Seq, kind wire.AnswerKind, body []byte)
+}
+
+// A serving is such a machine, and its process.
 type serving struct {
-	*receiver.Machine
+	answerer
 	host *host
 }
 
@@ -224,6 +236,8 @@ func (w *world) checkCharge(by *host, s *sale, flagged bool) {
 		case w.cfg.Connector.Deduplicates:
 		case w.plan.connector && flagged:
 			w.fail("%s sent a request under the key %s that may have been sent before", by.name, s.key)
+		case w.replicated():
+			w.fail("%s charged the key %s again", by.name, s.key)
 		case knew && !flagged:
 			w.fail("%s charged the key %s again, though it knew of an earlier attempt", by.name, s.key)
 		case w.plan.connector:

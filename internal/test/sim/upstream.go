@@ -16,6 +16,7 @@ type upstreamParty struct {
 	process              machine.Machine // It is the presence layer, around the machine.
 	running, mostRunning int
 	volume
+	downAt       mono.Time
 	crashed      bool // It has crashed at some time, with a journal.
 	lossAccepted bool // An operator has accepted the loss of a journal.
 }
@@ -40,9 +41,10 @@ func (u *upstreamParty) halt(power bool) {
 	c := u.machine.Counts()
 	u.w.Marks["stale forward"] += int(c.Stale)
 	u.w.Marks["open refused"] += int(c.Refused)
+	u.downAt = u.w.now
 	if u.w.plan.journal {
 		u.stopJournal(power)
-	} else {
+	} else if !u.w.replicated() {
 		u.forgetAll()
 	}
 }

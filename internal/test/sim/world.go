@@ -33,12 +33,13 @@ type Result struct {
 }
 
 type world struct {
-	rand   *rand.Rand
-	plan   plan
-	cfg    *config.Config
-	keys   seal.Keys
-	trace  io.Writer
-	garble func(records []byte) // Only fuzzing sets it.
+	rand    *rand.Rand
+	plan    plan
+	backend backend
+	cfg     *config.Config
+	keys    seal.Keys
+	trace   io.Writer
+	garble  func(records []byte) // Only fuzzing sets it.
 	// onEvent, if set, is told each member's events.
 	onEvent func(member string, e report.Event)
 
@@ -66,6 +67,7 @@ type world struct {
 	swaps     int
 	offeredAt mono.Time // An arbiter last offered the role then.
 	quorumTruth
+	serviceTruth
 
 	Result
 }
@@ -74,8 +76,11 @@ type world struct {
 type violation string
 
 // Run plays one seed. If trace is not nil, it is told what happens.
-func Run(seed uint64, trace io.Writer) (Result, error) {
+func Run(seed uint64, trace io.Writer) (Result, error) { return runWith(inUpstream, seed, trace) }
+
+func runWith(b backend, seed uint64, trace io.Writer) (Result, error) {
 	return run(seed, trace, func(w *world) {
+		w.backend = b
 		w.build()
 		w.play()
 	})
@@ -184,6 +189,7 @@ func (w *world) nextEvent() {
 func (w *world) await(limit time.Duration, missing func() string) {
 	for end := w.now.Add(limit); missing() != ""; w.pass(w.cfg.Failover.Beat) {
 		if w.now > end {
+			w.logReplicas()
 			w.fail("after %v, %s", limit, missing())
 		}
 	}
