@@ -61,7 +61,7 @@ type Info struct {
 func (i *Info) appendTo(b []byte) []byte {
 	b = wire.AppendUvarint(wire.AppendUvarint(b, quorum.JournalOptions.Version), settings.JournalOptions().Version)
 	b = wire.AppendUvarint(wire.AppendUvarint(b, i.image.Index), i.image.Size)
-	return i.Summary.AppendTo(wire.AppendUvarint(b, i.Taken.Unix()))
+	return i.AppendTo(wire.AppendUvarint(b, i.Taken.Unix()))
 }
 
 func (i *Info) decode(data []byte) error {
