@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"regexp"
 	"sync/atomic"
 	"time"
 
@@ -33,13 +32,9 @@ const (
 
 var userAgent = []string{"understudy"}
 
-// zone matches the zone of an IPv6 address, which means nothing to the server.
-var zone = regexp.MustCompile(`%.*]`)
-
 // HTTP is the connector for one server. It is safe for concurrent use.
 type HTTP struct {
 	base        *url.URL
-	host        string // It is the value of the Host header.
 	cfg         config.Connector
 	credentials *credentials.Follower[credentials.Client]
 	pool        *pool
@@ -59,10 +54,6 @@ func New(cfg *config.Config, log zerolog.Logger) (*HTTP, error) {
 	address, err := httpguts.PunycodeHostPort(net.JoinHostPort(c.base.Hostname(), port))
 	if err != nil {
 		return nil, fmt.Errorf("upstream.url: %w", err)
-	}
-	c.host, err = httpguts.PunycodeHostPort(zone.ReplaceAllString(c.base.Host, "]"))
-	if err != nil || !httpguts.ValidHostHeader(c.host) {
-		return nil, fmt.Errorf("upstream.url: %q cannot be sent as a Host header", c.base.Host)
 	}
 	c.pool = &pool{limit: affordable(c.cfg.Connections), idleLife: briefIdleLife}
 	c.pool.room.L = &c.pool.mu

@@ -2,6 +2,7 @@ package connector
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -10,8 +11,6 @@ import (
 	"net/http"
 	"os"
 	"time"
-
-	"github.com/understudy-ha/understudy/internal/httpgw/http1"
 )
 
 const (
@@ -29,8 +28,7 @@ type http1Link struct {
 	net.Conn // It is the socket, or TLS over that.
 	socket   *socket
 	in       *bufio.Reader
-	out      []byte
-	simple   http1.ResponseParser
+	out      bytes.Buffer
 	abort    func() // It fails every read and write at once, for good.
 
 	// The end of ctx aborts the link. Many requests have the same one, so it stays watched between them.
@@ -90,16 +88,17 @@ func (l *http1Link) Read(b []byte) (int, error) {
 }
 
 func (l *http1Link) send(ctx context.Context, cutoff time.Time, r *request) (_ *http.Response, left bool, _ error) {
+	out := r.outgoing()
 	l.fit = false
-	if err := errors.Join(l.watch(ctx), l.SetDeadline(cutoff)); err != nil {
+	l.out.Reset()
+	if err := errors.Join(out.Write(&l.out), l.watch(ctx), l.SetDeadline(cutoff)); err != nil {
 		return nil, false, err
 	}
-	l.out = http1.AppendRequest(l.out[:0], r.method, r.url.RequestURI(), r.host, r.header, r.content)
 	before := l.socket.written.Load()
 	if err := l.write(); err != nil {
 		return nil, l.socket.written.Load() != before, l.cause(err)
 	}
-	response, err := l.readHead(r.method)
+	response, err := l.readHead(out)
 	if err != nil {
 		l.finish(false)
 		return nil, l.socket.written.Load() != before, l.cause(err)
@@ -113,12 +112,12 @@ func (l *http1Link) send(ctx context.Context, cutoff time.Time, r *request) (_ *
 // write leaves a large request to another goroutine, since a server may answer before
 // it has read all of it, and then read no more.
 func (l *http1Link) write() error {
-	request := l.out
+	request := l.out.Bytes()
 	if len(request) <= smallRequest {
 		_, err := l.Write(request)
 		return err
 	}
-	l.out, l.writing = nil, make(chan error, 1) // An idle connection keeps no large buffer.
+	l.out, l.writing = bytes.Buffer{}, make(chan error, 1) // An idle connection keeps no large buffer.
 	go func(done chan<- error) {
 		_, err := l.Write(request)
 		done <- err
@@ -127,10 +126,10 @@ func (l *http1Link) write() error {
 }
 
 // readHead passes over interim responses, which count towards the limit on the head.
-func (l *http1Link) readHead(method string) (*http.Response, error) {
+func (l *http1Link) readHead(out *http.Request) (*http.Response, error) {
 	l.headRoom = maxResponseHead
 	for {
-		response, err := l.readResponse(method)
+		response, err := http.ReadResponse(l.in, out)
 		if err != nil {
 			return nil, err
 		}
@@ -139,18 +138,6 @@ func (l *http1Link) readHead(method string) (*http.Response, error) {
 			return response, nil
 		}
 	}
-}
-
-func (l *http1Link) readResponse(method string) (*http.Response, error) {
-	if _, err := l.in.Peek(1); err != nil {
-		return nil, err
-	}
-	arrived, _ := l.in.Peek(l.in.Buffered()) // Neither this nor the Discard reads, so neither fails.
-	if response, size := l.simple.Parse(arrived, method); response != nil {
-		_, _ = l.in.Discard(size)
-		return response, nil
-	}
-	return http.ReadResponse(l.in, &http.Request{Method: method})
 }
 
 // finish ends a request. Nothing more of it is written after that.

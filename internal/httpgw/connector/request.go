@@ -22,7 +22,6 @@ import (
 type request struct {
 	method    string
 	url       *url.URL
-	host      string
 	header    http.Header
 	content   []byte
 	enveloped bool  // It came in an envelope, so its reply goes in one.
@@ -43,7 +42,7 @@ func (c *HTTP) prepare(scope, key string, q *wire.Request) (*request, error) {
 	if len(q.Head) > 0 {
 		return nil, errors.New("the HTTP connector takes no Head beside the body: send both as one envelope")
 	}
-	r := &request{method: http.MethodPost, url: c.base, host: c.host, header: http.Header{}, content: q.Body,
+	r := &request{method: http.MethodPost, url: c.base, header: http.Header{}, content: q.Body,
 		enveloped: envelope.Is(q.Body), harmless: c.cfg.Deduplicates, deadline: q.Deadline}
 	switch {
 	case r.enveloped:

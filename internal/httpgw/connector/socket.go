@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/understudy-ha/understudy/internal/httpgw/http1"
+	"github.com/understudy-ha/understudy/internal/httpgw/rawtcp"
 )
 
 // A socket is a TCP connection, below any TLS.
@@ -21,7 +21,7 @@ type socket struct {
 
 func newSocket(tcp *net.TCPConn) *socket {
 	raw, _ := tcp.SyscallConn() // It fails only for a nil connection.
-	return &socket{Conn: http1.Direct(tcp), raw: raw, readable: newPoller(raw, unix.POLLIN)}
+	return &socket{Conn: rawtcp.Direct(tcp), raw: raw, readable: newPoller(raw, unix.POLLIN)}
 }
 
 func (s *socket) Write(b []byte) (int, error) {

@@ -9,7 +9,7 @@ import (
 // peerClosed is the event of the other end closing a connection.
 const peerClosed = unix.POLLRDHUP
 
-// pollNow does not tell the runtime of its system call, for the reason that http1.Direct gives.
+// pollNow does not tell the runtime of its system call, for the reason that rawtcp.Direct gives.
 func pollNow(fd unix.PollFd) bool {
 	var now unix.Timespec
 	n, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&fd)), 1, uintptr(unsafe.Pointer(&now)), 0, 0, 0)

@@ -16,7 +16,7 @@ import (
 
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/driver/vitals"
-	"github.com/understudy-ha/understudy/internal/httpgw/http1"
+	"github.com/understudy-ha/understudy/internal/httpgw/rawtcp"
 	"github.com/understudy-ha/understudy/terminal"
 )
 
@@ -61,11 +61,11 @@ func Run(ctx context.Context, cfg *config.Config, o Options) error {
 		h.guard.token = func() []byte { return files.Current().token }
 	}
 	noise := o.Logger.Sample(&zerolog.BurstSampler{Burst: 3, Period: time.Minute}).With().Str(zerolog.LevelFieldName, "warn").Logger()
-	server := http1.NewServer(&http.Server{
+	server := &http.Server{
 		Handler: h, DisableGeneralOptionsHandler: true, MaxHeaderBytes: 64 << 10, ErrorLog: stdlog.New(noise, "", 0),
 		ReadHeaderTimeout: transferTimeout / 3, ReadTimeout: transferTimeout, WriteTimeout: h.timeout + 2*transferTimeout,
 		IdleTimeout: 2 * time.Minute,
-	})
+	}
 	listener, err := listen(address, files.Current)
 	if err != nil {
 		return err
@@ -98,7 +98,7 @@ func Run(ctx context.Context, cfg *config.Config, o Options) error {
 	case <-ctx.Done():
 	}
 	o.Logger.Info().Int("requests", len(h.slots)).Msg("stopping once the requests under way are answered")
-	return server.Shutdown() // The timeouts above bound the wait.
+	return server.Shutdown(context.WithoutCancel(ctx)) // The timeouts above bound the wait.
 }
 
 func newHandler(cfg *config.Config, o Options) (*handler, error) {
@@ -127,7 +127,8 @@ func listenAddress(o Options) (*net.TCPAddr, error) {
 }
 
 func listen(address *net.TCPAddr, current func() *secrets) (net.Listener, error) {
-	listener, err := net.ListenTCP("tcp", address)
+	tcp, err := net.ListenTCP("tcp", address)
+	listener := rawtcp.Listener{TCPListener: tcp}
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("--listen: %w", err)

@@ -83,7 +83,7 @@ func TestImportsPointInward(t *testing.T) {
 			"./fix ./internal/fixwire ./internal/report ./internal/mono ./internal/container ./internal/share ./internal/textfile",
 		"./internal/machine/...",
 		"./mcast ./internal/backup ./internal/keyring ./internal/driver/... ./internal/admin",
-		"./terminal ./upstream ./internal/httpgw/connector ./internal/httpgw/http1 ./internal/httpgw/proxy",
+		"./terminal ./upstream ./internal/httpgw/connector ./internal/httpgw/rawtcp ./internal/httpgw/proxy",
 		"./internal/cli/flags ./fix/feed",
 		"./node ./arbiter",
 		"./internal/cli ./internal/cli/demo ./internal/cli/doctor ./internal/cli/publish ./internal/cli/setup",

@@ -1,6 +1,6 @@
 //go:build !linux || race
 
-package http1
+package rawtcp
 
 import "net"
 

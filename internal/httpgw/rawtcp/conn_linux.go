@@ -1,6 +1,6 @@
 //go:build !race
 
-package http1
+package rawtcp
 
 import (
 	"errors"
@@ -24,13 +24,13 @@ func Direct(c *net.TCPConn) net.Conn {
 	if err != nil {
 		return c
 	}
-	d := &direct{Conn: c, raw: raw}
+	d := &direct{TCPConn: c, raw: raw}
 	d.receive, d.send = d.tryReceive, d.trySend
 	return d
 }
 
 type direct struct {
-	net.Conn
+	*net.TCPConn
 	raw           syscall.RawConn
 	in, out       transfer
 	receive, send func(fd uintptr) (done bool) // They are made once, or each call would allocate.
@@ -74,7 +74,7 @@ func (d *direct) trySend(fd uintptr) bool {
 
 func (d *direct) Read(b []byte) (int, error) {
 	if len(b) == 0 || len(b) > directBytes {
-		return d.Conn.Read(b)
+		return d.TCPConn.Read(b)
 	}
 	d.in = transfer{buffer: b}
 	n, err := d.result("read", &d.in, d.raw.Read(d.receive))
@@ -86,7 +86,7 @@ func (d *direct) Read(b []byte) (int, error) {
 
 func (d *direct) Write(b []byte) (int, error) {
 	if len(b) > directBytes {
-		return d.Conn.Write(b)
+		return d.TCPConn.Write(b)
 	}
 	d.out = transfer{buffer: b}
 	return d.result("write", &d.out, d.raw.Write(d.send))
