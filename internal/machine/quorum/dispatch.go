@@ -98,10 +98,10 @@ func (t *toConnector) mayEnd(s *leaderStream) bool {
 // becomes of the stream, or the next holder of its name would send it again.
 func (s *leaderStream) owesOutcome() bool { return s.given < min(s.maybeRanThrough, s.last) }
 
-// busy reports whether any stream has a call whose outcome is not committed.
+// busy reports whether any stream has leave for a call whose outcome is not committed.
 func (t *toConnector) busy() bool {
 	for s := range t.m.state.streams.All() {
-		if led := s.led; led.begun && t.link(led) && led.serving.Answered().Outcomes < led.given {
+		if led := s.led; led.begun && t.link(led) && led.serving.Answered().Outcomes < led.allowed {
 			return true
 		}
 	}

@@ -22,6 +22,8 @@ type election struct {
 	awaiting []*pb.Message // These are the ballot's grants from recovering nodes.
 	granted  []uint64
 	death    death
+	// lossyTerm could be won only with recovering nodes' votes, so committed entries may be gone.
+	lossyTerm uint64
 }
 
 type ballot struct {
@@ -124,6 +126,9 @@ func (m *Machine) onVote(vote *pb.Message) {
 	}
 	if slices.ContainsFunc(m.state.roster, func(s rosterEntry) bool { return s.voter && !slices.Contains(m.granted, s.id) }) {
 		return
+	}
+	if len(m.awaiting) > 0 && vote.GetType() == pb.MsgVoteResp && m.raft.BasicStatus().RaftState != raft.StateLeader {
+		m.lossyTerm = vote.GetTerm()
 	}
 	for _, grant := range m.awaiting {
 		m.step(grant)

@@ -30,7 +30,7 @@ const (
 	opKeep    // Request seq becomes the dead letter in data, and the answers up to acked are done.
 	opRetry   // The dead letter is delivered again.
 	opDiscard // The dead letters with the numbers from seq to last are dropped.
-	opLead    // A new term has the name in data.
+	opLead    // A new term has the name in data. With flag, the log may have lost its end.
 	opLoss    // The log lacks what is in data, so streams with ticket numbers up to seq are held.
 	opAccept  // An operator has accepted that loss.
 

@@ -209,7 +209,10 @@ func (m *Machine) Stop() {
 	m.transferToStop()
 }
 
-func (m *Machine) seeksSuccessor() bool { return m.leading() && m.Beats() < m.stopBy }
+// seeksSuccessor goes on for as long as the backend keeps the node anyway, even after a transfer that has lapsed.
+func (m *Machine) seeksSuccessor() bool {
+	return m.leading() && m.stopping && (m.Beats() < m.stopBy || !m.backend.idle())
+}
 
 func (m *Machine) transferToStop() {
 	if m.transferRole(wire.ReasonShutdown) == nil {

@@ -104,6 +104,9 @@ func (st *state) apply(o *op, index uint64, end int) (s *stream, ended bool) {
 		st.discard(uint64(o.seq), uint64(o.last))
 	case opLead:
 		st.beginTerm(o.progress(), index)
+		if o.flag && st.backend == inService {
+			st.detachReaders()
+		}
 	case opLoss:
 		st.noteLoss(o.progress(), uint64(o.seq))
 	case opAccept:
@@ -125,6 +128,14 @@ func (st *state) apply(o *op, index uint64, end int) (s *stream, ended bool) {
 		st.removeLetter(s) // If it was a dead letter, it has now run.
 	}
 	return s, ended
+}
+
+// detachReaders follows a loss of entries. A terminal may hold unread answers to those, and
+// would mix them with what the service answers the second time, under other numbers.
+func (st *state) detachReaders() {
+	for s := range st.streams.All() {
+		s.detached = s.detached || !s.handOver
+	}
 }
 
 func (st *state) open(o *op) {

@@ -24,7 +24,7 @@ type witness struct {
 // proposeTerm gives a new term its random name, in the entry after Raft's own.
 func (m *Machine) proposeTerm() {
 	term := wire.Progress{Quorum: m.state.incarnation, Term: m.log.hard.term, Leader: m.Rand.Uint64() | 1}
-	first := op{kind: opLead, data: term.AppendTo(nil)}
+	first := op{kind: opLead, flag: m.lossyTerm == m.log.hard.term, data: term.AppendTo(nil)}
 	m.servesAt = m.log.last()
 	if m.raft.Propose(first.appendTo([]byte{entrySync})) == nil { // Only a leader that was removed is refused.
 		m.servesAt++

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/understudy-ha/understudy/config"
+	"github.com/understudy-ha/understudy/internal/machine/sender"
 )
 
 // changeReplicas is a last act for replicas that are whole and quiet.
@@ -98,6 +99,7 @@ func (w *world) loseLastEntries() {
 	u.t.closing, w.plan.handOver = false, 0
 	u.want(1)
 	w.pass(200 * time.Millisecond) // Its open must be synced.
+	u.t.hoarding = w.chance(0.5)   // It then holds answers that it has not acknowledged.
 	for _, n := range w.quorum {
 		n.stall = time.Second
 	}
@@ -110,7 +112,16 @@ func (w *world) loseLastEntries() {
 		n.kill(true)
 	}
 	w.loseEntries()
+	old := u.stream
+	wasOpen := old != nil && old.State() == sender.Open
 	w.mend()
+	w.await(5*time.Second, func() string {
+		if wasOpen && old == u.stream {
+			return "a stream goes on, though the log has lost answers that its terminal holds"
+		}
+		return ""
+	})
+	u.t.hoarding = false
 }
 
 // recoverFromOne loses every disk but one.

@@ -188,6 +188,8 @@ var serviceSabotages = []edit{
 		"entry = append(entry[:1], fact...)", "entry = append(entry[:1], fact...)\nif len(entry) > 1 {\ncontinue\n}"},
 	{"a paused turn goes on where it left off", "internal/machine/quorum/replay.go",
 		"if r.entry != nil {", "if false {"},
+	{"a service's streams end when the log may have lost its end", "internal/machine/quorum/state.go",
+		"st.detachReaders()", ""},
 	{"only a majority outvotes a node", "internal/machine/quorum/agreement.go",
 		"case p.backedTo >= p.differsAt:", "default:"},
 	{"a digest covers the outcomes", "internal/machine/receiver/replica.go",

@@ -219,7 +219,7 @@ func (w *world) crashAtCharge(by *host, y *try) {
 		return
 	}
 	by.after(0, func() {
-		if w.storm {
+		if w.storm && w.mayCrash() {
 			w.mark("crash at a charge")
 			w.restart(by)
 			w.restart(y.till)
