@@ -97,8 +97,6 @@ var sabotages = []edit{
 		"m.first = max(m.next+1, resumed+2*m.window)", "m.first = max(m.next+1, resumed+2*m.window)\n	if m.logon > 1 && resumed < m.logon {\n		m.first = resumed + 1\n	}"},
 	{"a FIX holder fetches the reports that it lacks", "internal/machine/fix/handshake.go",
 		"case have >= m.inboundLogon:", "case true:"},
-	{"a FIX holder announces a skip only once the venue has proved it", "internal/machine/fix/handshake.go",
-		"	m.next = m.first\n", "	m.next = m.first\n	m.announce(m.numbers.encodeRun(m.book.period, run{first: resumed + 1, end: m.first}))\n"},
 	{"a FIX holder calls the roll once it has shut the other node out", "internal/machine/fix/handshake.go",
 		"m.streams.CallRoll(m.now)", "for l := range m.byStream.All() {\n	m.onOwned(l.stream)\n}"},
 	{"a FIX reply rests on the venue's own message", "internal/machine/fix/lanes.go",

@@ -14,6 +14,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/fixwire"
 	"github.com/understudy-ha/understudy/internal/machine/fix"
 	"github.com/understudy-ha/understudy/internal/mono"
+	"github.com/understudy-ha/understudy/internal/wire"
 )
 
 // A market is the world of a run with a FIX venue: the venue, the connections to it, and the desks.
@@ -28,6 +29,7 @@ type market struct {
 	closedAt mono.Time  // A primary last lacked the session then.
 	downTo   time.Time  // The venue takes no connections before then.
 	barred   *nodeParty // It cannot reach the venue.
+	slowTo   mono.Time  // A venue that acknowledges late does so only after then.
 
 	midnight time.Time         // A new period begins then, if there is a schedule.
 	over     [][]fixvenue.Sent // These are the venue's messages of the periods that are over.
@@ -156,7 +158,7 @@ func (m *market) strike() {
 	}
 	w.after(w.upTo(2*w.plan.faultGap), m.strike)
 	n := w.victim()
-	kind := w.rand.IntN(14)
+	kind := w.rand.IntN(15)
 	if m.gentle {
 		if m.unhealthy() != "" {
 			return
@@ -202,9 +204,33 @@ func (m *market) strike() {
 		w.restart(pick(w, m.desks...).host)
 	case 11:
 		w.network.playBack()
+	case 12:
+		m.dieUnheard(n)
 	default:
 		m.outdate(n)
 	}
+}
+
+// dieUnheard has a node die with orders of which the other has heard neither the slots nor any report.
+func (m *market) dieUnheard(n *nodeParty) {
+	w := m.w
+	m.slowTo = w.now.Add(500 * time.Millisecond)
+	mend := w.network.cut(n.host, m.other(n).host, 1<<wire.Confirms)
+	m.inStorm(60*time.Millisecond, func() {
+		w.restart(n.host)
+		mend()
+	})
+}
+
+func (m *market) other(n *nodeParty) *nodeParty { return m.w.nodes[1-slices.Index(m.w.nodes, n)] }
+
+// inStorm acts after a while, unless the storm is over by then.
+func (m *market) inStorm(after time.Duration, do func()) {
+	m.w.after(after, func() {
+		if m.w.storm {
+			do()
+		}
+	})
 }
 
 // outdate leaves a primary with orders that it could not send, while the other node takes
@@ -214,28 +240,21 @@ func (m *market) outdate(n *nodeParty) {
 	if m.barred != nil {
 		return
 	}
-	m.barred = n
+	m.barred, m.slowTo = n, w.now.Add(500*time.Millisecond)
 	if n.conn != nil {
 		m.venue.Close(&n.conn.Conn)
 		m.flush()
 	}
-	whileStormy := func(after time.Duration, do func()) {
-		w.after(after, func() {
-			if w.storm {
-				do()
-			}
-		})
-	}
-	whileStormy(60*time.Millisecond, func() { w.cutOff(n.host, everything, true) })
-	whileStormy(200*time.Millisecond, func() {
+	m.inStorm(60*time.Millisecond, func() { w.cutOff(n.host, everything, true) })
+	m.inStorm(200*time.Millisecond, func() {
 		m.barred = nil
-		w.restart(w.nodes[1-slices.Index(w.nodes, n)].host)
+		w.restart(m.other(n).host)
 	})
 }
 
 // tend fills orders, and frees the session of a holder that has fallen silent.
 func (m *market) tend() {
-	if m.w.chance(0.1) {
+	if m.w.now > m.slowTo && m.w.chance(0.1) {
 		m.venue.Acknowledge(m.wall())
 	}
 	m.venue.Fill(m.wall(), m.w.rand.IntN(40))
