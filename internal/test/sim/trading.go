@@ -240,12 +240,18 @@ func (m *market) outdate(n *nodeParty) {
 	if m.barred != nil {
 		return
 	}
-	m.barred, m.slowTo = n, w.now.Add(500*time.Millisecond)
+	m.barred, m.slowTo = n, w.now.Add(600*time.Millisecond)
 	if n.conn != nil {
 		m.venue.Close(&n.conn.Conn)
 		m.flush()
 	}
-	m.inStorm(60*time.Millisecond, func() { w.cutOff(n.host, everything, true) })
+	m.inStorm(60*time.Millisecond, func() {
+		for _, h := range w.hosts {
+			// The cut outlasts the node's wait between attempts to connect.
+			m.inStorm(500*time.Millisecond, w.network.cut(h, n.host, everything))
+			m.inStorm(500*time.Millisecond, w.network.cut(n.host, h, everything))
+		}
+	})
 	m.inStorm(200*time.Millisecond, func() {
 		m.barred = nil
 		w.restart(m.other(n).host)
