@@ -48,11 +48,14 @@ func (n *nodeParty) newConnector(env machine.Env) *assembly.Connector {
 	if !n.w.plan.connector {
 		return nil
 	}
-	return &assembly.Connector{Serve: func(m *receiver.Connector) machine.Machine {
+	return &assembly.Connector{Connector: receiver.ConnectorOptions{Pipelined: n.w.pipelines()}, Serve: func(m *receiver.Connector) machine.Machine {
 		n.connector = &connector{Connector: m, node: n, tenure: &tenure{}, running: map[*receiver.Stream]bool{}}
 		return n.connector
 	}}
 }
+
+// pipelines reports whether the connectors take a stream's next request without waiting, as in one run of four.
+func (w *world) pipelines() bool { return w.cfg.Cluster%4 == 0 }
 
 func (w *world) doneWith() map[wire.StreamID]wire.Seq {
 	done := map[wire.StreamID]wire.Seq{}
@@ -103,7 +106,7 @@ func (c *connector) answer(d *receiver.Delivery, k *call) {
 	if c.Push(d.Stream, nil) == nil {
 		w.fail("a connector pushed an event")
 	}
-	if e := &w.ledger[d.Stream.ID()].requests[d.Seq-1]; c.Yielding(d.Stream) && w.chance(0.5) {
+	if e := &w.ledger[d.Stream.ID()].requests[d.Seq-1]; !w.pipelines() && c.Yielding(d.Stream) && w.chance(0.5) {
 		// The server could not be reached, and the call was waiting to try again.
 		e.calls = slices.DeleteFunc(e.calls, func(other *call) bool { return other == k })
 		c.GiveBack(d.Stream, d.Seq, true)
@@ -129,7 +132,7 @@ func (c *connector) checkCall(d *receiver.Delivery) *call {
 		w.fail("%s ran a request as a backup", name)
 	case d.Seq <= c.tenure.done[id]:
 		w.fail("%s ran request %d of %s, which was done with before it became primary", name, d.Seq, a.terminal)
-	case c.running[d.Stream]:
+	case c.running[d.Stream] && !w.pipelines():
 		w.fail("%s ran two requests of one stream at once", name)
 	case !w.isEdition(d.Body, e.body) || w.processorRejects(e.body):
 		w.fail("%s ran request %d of %s with a body that it should not have", name, d.Seq, a.terminal)
