@@ -28,9 +28,17 @@ type Options struct {
 	Service service.Service
 	// Connector calls the server at the file's upstream.url, in place of the
 	// built-in one for HTTP. Only the primary calls it, for one request of a stream
-	// at a time, and cancels its context a minute after losing the role. A request may come
-	// again, to either node, so pass its Key (or else its stream's id and its Seq)
-	// to a server that deduplicates. In a pair the other node may yet run the request, so
+	// at a time, and cancels its context a minute after losing the role or beginning to
+	// stop. The handler must return then, since the next primary may be waiting for it.
+	//
+	// A request that may have been sent comes again, to either node, only if the file has
+	// connector.deduplicates. Then pass its Key (or else its stream's id and its Seq) to
+	// the server. At most one delivery lacks Redelivered, and with two primaries that need
+	// not be the first.
+	//
+	// Replies and errors are kept under a request's idempotency key. Return upstream.Reject
+	// if the request surely did not run, which frees the key; with connector.deduplicates,
+	// any error does. In a pair the other node may yet run the request, so
 	// the terminal learns of a rejection as an unknown outcome; reject in the Processor.
 	Connector upstream.Handler
 	// Pipeline gives the Connector a stream's next request without waiting for the last

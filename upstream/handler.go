@@ -17,7 +17,9 @@ import (
 const MaxBody = 1 << 20
 
 // A Head is what came before the content of a request from the proxy. For any other
-// request it is empty, and its methods return nothing.
+// request it is empty, and its methods return nothing. It holds up to 64 KiB beside the
+// body, and has the caller's headers, except for those of one connection, Host,
+// Content-Length, Idempotency-Key, Understudy-Outcome and the proxy's token.
 type Head []byte
 
 // Method returns the request's method, such as "POST".

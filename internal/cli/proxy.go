@@ -20,7 +20,14 @@ func proxyCommand() *cobra.Command {
 		Short: "Take requests over HTTP",
 		Long: "Take requests over HTTP. All but reads need an Idempotency-Key. The header\n" +
 			"Understudy-Outcome says replied, not-sent, rejected or unknown.\n" +
-			"SIGTERM makes it answer the requests under way before it stops.",
+			"It listens at once, and answers 503 until it has reached its cluster.\n" +
+			"SIGTERM makes it answer the requests under way before it stops.\n\n" +
+			"With --token-file, callers send \"Authorization: Bearer TOKEN\", which is not passed on.\n" +
+			"The token has at least 16 characters. Its file and the TLS key must be closed to other\n" +
+			"users. A changed token or certificate is taken up within a second, if it can be used.\n\n" +
+			"Without a token, any program on the host may send, but no web page. The proxy then\n" +
+			"refuses a Host other than localhost or a loopback address, and a request with Origin,\n" +
+			"Referer, a Sec-Fetch-Site other than none, or a browser's Cookie.",
 		Example: "  understudy proxy --listen 127.0.0.1:8080\n" +
 			"  curl -H 'Idempotency-Key: till-7-sale-1' --json '{\"cents\":450}' http://127.0.0.1:8080/charges",
 	}
@@ -32,7 +39,7 @@ func proxyCommand() *cobra.Command {
 	f.StringVar(&o.TokenFile, "token-file", "", "take only requests that bear the token in `FILE`")
 	f.StringVar(&o.Name, "name", "", "the terminal's `NAME` (default that in its key, or else the host's)")
 	useKey := addKeyFlag(cmd)
-	f.IntVar(&o.MaxRequests, "max-requests", 1024, "how many requests may be under way; more are refused")
+	f.IntVar(&o.MaxRequests, "max-requests", 1024, "how many requests may lack an outcome, even past --timeout; more are refused")
 	f.DurationVar(&o.Timeout, "timeout", 0, "how long to wait for an outcome (default connector.retry_for plus 5s, or else 30s)")
 	flags.Must(cmd.MarkFlagRequired("listen"))
 	monitoring := flags.AddMonitoring(cmd)
