@@ -27,7 +27,7 @@ type Processor func(r *Request) Verdict
 // A Request is what a [Processor] sees. Neither it nor its slices may be changed,
 // or kept after the call.
 type Request struct {
-	Terminal string // The terminal gave itself this name.
+	Terminal string // Only a holder of this terminal's key, or of the data key, can use the name.
 	Key      []byte // This is the caller's own key, if it gave one.
 	Body     []byte
 	// Head is the HTTP method, target and headers, if the request has them. With an HTTP

@@ -36,7 +36,7 @@ func (h Head) Header() http.Header { return envelope.Head(h).Header() }
 type Delivery struct {
 	Stream   Stream
 	Seq      uint64 // It counts from 1 in each stream, or over all the streams of a name.
-	Terminal string // The terminal gave itself this name.
+	Terminal string // Only a holder of this terminal's key, or of the data key, can use the name.
 	Key      []byte // This is the caller's own key, if it gave one.
 	Scope    string // Key is unique only within this: a terminal's name, or empty for holders of the data key.
 	Head     Head   // It has the HTTP method, target and headers, if the request came through the proxy.

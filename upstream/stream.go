@@ -49,7 +49,7 @@ func (s Stream) ID() string { return s.stream.ID().String() }
 // Name returns the name under which the terminal resumed the stream, or "".
 func (s Stream) Name() string { return s.stream.Name() }
 
-// Terminal returns the name that the stream's terminal gave itself.
+// Terminal returns the name of the stream's terminal, as in [Delivery].
 func (s Stream) Terminal() string { return s.stream.Terminal() }
 
 // Closed reports whether the stream has ended. If it has a name, it still takes events.

@@ -1,5 +1,11 @@
 // Command fixdesk is a desk that trades through a pair with a FIX venue, and survives its
-// own crashes and the primary's. It runs a whole cluster and a venue in memory.
+// own crashes and the primary's. Run it with no arguments:
+//
+//	go run ./examples/fixdesk
+//
+// It runs a whole cluster in memory, and a venue on the loopback interface.
+//
+// What to copy is in desk.go. This file only stages the show.
 package main
 
 import (
