@@ -72,7 +72,7 @@ func Load(setting, path string) (seal.Keyring, error) {
 func read(path string) (*file, error) {
 	text, err := textfile.ReadPrivate(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w: copy the key from the host where `understudy init` ran", err)
+		return nil, fmt.Errorf("%w: run this on a host that holds the key, or copy the key from the host where `understudy init` ran", err)
 	}
 	if err != nil {
 		return nil, explain(path, err)
