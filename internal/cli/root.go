@@ -14,8 +14,8 @@ func Main(args []string) int { return flags.Execute(newRoot(), args) }
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "understudy",
-		Short: "A fault-tolerant message gateway for one LAN",
-		Long:  "Understudy is a fault-tolerant message gateway for one LAN.\nTo see it survive a crash, run `understudy demo`.",
+		Short: "A fault-tolerant message gateway",
+		Long:  "Understudy is a fault-tolerant message gateway.\nTo see it survive a crash, run `understudy demo`.",
 	}
 	section := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})

@@ -7,9 +7,10 @@ priority: optional
 maintainer: The Understudy authors
 homepage: https://github.com/understudy-ha/understudy
 description: |
-  Fault-tolerant message gateway for one LAN
+  Fault-tolerant message gateway
   A primary node forwards requests to an upstream server, once and in order.
   A backup overhears them by multicast, and takes over if the primary fails.
+  Without multicast, three or five nodes form a quorum instead.
 depends:
   - passwd # useradd
   - procps # kill, for reloading a unit
