@@ -16,6 +16,11 @@
 // forgotten a stream, shows another path id, and is asked for the receipt of every stream
 // that has items outstanding.
 //
+// A timeout, taken from the measured round trip, sends only a poll, so a slow handler or an
+// absent peer causes no resends. A path's window shrinks on loss. Streams take turns, and light
+// ones, which hold about 4 KB at most, go first (schedule.go). While a light stream sends
+// beside a heavy one, the window also follows delay (contention.go, window.go).
+//
 // Two more parts keep streams from costing traffic each. A [Register] lets one census
 // keep all of a terminal's streams alive, and a [Repeater] paces the records that travel
 // outside links.

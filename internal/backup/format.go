@@ -1,6 +1,20 @@
 // Package backup copies a quorum's state from one node's directory into a file, and from
 // that file into an empty directory. It needs neither the node nor the user's service.
-// docs/quorum.md has the format.
+//
+// # The file
+//
+// A backup is "understudy backup" and a line feed, the version u16 (1), records, and a SHA-256
+// of all that. A record is a type u8, a length u32 and data. These are the types, in the
+// notation of docs/protocol.md.
+//
+//	1 setting  an entry of the settings' journal
+//	2 log      a record of the quorum's log: its snapshot, each later entry, and a hard state
+//	3 image    the next part of the file in "snapshots", if there is one
+//	4 info     the log's version, the settings' version, that file's index and size, and
+//	           Unix seconds var×5, backend u8, incarnation, last entry, backlog and
+//	           dead letters var×4
+//
+// The info comes last. The format.go of package quorum specifies the log's records.
 package backup
 
 import (

@@ -4,6 +4,12 @@
 //
 // Every function waits for the disk. One Save, one incoming snapshot and any number of
 // readers may be under way at once.
+//
+// # The file
+//
+// Its name is the entry's index, as 16 hexadecimal digits, and ".snapshot". It holds
+// "understudy snapshot" and a line feed, the version u16 (1), that index u64, the content, and
+// a CRC-32C of all that u32. Numbers are big-endian. Package replica specifies the content.
 package snapfile
 
 import (

@@ -1,5 +1,6 @@
 // Package wire is the format of Understudy's datagrams: a clear header, and
-// sealed records. docs/protocol.md specifies it.
+// sealed records. docs/protocol.md specifies what a terminal needs, and format.go
+// the rest.
 //
 // Decoders never panic and never allocate for a message; slices they return
 // point into the datagram. They ignore bytes after the fields they know, so a

@@ -13,7 +13,7 @@ import (
 	"github.com/understudy-ha/understudy/queues"
 )
 
-// JournalOptions describe a node's journal of facts. docs/protocol.md has the format.
+// JournalOptions describe a node's journal of facts. format.go has the format.
 var JournalOptions = journal.Options{Format: "understudy facts", Version: 3}
 
 const (

@@ -142,7 +142,7 @@ type numbers struct {
 	scratch []byte
 }
 
-// These are the sorts of fact about numbers. docs/protocol.md has the format.
+// These are the sorts of fact about numbers. format.go has the format.
 const (
 	factRun     = 1
 	factMark    = 2

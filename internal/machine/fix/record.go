@@ -9,7 +9,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-// These are the sorts of fact about messages. docs/protocol.md has the format.
+// These are the sorts of fact about messages. format.go has the format.
 const (
 	factInbound   = 1 // The venue's message with this number is this one.
 	factOrder     = 2 // This order was written at our number.

@@ -11,7 +11,7 @@ import (
 )
 
 // A fact carries its age, not its time, so the nodes' clocks need not agree.
-// docs/protocol.md has the format.
+// format.go has the format.
 
 func appendFactHead(b []byte, s state, request RequestID) []byte {
 	return binary.BigEndian.AppendUint64(append(b, byte(facts.KindKey), byte(s)), uint64(request))

@@ -7,7 +7,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-// JournalOptions describe the upstream's entries. docs/protocol.md has the format.
+// JournalOptions describe the upstream's entries. format.go has the format.
 var JournalOptions = journal.Options{Format: "understudy upstream", Version: 2}
 
 const (

@@ -118,7 +118,7 @@ func (ts *transfers) of(h *wire.StreamHeader) *transfer {
 	return ts.byStream[streamTicket{h.Stream, h.Ticket}]
 }
 
-// These are the facts about a stream. docs/protocol.md has the format.
+// These are the facts about a stream. format.go has the format.
 const (
 	factMark        = 1 // It is a mark from round zero.
 	factOutcome     = 2

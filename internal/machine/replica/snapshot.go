@@ -13,8 +13,14 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-// A snapshot is a list of records, each a length, a type and fields. What the service
-// writes follows the last. The version is that of the file around it.
+// A snapshot is a list of records, in the notation of docs/protocol.md. Each is the length of
+// its fields var, a type u8 and those fields. What the service writes follows the last. The
+// version is that of the file around it, which package snapfile specifies.
+//
+//	0 end      nothing
+//	1 serving  an entry of the serving end's snapshot, as in package receiver's format.go
+//	2 timer    when it is due in Unix nanoseconds var, and its key
+//	3 setting  its name bytes, and its value
 const (
 	recordEnd = iota
 	recordServing

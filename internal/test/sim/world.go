@@ -1,10 +1,3 @@
-// Package sim runs a whole cluster from one seed: the real machines, codec,
-// packing and seal, on a made-up network and clock.
-//
-// A run has three acts. In the storm, the seed's mix of faults strikes while
-// terminals send. Then the faults stop but some damage stays, and every request
-// must get its outcome from one stable primary. Then all is mended, and that must
-// change nothing. The promises are checked at every delivery and every result.
 package sim
 
 import (
