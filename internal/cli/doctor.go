@@ -18,7 +18,9 @@ func doctorCommand() *cobra.Command {
 		Short: "Check this host and its paths to the cluster",
 		Long: "Check the file, the keys, the interface and the kernel's settings, and that each\n" +
 			"group (or port) passes both ways between this host and each member. It is safe under load,\n" +
-			"and needs only one of the keys. It exits 1 on a fault; a warning is not one.",
+			"and needs only one of the keys. It exits 1 on a fault; a warning is not one.\n" +
+			"With a terminal's key it checks the paths to the nodes, that their unicast arrives,\n" +
+			"and that the key is not revoked.",
 	}, nil)
 	asJSON := cmd.Flags().Bool("json", false, "print each finding as a line of JSON")
 	wait := cmd.Flags().Duration("querier-wait", 1500*time.Millisecond, "how long to wait for an IGMP query")

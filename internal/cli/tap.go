@@ -34,7 +34,13 @@ func tapCommand() *cobra.Command {
 		Long: "Print the traffic of each group that this host has the key for, until interrupted.\n" +
 			"A terminal's key shows that terminal's traffic alone. The tap asks the nodes for\n" +
 			"copies of the responses. Forwards do not show. In a quorum it asks the primary\n" +
-			"for all its traffic with terminals and from the upstream, and needs the control key.",
+			"for all its traffic with terminals and from the upstream, and needs the control key.\n" +
+			"There --terminal leaves confirms out unless --group names them, and a node serves four\n" +
+			"taps, each with a buffer of 4 MiB and about 30 KB a beat. What does not fit is counted\n" +
+			"on standard error.\n\n" +
+			"Nobody repairs a tap's losses, so it is no audit. It prints `missed` when a stream's\n" +
+			"numbers skip, and marks an item `late` if it fills such a gap, or `repeat` if it was\n" +
+			"shown before. A loss at the very end of a stream does not show.",
 		Example: "  understudy tap --terminal desk-7\n  understudy tap --group control --count 20",
 	}
 	var t tapFlags

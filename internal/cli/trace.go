@@ -29,7 +29,10 @@ func traceCommand() *cobra.Command {
 		Use:   "trace KEY|STREAM:SEQ",
 		Short: "Tell where one request is, or was",
 		Long: "Ask the nodes and the upstream what they remember of one request. Name it by the\n" +
-			"caller's key, or by its stream's id and its number, as its handler sees them.",
+			"caller's key, or by its stream's id and its number, as its handler sees them.\n" +
+			"It needs the control key, and the data key to ask the upstream.\n\n" +
+			"Each process remembers, in memory, its last 65,536 steps and as many keys. One step\n" +
+			"covers up to 20 ms of a stream's requests. Each time is from its own host's clock.",
 		Example:           "  understudy trace order-4711\n  understudy trace 5f0c19a2d47be3a8c1906d2e7741b0aa:12",
 		Args:              flags.Takes(1, 1),
 		ValidArgsFunction: cobra.NoFileCompletions,
