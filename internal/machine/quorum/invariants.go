@@ -48,6 +48,9 @@ func auditReplay(a *queues.Audit, r *replay) {
 	}
 }
 
+// Recovering reports whether the node distrusts its own vote, which it may before it knows the members. It is for tests.
+func Recovering(m *Machine) bool { return m.recovering() }
+
 // Served returns the last entry that the node's replica has had, and its digest then. The
 // term is zero if there is no replica, or the log lacks that entry. It too is for tests.
 func Served(m *Machine) (index, term uint64, _ receiver.Digest) {

@@ -47,7 +47,7 @@ func (h *hasher) act(env service.Env, to service.Stream) {
 }
 
 func (h *hasher) Apply(env service.Env, r *service.Request, buf []byte) ([]byte, error) {
-	h.note(fmt.Sprint(r.Seq, r.Key, r.Body))
+	h.note(fmt.Sprintf("%d %q %q", r.Seq, r.Key, r.Body))
 	h.act(env, r.Stream)
 	switch n := h.sum >> 8; {
 	case n%16 == 0:
@@ -273,7 +273,7 @@ func sample(t testing.TB, seed uint64) []byte {
 
 func TestASnapshotThatIsCutShortIsRefused(t *testing.T) {
 	snapshot := sample(t, 2)
-	for size := range len(snapshot) {
+	for size := range snapshot {
 		if _, err := restore(snapshot[:size]); err == nil {
 			t.Fatalf("%d of its %d bytes were taken for the whole", size, len(snapshot))
 		}

@@ -129,7 +129,7 @@ func Restore(from *bufio.Reader, opts Options) (*Replica, error) {
 func (r *Replica) restoreRecord(in wire.Reader) error {
 	switch in.Byte() {
 	case recordServing:
-		return r.Replica.Restore(in.Rest())
+		return r.Restore(in.Rest())
 	case recordTimer:
 		r.timers.add(timer{int64(in.Uvarint()), string(in.Rest())})
 	case recordSetting:

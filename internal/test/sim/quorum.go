@@ -121,7 +121,7 @@ func (n *quorumNode) halt(power bool) {
 
 // inDoubt reports whether the node may lack what it has acknowledged.
 func (n *quorumNode) inDoubt() bool {
-	return n.w.cfg.Quorum.Ack == config.AckMemory && (n.crashed || n.quorum != nil && n.quorum.Standing() == report.Recovering)
+	return n.w.cfg.Quorum.Ack == config.AckMemory && (n.crashed || n.quorum != nil && quorum.Recovering(n.quorum))
 }
 
 // noteCrash excuses the one loss that ack = "memory" risks.
