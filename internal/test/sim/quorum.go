@@ -124,15 +124,19 @@ func (n *quorumNode) inDoubt() bool {
 	return n.w.cfg.Quorum.Ack == config.AckMemory && (n.crashed || n.quorum != nil && quorum.Recovering(n.quorum))
 }
 
-// noteCrash excuses the one loss that ack = "memory" risks.
-func (w *world) noteCrash() {
+func (w *world) majorityInDoubt() bool {
 	doubtful := 0
 	for _, n := range w.quorum {
 		if n.inDoubt() {
 			doubtful++
 		}
 	}
-	if 2*doubtful > len(w.quorum) {
+	return 2*doubtful > len(w.quorum)
+}
+
+// noteCrash excuses the one loss that ack = "memory" risks.
+func (w *world) noteCrash() {
+	if w.majorityInDoubt() {
 		w.mark("a majority lost its memory")
 		w.loseEntries()
 	}

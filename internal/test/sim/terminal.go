@@ -135,6 +135,9 @@ func (u *user) step() {
 			// With a short timeout, a pause or a cut may rightly cost the stream.
 			brief, open := w.cfg.Upstream.StreamTimeout < time.Second, t.machine.Open
 			u.account = &account{terminal: t.name, mayBeLost: brief, mayBeForgotten: brief, handOver: !t.greedy && w.chance(w.plan.handOver)}
+			if w.backend == inService && !u.account.handOver && w.majorityInDoubt() { // The next primary ends it, if its open is in the log by then.
+				u.account.mayBeLost = true
+			}
 			if u.account.handOver {
 				open = t.machine.HandOver
 			}
