@@ -317,7 +317,12 @@ func TestAWaitThatKeepsItsThreadEndsAsAnyOther(t *testing.T) {
 	for _, stay := range []bool{true, true, false} { // The last must hear the socket that the others muted.
 		waitFor := func(event func()) (Ready, bool) {
 			p.SetDeadline(long)
-			time.AfterFunc(5*time.Millisecond, event)
+			done := make(chan struct{})
+			time.AfterFunc(5*time.Millisecond, func() {
+				event()
+				close(done)
+			})
+			defer func() { <-done }() // The wait can end before the event returns, and a socket takes one writer.
 			if stay {
 				p.Stay()
 			}
