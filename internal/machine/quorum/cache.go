@@ -1,6 +1,7 @@
 package quorum
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -16,13 +17,20 @@ const maxWanted = 4
 
 // The cache keeps the newest entries in memory, and the last pages read back.
 type cache struct {
-	limit   int    // It bounds the newest entries, and the pages, each by weight.
+	limit   int    // It bounds the newest entries, and each kind of page, by weight.
 	evicted uint64 // Entries up to here are in memory only as part of a page.
 
-	wanted  []uint64
 	reading bool
-	pages   container.FIFO[*Page]
-	paged   int // The pages weigh this much.
+	// Followers have pages of their own. Raft asks for one again only a beat later, and by then
+	// the streams could have pushed it out.
+	forFollowers, forStreams pageCache
+}
+
+// A pageCache is the pages that one kind of reader has had, and wants.
+type pageCache struct {
+	wanted []uint64
+	pages  container.FIFO[*Page]
+	weight int
 }
 
 // A Page is a stretch of the log that the machine wants read back from disk.
@@ -31,6 +39,7 @@ type Page struct {
 	positions []journal.Position
 	weight    int
 	entries   []*pb.Entry
+	cache     *pageCache
 }
 
 // Read waits for the disk. It may run on any goroutine.
@@ -50,10 +59,12 @@ func (p *Page) Read(from *journal.Reader) error {
 }
 
 // entry returns an entry, or asks for it to be read and returns nil.
-func (l *log) entry(index uint64) *pb.Entry {
+func (l *log) entry(index uint64) *pb.Entry { return l.entryFor(&l.forStreams, index) }
+
+func (l *log) entryFor(c *pageCache, index uint64) *pb.Entry {
 	e := l.slot(index).entry
-	if e == nil && len(l.wanted) < maxWanted && !slices.Contains(l.wanted, index) {
-		l.wanted = append(l.wanted, index)
+	if e == nil && len(c.wanted) < maxWanted && !slices.Contains(c.wanted, index) {
+		c.wanted = append(c.wanted, index)
 	}
 	return e
 }
@@ -66,9 +77,13 @@ func (l *log) evict(applied uint64) {
 }
 
 func (l *log) nextPage() *Page {
-	for !l.reading && len(l.wanted) > 0 {
-		p := &Page{first: l.wanted[0]}
-		l.wanted = slices.Delete(l.wanted, 0, 1)
+	return cmp.Or(l.nextPageFor(&l.forFollowers), l.nextPageFor(&l.forStreams))
+}
+
+func (l *log) nextPageFor(c *pageCache) *Page {
+	for !l.reading && len(c.wanted) > 0 {
+		p := &Page{first: c.wanted[0], cache: c}
+		c.wanted = slices.Delete(c.wanted, 0, 1)
 		for i := p.first; i > l.base.index && i <= l.evicted && l.slot(i).entry == nil && p.weight <= l.limit/8; i++ {
 			p.positions, p.weight = append(p.positions, l.slot(i).position), l.end(i)-l.end(p.first-1)
 		}
@@ -82,14 +97,15 @@ func (l *log) nextPage() *Page {
 
 func (l *log) takePage(p *Page) {
 	l.reading = false
-	for l.paged+p.weight > l.limit && l.pages.Len() > 0 {
-		old := l.pages.Pop()
-		l.paged -= old.weight
+	c := p.cache
+	for c.weight+p.weight > l.limit && c.pages.Len() > 0 {
+		old := c.pages.Pop()
+		c.weight -= old.weight
 		l.fill(old, make([]*pb.Entry, len(old.positions)))
 	}
 	l.fill(p, p.entries)
-	l.paged, p.entries = l.paged+p.weight, nil
-	l.pages.Push(p)
+	c.weight, p.entries = c.weight+p.weight, nil
+	c.pages.Push(p)
 }
 
 func (l *log) fill(p *Page, entries []*pb.Entry) {

@@ -101,7 +101,7 @@ func (c *calls) idle() bool {
 
 func (c *calls) tend(r *replay) {
 	m := c.m
-	c.caller.Tend(m.now, r.logTime())
+	c.caller.Tend(m.now, m.ownClock())
 	if m.stopping {
 		c.windDown()
 	}

@@ -38,11 +38,18 @@ type callState struct {
 	// ownsCalls says that this term has proposed a start, and so must account for it.
 	ownsCalls bool
 	keys      []busyKey // They are in order.
+	lastRead  lastRead
 	// Another stream waits for this one's name, so it starts no more.
 	yieldsTo *leaderStream
 
 	// inherited is set while an earlier leader may have sent some of the requests.
 	inherited *inheritance
+}
+
+// A lastRead says which request was read from the log, and in which beat.
+type lastRead struct {
+	seq  wire.Seq
+	beat uint64
 }
 
 type busyKey struct {

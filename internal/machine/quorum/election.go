@@ -23,7 +23,8 @@ type election struct {
 	granted  []uint64
 	death    death
 	// lossyTerm could be won only with recovering nodes' votes, so committed entries may be gone.
-	lossyTerm uint64
+	lossyTerm  uint64
+	lossNotice *pb.Entry // It is the opLead of the last such term.
 }
 
 type ballot struct {

@@ -18,7 +18,7 @@ package quorum
 //	lags bool, holds up the founding bool, members (one or none), its own address,
 //	beats that a sync takes var, votes bool, its last entry's term var and index var,
 //	predecessor var, watch port var, the term whose leader has just died var;
-//	of its replica: time var, its image's index var and size var, the index that it needs
+//	of its replica: time var and its clock's id var, its image's index var and size var, the index that it needs
 //	an image to reach var, digest var, last agreed entry var, has reports to make bool
 //
 // A Raft record (kind 45) is one of Raft's heartbeats or votes, as a message. That has the
@@ -48,7 +48,9 @@ package quorum
 //
 //	1 hard state  node id, term, vote, commit index and the last term in which it may have
 //	              lost entries var×5, acknowledges from memory bool; from version 3:
-//	              fate u8 (0 in use, 1 restored and not yet a new quorum, 2 superseded)
+//	              fate u8 (0 in use, 1 restored and not yet a new quorum, 2 superseded),
+//	              and with a replica, the last primary's term, its clock's id, and the
+//	              nanoseconds that its time is ahead of this host's var×3
 //	2 entry       index var, term var, Raft's type u8, the data
 //	3 snapshot    index var, term var, the state
 //	4 report      a report as above, with its first byte, from a node that was stopping
@@ -77,7 +79,7 @@ package quorum
 //	13 lead     flag if the log may have lost its end; data is a progress
 //	14 loss     seq is a ticket's number; data is a progress
 //	15 accept
-//	16 time     data is Unix nanoseconds u64
+//	16 time     data is Unix nanoseconds u64, and seq is their clock's id
 //	17 limits   data is names, answer bytes and key bytes var×3
 //	18 setting  flag deletes it; data is its name bytes, and its value
 //	19 start    seq, last; the ticket's number is the term

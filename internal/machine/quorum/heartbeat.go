@@ -38,6 +38,7 @@ type heartbeat struct {
 // replicaBeat is the part of a heartbeat that is zero without a replica.
 type replicaBeat struct {
 	time          int64 // This is the log's time as the node reckons it, in Unix nanoseconds.
+	clock         wire.ClockID
 	image         snapfile.Info
 	needsImage    uint64          // It needs an image that reaches this entry, unless that is zero.
 	digest        receiver.Digest // It had this after the entry that it has applied.
@@ -46,14 +47,14 @@ type replicaBeat struct {
 }
 
 func (h *replicaBeat) appendTo(b []byte) []byte {
-	for _, n := range [...]uint64{uint64(h.time), h.image.Index, uint64(h.image.Size), h.needsImage, uint64(h.digest), h.agreedThrough} {
+	for _, n := range [...]uint64{uint64(h.time), uint64(h.clock), h.image.Index, uint64(h.image.Size), h.needsImage, uint64(h.digest), h.agreedThrough} {
 		b = wire.AppendUvarint(b, n)
 	}
 	return wire.AppendBool(b, h.finishing)
 }
 
 func readReplicaBeat(r *wire.Reader) replicaBeat {
-	return replicaBeat{int64(r.Uvarint()), snapfile.Info{Index: r.Uvarint(), Size: int64(r.UpTo(math.MaxInt))}, r.Uvarint(),
+	return replicaBeat{int64(r.Uvarint()), wire.ClockID(r.Uvarint()), snapfile.Info{Index: r.Uvarint(), Size: int64(r.UpTo(math.MaxInt))}, r.Uvarint(),
 		receiver.Digest(r.Uvarint()), r.Uvarint(), r.Bool()}
 }
 

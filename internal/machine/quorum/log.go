@@ -190,7 +190,7 @@ func (s storage) Entries(from, to, limit uint64) (entries []*pb.Entry, _ error) 
 		if index > from && uint64(s.end(index)-s.end(from-1)) > limit {
 			break
 		}
-		e := s.entry(index)
+		e := s.entryFor(&s.forFollowers, index)
 		if e == nil {
 			break
 		}

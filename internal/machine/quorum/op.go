@@ -35,7 +35,7 @@ const (
 	opAccept  // An operator has accepted that loss.
 
 	// The rest are for a replica.
-	opTime    // The time is in data, in Unix nanoseconds.
+	opTime    // The time is in data, in Unix nanoseconds, by the clock whose id is seq.
 	opLimits  // The limits are those in data.
 	opSetting // The setting that data names has the value that follows, or none if flag is set.
 	opStart   // The term in ticket may send a connector's requests up to last. Those up to seq may have run.

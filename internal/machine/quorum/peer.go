@@ -185,6 +185,7 @@ func (m *Machine) sendMessage(message *pb.Message) {
 			return
 		}
 		p.prompted = false
+		m.addLossNotice(message)
 	}
 	m.encoded = appendMessage(m.encoded[:0], message)
 	if !linked {

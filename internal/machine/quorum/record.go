@@ -28,6 +28,7 @@ type hardState struct {
 	lossTerm uint64
 	memory   bool // This run acknowledges entries before they are synced.
 	fate     fate
+	clock    logClock
 }
 
 // A fate says whether a node may serve from its log.
@@ -44,13 +45,20 @@ func (h *hardState) appendTo(b []byte) []byte {
 	for _, n := range [...]uint64{h.id, h.term, h.vote, h.commit, h.lossTerm} {
 		b = wire.AppendUvarint(b, n)
 	}
-	return append(wire.AppendBool(b, h.memory), byte(h.fate))
+	b = append(wire.AppendBool(b, h.memory), byte(h.fate))
+	if h.clock == (logClock{}) {
+		return b
+	}
+	return h.clock.appendTo(b)
 }
 
 func readHard(r *wire.Reader) hardState {
 	h := hardState{id: r.Uvarint(), term: r.Uvarint(), vote: r.Uvarint(), commit: r.Uvarint(), lossTerm: r.Uvarint(), memory: r.Bool()}
 	if r.Len() > 0 { // Version 3 added it.
 		h.fate = fate(r.UpTo(int(superseded)))
+	}
+	if r.Len() > 0 {
+		h.clock = readLogClock(r)
 	}
 	return h
 }

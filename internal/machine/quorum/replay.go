@@ -3,7 +3,6 @@ package quorum
 import (
 	"time"
 
-	"github.com/understudy-ha/understudy/internal/machine/clock"
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
 	"github.com/understudy-ha/understudy/internal/machine/replica"
 	"github.com/understudy-ha/understudy/internal/mono"
@@ -30,9 +29,6 @@ type replay struct {
 	op      op
 	eager   bool // A follower has begun to catch up.
 	trimAt  mono.Time
-
-	// ahead is how far the log's time is ahead of this host's clock.
-	ahead time.Duration
 
 	images
 	agreement
@@ -140,7 +136,7 @@ func (r *replay) applyOp(o *op) {
 	rep, data := r.replica, wire.Read(o.data)
 	switch o.kind {
 	case opTime:
-		rep.SetTime(time.Unix(0, int64(data.Uint64())).UTC())
+		rep.SetTime(wire.ClockID(o.seq), time.Unix(0, int64(data.Uint64())).UTC())
 	case opLimits:
 		rep.SetLimits(receiver.ReadLimits(&data))
 	case opSetting:
@@ -171,10 +167,6 @@ func (r *replay) applyToStream(s *receiver.Stream, o *op, data *wire.Reader) {
 	}
 }
 
-// logTime returns the time that this node would put in the log. It goes on from the last
-// primary's clock if that was ahead, so that no deadline or timer is ever late.
-func (r *replay) logTime() time.Time { return r.m.wall().Add(r.ahead) }
-
 // nextTimer returns when a leader must next put the time in the log.
 func (r *replay) nextTimer() mono.Time {
 	m := r.m
@@ -185,7 +177,7 @@ func (r *replay) nextTimer() mono.Time {
 	if !ok || m.beat.transferring {
 		return mono.Never
 	}
-	return m.now.Add(min(at.Sub(r.logTime()), time.Hour))
+	return m.now.Add(min(at.Sub(m.logTime()), time.Hour))
 }
 
 func (r *replay) onBeat() {
@@ -202,17 +194,17 @@ func (r *replay) onBeat() {
 
 func (r *replay) announce(b *heartbeat) {
 	m := r.m
-	m.upstream.Observe(r.handler.fault(), clock.Own(0, r.logTime().Add(-time.Duration(m.now))))
+	m.upstream.Observe(r.handler.fault(), m.shownClock())
 	b.upstream = m.upstream.Works()
-	b.replica = replicaBeat{time: r.logTime().UnixNano(), image: r.image, needsImage: r.needsImage(),
+	b.replica = replicaBeat{time: m.logTime().UnixNano(), clock: m.log.hard.clock.id, image: r.image, needsImage: r.needsImage(),
 		digest: r.digestAt(r.last), agreedThrough: r.agreedThrough, finishing: r.handler.finishing()}
 }
 
 func (r *replay) probe() { r.m.probeDue = false }
 
 func (r *replay) onHeartbeat(p *peer) {
-	if p.primary && p.term >= r.m.log.hard.term && !r.m.Primary() {
-		r.ahead = max(time.Unix(0, p.replica.time).Sub(r.m.wall()), 0)
+	if p.primary && p.incarnation == r.m.state.incarnation && !r.m.Primary() {
+		r.m.followClock(&p.heartbeat)
 	}
 	r.noteClaim(p)
 }

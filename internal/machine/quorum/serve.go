@@ -72,7 +72,7 @@ func (c *answerCursor) Next() []byte {
 }
 
 func (r *replay) lead(l *leader) destination {
-	r.ahead = max(r.ahead, r.replica.Now().Sub(r.m.wall()))
+	r.m.takeClock(r.replica.Now())
 	return &toReplica{leader: l, replay: r, limits: r.replica.Limits(), settings: maps.Clone(r.replica.Settings())}
 }
 
@@ -150,7 +150,7 @@ func (d *toReplica) serveLinked(s *leaderStream) {
 		s.acknowledge()
 	}
 	d.dispatcher.dispatch(s)
-	d.answer(s, passReplicasAnswers)
+	d.answer(s, d.passAnswersOn)
 	switch {
 	case s.detached && s.proposedLetters == 0 && (leavesName || s.acked.Outcomes >= s.last) && d.dispatcher.mayEnd(s):
 		d.proposeEnd(s)
@@ -163,10 +163,16 @@ func (d *toReplica) serveLinked(s *leaderStream) {
 // read waits for the name's next holder, which is also told where to go on.
 func (s *leaderStream) leavesName() bool { return s.detaching && s.serving.Name() != "" }
 
-func passReplicasAnswers(s *leaderStream) {
+// passAnswersOn leaves in the replica what the relay has no room for.
+func (d *toReplica) passAnswersOn(s *leaderStream) {
 	h, answers := s.handle, s.serving.Answers()
 	for h.Answered() < answers.Have() {
-		h.Answer(nil, answers.Item(h.Answered()+1))
+		item := answers.Item(h.Answered() + 1)
+		if !h.Fits(len(item)) {
+			d.wait(s)
+			return
+		}
+		h.Answer(nil, item)
 	}
 }
 
@@ -189,7 +195,7 @@ func (d *toReplica) reopen(s *leaderStream) {
 }
 
 func (d *toReplica) stamp() (due bool) {
-	r, now := d.replay, d.replay.logTime()
+	r, now := d.replay, d.m.logTime()
 	before := len(d.draft)
 	if limits := receiver.LimitsOf(d.m.Config.Limits); limits != d.limits {
 		d.limits = limits
@@ -201,7 +207,7 @@ func (d *toReplica) stamp() (due bool) {
 	}
 	due = len(d.draft) > before || r.nextTimer() <= d.m.now
 	d.head = binary.BigEndian.AppendUint64(d.head[:0], uint64(now.UnixNano()))
-	d.add(&op{kind: opTime, data: d.head})
+	d.add(&op{kind: opTime, seq: wire.Seq(d.m.log.hard.clock.id), data: d.head})
 	return due
 }
 

@@ -28,10 +28,16 @@ func (t *toConnector) logOutcome(s *leaderStream, outcome receiver.Outcome) bool
 
 // readNext returns a request as it would be delivered, unless the log must be read first.
 func (t *toConnector) readNext(s *leaderStream, seq wire.Seq) (_ *wire.Request, ok bool) {
+	// A request that waits after it was read is fetched from the disk once a beat at most.
+	read := lastRead{seq, t.m.Beats()}
+	if r, held := s.runOf(seq); held && read == s.lastRead && t.m.log.slot(r.index).entry == nil {
+		return nil, false
+	}
 	item, _ := t.m.readRequest(s.stream, seq)
 	if item == nil {
 		return nil, false
 	}
+	s.lastRead = read
 	q := &t.request
 	if !q.Decode(item) {
 		*q = wire.Request{Kind: wire.Reject, Cause: wire.CauseUnsupported, Body: []byte("the node does not understand this request")}

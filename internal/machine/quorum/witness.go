@@ -1,6 +1,8 @@
 package quorum
 
 import (
+	pb "go.etcd.io/raft/v3/raftpb"
+
 	"github.com/understudy-ha/understudy/internal/container"
 	"github.com/understudy-ha/understudy/internal/report"
 	"github.com/understudy-ha/understudy/internal/wire"
@@ -26,8 +28,22 @@ func (m *Machine) proposeTerm() {
 	term := wire.Progress{Quorum: m.state.incarnation, Term: m.log.hard.term, Leader: m.Rand.Uint64() | 1}
 	first := op{kind: opLead, flag: m.lossyTerm == m.log.hard.term, data: term.AppendTo(nil)}
 	m.servesAt = m.log.last()
-	if m.raft.Propose(first.appendTo([]byte{entrySync})) == nil { // Only a leader that was removed is refused.
-		m.servesAt++
+	data := first.appendTo([]byte{entrySync})
+	if m.raft.Propose(data) != nil { // Only a leader that was removed is refused.
+		return
+	}
+	m.servesAt++
+	if first.flag {
+		m.lossNotice = &pb.Entry{Index: new(m.servesAt), Term: new(term.Term), Data: data}
+	}
+}
+
+// addLossNotice keeps Raft's first entry of a lossy term from travelling without the opLead. That
+// entry ends a node's recovery, so no later leader would know that there had been a loss.
+func (m *Machine) addLossNotice(message *pb.Message) {
+	notice, n := m.lossNotice, len(message.Entries)
+	if n > 0 && notice.GetTerm() == message.GetTerm() && notice.GetIndex() == message.Entries[n-1].GetIndex()+1 {
+		message.Entries = append(message.Entries[:n:n], notice)
 	}
 }
 

@@ -85,8 +85,8 @@ func (c *Caller) Finishing() time.Duration { return c.finishing }
 func (c *Caller) TakesRepeats() bool { return c.opts.JudgesRepeats || c.deduplicates }
 
 // Tend tells the caller the log's time, in which deadlines are given. Call it in each turn.
-func (c *Caller) Tend(now mono.Time, logTime time.Time) {
-	c.clock = clock.Own(0, logTime.Add(-time.Duration(now)))
+func (c *Caller) Tend(now mono.Time, logTime clock.Estimate) {
+	c.clock = logTime
 	if now >= c.recheckAt {
 		c.learned, c.recheckAt = true, mono.Never
 	}

@@ -34,7 +34,7 @@ package receiver
 //	             the first time that the log gave in Unix nanoseconds var,
 //	             nanoseconds since then var, the limits of names, answer bytes and
 //	             key bytes var×3, the count of attempts var, digest var,
-//	             the log has given no time yet bool
+//	             the log has given no time yet bool, and unless it is 0, its clock's id var
 //	33 shares    the limit of names, and then that of unread answers; each is
 //	             maximum var, reserve var, count var, and for each holding:
 //	             terminal bytes, held var, counted var

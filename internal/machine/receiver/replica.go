@@ -108,12 +108,13 @@ func (r *Replica) SetLimits(l Limits) {
 // Now returns the log's time, which is zero until it has been set.
 func (r *Replica) Now() time.Time { return r.m.wall() }
 
-// SetTime moves the log's time forwards. Deadlines are given in it.
-func (r *Replica) SetTime(t time.Time) {
+// SetTime moves the log's time forwards. Deadlines are given in it, under the clock's id.
+func (r *Replica) SetTime(id wire.ClockID, t time.Time) {
 	m := r.m
 	if m.opts.Origin.IsZero() {
-		m.opts.Origin, m.clock = t, clock.Own(0, t)
+		m.opts.Origin = t
 	}
+	m.clock = clock.Own(id, m.opts.Origin)
 	m.now = max(m.now, mono.Time(t.Sub(m.opts.Origin)))
 }
 

@@ -27,7 +27,11 @@ func (r *Replica) Snapshot() iter.Seq[[]byte] {
 	head := wire.AppendUvarint(append(b.Begin(), entryReplica), JournalOptions.Version)
 	head = wire.AppendUvarint(wire.AppendUvarint(head, max(m.opts.Origin.UnixNano(), 0)), m.now)
 	head = wire.AppendUvarint(wire.AppendUvarint(r.limits.AppendTo(head), r.attempts), r.digest)
-	b.End(wire.AppendBool(head, m.opts.Origin.IsZero()))
+	head = wire.AppendBool(head, m.opts.Origin.IsZero())
+	if id := m.clock.Read(0).Clock; id != 0 {
+		head = wire.AppendUvarint(head, id)
+	}
+	b.End(head)
 	m.writeState(func(s *Stream) wire.Seq { return s.started })
 	b.End(r.unread.AppendTo(m.nameLimit.AppendTo(append(b.Begin(), entryShares))))
 	for s := range m.streams.All() {
@@ -73,8 +77,12 @@ func (r *Replica) Restore(entry []byte) error {
 		origin, now := time.Unix(0, int64(in.Uvarint())).UTC(), mono.Time(in.Uvarint())
 		r.SetLimits(ReadLimits(&in))
 		r.attempts, r.digest = counter(in.Uvarint()), Digest(in.Uvarint())
-		if timeless := in.Bool(); !timeless {
-			r.SetTime(origin)
+		timeless, id := in.Bool(), wire.ClockID(0)
+		if in.Len() > 0 {
+			id = wire.ClockID(in.Uvarint())
+		}
+		if !timeless {
+			r.SetTime(id, origin)
 			m.now = now
 		}
 	case entryShares:

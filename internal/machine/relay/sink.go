@@ -62,6 +62,12 @@ func (h StreamHandle) Take(n wire.Seq) { h.s.taken = n }
 // Answered returns the number of the last answer.
 func (h StreamHandle) Answered() wire.Seq { return h.s.answers.Have() }
 
+// Fits reports whether the terminal's share has room for an answer of the given size.
+func (h StreamHandle) Fits(size int) bool {
+	pool := h.s.answers.Pool()
+	return !pool.Tight() || pool.Fits(size)
+}
+
 // Answer adds the next answer. It goes with the next Confirm.
 func (h StreamHandle) Answer(head, body []byte) { h.s.answers.Append(head, body) }
 

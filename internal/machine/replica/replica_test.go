@@ -135,7 +135,7 @@ func (w *writer) change() change {
 func (w *writer) time() change {
 	w.now = w.now.Add(oneOf(w, time.Millisecond, time.Millisecond, 400*time.Millisecond, 400*time.Millisecond, 2*time.Second, 13*time.Hour, 100*time.Hour))
 	now := w.now
-	return func(r *Replica) { r.SetTime(now) }
+	return func(r *Replica) { r.SetTime(wire.ClockID(now.Unix()%2), now) }
 }
 
 func (w *writer) limits() change {

@@ -118,10 +118,7 @@ func (n *quorumNode) replicaOptions(env machine.Env) (opts quorum.ReplicaOptions
 
 // setClock is for a process that is about to start.
 func (n *quorumNode) setClock() {
-	switch w := n.w; {
-	case w.backend == inConnector && w.plan.deadlines:
-		n.skew = 0 // A quorum's deadlines are only as good as its nodes' clocks agree.
-	case w.backend == inService && w.storm && w.operators == nil && w.chance(0.1):
+	if w := n.w; w.backend == inService && w.storm && w.operators == nil && w.chance(0.1) {
 		n.skew += idempotency.Retention + 3*time.Hour
 	}
 }
