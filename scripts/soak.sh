@@ -2,7 +2,7 @@
 # Runs the tests that are too long for CI. The fault suite judges times, so use a
 # quiet machine. Every stage runs, even after one has failed.
 #
-#   [SEEDS=1000000] [WITHIN=30m] [FIRST=random] scripts/soak.sh [faults|sabotage|seeds]...
+#   [SEEDS=100000000] [WITHIN=8m] [FIRST=random] scripts/soak.sh [faults|sabotage|seeds]...
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export CI=true # A test that would skip fails instead.
@@ -20,11 +20,12 @@ faults() {
 
 sabotage() { run ./internal/test/sim -run Sabotage -sabotage; }
 
-# CI always runs the first few thousand seeds, so these start far beyond them.
+# CI always runs the first few thousand seeds, so these start far beyond them. WITHIN
+# is for each of the four kinds of world.
 seeds() {
 	local first=${FIRST:-$(((RANDOM + 1) << 30 | RANDOM << 15))}
 	echo "seeds from $first"
-	run ./internal/test/sim -v -run '^TestSeeds$' -seeds "${SEEDS:-1000000}" -within "${WITHIN:-30m}" -first "$first"
+	run ./internal/test/sim -v -run '^Test(Seeds|FIX|Service|QuorumConnector)$' -seeds "${SEEDS:-100000000}" -within "${WITHIN:-8m}" -first "$first"
 }
 
 (($#)) || set -- faults sabotage seeds
