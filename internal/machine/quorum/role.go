@@ -64,6 +64,9 @@ func (m *Machine) onHeartbeat(p *peer, s heartbeat) {
 	if s.primary {
 		m.followPace(&s)
 	}
+	if s.primary && m.Listening() {
+		m.quiet = 0 // The leader's log has yet to reach a node this new, which must not take that for silence.
+	}
 	if s.primary && s.term > m.latest {
 		m.latest = s.term
 		m.Events.Push(report.Event{Kind: report.KindSwap, Member: p.name, Role: report.Primary, Epoch: s.term, Reason: s.reason.String()})
