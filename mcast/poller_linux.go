@@ -48,7 +48,7 @@ func NewPoller() (*Poller, error) {
 		return nil, errors.Join(err, unix.Close(fd))
 	}
 	p := &Poller{fd: fd, file: os.NewFile(uintptr(fd), "epoll"), watched: noneWatched()}
-	p.check = func(uintptr) bool { return p.poll() != 0 || p.spin() }
+	p.check = func(uintptr) bool { return p.poll() != 0 || p.spin() || p.unmute() }
 	p.timer, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
 	if err != nil {
 		return nil, errors.Join(os.NewSyscallError("timerfd_create", err), p.file.Close())
@@ -152,11 +152,16 @@ func (p *Poller) spin() bool {
 		p.poll()
 	}
 	p.spins.settle(took, p.ready != 0)
+	for id := range deadlineSlot {
+		if p.ready.Has(id) { // The next datagram is likely to be found by a spin too.
+			p.Mute(id)
+		}
+	}
 	return p.ready != 0
 }
 
-// Mute is for a socket with a flood of datagrams. Until a Wait finds nothing to
-// read, they stop signalling, which would wake the runtime's idle thread for each.
+// Mute is for a socket with a flood of datagrams. Until a Wait is about to
+// sleep, they stop signalling, which would wake the runtime's idle thread for each.
 func (p *Poller) Mute(id int) {
 	if !p.muted.Has(id) {
 		p.muted |= 1 << id
@@ -182,13 +187,18 @@ func (p *Poller) poll() Ready {
 	if _, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&p.watched)), slots, uintptr(unsafe.Pointer(&now)), 0, 0, 0); errno == 0 {
 		p.ready = p.watched.ready()
 	}
-	for id := 0; p.ready == 0 && p.muted != 0 && !p.staying; id++ {
+	return p.ready
+}
+
+// unmute comes before a sleep, and reports false. A socket that has a datagram by then signals at once.
+func (p *Poller) unmute() bool {
+	for id := 0; p.muted != 0 && !p.staying; id++ {
 		if p.muted.Has(id) {
 			p.muted &^= 1 << id
 			p.signal(id, unix.EPOLLIN)
 		}
 	}
-	return p.ready
+	return false
 }
 
 // Close closes the poller.

@@ -6,9 +6,9 @@ import "time"
 // first polls for it. That is a loss where answers are slow, or where the core goes
 // to a busy neighbour for a whole time slice. So spins must earn their time.
 const (
-	longestSpin = 100 * time.Microsecond
+	longestSpin = 300 * time.Microsecond
 	// spinGain is what a spin that finds a datagram is taken to save.
-	spinGain = 10 * time.Microsecond
+	spinGain = 30 * time.Microsecond
 	// Besides their gains, spins may waste one part in this many of the time.
 	spinShare = 500
 	// spinSavings bounds the waste that past gains can pay for.
