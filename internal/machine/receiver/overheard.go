@@ -122,17 +122,6 @@ func (c *Connector) DoubtOverheard(started mono.Time) {
 	o.requests = later
 }
 
-// doubtUnvouched is for a primary that resigns. Its note will make the other node forget what that
-// has overheard, and it cannot speak for the other node's last process.
-func (c *Connector) doubtUnvouched(now mono.Time) {
-	o := &c.overheard
-	for r := range o.requests.All() {
-		if r.unvouched {
-			c.doubt(now, &o.requests, r)
-		}
-	}
-}
-
 // takeOut moves some of the requests to a new table. They still count under their keys.
 func (o *overheard) takeOut(chosen func(*overheardRequest) bool) (taken overheardRequests) {
 	for r := range o.requests.All() {

@@ -79,17 +79,3 @@ func TestOldOverheardKeysMakeRoomForNewOnes(t *testing.T) {
 		}
 	}
 }
-
-// The other node forgets what it has overheard once this one has resigned, so nobody else would remember.
-func TestWhatADeadProcessMayHaveSentIsDoubtedOnResigning(t *testing.T) {
-	l := newListener()
-	l.overhear(0, 1)
-	l.DoubtOverheard(-1) // The peer's new process seems older than the request.
-	if use, waits := l.retry(0); use != idempotency.Free || !waits {
-		t.Fatalf("before resigning, the key has use %d, and waits: %v", use, waits)
-	}
-	l.Resign(0)
-	if use, _ := l.retry(0); use != idempotency.Doubtful || l.facts != 1 {
-		t.Fatalf("the key has use %d, and %d facts were recorded", use, l.facts)
-	}
-}

@@ -24,7 +24,6 @@ func (c *Connector) Pause() {
 
 // Resign gives up every stream. The calls that are running go on, and must be answered.
 func (c *Connector) Resign(now mono.Time) {
-	c.doubtUnvouched(now)
 	c.now = now
 	c.tenure++
 	for s := range c.streams.All() {
