@@ -32,6 +32,7 @@ func (r *Ring) Store(s *wire.Segment) (result Stored) {
 		case r.Holds(seq):
 			result.Repeated = true
 		case !r.admits(seq, len(item)):
+			r.refuse(seq)
 			result.Refused = true
 			return result
 		default:
@@ -48,6 +49,7 @@ func (r *Ring) storeFragment(seq wire.Seq, f wire.Fragment, data []byte) (result
 	}
 	if !r.assembling(seq, f) {
 		if !r.admits(seq, int(f.Length)) {
+			r.refuse(seq)
 			return Stored{Refused: true}
 		}
 		r.grow(seq)
@@ -95,6 +97,14 @@ func (r *Ring) admits(seq wire.Seq, n int) bool {
 		return r.admitsNext(n)
 	}
 	return r.bytes+n <= ringBytes && r.pool.spares(n) && len(r.ahead) < maxGaps
+}
+
+// refuse gives up later items if the first finds no room, or they could keep it out for ever.
+// The refusal's receipt tells the sender.
+func (r *Ring) refuse(seq wire.Seq) {
+	if seq == r.base+1 {
+		r.DropAhead()
+	}
 }
 
 func (r *Ring) admitsNext(n int) bool {
