@@ -38,6 +38,8 @@ type market struct {
 	executed map[string]bool
 	slots    map[string]bool // An order has been written at each.
 	lastOf   map[string]int  // It has the last order of each stream that the venue ran.
+
+	sawPeriodBegin []process // They ran when the venue started its new period.
 }
 
 // RunFIX plays one seed of a pair whose upstream is a FIX venue.
@@ -103,6 +105,21 @@ func (m *market) newPeriod() {
 	m.over = append(m.over, m.venue.Sent)
 	m.crash()
 	m.venue.Reset()
+	for _, n := range m.w.nodes {
+		m.sawPeriodBegin = append(m.sawPeriodBegin, n.process())
+	}
+}
+
+// awaitsOperator reports whether the session has stopped because it cannot tell the new period's
+// numbers from the last one's. That is right only if both nodes have since lost their memory.
+func (m *market) awaitsOperator() (stopped bool) {
+	for _, n := range m.w.pair {
+		if len(m.sawPeriodBegin) == 0 || slices.Contains(m.sawPeriodBegin, n.process()) {
+			return false
+		}
+		stopped = stopped || n.up && strings.Contains(n.fix.Status().Failure, "has not reset its numbers")
+	}
+	return stopped
 }
 
 func (m *market) storm() {
@@ -278,12 +295,16 @@ func (m *market) settle() {
 	w.await(patience, func() string {
 		w.mend()
 		for _, d := range m.desks {
-			if missing := d.unfinished(); missing != "" {
+			if missing := d.unfinished(); missing != "" && !m.awaitsOperator() {
 				return missing
 			}
 		}
 		return ""
 	})
+	if m.awaitsOperator() {
+		w.mark("a new period could not be told from the last")
+		return
+	}
 	m.venue.Acknowledge(m.wall())
 	m.venue.Fill(m.wall(), len(m.venue.Executed))
 	last := len(m.venue.Sent)
