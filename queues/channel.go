@@ -1,6 +1,8 @@
 package queues
 
 import (
+	"time"
+
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -96,3 +98,6 @@ func (c *Channel) Read(now mono.Time, each func(item []byte)) {
 
 // Last returns the number of the last item that was queued.
 func (c *Channel) Last() wire.Seq { return c.out.Have() }
+
+// RoundTrip is [Path.RoundTrip] for a channel that is connected.
+func (c *Channel) RoundTrip() time.Duration { return c.link.path.RoundTrip() }

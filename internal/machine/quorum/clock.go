@@ -35,7 +35,14 @@ func (m *Machine) ownClock() clock.Estimate { return m.clockBehindBy(0) }
 
 // shownClock is the one that terminals reckon from. It is a little behind, since the next
 // primary will be behind this one by the time that a heartbeat takes.
-func (m *Machine) shownClock() clock.Estimate { return m.clockBehindBy(m.Config.Failover.Beat / 10) }
+func (m *Machine) shownClock() clock.Estimate {
+	var slowest time.Duration
+	for p := range m.peers.All() {
+		slowest = max(slowest, p.channel.RoundTrip())
+	}
+	beat := m.Config.Failover.Beat
+	return m.clockBehindBy(beat/10 + min(slowest, beat))
+}
 
 func (m *Machine) clockBehindBy(d time.Duration) clock.Estimate {
 	return clock.Own(m.log.hard.clock.id, m.logTime().Add(-time.Duration(m.now)-d))
