@@ -95,7 +95,7 @@ func (n *quorumNode) open() error {
 	if err != nil {
 		return err
 	}
-	machines := assembly.NewQuorum(n.loop.Env, assembly.QuorumOptions{Options: n.assemblyOptions(), EarlierLog: earlierLog(n.cfg, n.self.Name), Replica: replica})
+	machines := assembly.NewQuorum(n.loop.Env, mono.Now(), assembly.QuorumOptions{Options: n.assemblyOptions(), EarlierLog: earlierLog(n.cfg, n.self.Name), Replica: replica})
 	n.node, n.machine = &machines.Node, machines.Quorum
 	m := n.machine
 	dir, err := daemon.OpenState(n.cfg, n.self.Name, quorum.LogDir)

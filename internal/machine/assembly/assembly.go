@@ -150,8 +150,8 @@ type Quorum struct {
 }
 
 // NewQuorum returns a node whose machine has yet to recover its log.
-func NewQuorum(env machine.Env, opts QuorumOptions) *Quorum {
-	m := quorum.New(env, quorum.Options{Name: opts.Name, Started: opts.Started, Processor: opts.Processor,
+func NewQuorum(env machine.Env, now mono.Time, opts QuorumOptions) *Quorum {
+	m := quorum.New(env, now, quorum.Options{Name: opts.Name, Started: opts.Started, Processor: opts.Processor,
 		WatchPort: opts.WatchPort, Span: opts.Span, MaxLetters: opts.MaxLetters, EarlierLog: opts.EarlierLog, Replica: opts.Replica})
 	n := &Quorum{Node: Node{Core: m, Member: m.Member, Relay: m.Relay}, Quorum: m}
 	n.ways = ways{nodes: wire.Control, upstream: env.Config.Upstream.IsProcess()}

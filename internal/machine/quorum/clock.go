@@ -12,11 +12,22 @@ import (
 // A new leader that never heard the last cannot know that. It names its clock afresh, and
 // deadlines that were given in the old one count as passed.
 
+// longestKeptLead is the most that a node believes the log's time to be ahead after a restart.
+// More means that some host's clock was wrong, and it may be this one's, which has since been set.
+const longestKeptLead = time.Second
+
 // A logClock is what a node knows of a primary's time. It is stored, to outlast a restart of every node.
 type logClock struct {
 	term  uint64 // It was that term's primary.
 	id    wire.ClockID
 	ahead time.Duration // Its time is at least so far ahead of this host's clock.
+}
+
+// restart forgets a time that may no longer be reckoned from this host's clock.
+func (c *logClock) restart() {
+	if c.ahead > longestKeptLead {
+		*c = logClock{}
+	}
 }
 
 func (c *logClock) appendTo(b []byte) []byte {

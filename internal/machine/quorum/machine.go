@@ -71,6 +71,7 @@ type Machine struct {
 	jobs    container.FIFO[*Job]
 
 	started    time.Time
+	startedAt  mono.Time // It is the same moment, which may be long before the log has been read.
 	born       mono.Time // The first Advance came then.
 	maxLetters int
 	probeDue   bool // Requests wait for the upstream to hear the next probe.
@@ -88,11 +89,12 @@ type Machine struct {
 	onRecord        func(*member.Peer, wire.Kind, []byte)
 }
 
-// New returns a node that has yet to Recover.
-func New(env machine.Env, opts Options) *Machine {
+// New returns a node that has yet to Recover. Now is the same moment as opts.Started.
+func New(env machine.Env, now mono.Time, opts Options) *Machine {
 	m := &Machine{Member: member.New(env, opts.Name, opts.Started)}
 	m.Relay = relay.New(env, relay.Options{Processor: opts.Processor, Sink: relaySink{m}})
-	m.started, m.maxLetters, m.earlierLog = opts.Started, cmp.Or(opts.MaxLetters, defaultMaxLetters), opts.EarlierLog
+	m.started, m.startedAt = opts.Started, now
+	m.maxLetters, m.earlierLog = cmp.Or(opts.MaxLetters, defaultMaxLetters), opts.EarlierLog
 	m.span = cmp.Or(opts.Span, defaultSpan)
 	m.log.limit, m.chunk = 2*m.span, min(chunkBytes, m.span/16)
 	m.state.pin = func(index uint64, by int) { m.log.slot(index).pins += by }
@@ -111,7 +113,7 @@ func New(env machine.Env, opts Options) *Machine {
 	return m
 }
 
-func (m *Machine) wall() time.Time { return m.started.Add(m.now.Sub(m.born)) }
+func (m *Machine) wall() time.Time { return m.started.Add(m.now.Sub(m.startedAt)) }
 
 // Err returns why the node cannot go on, or nil.
 func (m *Machine) Err() error { return m.err }

@@ -57,6 +57,7 @@ func (m *Machine) Recover(from *journal.Log) (err error) {
 		// makes it look again.
 		h.lossTerm, h.term, h.vote = h.term, h.term+1, 0
 	}
+	h.clock.restart()
 	h.memory = m.Config.Quorum.Ack == config.AckMemory
 	l.saveVote()
 	m.startRaft()

@@ -72,7 +72,7 @@ func TestAServicesSnapshotAndLogStillOpen(t *testing.T) {
 	opts := quorum.ReplicaOptions{Snapshots: snapfile.New(snapshots), Overdue: func(mono.Time) bool { return false }}
 	opts.Service = c
 	env := machine.Env{Config: cfg, Out: wire.NewOutbox(1400), Rand: rand.New(rand.NewPCG(1, 1)), Roster: new(wire.Roster)}
-	m := quorum.New(env, quorum.Options{Name: "a", Started: time.Now(), Replica: opts})
+	m := quorum.New(env, 0, quorum.Options{Name: "a", Started: time.Now(), Replica: opts})
 	must(m.Recover(log))
 	for now := mono.Time(1); now < mono.Time(time.Second); now = now.Add(beat) {
 		m.Advance(now)

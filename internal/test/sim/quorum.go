@@ -72,10 +72,10 @@ func (w *world) addQuorumNode(name string) {
 	w.quorum = append(w.quorum, n)
 }
 
-func (n *quorumNode) boot(env machine.Env, _ mono.Time) {
+func (n *quorumNode) boot(env machine.Env, now mono.Time) {
 	w := n.w
 	n.setClock()
-	machines := assembly.NewQuorum(env, assembly.QuorumOptions{Options: n.options(), Span: w.plan.span, MaxLetters: w.plan.maxLetters,
+	machines := assembly.NewQuorum(env, now, assembly.QuorumOptions{Options: n.options(), Span: w.plan.span, MaxLetters: w.plan.maxLetters,
 		Replica: n.replicaOptions(env)})
 	n.quorum = machines.Quorum
 	n.adopt(&machines.Node)

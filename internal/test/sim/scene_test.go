@@ -16,9 +16,14 @@ import (
 // leave it able to serve.
 func scene(t *testing.T, nodes int, script func(w *world)) {
 	t.Helper()
+	sceneWith(t, inUpstream, nodes, script)
+}
+
+func sceneWith(t *testing.T, b backend, nodes int, script func(w *world)) {
+	t.Helper()
 	for _, ack := range []config.Ack{config.AckDisk, config.AckMemory} {
 		t.Run(string(ack), func(t *testing.T) {
-			w := &world{rand: rand.New(rand.NewPCG(1, 1)), Result: Result{Marks: map[string]int{}}}
+			w := &world{backend: b, rand: rand.New(rand.NewPCG(1, 1)), Result: Result{Marks: map[string]int{}}}
 			defer func() {
 				if p := recover(); p != nil {
 					t.Fatalf("at %v: %v", time.Duration(w.now), p)
