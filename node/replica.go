@@ -13,7 +13,7 @@ import (
 	"github.com/understudy-ha/understudy/internal/snapfile"
 )
 
-// serviceTime is how long one turn of the loop runs the service, give or take a few calls.
+// serviceTime is how long one turn of the loop runs the service, give or take a call.
 const serviceTime = time.Millisecond
 
 // checkService makes sure that the program and the file agree.

@@ -46,7 +46,8 @@ type CloseService interface {
 	Service
 	// OnClose is called when a stream that carried a request has been closed, has fallen
 	// silent for upstream.stream_timeout, or has lost its name to another. Of the streams
-	// that carry a terminal's calls, only the last is reported.
+	// that carry a terminal's calls, only the last is reported. A stream that frees its
+	// name with Finish is reported at once under that name, and later under its ID.
 	OnClose(env Env, s Stream)
 }
 

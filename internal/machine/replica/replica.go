@@ -17,9 +17,6 @@ import (
 	"github.com/understudy-ha/understudy/service"
 )
 
-// callsPerCheck is how many calls of the service pass between two looks at the clock.
-const callsPerCheck = 8
-
 // Options are the user's side of a replica.
 type Options struct {
 	Service service.Service // It is nil with a connector.
@@ -35,7 +32,6 @@ type Replica struct {
 	settings map[string]string
 
 	running  *receiver.Stream // Work runs this stream's requests.
-	calls    int
 	delivery receiver.Delivery
 	request  service.Request
 	buffer   []byte
@@ -65,8 +61,7 @@ func (r *Replica) Run(s *receiver.Stream) { r.running = s }
 // has taken long enough, it reports false instead, and goes on at the next call.
 func (r *Replica) Work(overdue func() bool) (done bool) {
 	for r.callNext() {
-		r.calls++
-		if r.calls%callsPerCheck == 0 && overdue() {
+		if overdue() {
 			return false
 		}
 	}
@@ -78,23 +73,37 @@ func (r *Replica) Work(overdue func() bool) (done bool) {
 // callNext makes one call of the service, if any is due.
 func (r *Replica) callNext() (called bool) {
 	if ended := r.NextEnded(); ended != nil {
-		if s, ok := r.opts.Service.(service.CloseService); ok {
-			r.guard(func() { s.OnClose(env{r}, addressOf(ended)) })
-		}
+		r.onClose(addressOf(ended))
 		return true
 	}
 	if r.running != nil {
-		if !r.Next(r.running, &r.delivery) {
-			return r.HasEnded()
-		}
-		r.apply()
-		return true
+		return r.runNext()
 	}
 	key, due := r.timers.takeDue(r.Now())
 	if s, ok := r.opts.Service.(service.TimerService); ok && due {
 		r.guard(func() { s.OnTimer(env{r}, key) })
 	}
 	return due
+}
+
+func (r *Replica) onClose(address service.Stream) {
+	if s, ok := r.opts.Service.(service.CloseService); ok {
+		r.guard(func() { s.OnClose(env{r}, address) })
+	}
+}
+
+// runNext applies the running stream's next request, if one can start.
+func (r *Replica) runNext() (called bool) {
+	s := r.running
+	before := addressOf(s)
+	started := r.Next(s, &r.delivery)
+	if started {
+		r.apply()
+	}
+	if before.Name != "" && s.Name() == "" { // It has freed the name, which is all that the service knew it by.
+		r.onClose(before)
+	}
+	return started || r.HasEnded()
 }
 
 var panicked = []byte("the service panicked")

@@ -311,3 +311,25 @@ func FuzzRestore(f *testing.F) {
 		}
 	})
 }
+
+// An alarmClock counts its timers.
+type alarmClock struct {
+	hasher
+	fired int
+}
+
+func (a *alarmClock) OnTimer(service.Env, string) { a.fired++ }
+
+func TestATurnEndsAfterTheCallThatMakesItOverdue(t *testing.T) {
+	s := new(alarmClock)
+	r := New(Options{Service: s})
+	start := time.Unix(1_800_000_000, 0)
+	r.SetTime(1, start)
+	for _, key := range names {
+		env{r}.SetTimer(key, start.Add(time.Second))
+	}
+	r.SetTime(1, start.Add(time.Minute))
+	if done := r.Work(func() bool { return true }); done || s.fired != 1 {
+		t.Errorf("the turn made %d calls, and done is %v", s.fired, done)
+	}
+}
