@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -50,6 +51,8 @@ func (s *tally) Apply(env service.Env, r *service.Request, buf []byte) ([]byte, 
 		return append(buf, value...), nil
 	case "closed":
 		return fmt.Append(buf, s.Closed), nil
+	case "large":
+		return make([]byte, terminal.MaxBody), nil
 	case "hidden":
 		s.hidden++
 		return fmt.Append(buf, s.hidden), nil
@@ -172,6 +175,44 @@ func TestAServiceHasTimersEventsNamesAndSettings(t *testing.T) {
 	ask(t, other, "setting limit", "7")
 	c.Delete("app.limit")
 	ask(t, other, "setting limit", "")
+}
+
+func TestAServiceIsToldOfANameThatIsFinished(t *testing.T) {
+	desk := understudytest.Start(t, understudytest.Options{Service: newTally}).Dial("desk")
+	batch, _, err := desk.Resume(t.Context(), "batch")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := batch.Send(t.Context(), []byte("add")); err != nil {
+		t.Fatal(err)
+	}
+	expect(t, batch, "1")
+	if err := batch.Finish(t.Context(), nil); err != nil {
+		t.Fatal(err)
+	}
+	if closed, err := desk.Call(t.Context(), []byte("closed"), nil); err != nil || !bytes.HasPrefix(closed, []byte("[batch")) {
+		t.Fatalf("the service was told of %q, %v", closed, err)
+	}
+}
+
+func TestARequestThatWaitsForRoomDoesNotRunPastItsDeadline(t *testing.T) {
+	const sent, fit = 6, 2
+	desk := understudytest.Start(t, understudytest.Options{Service: newTally}).Dial("desk")
+	stream, err := desk.Open(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	large := terminal.Request{Body: []byte("large"), Deadline: time.Now().Add(300 * time.Millisecond)}
+	if _, err := stream.SendRequests(t.Context(), slices.Repeat([]terminal.Request{large}, sent)...); err != nil {
+		t.Fatal(err)
+	}
+	time.Sleep(time.Until(large.Deadline) + 50*time.Millisecond)
+	for i := range sent {
+		var got [1]terminal.Result
+		if _, err := stream.Recv(t.Context(), got[:]); err != nil || i >= fit && got[0].Kind != terminal.Rejected {
+			t.Fatalf("request %d ended as %v, %v", i+1, got[0].Kind, err)
+		}
+	}
 }
 
 // A recorder stands in for a test that is meant to fail.

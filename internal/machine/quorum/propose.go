@@ -1,6 +1,8 @@
 package quorum
 
 import (
+	"slices"
+
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
@@ -23,6 +25,14 @@ func (l *leader) add(change *op) {
 		l.draft[0] = entrySync
 	}
 	l.draft = change.appendTo(l.draft)
+}
+
+// addFirst puts an op that needs no sync before the others of the next entry.
+func (l *leader) addFirst(change *op) {
+	at := max(len(l.draft), 1)
+	l.add(change)
+	l.items = append(l.items[:0], l.draft[at:]...)
+	l.draft = slices.Insert(l.draft[:at], 1, l.items...)
 }
 
 // proposeDone proposes which answers are no longer needed, if that is news.

@@ -207,7 +207,8 @@ func (d *toReplica) stamp() (due bool) {
 	}
 	due = len(d.draft) > before || r.nextTimer() <= d.m.now
 	d.head = binary.BigEndian.AppendUint64(d.head[:0], uint64(now.UnixNano()))
-	d.add(&op{kind: opTime, seq: wire.Seq(d.m.log.hard.clock.id), data: d.head})
+	// The time comes first, since an acknowledgement can let requests start that have waited for long.
+	d.addFirst(&op{kind: opTime, seq: wire.Seq(d.m.log.hard.clock.id), data: d.head})
 	return due
 }
 
