@@ -71,13 +71,28 @@ func (r *replay) fetchOnBeat() {
 		r.chooseLender(needed)
 	case m.now < r.askAgainAt:
 	case r.unanswered == maxUnanswered: // We hear it, but it may not hear us.
-		r.failures[r.from]++
+		r.noteFailure()
 		r.chooseLender(needed)
 	default:
 		r.unanswered++
 		r.asked = r.arrived
 		r.askForParts()
 	}
+}
+
+// noteFailure is for a lender that is silent, or whose image has arrived damaged.
+func (r *replay) noteFailure() {
+	r.failures[r.from]++
+	r.distrusted = max(r.distrusted, r.wanted.Index)
+}
+
+// asksForImage returns the entry that the others' images should reach, or zero. It is past any
+// that could not be fetched, since that file may be damaged or gone, and its node the only lender.
+func (r *replay) asksForImage() uint64 {
+	if needed := r.needsImage(); needed != 0 {
+		return max(needed, r.distrusted+1)
+	}
+	return 0
 }
 
 // isFellow reports whether p lives, and has the same log.
@@ -168,7 +183,7 @@ func (r *replay) writePart() {
 		r.written += int64(len(part))
 		switch {
 		case errors.Is(err, snapfile.ErrDamaged):
-			r.failures[r.from]++
+			r.noteFailure()
 			r.fetch = fetch{}
 		case err != nil:
 			r.m.err = fmt.Errorf("cannot store the snapshot that this node is copying: %w", err)

@@ -40,7 +40,7 @@ type replicaBeat struct {
 	time          int64 // This is the log's time as the node reckons it, in Unix nanoseconds.
 	clock         wire.ClockID
 	image         snapfile.Info
-	needsImage    uint64          // It needs an image that reaches this entry, unless that is zero.
+	needsImage    uint64          // It asks for an image that reaches this entry, unless that is zero.
 	digest        receiver.Digest // It had this after the entry that it has applied.
 	agreedThrough uint64
 	finishing     bool // It has yet to tell of a connector's calls from an earlier term.

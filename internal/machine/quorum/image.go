@@ -32,7 +32,8 @@ type images struct {
 	saveError  string
 
 	fetch
-	failures map[*peer]int // It counts the times that each lender was silent, or its image arrived damaged.
+	failures   map[*peer]int // It counts the times that each lender was silent, or its image arrived damaged.
+	distrusted uint64        // The newest image that could not be fetched has this index.
 	lending
 }
 

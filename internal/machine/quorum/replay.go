@@ -196,7 +196,7 @@ func (r *replay) announce(b *heartbeat) {
 	m := r.m
 	m.upstream.Observe(r.handler.fault(), m.shownClock())
 	b.upstream = m.upstream.Works()
-	b.replica = replicaBeat{time: m.logTime().UnixNano(), clock: m.log.hard.clock.id, image: r.image, needsImage: r.needsImage(),
+	b.replica = replicaBeat{time: m.logTime().UnixNano(), clock: m.log.hard.clock.id, image: r.image, needsImage: r.asksForImage(),
 		digest: r.digestAt(r.last), agreedThrough: r.agreedThrough, finishing: r.handler.finishing()}
 }
 

@@ -27,14 +27,19 @@ const (
 // longPatience allows for writing, copying and reading the state.
 func longPatience() time.Duration { return time.Duration(sized(1, 5)) * patience }
 
-func startService(t *testing.T, o lan.ClusterOptions) *rig {
+func prepareService(t *testing.T, o lan.ClusterOptions) *rig {
 	t.Helper()
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
 	}
 	o.Service = []string{self, registersArg}
-	r := prepare(t, o)
+	return prepare(t, o)
+}
+
+func startService(t *testing.T, o lan.ClusterOptions) *rig {
+	t.Helper()
+	r := prepareService(t, o)
 	r.startNodes()
 	r.settles()
 	return r
@@ -189,6 +194,32 @@ func TestServiceGoesOnWhileItsSnapshotIsTaken(t *testing.T) {
 		t.Errorf("there was an election: %+v", s.History)
 	}
 	l.audit()
+}
+
+func TestLoneServiceGrowsThoughItsSnapshotIsSpoiled(t *testing.T) {
+	for name, spoil := range map[string]func(path string, size int64) error{
+		"gone": func(path string, _ int64) error { return os.Remove(path) },
+		"blank": func(path string, size int64) error {
+			return os.WriteFile(path, make([]byte, size), 0o600)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := prepareService(t, lan.ClusterOptions{Quorum: 1})
+			r.startNodes()
+			r.Roles()
+			l := r.loadService()
+			s := l.padUntil("a snapshot in place of the log's start", 0, func(n report.Member) bool {
+				return n.Replica().SnapshotAt > 0 && n.Quorum.LogBytes < 90<<20
+			})
+			files, err := filepath.Glob(filepath.Join(r.cfg.StateDir(r.A.Name), quorum.SnapshotDir, "*.snapshot"))
+			r.must(err)
+			r.must(spoil(files[0], s.Nodes[0].Replica().SnapshotBytes))
+			r.invite("b")
+			r.invite("c")
+			l.recovers()
+			l.audit()
+		})
+	}
 }
 
 func TestOutvotedNodeStaysOutUntilItIsMended(t *testing.T) {
