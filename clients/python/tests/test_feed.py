@@ -1,6 +1,7 @@
 """Tests the FIX feed, on a cluster whose upstream is a venue."""
 
 import asyncio
+import time
 import unittest
 
 import understudy
@@ -41,6 +42,17 @@ class Feed(unittest.TestCase):
                 return list(names([entry] + [e async for e in client.feed(follow=False)]))
 
         self.assertEqual(asyncio.run(trade()), [b"a1", b"a1"])
+
+    def test_an_entry_is_found_behind_the_news_that_the_feed_had_caught_up(self):
+        with understudy.dial("behind", timeout=60) as client:
+            client.call(order(b"b1"))
+            with client.feed() as feed:
+                time.sleep(0.5)  # The first receive reads ahead to where the feed has caught up.
+                for _ in client.feed(follow=False):
+                    feed.recv()
+                client.call(order(b"b2"))
+                time.sleep(1)
+                self.assertIsNotNone(feed.recv(timeout=0))
 
     def test_fields(self):
         self.assertEqual([fix_get(b"35=8\x0158=a|b\x01", tag) for tag in (35, 58, 11)], [b"8", b"a|b", None])

@@ -291,11 +291,15 @@ class FeedBase:
         self._handle.close()
 
     def _attempt(self, ms: int) -> bool:
-        if not self._ready:
-            self._rows.fetch(BATCH, ms, self._unpack)
-        while self._follow and self._ready and self._ready[0][0] >= _CURRENT:
-            self.position = self._ready.popleft()[1]
-        return bool(self._ready)
+        while True:
+            while self._follow and self._ready and self._ready[0][0] >= _CURRENT:
+                self.position = self._ready.popleft()[1]
+            if self._ready:
+                return True
+            # Only the library may say that there is nothing, since the poller has already told of what it holds.
+            if not self._rows.fetch(BATCH, ms, self._unpack):
+                return False
+            ms = 0
 
     def _unpack(self, rows: Iterable[tuple[int, ...]], data: bytes, base: int) -> None:
         entries = [
