@@ -12,9 +12,10 @@ package main
 import "C"
 
 import (
-	"os"
+	"errors"
 
 	"github.com/rs/zerolog"
+	"golang.org/x/sys/unix"
 )
 
 type (
@@ -28,5 +29,21 @@ func logger(wanted C.bool) zerolog.Logger {
 	if !wanted {
 		return zerolog.Logger{}
 	}
-	return zerolog.New(os.Stderr).Level(zerolog.InfoLevel).With().Timestamp().Logger()
+	return zerolog.New(stderr{}).Level(zerolog.InfoLevel).With().Timestamp().Logger()
+}
+
+// A stderr stands in for os.Stderr, which kills the process at a broken pipe even if the host ignores SIGPIPE.
+type stderr struct{}
+
+// Write drops what it cannot write, since zerolog would report an error to os.Stderr.
+func (stderr) Write(line []byte) (int, error) {
+	for rest := line; len(rest) > 0; {
+		n, err := unix.Write(unix.Stderr, rest)
+		if err == nil {
+			rest = rest[n:]
+		} else if !errors.Is(err, unix.EINTR) {
+			break
+		}
+	}
+	return len(line), nil
 }

@@ -2,7 +2,10 @@
 
 import asyncio
 import contextlib
+import os
 import queue
+import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -124,6 +127,14 @@ class Upstream(unittest.TestCase):
                 await served
 
         asyncio.run(main(), debug=False)
+
+    def test_a_log_that_nobody_reads_is_harmless(self):
+        command = [sys.executable, "-c", f"import understudy; understudy.listen(state={state!r}, log=True).close()"]
+        self.assertIn(b"opened the journal", subprocess.run(command, capture_output=True, timeout=60).stderr)
+        reader, writer = os.pipe()
+        self.addCleanup(os.close, writer)
+        os.close(reader)
+        self.assertEqual(subprocess.run(command, stderr=writer, timeout=60).returncode, 0)
 
     def test_bad_input(self):
         with self.assertRaisesRegex(TypeError, "aio"):
