@@ -62,6 +62,25 @@ class Process(unittest.TestCase):
         """)
         self.assertEqual(output, "refused\n" * 3 + "0 b'parent'\n")
 
+    def test_a_child_is_refused_what_its_parent_has_read_ahead(self):
+        output = self.run_python("""
+            import time, warnings
+            warnings.simplefilter("ignore", DeprecationWarning)
+            stream = understudy.dial(timeout=60).open()
+            stream.send_many([b"a", b"b"])
+            time.sleep(0.5)
+            stream.recv()
+            if os.fork() == 0:
+                for use in (stream.ack, stream.finish, stream.recv, stream.recv_many):
+                    try:
+                        use()
+                    except understudy.ForkError:
+                        print("refused")
+                raise SystemExit
+            print(os.wait()[1], stream.recv().body)
+        """)
+        self.assertEqual(output, "refused\n" * 4 + "0 b'b'\n")
+
     def test_a_fork_before_the_first_dial_works(self):
         output = self.run_python("""
             if os.fork():

@@ -6,9 +6,11 @@ with no wait, whenever the poller says so.
 """
 
 import ctypes
+import os
 import struct
 import threading
 import time
+import weakref
 from array import array
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -211,6 +213,23 @@ class Rows:
             unpack(rows, self._buffer.read(), self._buffer.data)
             return True
 
+    def forget(self) -> None:
+        """Drops the rows, and the lock, whose holder a fork has left behind."""
+        self.count.value, self._lock = 0, threading.Lock()
+
+
+_readers: "weakref.WeakSet[StreamBase | FeedBase]" = weakref.WeakSet()
+
+
+def _forget_read_ahead() -> None:
+    """Leaves to the parent what it had read ahead, so that a child's receive reaches the library and is refused."""
+    for reader in _readers:
+        reader._ready.clear()
+        reader._rows.forget()
+
+
+os.register_at_fork(after_in_child=_forget_read_ahead)
+
 
 class StreamBase:
     """What the two kinds of stream share."""
@@ -219,6 +238,7 @@ class StreamBase:
         self._handle = handle
         self._rows = Rows(handle, load().understudy_recv, RESULT_FORMAT)
         self._ready: deque[Result] = deque()
+        _readers.add(self)
         # Acknowledging covers all that the library has given, so a name's results are not read ahead.
         self._ahead = 1 if named else BATCH
         progress, note, notes = _library.Progress(), Buffer(), []
@@ -282,6 +302,7 @@ class FeedBase:
         check(load().understudy_feed_open(client.id, to_text("after", after), self._handle.out))
         self._rows = Rows(self._handle, load().understudy_feed_next, ENTRY_FORMAT)
         self._ready: deque[tuple[int, str, bytes]] = deque()
+        _readers.add(self)
         self._follow = follow
         self.position = after
         """Where the feed stands. It moves past others' messages too, so a quiet feed should save this."""
