@@ -20,7 +20,8 @@
  * to those that are installed by then, and you must set it on later ones.
  *
  * Fork. The library's threads start when it is loaded, and a child has none of them. There
- * every function gives UNDERSTUDY_FORKED until the child calls exec.
+ * every function gives UNDERSTUDY_FORKED until the child calls exec. Until then the child also
+ * holds a server's port and journal, so no other server can take them.
  */
 #ifndef UNDERSTUDY_H
 #define UNDERSTUDY_H
