@@ -128,6 +128,51 @@ class Upstream(unittest.TestCase):
 
         asyncio.run(main(), debug=False)
 
+    def test_notices_go_on_after_a_callback_is_cancelled(self):
+        async def main():
+            closed = asyncio.Queue()
+
+            async def handle(_):
+                return b""
+
+            async def on_close(peer, _):
+                closed.put_nowait(peer.id)
+                timer = asyncio.create_task(asyncio.sleep(60))
+                timer.cancel()
+                await timer
+
+            server = await understudy.aio.listen(state=state, on_close=on_close)
+            served = asyncio.create_task(server.serve(handle))
+            async with await understudy.aio.dial(timeout=60) as client:
+                for _ in range(2):
+                    async with await client.open() as stream:
+                        await stream.send(b"")
+                        await stream.recv()
+                    while await asyncio.wait_for(closed.get(), 20) != stream.id:
+                        pass
+            server.stop()
+            await served
+
+        with self.assertLogs("understudy"):
+            asyncio.run(main(), debug=False)
+
+    def test_an_exit_from_a_callback_stops_the_server(self):
+        def on_close(peer, _):
+            if peer.terminal == "leaver":
+                sys.exit()
+
+        with (
+            self.assertLogs("understudy"),
+            ThreadPoolExecutor(1) as pool,
+            understudy.listen(state=state, on_close=on_close) as server,
+        ):
+            served = pool.submit(server.serve, lambda _: b"")
+            with understudy.dial("leaver", timeout=60) as client:
+                with client.open() as stream:
+                    stream.send(b"")
+                    stream.recv()
+                served.result(20)
+
     def test_a_log_that_nobody_reads_is_harmless(self):
         command = [sys.executable, "-c", f"import understudy; understudy.listen(state={state!r}, log=True).close()"]
         self.assertIn(b"opened the journal", subprocess.run(command, capture_output=True, timeout=60).stderr)

@@ -98,11 +98,16 @@ class Server:
         with suppress(ClosedError):
             while wait(notices.attempt, math.inf):
                 kind, peer = notices.taken()
-                with _serving.noticing(), turn:
-                    if kind == _serving.RESTORED and self._on_restore:
-                        self._on_restore(peer)
-                    elif kind != _serving.RESTORED and self._on_close:
-                        self._on_close(peer, kind == _serving.EXPIRED)
+                try:
+                    with turn:
+                        if kind == _serving.RESTORED and self._on_restore:
+                            self._on_restore(peer)
+                        elif kind != _serving.RESTORED and self._on_close:
+                            self._on_close(peer, kind == _serving.EXPIRED)
+                except BaseException as error:
+                    _serving.logger.exception(_serving.NOTICE_FAILED)
+                    if not isinstance(error, Exception):
+                        self.stop()  # The like of sys.exit stops the server, as it does in a handler.
 
     def stop(self) -> None:
         """Makes `serve` return, once its handlers have. Any thread or signal handler may call it."""

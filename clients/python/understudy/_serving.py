@@ -16,6 +16,7 @@ from ._values import Body, FilePath, Kind, end_of, from_text, to_bytes, to_path
 RESTORED, CLOSED, EXPIRED = range(3)
 
 logger = logging.getLogger("understudy")
+NOTICE_FAILED = "on_restore or on_close failed"
 
 
 class Peer:
@@ -159,11 +160,3 @@ class Notices:
     def taken(self) -> tuple[int, Peer]:
         handle, self._peer = self._peer, Handle()
         return self._kind.value, Peer(handle)
-
-
-@contextmanager
-def noticing() -> Iterator[None]:
-    try:
-        yield
-    except Exception:
-        logger.exception("on_restore or on_close failed")

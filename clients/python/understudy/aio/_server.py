@@ -83,17 +83,25 @@ class Server:
 
     async def _notice(self) -> None:
         notices = _serving.Notices(self._handle)
-        with suppress(ClosedError):
-            while await self._poller.wait(self._handle.id, notices.attempt, math.inf):
-                kind, peer = notices.taken()
-                with _serving.noticing():
-                    outcome = None
-                    if kind == _serving.RESTORED and self._on_restore:
-                        outcome = self._on_restore(peer)
-                    elif kind != _serving.RESTORED and self._on_close:
-                        outcome = self._on_close(peer, kind == _serving.EXPIRED)
-                    if inspect.isawaitable(outcome):
-                        await outcome
+        try:
+            with suppress(ClosedError):
+                while await self._poller.wait(self._handle.id, notices.attempt, math.inf):
+                    # In a task of its own, a callback's cancellation can be told from that of this task.
+                    told = asyncio.create_task(self._tell(*notices.taken()))
+                    (error,) = await asyncio.gather(told, return_exceptions=True)
+                    if error is not None:
+                        _serving.logger.error(_serving.NOTICE_FAILED, exc_info=error)
+        finally:
+            self.stop()  # Requests must not be served with nobody to hear that their streams end.
+
+    async def _tell(self, kind: int, peer: Peer) -> None:
+        outcome = None
+        if kind == _serving.RESTORED and self._on_restore:
+            outcome = self._on_restore(peer)
+        elif kind != _serving.RESTORED and self._on_close:
+            outcome = self._on_close(peer, kind == _serving.EXPIRED)
+        if inspect.isawaitable(outcome):
+            await outcome
 
     async def sync(self, peer: Peer) -> None:
         """Waits until the events pushed to the peer so far are in the journal."""
