@@ -8,20 +8,27 @@ import "C"
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"sync"
 
 	"github.com/understudy-ha/understudy/terminal"
 )
 
-var errGivenUp = errors.New("the call was given up")
+var (
+	errGivenUp      = errors.New("the call was given up")
+	errClosedInWait = fmt.Errorf("another thread gave the call up: %w", terminal.ErrClosed)
+)
 
 // A call is reused under a new handle once it has ended. So a thread that has found one
 // must claim it, which checks that it still has that handle.
 type call struct {
 	common
-	mu      sync.Mutex
-	pending terminal.Pending
 	onReady func() // It is notify, made once.
+
+	mu      sync.Mutex
+	pending terminal.Pending // While there is a waiter, only that may use it, and without the lock.
+	waiter  *timeout
+	givenUp chan error // Whoever has interrupted the waiter learns here how the call ended.
 }
 
 var calls = sync.Pool{New: func() any {
@@ -83,10 +90,20 @@ func claimCall(id handle) (*call, error) {
 }
 
 func (k *call) claim(id handle) error {
-	if !k.mu.TryLock() {
-		return misuse("another thread is using the call")
+	if err := k.lock(id); err != nil {
+		return err
 	}
-	if k.id != id {
+	if k.waiter != nil {
+		k.mu.Unlock()
+		return misuse("another thread is waiting for the call")
+	}
+	return nil
+}
+
+// lock is claim for a call that may have a waiter.
+func (k *call) lock(id handle) error {
+	k.mu.Lock()
+	if k.id != id || k.givenUp != nil {
 		k.mu.Unlock()
 		return errClosed
 	}
@@ -111,9 +128,7 @@ func goCallWait(id handle, reply *C.understudy_buffer, timeoutMS C.int) status {
 	if err != nil {
 		return report(err)
 	}
-	ctx := startTimeout(timeoutMS)
-	defer endTimeout(ctx)
-	body, ended, err := k.pending.Wait(ctx, spare(reply))
+	body, ended, err := k.wait(spare(reply), timeoutMS)
 	if !ended {
 		k.mu.Unlock()
 		return C.UNDERSTUDY_AGAIN
@@ -122,23 +137,60 @@ func goCallWait(id handle, reply *C.understudy_buffer, timeoutMS C.int) status {
 	return reportReply(reply, body, err)
 }
 
+// wait takes a claimed call. It lets go of the lock meanwhile, so that another thread can give the call up.
+func (k *call) wait(buf []byte, timeoutMS C.int) (body []byte, ended bool, err error) {
+	if timeoutMS == 0 {
+		return k.pending.Wait(noWait, buf)
+	}
+	ctx := newTimeout(timeoutMS)
+	defer endTimeout(ctx)
+	k.waiter = ctx
+	k.mu.Unlock()
+	body, ended, err = k.pending.Wait(ctx, buf)
+	k.mu.Lock()
+	givenUp := k.givenUp
+	k.waiter, k.givenUp = nil, nil
+	switch {
+	case givenUp == nil:
+	case ended:
+		givenUp <- errClosed // The outcome came first, and the handle goes with it.
+	default:
+		ended, err = true, k.pending.Cancel(errClosedInWait)
+		givenUp <- err
+	}
+	return body, ended, err
+}
+
+// giveUp ends the call and any wait for it, and returns how it ended, or errClosed.
+func (k *call) giveUp(id handle) error {
+	if err := k.lock(id); err != nil {
+		return err
+	}
+	if k.waiter == nil {
+		defer k.free()
+		return k.pending.Cancel(errGivenUp)
+	}
+	givenUp := make(chan error, 1)
+	k.givenUp = givenUp
+	k.waiter.expire()
+	k.mu.Unlock()
+	return <-givenUp
+}
+
 //export goCallCancel
 func goCallCancel(id handle) status {
-	k, err := claimCall(id)
-	if err != nil {
-		return report(err)
+	k, err := find[*call](id, "call")
+	if err == nil {
+		err = k.giveUp(id)
 	}
-	defer k.free()
-	return report(k.pending.Cancel(errGivenUp))
+	return report(err)
 }
 
 func (k *call) close(id handle) error {
-	if err := k.claim(id); err != nil {
+	if err := k.giveUp(id); errors.Is(err, errClosed) {
 		return err
 	}
-	defer k.free()
-	_ = k.pending.Cancel(errGivenUp) // Whoever wants to know how it ended cancels it.
-	return nil
+	return nil // Whoever wants to know how it ended cancels it.
 }
 
 func (k *call) watch(id handle, p *poller) error {

@@ -23,7 +23,7 @@ type timeout struct {
 	expired atomic.Bool
 
 	mu       sync.Mutex
-	deadline mono.Time // It is Never between waits.
+	deadline mono.Time // It is Never between waits, and in one with no limit.
 	alarm    mono.Time // The timer rings then, or Never.
 	timer    *time.Timer
 }
@@ -55,7 +55,15 @@ func startTimeout(ms C.int) context.Context {
 	case ms == 0:
 		return noWait
 	}
+	return newTimeout(ms)
+}
+
+// newTimeout is startTimeout for a wait that another thread may interrupt.
+func newTimeout(ms C.int) *timeout {
 	t := timeouts.Get().(*timeout)
+	if ms < 0 {
+		return t
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.deadline = mono.Now().Add(millis(ms))
@@ -118,14 +126,26 @@ func (t *timeout) ring() {
 	case left > 0:
 		t.setAlarm(left)
 	default:
-		t.expired.Store(true)
+		t.expire()
+	}
+}
+
+// expire ends the wait. Another thread may call it until the timeout goes to endTimeout.
+func (t *timeout) expire() {
+	if !t.expired.Swap(true) {
 		close(t.done)
 	}
 }
 
-func (t *timeout) Deadline() (time.Time, bool) { return t.deadline.Clock(), true }
-func (t *timeout) Done() <-chan struct{}       { return t.done }
-func (t *timeout) Value(any) any               { return nil }
+func (t *timeout) Deadline() (time.Time, bool) {
+	if t.deadline == mono.Never {
+		return time.Time{}, false
+	}
+	return t.deadline.Clock(), true
+}
+
+func (t *timeout) Done() <-chan struct{} { return t.done }
+func (t *timeout) Value(any) any         { return nil }
 
 func (t *timeout) Err() error {
 	if t.expired.Load() {

@@ -145,7 +145,7 @@ understudy_status understudy_call(understudy_handle client, const understudy_req
 
 /* These are understudy_call in steps. The first never waits. The call's handle is freed once
  * understudy_call_wait gives anything but AGAIN or MISUSE, or by understudy_call_cancel, which
- * gives NOT_SENT or UNKNOWN. */
+ * gives NOT_SENT or UNKNOWN. So does a wait that another thread cancels or closes. */
 understudy_status understudy_call_start(understudy_handle client, const understudy_request *request, understudy_handle *call);
 understudy_status understudy_call_wait(understudy_handle call, understudy_buffer *reply, int timeout_ms);
 understudy_status understudy_call_cancel(understudy_handle call);

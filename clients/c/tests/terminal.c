@@ -194,6 +194,40 @@ static void test_threads(void) {
 	}
 }
 
+typedef struct {
+	understudy_handle call;
+	int timeout_ms;
+} waiting;
+
+static void *wait_until_given_up(void *argument) {
+	waiting *w = argument;
+	understudy_buffer own = {0};
+	FAILS(UNKNOWN, CLOSED, understudy_call_wait(w->call, &own, w->timeout_ms));
+	understudy_buffer_free(&own);
+	return NULL;
+}
+
+static void test_giving_a_call_up_ends_its_wait(void) {
+	for (int i = 0; i < 4; i++) {
+		waiting w = {.timeout_ms = i < 2 ? UNDERSTUDY_FOREVER : PATIENCE};
+		pthread_t thread;
+		OK(understudy_call(client, TEXT("hello"), &buffer, PATIENCE)); // The next call finds a stream open, and leaves at once.
+		OK(understudy_call_start(client, TEXT("hold given-up"), &w.call));
+		pthread_create(&thread, NULL, wait_until_given_up, &w);
+		do {
+			usleep(10000);
+		} while (understudy_call_wait(w.call, &buffer, 0) != UNDERSTUDY_MISUSE);
+		if (i % 2) {
+			OK(understudy_close(w.call));
+		} else {
+			GIVES(UNKNOWN, understudy_call_cancel(w.call));
+		}
+		FAILS(MISUSE, CLOSED, understudy_close(w.call));
+		pthread_join(thread, NULL);
+	}
+	OK(understudy_call(client, TEXT("release given-up"), &buffer, PATIENCE));
+}
+
 static void ignore(int number) { (void)number; }
 
 static void test_signals(void) {
@@ -238,6 +272,7 @@ int main(void) {
 	test_only_what_is_acknowledged_is_forgotten();
 	test_epoll();
 	test_threads();
+	test_giving_a_call_up_ends_its_wait();
 	test_signals();
 	test_fork();
 	understudy_buffer_free(&buffer);
