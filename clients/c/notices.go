@@ -10,6 +10,7 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/understudy-ha/understudy/internal/driver/workers"
 	"github.com/understudy-ha/understudy/upstream"
 )
 
@@ -20,6 +21,7 @@ type notices struct {
 	dealtWith chan struct{}
 	discarded chan struct{}
 	onNotice  func()
+	handler   workers.Handler
 
 	taking sync.Mutex
 	owed   bool // A callback waits for dealtWith.
@@ -33,6 +35,7 @@ type notice struct {
 // newNotices sets the callbacks in opts.
 func newNotices(opts *upstream.Options, onNotice func()) *notices {
 	n := &notices{next: make(chan notice, 1), dealtWith: make(chan struct{}, 1), discarded: make(chan struct{}), onNotice: onNotice}
+	n.handler = workers.Handler(opts.Handler)
 	opts.OnRestore = func(s upstream.Stream) { n.tell(C.UNDERSTUDY_NOTICE_RESTORED, s) }
 	opts.OnClose = func(s upstream.Stream, expired bool) {
 		if expired {
@@ -53,10 +56,15 @@ func (n *notices) tell(kind C.understudy_notice, s upstream.Stream) {
 	select {
 	case <-n.dealtWith:
 	case <-n.discarded:
+		if len(n.dealtWith) == 0 {
+			n.handler.Unheard()
+		} else {
+			<-n.dealtWith
+		}
 	}
 }
 
-// discard lets the callbacks go, now and later, since nobody will take their notices.
+// discard lets the callbacks go, now and later, since nobody will take their notices. The journal keeps those.
 func (n *notices) discard() {
 	if n != nil {
 		close(n.discarded)

@@ -321,7 +321,8 @@ typedef enum {
 } understudy_notice;
 
 /* Marks the last notice as dealt with, and waits for the next. You must close its peer. Once the
- * server has stopped and has none left, the status is FAILED, for WHY_CLOSED. */
+ * server has stopped and has none left, the status is FAILED, for WHY_CLOSED. If a named stream's
+ * end is not dealt with before a close or a crash, it comes again after the restart. */
 understudy_status understudy_take_notice(understudy_handle server, understudy_notice *notice, understudy_handle *peer, int timeout_ms);
 
 /* Begins to stop, and leaves three seconds to answer what has been taken. understudy_close does the

@@ -173,6 +173,40 @@ class Upstream(unittest.TestCase):
                     stream.recv()
                 served.result(20)
 
+    def test_a_notice_that_was_not_dealt_with_comes_again_after_a_restart(self):
+        names, stuck, released = {"taken", "untaken"}, threading.Event(), threading.Event()
+        peers = []
+
+        def handle(request):
+            peers.append(request.stream)
+            return b""
+
+        def on_close(peer, _):
+            if peer.name in names:
+                stuck.set()
+                released.wait(60)
+
+        def restart():
+            heard = set()
+            with serving(handle, on_close=lambda peer, _: heard.add(peer.name)) as client:
+                client.call(b"")
+            return heard & names
+
+        with ThreadPoolExecutor(1) as pool, understudy.listen(state=state, on_close=on_close) as server:
+            pool.submit(server.serve, handle, workers=2)
+            with understudy.dial(timeout=60) as client:
+                for name in names:
+                    with client.resume(name) as stream:
+                        stream.send(b"")
+                        stream.recv()
+                self.assertTrue(stuck.wait(60))
+                while not all(peer.closed for peer in peers):
+                    time.sleep(0.01)
+            server.close()
+            released.set()
+        self.assertEqual(restart(), names)
+        self.assertEqual(restart(), set())
+
     def test_a_log_that_nobody_reads_is_harmless(self):
         command = [sys.executable, "-c", f"import understudy; understudy.listen(state={state!r}, log=True).close()"]
         self.assertIn(b"opened the journal", subprocess.run(command, capture_output=True, timeout=60).stderr)

@@ -2,6 +2,7 @@ package workers
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/understudy-ha/understudy/internal/machine/receiver"
 	"github.com/understudy-ha/understudy/internal/mono"
@@ -10,6 +11,8 @@ import (
 // An Inbox stands in for a server's workers: the user's own goroutines take the
 // deliveries. Nothing is queued in it, so a request starts only when it is taken.
 type Inbox struct {
+	unheard atomic.Bool // Handler.Unheard sets it.
+
 	oneAtATime bool
 	ready      func()
 	attached   chan struct{} // It is closed once server is set.

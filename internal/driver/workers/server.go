@@ -49,6 +49,10 @@ func NewHandler(workers int, oneAtATime bool, worker func(*Server) Handle) Handl
 // Valid reports whether h came from NewHandler or an Inbox.
 func (h Handler) Valid() bool { return h.worker != nil || h.inbox != nil }
 
+// Unheard says that the OnEnd under way, and each later one, reaches nobody. A restart then
+// repeats those of named streams, as it does after a crash. The handler must be an inbox's.
+func (h Handler) Unheard() { h.inbox.unheard.Store(true) }
+
 // OneAtATime is the value for receiver.Options.
 func (h Handler) OneAtATime() bool { return h.oneAtATime }
 
@@ -298,6 +302,9 @@ func (s *Server) reportEnds() {
 			s.loop.Unlock()
 			s.opts.OnEnd(s, stream)
 			s.loop.Lock()
+		}
+		if in := s.opts.Handler.inbox; in != nil && in.unheard.Load() {
+			continue
 		}
 		s.machine.Reported(stream)
 		if stream.Name() != "" {
