@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"unsafe"
@@ -25,6 +26,9 @@ type stream struct {
 
 	receiving sync.Mutex
 	results   []terminal.Result
+
+	mu        sync.Mutex
+	finishing *task
 }
 
 var requestScratch scratch[terminal.Request]
@@ -207,14 +211,34 @@ func goAck(id handle) status {
 
 //export goFinish
 func goFinish(id handle, data unsafe.Pointer, size C.size_t, timeoutMS C.int) status {
-	theirs, err := view(data, size)
-	s, err := claimStream(id, err)
+	note, errNote := view(data, size)
+	s, err := findStream(id)
+	err = cmp.Or(err, errNote)
 	if err != nil {
 		return report(err)
 	}
-	note := bytes.Clone(theirs)
-	return report(s.start(0, func(ctx context.Context) error {
+	t, err := s.finish(note)
+	if err != nil {
+		return report(err)
+	}
+	return report(t.wait(timeoutMS))
+}
+
+// finish returns the task that frees the name. A repeat joins the last one, which may have
+// done so, unless the caller has been told that it sent nothing.
+func (s *stream) finish(note []byte) (*task, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t := s.finishing; t != nil && (!t.told.Load() || !errors.Is(t.err, terminal.ErrNotSent)) {
+		return t, nil
+	}
+	if !s.receiving.TryLock() {
+		return nil, errReceiving
+	}
+	note = bytes.Clone(note)
+	s.finishing = s.start(0, func(ctx context.Context) error {
 		defer s.receiving.Unlock()
 		return s.stream.Finish(ctx, note)
-	}).wait(timeoutMS))
+	})
+	return s.finishing, nil
 }

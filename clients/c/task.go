@@ -19,6 +19,7 @@ type task struct {
 	cancel context.CancelFunc
 	done   chan struct{}
 	ended  atomic.Bool // It is a cheaper way to ask whether err is set.
+	told   atomic.Bool // A wait has returned err.
 	err    error
 }
 
@@ -63,6 +64,7 @@ func (t *task) wait(timeoutMS C.int) error {
 	if _, err := receive(t.done, timeoutMS); errors.Is(err, errAgain) {
 		return err
 	}
+	t.told.Store(true)
 	return t.err
 }
 

@@ -206,7 +206,8 @@ understudy_status understudy_recv(understudy_handle stream, understudy_result *r
 understudy_status understudy_ack(understudy_handle stream);
 
 /* Frees a stream's name, once all its outcomes are received, and ends the stream; close its handle
- * afterwards. The note, of up to 64 bytes, is kept for the name's later holders. */
+ * afterwards. The note, of up to 64 bytes, is kept for the name's later holders. After any status
+ * but NOT_SENT or MISUSE, a repeat only gives the first one's outcome, whatever its note. */
 understudy_status understudy_finish(understudy_handle stream, const void *note, size_t size, int timeout_ms);
 
 /* ---- The FIX feed ---- */

@@ -109,6 +109,25 @@ static void test_only_what_is_acknowledged_is_forgotten(void) {
 	OK(understudy_close(stream));
 }
 
+static understudy_status finish_in_steps(understudy_handle stream) {
+	understudy_status status;
+	while ((status = understudy_finish(stream, NULL, 0, 0)) == UNDERSTUDY_AGAIN) {
+		usleep(100);
+	}
+	return status;
+}
+
+static void test_a_finish_may_be_called_again(void) {
+	understudy_handle stream;
+	OK(understudy_open(client, &(understudy_stream_options){.name = "again"}, &stream));
+	OK(understudy_send(stream, TEXT("a"), 1, NULL, PATIENCE));
+	GIVES(NOT_SENT, finish_in_steps(stream));
+	SAME(next(stream).body, "a");
+	OK(finish_in_steps(stream));
+	OK(finish_in_steps(stream));
+	OK(understudy_close(stream));
+}
+
 // The window is small, so that only the descriptor's word keeps this going.
 static void test_epoll(void) {
 	enum { REQUESTS = 1000 };
@@ -270,6 +289,7 @@ int main(void) {
 	test_sizes();
 	test_misuse();
 	test_only_what_is_acknowledged_is_forgotten();
+	test_a_finish_may_be_called_again();
 	test_epoll();
 	test_threads();
 	test_giving_a_call_up_ends_its_wait();

@@ -61,6 +61,13 @@ class Terminal(unittest.IsolatedAsyncioTestCase):
             self.assertEqual([r.body for r in await stream.recv_many()], [b"hold cancelled"])
             await stream.finish()
 
+    async def test_a_finish_from_another_loop_does_nothing(self):
+        async with await self.client.resume("other loop") as stream:
+            with self.assertRaises(understudy.UsageError):
+                await asyncio.to_thread(asyncio.run, stream.finish())
+            await stream.send(b"still open")
+            self.assertEqual((await stream.recv()).body, b"still open")
+
     async def test_closing_ends_what_waits(self):
         stream = await self.client.open()
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import queue
+import signal
 import subprocess
 import sys
 import tempfile
@@ -206,6 +207,28 @@ class Upstream(unittest.TestCase):
             released.set()
         self.assertEqual(restart(), names)
         self.assertEqual(restart(), set())
+
+    def test_a_finish_that_has_left_is_unknown_until_it_is_answered(self):
+        async def main():
+            with ThreadPoolExecutor(1) as pool, understudy.listen(state=state) as server:
+                pool.submit(server.serve, lambda _: b"")
+                with understudy.dial(timeout=60) as client:
+                    async with await understudy.aio.dial(timeout=60) as aio_client:
+                        stream, aio_stream = client.resume("unanswered"), await aio_client.resume("unanswered too")
+                        server.close()
+                        for _ in range(2):
+                            with self.assertRaises(understudy.UnknownOutcomeError):
+                                stream.finish(timeout=0.05)
+                        # A signal's handler runs between two steps of the wait.
+                        signal.signal(signal.SIGALRM, lambda *_: stream.close())
+                        signal.setitimer(signal.ITIMER_REAL, 0.2)
+                        with self.assertRaises(understudy.UnknownOutcomeError):
+                            stream.finish()
+                        asyncio.get_running_loop().call_later(0.05, aio_stream.close)
+                        with self.assertRaises(understudy.UnknownOutcomeError):
+                            await aio_stream.finish()
+
+        asyncio.run(main(), debug=False)
 
     def test_a_log_that_nobody_reads_is_harmless(self):
         command = [sys.executable, "-c", f"import understudy; understudy.listen(state={state!r}, log=True).close()"]

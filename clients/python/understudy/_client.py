@@ -150,10 +150,9 @@ class Stream(_steps.StreamBase):
     def finish(self, note: Body = b"", *, timeout: float | None = None) -> None:
         """Frees the stream's name, once all its outcomes are received. Later holders find the note."""
         end = end_of(timeout)
-        self._start_finish(note)
-        if not wait(_steps.background(self._handle), end):
-            raise UnknownOutcomeError("outcome unknown: timed out", Why.TIMEOUT)
-        self.close()
+        with self._finishing(note) as attempt:
+            if not wait(attempt, end):
+                raise UnknownOutcomeError("outcome unknown: timed out", Why.TIMEOUT)
 
     def __iter__(self) -> "Stream":
         return self

@@ -13,11 +13,23 @@ import time
 import weakref
 from array import array
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import accumulate
 
 from . import _library
-from ._errors import CAUSES, Error, FeedOfflineError, NotSentError, RejectedError, TimedOutError, UsageError, Why
+from ._errors import (
+    CAUSES,
+    ClosedError,
+    Error,
+    FeedOfflineError,
+    NotSentError,
+    RejectedError,
+    TimedOutError,
+    UnknownOutcomeError,
+    UsageError,
+    Why,
+)
 from ._library import AGAIN, ENTRY_FORMAT, MISUSE, OK, RESULT_FORMAT, Buffer, Handle, check, error_of, load
 from ._values import (
     Body,
@@ -282,11 +294,18 @@ class StreamBase:
         self._ready.clear()
         return results
 
-    def _start_finish(self, note: Body) -> None:
+    @contextmanager
+    def _finishing(self, note: Body) -> Iterator[Attempt]:
+        """Starts to free the name, and gives the attempt that waits for that. It then closes the stream."""
         if self._ready:
             raise NotSentError("not sent: a stream can finish only once all its outcomes have been received")
         data = to_bytes(note)
         check(load().understudy_finish(self._handle.id, data, len(data), 0))
+        try:
+            yield background(self._handle)
+        except ClosedError:
+            raise UnknownOutcomeError("outcome unknown: closed", Why.CLOSED) from None
+        self.close()
 
 
 def received(done: bool) -> None:

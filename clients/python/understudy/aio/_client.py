@@ -142,11 +142,11 @@ class Stream(_steps.StreamBase):
 
     async def finish(self, note: Body = b"", *, timeout: float | None = None) -> None:
         """Frees the stream's name, once all its outcomes are received."""
+        self._poller.check_loop()
         end = end_of(timeout)
-        self._start_finish(note)
-        if not await self._poller.wait(self._handle.id, _steps.background(self._handle), end):
-            raise UnknownOutcomeError("outcome unknown: timed out", Why.TIMEOUT)
-        self.close()
+        with self._finishing(note) as attempt:
+            if not await self._poller.wait(self._handle.id, attempt, end):
+                raise UnknownOutcomeError("outcome unknown: timed out", Why.TIMEOUT)
 
     def __aiter__(self) -> "Stream":
         return self
