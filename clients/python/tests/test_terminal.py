@@ -6,6 +6,7 @@ import unittest
 from array import array
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
+from unittest import mock
 
 import understudy
 from understudy import Cause, Kind, Why
@@ -147,6 +148,15 @@ class Streams(Base):
             stream.finish(b"note")
         with self.client.resume("book") as stream:
             self.assertEqual(stream.progress, (1, 0, "", (b"note",)))
+
+    def test_a_finish_waits_for_an_outcome_that_ctrl_c_has_held_back(self):
+        with self.client.resume("interrupted") as stream:
+            stream.send(b"a")
+            with mock.patch.object(stream, "_unpack", side_effect=KeyboardInterrupt):
+                self.fails(KeyboardInterrupt, stream.recv)
+            self.fails(understudy.NotSentError, stream.finish)
+            self.assertEqual(stream.recv().body, b"a")
+            stream.finish()
 
     def test_a_stream_that_loses_its_name_says_so(self):
         with self.client.resume("contested") as first, self.client.resume("contested"):

@@ -265,15 +265,19 @@ class StreamBase:
 
     def ack(self) -> None:
         """Acknowledges the results received so far, as the next receive would."""
-        if not self._ready and not self._rows.count.value:
+        if not self._holds_unseen():
             check(load().understudy_ack(self._handle.id))
 
     def close(self) -> None:
         """Ends the stream, and acknowledges nothing. Requests in flight may or may not run."""
         self._handle.close()
 
+    def _holds_unseen(self) -> bool:
+        """Returns whether the library has given results that the program has not had, and so must not acknowledge."""
+        return bool(self._ready or self._rows.count.value)
+
     def _leave(self, clean: bool) -> None:
-        if clean and not self._ready and not self._rows.count.value:
+        if clean and not self._holds_unseen():
             load().understudy_ack(self._handle.out)  # It fails only if the stream is closed or in use.
         self.close()
 
@@ -297,7 +301,7 @@ class StreamBase:
     @contextmanager
     def _finishing(self, note: Body) -> Iterator[Attempt]:
         """Starts to free the name, and gives the attempt that waits for that. It then closes the stream."""
-        if self._ready:
+        if self._holds_unseen():
             raise NotSentError("not sent: a stream can finish only once all its outcomes have been received")
         data = to_bytes(note)
         check(load().understudy_finish(self._handle.id, data, len(data), 0))
