@@ -7,6 +7,7 @@ import "C"
 
 import (
 	"cmp"
+	"context"
 	"unsafe"
 
 	"github.com/understudy-ha/understudy/upstream"
@@ -16,19 +17,21 @@ import (
 type peer struct {
 	common
 	stream upstream.Stream
+	life   context.Context // It ends the syncs, of which each thread may have one.
+	end    context.CancelFunc
 }
 
 func newPeer(s upstream.Stream) handle {
-	return handles.add(&peer{common: common{id: handles.reserve()}, stream: s})
+	p := &peer{common: common{id: handles.reserve()}, stream: s}
+	p.life, p.end = context.WithCancel(context.Background())
+	return handles.add(p)
 }
 
 func findPeer(id handle) (*peer, error) { return find[*peer](id, "peer") }
 
 func (p *peer) close(id handle) error {
 	return p.release(id, func() error {
-		if syncing := p.latest.Load(); syncing != nil {
-			syncing.stop()
-		}
+		p.end()
 		return nil
 	})
 }
@@ -78,7 +81,7 @@ func goPush(id handle, data unsafe.Pointer, size C.size_t) status {
 func goSync(id handle, timeoutMS C.int) status {
 	p, err := findPeer(id)
 	if err == nil {
-		err = p.start(0, p.stream.Sync).wait(timeoutMS)
+		err = p.startWithin(p.life, 0, p.stream.Sync).wait(timeoutMS)
 	}
 	return report(err)
 }

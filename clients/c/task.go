@@ -25,7 +25,12 @@ type task struct {
 
 // start runs work as the object's latest task. A limit that is not above zero is none.
 func (c *common) start(limit time.Duration, work func(context.Context) error) *task {
-	life, cancel := context.WithCancel(context.Background())
+	return c.startWithin(context.Background(), limit, work)
+}
+
+// startWithin is start for a task that the end of parent stops.
+func (c *common) startWithin(parent context.Context, limit time.Duration, work func(context.Context) error) *task {
+	life, cancel := context.WithCancel(parent)
 	t := &task{cancel: cancel, done: make(chan struct{})}
 	c.latest.Store(t)
 	go func() {
