@@ -72,13 +72,15 @@ func (c *Config) DefaultDeadline(body []byte) time.Duration {
 }
 
 var (
-	fixPrefixForm = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
-	compIDForm    = regexp.MustCompile(`^[!-~]{1,64}$`)
-	msgTypeForm   = regexp.MustCompile(`^[A-Za-z0-9]{1,3}$`)
+	compIDForm  = regexp.MustCompile(`^[!-~]{1,64}$`)
+	msgTypeForm = regexp.MustCompile(`^[A-Za-z0-9]{1,3}$`)
 )
 
 // IsFIXPrefix reports whether a name can go before a terminal's ClOrdIDs.
-func IsFIXPrefix(name string) bool { return fixPrefixForm.MatchString(name) }
+func IsFIXPrefix(name string) bool {
+	// Each report is checked, which is too often for a regular expression.
+	return name != "" && strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-") == ""
+}
 
 // IsLogonField reports whether text is one field that a Logon may be given. The gateway
 // sets the others itself, and never asks for a reset, which would destroy undelivered reports.

@@ -29,7 +29,8 @@ type Kind uint8
 const (
 	Message Kind = iota
 	// Gap stands for messages that no node saw and the venue did not replay. Most often
-	// they were heartbeats, but only the venue can say so.
+	// they were heartbeats, but only the venue can say so. It also stands for a malformed
+	// message, which the audit trail has.
 	Gap
 	// End is the end of a period. What the venue had not delivered by then is lost.
 	End

@@ -197,6 +197,44 @@ func TestGarbageCostsOnlyTheConnection(t *testing.T) {
 	}
 }
 
+// The venue would replay it on every connection.
+func TestAMalformedReportIsAGapInEveryFeed(t *testing.T) {
+	s := start(t, config.FIX{ReplaysEverything: true})
+	desk := s.Dial("desk")
+	s.call(desk, "35=D|11=1", "150=0")
+	s.venue.Do(func(v *fixvenue.Venue) { v.Tell("8", []byte("354=2\x01355=abc\x0111=desk:1\x01150=F\x01")) })
+	s.call(desk, "35=D|11=2", "150=0")
+	s.Switchover()
+	s.call(desk, "35=D|11=3", "150=0")
+	for _, name := range []string{"desk", "house"} {
+		r, gaps := feed.NewReader(s.Dial(name), ""), 0
+		e, more, err := r.Poll(s.ctx)
+		for ; more; e, more, err = r.Poll(s.ctx) {
+			if e.Kind == feed.Gap {
+				gaps++
+			}
+		}
+		if gaps != 1 || err != nil {
+			t.Errorf("the feed of %s has %d gaps, and ends with %v", name, gaps, err)
+		}
+	}
+}
+
+func TestAColonInTheVenuesOwnIDNamesNoTerminal(t *testing.T) {
+	s := start(t, config.FIX{})
+	desk := s.Dial("desk")
+	s.call(desk, "35=D|11=1", "150=0")
+	s.venue.Do(func(v *fixvenue.Venue) {
+		v.Tell("8", []byte("11=OPS/12:30\x0141=desk:1\x01150=4\x01"))
+		v.Tell("8", []byte("11=GUI 12:31\x01150=F\x01"))
+	})
+	s.call(desk, "35=D|11=2", "150=0")
+	r := feed.NewReader(desk, "")
+	s.next(r, "11=1|")
+	s.next(r, "11=OPS/12:30|41=1|")
+	s.next(feed.NewReader(s.Dial("house"), ""), "11=GUI 12:31|")
+}
+
 func TestARejectByNumberIsItsTerminals(t *testing.T) {
 	s := start(t, config.FIX{})
 	desk := s.Dial("desk")

@@ -128,6 +128,8 @@ func (v *Venue) Receive(now time.Time, c *Conn, b []byte) error {
 
 func (v *Venue) onMessage(c *Conn, m *fixwire.Message) error {
 	switch logon := m.Is(fixwire.Logon); {
+	case m.Malformed:
+		return fmt.Errorf("this message is malformed: %q", m.Raw)
 	case logon == (c == v.holder), m.Get(fixwire.ResetSeqNumFlag) != nil:
 		return fmt.Errorf("this message is out of place: %q", m.Raw)
 	case logon && v.holder != nil:

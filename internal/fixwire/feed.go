@@ -63,7 +63,7 @@ const FeedTarget = "/feed"
 // The reply has a line for each entry: a position, a tab, and a message or one of these
 // notes. Its last line is no entry, and gives the position from which to go on.
 const (
-	NoteGap     = "#gap"     // No node saw the messages up to this position, and the venue did not replay them.
+	NoteGap     = "#gap"     // The messages up to this position are malformed, or no node saw them and the venue did not replay them.
 	NoteEnd     = "#end"     // The period has ended. This position starts the next.
 	NoteMore    = "#more"    // There is more to read, or the node has yet to learn whether there is.
 	NoteCurrent = "#current" // The reader has caught up with the venue.

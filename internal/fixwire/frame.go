@@ -169,6 +169,8 @@ type Message struct {
 	Type    []byte
 	Number  Number
 	PossDup bool
+	// Malformed says that only the header could be read, so the fields below are unset.
+	Malformed bool
 
 	ClOrdID, OrigClOrdID, OrderID []byte
 	RefID, RefType                []byte // A rejection names its request by these, or by RefNumber.
@@ -218,10 +220,14 @@ func (m *Message) Parse(raw []byte) error {
 		default:
 		}
 	}
+	hasHeader := len(m.Type) > 0 && m.Number != 0
 	switch {
+	case s.Err() != nil && hasHeader && (!IsAdministrative(m.Type) || m.Is(Reject)):
+		// The other side replays such a message on each new connection, so an error would end them all.
+		*m = Message{Raw: raw, Type: m.Type, Number: m.Number, PossDup: m.PossDup, Malformed: true, sender: m.sender, target: m.target}
 	case s.Err() != nil:
 		return fmt.Errorf("a message is malformed: %w", s.Err())
-	case len(m.Type) == 0 || m.Number == 0:
+	case !hasHeader:
 		return errors.New("a message lacks its MsgType or its MsgSeqNum")
 	}
 	return nil

@@ -11,6 +11,7 @@
 //
 //   - plan.go decides when to log on, and session.go and handshake.go keep the connection.
 //   - numbers.go has the facts about our numbers, and log.go those about the messages.
+//     ids.go indexes those by ClOrdID and OrderID.
 //   - order.go checks a request, lanes.go sends it, and outcomes.go answers it.
 //   - feed.go serves the reports.
 //

@@ -213,9 +213,13 @@ func (m *Machine) collectFrom(r *read, b *book, last number) bool {
 		}
 		passGap(number(e.key) - 1)
 		r.after.Number = number(e.key)
-		if e.owner == r.lane.owner || e.owner == everybody {
+		switch e.owner {
+		case unreadable:
+			m.appendLine(r, []byte(fixwire.NoteGap))
+		case r.lane.owner, everybody:
 			m.shown = appendForTerminal(m.shown[:0], e.record().named(), r.lane.prefix)
 			m.appendLine(r, m.shown)
+		default:
 		}
 	}
 	passGap(last)

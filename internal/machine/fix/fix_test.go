@@ -76,6 +76,29 @@ func TestTheLogIsBoundedAndCopiesWhole(t *testing.T) {
 	}
 }
 
+func TestAnOrderIDIsItsOwnersWhileAnyReportIsKept(t *testing.T) {
+	l, venue := newLog(newNames(&testConfig), 1<<20), fixwire.NewFramer("FIX.4.4", "V", "G")
+	report := func(p period, n number, terminal string) {
+		at := time.Unix(int64(p)*1e6+int64(n), 0)
+		message := venue.Append(nil, fixwire.Report, n, at, fmt.Appendf(nil, "11=%s:1\x0137=x\x01", terminal))
+		l.Merge(0, (&record{sort: factInbound, period: p, number: n, at: at.UnixNano(), message: message}).appendTo(nil))
+	}
+	expect := func(when, owner, other string) {
+		id := l.hash([]byte("x"))
+		if l.isAnothers(id, l.names.owner([]byte(owner+":"))) || !l.isAnothers(id, l.names.owner([]byte(other+":"))) {
+			t.Errorf("%s, the order is not %s's alone", when, owner)
+		}
+	}
+	report(0, 1, "d")
+	report(0, 1000, "d")
+	l.trimToAge(time.Unix(500, 0))
+	expect("without its first report", "d", "e")
+	l.of(1)
+	expect("in the next period", "d", "e")
+	report(1, 1, "e")
+	expect("once the venue has used the id again", "e", "d")
+}
+
 func TestACopyOfTheNumbersKeepsMarksAndHoles(t *testing.T) {
 	var ns, copied numbers
 	before, after, busy := streamKey{id: [16]byte{1}}, streamKey{id: [16]byte{2}}, streamKey{id: [16]byte{3}}

@@ -18,6 +18,7 @@ package fix
 //     could then be reached.
 //   - Sort 6 says that a connection began at the number. It has a bool, which is set if that
 //     was to the second address.
+//   - Sort 7 says that a GapFill may have led the venue to the number.
 //
 // # Messages
 //
@@ -30,3 +31,5 @@ package fix
 //   - Sort 4 is a refused request, whose detail is the reason.
 //   - Sort 5 is the venue's gap fill, up to the end.
 //   - Sort 6 says that the venue's messages below the number are forgotten.
+//   - Sort 7 goes ahead of an order. Its message is the ClOrdID, and its detail the order's
+//     fingerprint, as a u64.

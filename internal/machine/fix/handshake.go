@@ -101,7 +101,7 @@ func (m *Machine) onRefusal(msg *fixwire.Message) error {
 		return fmt.Errorf("the venue refused the Logon: %.200q", text)
 	}
 	// To go on would put the last period's reports into the feeds a second time.
-	if last := m.numbers.before(m.book.period); m.logon == 1 && last != nil && last.proved <= expected && expected <= last.highest+m.window {
+	if last := m.numbers.before(m.book.period); m.logon == 1 && last != nil && last.mayExpect(expected, m.window) {
 		if i, ok := m.log.find(last.period); !ok || msg.Number > m.log.books[i].highest {
 			return fmt.Errorf("a new period has begun, but the venue has not reset its numbers: it expects %d", expected)
 		}
@@ -153,6 +153,7 @@ func (m *Machine) skipFrom(resumed number) {
 	if resumed < m.logon {
 		m.next = resumed
 	}
+	m.announce(m.numbers.encode(factLed, m.book.period, m.first))
 	fields := tag.AppendTime(tag.Append(m.fields[:0], fixwire.PossDupFlag, "Y"), fixwire.OrigSendingTime, m.wall)
 	m.fields = tag.AppendInt(tag.Append(fields, fixwire.GapFillFlag, "Y"), fixwire.NewSeqNo, int64(m.first))
 	m.send(fixwire.SequenceReset, m.fields)

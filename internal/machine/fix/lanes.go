@@ -1,6 +1,8 @@
 package fix
 
 import (
+	"encoding/binary"
+
 	tag "github.com/understudy-ha/understudy/fix"
 	"github.com/understudy-ha/understudy/internal/container"
 	"github.com/understudy-ha/understudy/internal/fixwire"
@@ -117,6 +119,7 @@ func (m *Machine) takeOrder(d *receiver.Delivery) {
 		return
 	}
 	m.spare = m.spare[:len(m.spare)-1]
+	o.asked = fingerprintOf(d.Stream.Terminal(), o.msgType, o.fields)
 	o.doubtful = d.Redelivered && d.Seq > d.Stream.MaybeRanThrough()
 	if d.Deadline != 0 {
 		o.staleAt = m.now.Add(m.streams.TimeLeft(m.now, d))
@@ -197,34 +200,25 @@ func (m *Machine) needsSending(o *order) bool {
 	l, asks := o.lane, o.msgType == fixwire.StatusRequest
 	u := m.book.uses[o.clOrdID]
 	used := !asks && (u.reply != 0 || u.order != 0 && !m.numbering.skipped(u.order))
-	switch owner, known := m.book.owners[o.orderID]; {
+	switch {
 	case o.Seq <= l.stream.Settled():
 		m.finish(o, wire.Unknown, []byte("another node has answered it"))
-	case used && m.differs(o, u):
+	case used && !o.matches(u) && u.asked == 0:
+		m.withhold(o, "its ClOrdID has been used in this period, for a request that only the feed now shows")
+	case used && !o.matches(u):
 		m.withhold(o, "its ClOrdID has been used in this period for another request")
-	case used || !asks && (o.Seq <= l.through || o.doubtful):
+	case used || !asks && o.mayHaveBeenSent():
 		if !m.replyFromLog(o) {
 			m.await(o)
 		}
 	case m.now > o.staleAt:
 		m.withhold(o, "its deadline had passed")
-	case known && owner != l.owner:
+	case o.orderID != 0 && m.log.isAnothers(o.orderID, l.owner):
 		m.withhold(o, "its OrderID (37) is another terminal's")
 	default:
 		return true
 	}
 	return false
-}
-
-func (m *Machine) differs(o *order, u use) bool {
-	e := m.book.orders.get(uint64(u.order))
-	if e == nil {
-		return false
-	}
-	// With a shared feed, two terminals may happen on one id for like orders, and mean two.
-	earlier := e.record()
-	return string(earlier.terminal) != o.Stream.Terminal() || string(tag.Get(earlier.message, tag.MsgType)) != o.msgType ||
-		fingerprint(earlier.message) != fingerprint(o.fields)
 }
 
 // writeOrder adds the order's slot to a run. A status request has none, since it may be repeated.
@@ -252,6 +246,16 @@ func (m *Machine) writeOrder(o *order, slots *run) {
 	m.answer = append(m.answer[:0], l.stream.Terminal()...)
 	fact := m.encode(&record{sort: factOrder, number: o.writtenAt, terminal: m.answer, message: m.write(o.msgType, fields)})
 	slots.end, m.announced, l.written = m.next, m.next, max(l.written, o.Seq)
-	m.log.addOrder(m.book, o.writtenAt, o.clOrdID, fact)
+	m.log.addOrder(m.book, o.writtenAt, fact)
 	m.node.Facts.Record(m.now, fact)
+	m.announceUse(o)
+}
+
+// announceUse sends the ClOrdID along with the slot. The whole order may still be queued when
+// this node dies, and the next holder would then take a repeat of it for a new order.
+func (m *Machine) announceUse(o *order) {
+	m.book.addUse(o.clOrdID, o.writtenAt, o.asked)
+	var asked [8]byte
+	binary.BigEndian.PutUint64(asked[:], uint64(o.asked))
+	m.node.Facts.Announce(m.now, m.encode(&record{sort: factUse, number: o.writtenAt, detail: asked[:], message: tag.Get(o.fields, tag.ClOrdID)}))
 }

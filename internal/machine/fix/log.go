@@ -2,6 +2,7 @@ package fix
 
 import (
 	"cmp"
+	"encoding/binary"
 	"hash/maphash"
 	"slices"
 
@@ -10,15 +11,6 @@ import (
 	"github.com/understudy-ha/understudy/internal/machine/facts"
 	"github.com/understudy-ha/understudy/internal/mono"
 )
-
-// An idHash stands for a ClOrdID or an OrderID. Its seed is secret, so nobody can aim for a collision.
-type idHash uint64
-
-// A use is what the log has of one ClOrdID. Zero stands for none.
-type use struct {
-	order number // The last order with it was written here.
-	reply number // This is the venue's first message that answers it.
-}
 
 // A book is the messages of one period.
 type book struct {
@@ -29,7 +21,7 @@ type book struct {
 	complete        number   // Each of the venue's numbers up to here is held, passed over or forgotten.
 
 	uses   map[idHash]use
-	owners map[idHash]ownerID // They are listed by OrderID.
+	owners map[idHash]ownership // They are listed by OrderID.
 }
 
 // advance moves complete as far as it can go.
@@ -87,8 +79,6 @@ func (l *log) enlist(s *series, shift int) {
 	l.series = append(l.series, s)
 }
 
-func (l *log) hash(id []byte) idHash { return idHash(maphash.Bytes(l.seed, id)) }
-
 func (l *log) find(p period) (int, bool) {
 	return slices.BinarySearchFunc(l.books, p, func(b *book, p period) int { return cmp.Compare(b.period, p) })
 }
@@ -97,7 +87,7 @@ func (l *log) find(p period) (int, bool) {
 func (l *log) of(p period) *book {
 	i, ok := l.find(p)
 	if !ok {
-		b := &book{period: p, uses: map[idHash]use{}, owners: map[idHash]ownerID{}}
+		b := &book{period: p, uses: map[idHash]use{}, owners: map[idHash]ownership{}}
 		l.enlist(&b.inbound, numbersPerPage)
 		l.enlist(&b.orders, numbersPerPage)
 		l.books = slices.Insert(l.books, i, b)
@@ -137,7 +127,13 @@ func (l *log) Merge(_ mono.Time, fact []byte) (news, ok bool) {
 		ok = l.message.Parse(r.named()) == nil
 		news = ok && l.addInbound(l.of(r.period), &l.message, fact)
 	case factOrder:
-		news = l.addOrder(l.of(r.period), r.number, l.hash(tag.Get(r.message, tag.ClOrdID)), fact)
+		b := l.of(r.period)
+		news = l.addOrder(b, r.number, fact)
+		asked := fingerprintOf(string(r.terminal), string(tag.Get(r.message, tag.MsgType)), r.message)
+		b.addUse(l.hash(tag.Get(r.message, tag.ClOrdID)), r.number, asked)
+	case factUse:
+		ok = len(r.detail) == 8
+		news = ok && l.of(r.period).addUse(l.hash(r.message), r.number, fingerprint(binary.BigEndian.Uint64(r.detail)))
 	case factSent, factRefused:
 		news = l.addNote(r.at, fact)
 	case factGapFill:
@@ -154,14 +150,6 @@ func (l *log) Merge(_ mono.Time, fact []byte) (news, ok bool) {
 	return news, ok
 }
 
-// namedID returns the ClOrdID of the request to which a message of the venue's could be the reply.
-func namedID(m *fixwire.Message) []byte {
-	if m.Rejects() && m.RefID != nil {
-		return m.RefID
-	}
-	return m.ClOrdID
-}
-
 func (l *log) addInbound(b *book, m *fixwire.Message, fact []byte) bool {
 	if !b.inbound.wants(uint64(m.Number)) {
 		return false
@@ -170,29 +158,15 @@ func (l *log) addInbound(b *book, m *fixwire.Message, fact []byte) bool {
 	b.inbound.add(entry{uint64(m.Number), owner, l.keep(fact)})
 	b.highest = max(b.highest, m.Number)
 	b.advance()
-	if id := namedID(m); id != nil && !m.Status && string(m.RefType) != fixwire.StatusRequest {
-		h := l.hash(id)
-		if u := b.uses[h]; u.reply == 0 || m.Number < u.reply {
-			b.uses[h] = use{u.order, m.Number}
-		}
-	}
-	// Only a report on a live order counts. A rejection may echo whatever OrderID it was given.
-	if m.Is(fixwire.Report) && !m.Status && m.OrderID != nil && m.ClOrdID != nil {
-		h := l.hash(m.OrderID)
-		if _, known := b.owners[h]; !known && string(m.Get(tag.OrdStatus)) != "8" {
-			b.owners[h] = owner
-		}
-	}
+	l.indexIDs(b, m, owner)
 	return true
 }
 
-func (l *log) addOrder(b *book, at number, id idHash, fact []byte) bool {
+func (l *log) addOrder(b *book, at number, fact []byte) bool {
 	if !b.orders.wants(uint64(at)) {
 		return false
 	}
 	b.orders.add(entry{key: uint64(at), fact: l.keep(fact)})
-	u := b.uses[id]
-	b.uses[id] = use{max(u.order, at), u.reply}
 	return true
 }
 

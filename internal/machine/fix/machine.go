@@ -175,7 +175,7 @@ func (m *Machine) announce(fact []byte) {
 // encode returns a fact about a message of the present period and time.
 func (m *Machine) encode(r *record) []byte {
 	r.period, r.at = m.book.period, m.wall.UnixNano()
-	if r.sort != factInbound && r.sort != factOrder {
+	if r.sort != factInbound && r.sort != factOrder && r.sort != factUse {
 		m.noted = max(m.noted+1, r.at)
 		r.at = m.noted
 	}

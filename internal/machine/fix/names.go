@@ -21,7 +21,8 @@ type ownerID uint64
 
 // No prefix has these.
 const (
-	nobody ownerID = iota
+	nobody     ownerID = iota
+	unreadable         // Its message may be anybody's, so every feed shows a gap.
 	everybody
 )
 
@@ -67,10 +68,11 @@ func (n *names) owner(prefix []byte) ownerID {
 	return max(ownerID(maphash.Bytes(n.seed, prefix)), everybody+1)
 }
 
-// prefixOf returns the prefix of the terminal that a message names, or nil.
+// prefixOf returns the prefix of the terminal that a message names, or nil. The venue's
+// own ids can hold the separator too.
 func (n *names) prefixOf(m *fixwire.Message) []byte {
 	for _, id := range [...][]byte{m.ClOrdID, m.OrigClOrdID, m.RefID} {
-		if i := bytes.IndexByte(id, idSeparator); i > 0 && !n.shared {
+		if i := bytes.IndexByte(id, idSeparator); i > 0 && !n.shared && config.IsFIXPrefix(string(id[:i])) {
 			return id[:i+1]
 		}
 	}
@@ -82,6 +84,8 @@ func (n *names) ownerOf(m *fixwire.Message) ownerID {
 	switch prefix := n.prefixOf(m); {
 	case fixwire.IsAdministrative(m.Type) && !m.Is(fixwire.Reject):
 		return nobody
+	case m.Malformed:
+		return unreadable
 	case prefix != nil:
 		return n.owner(prefix)
 	case m.Is(fixwire.News):

@@ -63,6 +63,7 @@ type numbering struct {
 	proved  number // The venue has consumed this one.
 	brokeAt number // A connection that had used the numbers below it ended without a Logout.
 	lostAt  number // A holder was lost when no fact named a higher one, and the venue could then be reached.
+	ledTo   number // A GapFill may have led the venue here, though no echo need have proved it.
 
 	// The newest connection that is known began at the number connectedAt, to the second address or not.
 	connectedAt number
@@ -95,6 +96,11 @@ func (n *numbering) from(first number) (found []run) {
 		}
 	}
 	return found
+}
+
+// mayExpect reports whether a venue that has kept this period's numbers can expect the given one next.
+func (n *numbering) mayExpect(next, window number) bool {
+	return n.proved <= next && next <= max(n.highest, n.ledTo)+window
 }
 
 // skipped reports whether the venue is known to have consumed nothing at a number.
@@ -150,6 +156,7 @@ const (
 	factBroke   = 4
 	factLost    = 5
 	factAddress = 6
+	factLed     = 7
 )
 
 func (ns *numbers) find(p period) (int, bool) {
@@ -249,6 +256,9 @@ func (ns *numbers) Merge(_ mono.Time, fact []byte) (news, ok bool) {
 	case factLost:
 		news = at > n.lostAt
 		n.lostAt, n.highest = max(n.lostAt, at), max(n.highest, at)
+	case factLed:
+		news = at > n.ledTo
+		n.ledTo = max(n.ledTo, at)
 	case factAddress:
 		second := r.Bool()
 		news = r.OK() && at > n.connectedAt
@@ -268,6 +278,7 @@ func (ns *numbers) Walk(_ mono.Time, _ int, each func(fact []byte)) (next int) {
 		each(ns.encode(factProved, n.period, n.proved))
 		each(ns.encode(factBroke, n.period, n.brokeAt))
 		each(ns.encode(factLost, n.period, n.lostAt))
+		each(ns.encode(factLed, n.period, n.ledTo))
 		each(ns.encodeAddress(n.period, n.connectedAt, n.second))
 		for _, r := range n.skips {
 			each(ns.encodeRun(n.period, r))

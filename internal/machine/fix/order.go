@@ -27,6 +27,7 @@ type order struct {
 	msgType  string
 	fields   []byte // They are as on the wire, after the session's header.
 	clOrdID  idHash
+	asked    fingerprint
 	orderID  idHash // It is zero if the request has none.
 	doubtful bool   // Another request under its idempotency key may have been sent.
 
@@ -140,15 +141,36 @@ func checkField(cfg *config.FIX, s *tag.Scanner, data tag.Tag) error {
 	return nil
 }
 
-// fingerprint stands for what an order asks. It leaves out the time, which a terminal
-// that sends an order again may well renew.
-func fingerprint(fields []byte) (sum uint64) {
+// A fingerprint stands for what an order asks, and who asks it. It is never zero.
+type fingerprint uint64
+
+// fingerprintOf leaves out the time, which a terminal that sends an order again may well renew.
+// The terminal counts, since with a shared feed two may happen on one id for like orders, and mean two.
+func fingerprintOf(terminal, msgType string, fields []byte) fingerprint {
+	sum := xxhash.Sum64String(terminal)*31 + xxhash.Sum64String(msgType)
 	for s := tag.Scan(fields); s.Next(); {
 		if !fixwire.IsSession(s.Tag) && s.Tag != tag.MsgType && s.Tag != tag.TransactTime {
 			sum = sum*31 + xxhash.Sum64(s.Value) + uint64(s.Tag)
 		}
 	}
-	return sum
+	return fingerprint(max(sum, 1))
+}
+
+// mayHaveBeenSent reports whether the venue can have had this very request before the present connection.
+func (o *order) mayHaveBeenSent() bool {
+	if !o.lane.cleared {
+		return o.Redelivered
+	}
+	return o.Seq <= o.lane.through || o.doubtful
+}
+
+// matches reports whether the order is the request that has used its ClOrdID. If only the
+// venue's reply to that one is known, a later request cannot be told from a different one.
+func (o *order) matches(u use) bool {
+	if u.asked == 0 {
+		return o.mayHaveBeenSent()
+	}
+	return o.asked == u.asked
 }
 
 // fits reports whether a message that names the order can be its reply.

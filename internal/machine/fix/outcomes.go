@@ -81,7 +81,7 @@ func (m *Machine) matchReply(msg *fixwire.Message) {
 func (m *Machine) replyFromLog(o *order) bool {
 	u := m.book.uses[o.clOrdID]
 	e := m.book.inbound.get(uint64(u.reply))
-	if e == nil || u.reply > m.book.complete || m.differs(o, u) {
+	if e == nil || u.reply > m.book.complete || !o.matches(u) {
 		return false
 	}
 	var msg fixwire.Message

@@ -17,6 +17,7 @@ const (
 	factRefused   = 4 // This request was refused at this time.
 	factGapFill   = 5 // The venue passed over its numbers from this one, unless a message overrides that.
 	factForgotten = 6 // The venue's messages below this number are no longer kept.
+	factUse       = 7 // The order at our number has this ClOrdID and this fingerprint.
 )
 
 // A record is a fact about a message, decoded.
@@ -28,7 +29,7 @@ type record struct {
 	end    number // A gap fill reaches up to it.
 
 	terminal, message []byte
-	// detail is the reason for a refusal, or the ClOrdID that a rejection names only by its number.
+	// detail is the reason for a refusal, a fingerprint, or the ClOrdID that a rejection names only by its number.
 	detail []byte
 }
 

@@ -3,9 +3,6 @@ package fix
 import (
 	"slices"
 	"time"
-
-	tag "github.com/understudy-ha/understudy/fix"
-	"github.com/understudy-ha/understudy/internal/fixwire"
 )
 
 func (l *log) trimToSize() {
@@ -61,16 +58,7 @@ func (l *log) dropNotes() {
 func (l *log) dropMessages(b *book, s *series) {
 	for _, e := range s.dropPage() {
 		l.bytes -= len(e.fact) + entryOverhead
-		message := e.record().named()
-		for _, t := range [...]tag.Tag{tag.ClOrdID, fixwire.BusinessRejectRefID} {
-			h := l.hash(tag.Get(message, t))
-			if u := b.uses[h]; uint64(u.order) < b.orders.floor && uint64(u.reply) < b.inbound.floor {
-				delete(b.uses, h)
-			}
-		}
-		if s == &b.inbound {
-			delete(b.owners, l.hash(tag.Get(message, tag.OrderID)))
-		}
+		l.forgetIDs(b, e.record().named())
 	}
 	b.gapFills = slices.DeleteFunc(b.gapFills, func(r record) bool { return uint64(r.end) <= b.inbound.floor })
 	b.advance()

@@ -81,7 +81,7 @@ func (d *dialogue) takeOutput() {
 	var m fixwire.Message
 	for out := d.TakeOutput(nil); len(out) > 0; out = out[len(m.Raw):] {
 		size, err := d.venue.Cut(out, &m)
-		if size == 0 || !fixwire.IsAdministrative(m.Type) || m.Get(fixwire.ResetSeqNumFlag) != nil {
+		if size == 0 || m.Malformed || !fixwire.IsAdministrative(m.Type) || m.Get(fixwire.ResetSeqNumFlag) != nil {
 			d.t.Fatalf("the session wrote %q: %v", out, err)
 		}
 		d.wrote += string(m.Type)
@@ -164,6 +164,60 @@ func TestOnlyARefusalOfOurNumberRaisesIt(t *testing.T) {
 		d.expect("5"+fields, down, "A")
 		if d.used != want {
 			t.Errorf("%s gave the number %d", fields, d.used)
+		}
+	}
+}
+
+// To go on would put the last period's reports into the feeds again.
+func TestAVenueThatHasNotResetIsNoticedAfterUnprovedSkips(t *testing.T) {
+	for skips := range 4 {
+		d, other := newDialogue(t), newDialogue(t)
+		d.expect(firstLogon+"811=d:1|150=F|", open, "A11")
+		for range skips {
+			expected := d.next
+			d.Closed(d.now, d.id, io.EOF)
+			d.expect(fmt.Sprintf("A\n27=%d|16=0|\n..", expected), skipping, "A141")
+		}
+		d.numbers.Walk(0, 0, func(fact []byte) { other.numbers.Merge(0, fact) })
+		p := fixwire.NewPeriod(0, 1)
+		other.book, other.numbering = other.log.of(p), other.numbers.of(p)
+		other.expect(fmt.Sprintf("534=%d|58=MsgSeqNum too low, expecting %d|", d.expected, d.next), down, "A")
+		if !strings.Contains(other.failure, "has not reset") {
+			t.Errorf("after %d skips: %s", skips, other.failure)
+		}
+	}
+}
+
+// The whole order can still be queued at a holder that dies, and the venue's reply can be late.
+func TestARepeatIsKnownWithoutTheWholeOrder(t *testing.T) {
+	request := func(d *dialogue, body string) *order {
+		o := &order{lane: &lane{cleared: true}}
+		o.Seq, o.Body, o.writtenAt = 1, []byte(body), 4
+		if err := o.parse(&testConfig, "d:", d.log.hash); err != nil {
+			t.Fatal(err)
+		}
+		o.asked = fingerprintOf("d", o.msgType, o.fields)
+		return o
+	}
+	const first = "35=D|11=1|38=100|60=early"
+	holder, next := newDialogue(t), newDialogue(t)
+	holder.announceUse(request(holder, first))
+	next.log.Merge(0, holder.fact)
+	for body, want := range map[string]bool{"35=D|11=1|38=100|60=late": true, "35=D|11=1|38=999": false} {
+		o := request(next, body)
+		if u := next.book.uses[o.clOrdID]; u.order != 4 || o.matches(u) != want {
+			t.Errorf("%s finds %+v", body, u)
+		}
+	}
+
+	// With only the reply, a request matches if it may be the very one that was sent.
+	bare := newDialogue(t)
+	bare.expect(firstLogon+"811=d:1|150=0|", open, "A11")
+	for through, want := range []bool{false, true} {
+		o := request(bare, first)
+		o.lane.through = wire.Seq(through)
+		if u := bare.book.uses[o.clOrdID]; u.reply == 0 || o.matches(u) != want {
+			t.Errorf("sent through %d, it finds %+v", through, u)
 		}
 	}
 }

@@ -103,6 +103,9 @@ func (m *Machine) describe(r *record) report.AuditRecord {
 		if msg.Parse(r.named()) == nil {
 			a.Terminal = m.names.terminalOf(m.names.prefixOf(&msg))
 		}
+		if msg.Malformed {
+			a.Reason = "it is malformed, so the feeds show a gap"
+		}
 	}
 	return a
 }

@@ -127,7 +127,6 @@ func (d *desk) checkOutcome(id string, kind wire.AnswerKind, body []byte) {
 	switch {
 	case kind == wire.Unknown && !d.m.gentle && ran:
 		w.mark("order unknown, and run")
-		w.mark("TMP " + string(body))
 	case kind == wire.Unknown && !d.m.gentle:
 		w.mark("order unknown, and not run")
 	case kind == wire.Rejected && strings.HasSuffix(id, "bad"):

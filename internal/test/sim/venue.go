@@ -132,7 +132,7 @@ func (m *market) checkSlots(n *nodeParty, out []byte) {
 	for len(out) > 0 {
 		var message fixwire.Message
 		size, err := framer.Cut(out, &message)
-		if size == 0 {
+		if size == 0 || message.Malformed {
 			m.w.fail("%s wrote what is no whole message: %v", n.name, err)
 		}
 		out = out[size:]
