@@ -52,7 +52,7 @@ func (o *order) parse(cfg *config.FIX, prefix string, hash func([]byte) idHash) 
 	if o.msgType == "" {
 		return fmt.Errorf("messages of type %.8q do not pass: D, F, G and H do, and those in fix.message_types", s.Value)
 	}
-	seen := make([]tag.Tag, 0, 8) // These may come only once.
+	seen := make([]tag.Tag, 0, 16) // These may come only once.
 	header, data := 0, tag.Tag(0)
 	for s.Next() {
 		if err := checkField(cfg, &s, data); err != nil {
@@ -60,7 +60,7 @@ func (o *order) parse(cfg *config.FIX, prefix string, hash func([]byte) idHash) 
 		}
 		data = s.Tag.Data()
 		isID, routing := s.Tag == tag.ClOrdID || s.Tag == tag.OrigClOrdID, fixwire.IsRouting(s.Tag)
-		if isID || routing || s.Tag == tag.OrderID {
+		if isID || routing || s.Tag == tag.OrderID || isTerm(o.msgType, s.Tag) {
 			if slices.Contains(seen, s.Tag) {
 				return fmt.Errorf("tag %d comes twice", s.Tag)
 			}
@@ -98,6 +98,18 @@ func (o *order) parse(cfg *config.FIX, prefix string, hash func([]byte) idHash) 
 		return errors.New("a cancel or a replace needs an OrigClOrdID (41)")
 	}
 	return nil
+}
+
+// isTerm reports whether a tag says what is traded, for whom or at what price. Of two, a
+// Processor's limit could read the first, and the venue the last. Other types can have them in groups.
+func isTerm(msgType string, t tag.Tag) bool {
+	const account, timeInForce, stopPx, cashOrderQty = 1, 59, 99, 152
+	switch t {
+	case account, tag.OrderQty, tag.OrdType, tag.Price, tag.Side, tag.Symbol, timeInForce, stopPx, cashOrderQty:
+		return slices.Contains(usualTypes, msgType)
+	default:
+		return false
+	}
 }
 
 // rotate moves the first n bytes to the end.

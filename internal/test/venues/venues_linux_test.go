@@ -130,6 +130,7 @@ func TestBadOrdersAndAVenueThatForgets(t *testing.T) {
 			{"35=5|11=a", "do not pass"},
 			{"35=D|11=a|34=1", "tag 34 belongs to the session"},
 			{"35=D|11=a|11=other:b", "tag 11 comes twice"},
+			{"35=D|11=a|38=100|38=5000", "tag 38 comes twice"},
 			{"35=D\x0111=a\x01354=6\x01355=x\x0111=b", "SOH inside"},
 			{"35=F|11=a", "OrigClOrdID"},
 			{"35=D|11=" + strings.Repeat("x", 60), "fix.max_id"},
