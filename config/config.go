@@ -118,7 +118,7 @@ func Load(path string) (*Config, error) {
 	}
 	text, err := textfile.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w: name the file with --config or $UNDERSTUDY_CONFIG, or write one with `understudy init`", err)
+		return nil, fmt.Errorf("%w: name the file with $UNDERSTUDY_CONFIG or an option such as --config, or write one with `understudy init`", err)
 	}
 	if err != nil {
 		return nil, err

@@ -15,7 +15,7 @@ def handle(request: understudy.Request) -> bytes:
     if not request.body.startswith((b"buy ", b"sell ")):
         raise understudy.Reject("an order starts with buy or sell")
     try:
-        request.stream.push(b"filled " + request.body)
+        request.stream.push(b"filled " + request.body)  # It leaves at once, so the desk sees it before the reply.
     except understudy.Error as error:
         if error.why is not understudy.Why.UNSUPPORTED:  # A call has no stream on which a fill could follow.
             raise
