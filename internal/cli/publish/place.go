@@ -5,9 +5,6 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/hex"
-	"errors"
-	"io"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -92,60 +89,4 @@ func (s *resumable) Send(ctx context.Context, bodies ...[]byte) (uint64, error) 
 		start = s.ends[i]
 	}
 	return s.SendRequests(ctx, s.requests...)
-}
-
-// A note is what a finished batch leaves at the upstream.
-type note struct {
-	first uint64 // The digest of line 1 spares most other inputs a comparison.
-	end   place
-}
-
-const noteVersion = 1
-
-func (n note) encode() []byte {
-	text, _ := binary.Append([]byte{noteVersion}, binary.BigEndian, [...]uint64{n.first, n.end.lines, n.end.digest}) // Its size is fixed.
-	return text
-}
-
-func decodeNote(text []byte) (n note, ok bool) {
-	if len(text) == 0 || text[0] != noteVersion {
-		return n, false
-	}
-	var fields [3]uint64
-	_, err := binary.Decode(text[1:], binary.BigEndian, &fields)
-	return note{fields[0], place{fields[1], fields[2]}}, err == nil
-}
-
-// longestFinished returns the end of the longest finished batch with which the source
-// begins, or zero, and the source from its start again.
-func longestFinished(source Source, first uint64, notes [][]byte) (_ Source, longest place, err error) {
-	var ends []place
-	for _, text := range notes {
-		if n, ok := decodeNote(text); ok && n.first == first {
-			ends = append(ends, n.end)
-		}
-	}
-	if len(ends) == 0 {
-		return source, place{}, nil
-	}
-	slices.SortFunc(ends, func(a, b place) int { return cmp.Compare(a.lines, b.lines) })
-	twice, err := rewindable(source)
-	if err != nil {
-		return nil, place{}, err
-	}
-	c := newCounter()
-	for _, end := range ends {
-		err := c.readTo(twice, end.lines)
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		if err != nil {
-			return nil, place{}, err
-		}
-		if c.place() == end {
-			longest = end
-		}
-	}
-	source, err = twice.rewind()
-	return source, longest, err
 }

@@ -7,6 +7,8 @@ import (
 	"io"
 	"slices"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/understudy-ha/understudy/terminal"
 )
 
@@ -17,7 +19,7 @@ type resumer struct {
 	Options
 	client *terminal.Client
 	source Source
-	first  uint64 // It is the digest of line 1.
+	first  []byte // It is line 1.
 
 	named *terminal.Stream
 	// old is the stream on which the first release began this batch, if it did.
@@ -49,7 +51,8 @@ func runResumed(ctx context.Context, client *terminal.Client, source Source, o O
 	if err != nil {
 		return summary, err
 	}
-	if err := r.finish(ctx, note{first, s.place()}); err != nil {
+	finished := note{first: xxhash.Sum64(first), end: s.place(), open: r.source.openEnd()}
+	if err := r.finish(ctx, finished); err != nil {
 		return summary, fmt.Errorf("--resume: every line was delivered, but the batch may still count as unfinished, so run it again: %w", err)
 	}
 	return summary, nil
@@ -76,17 +79,22 @@ func (r *resumer) takeUp(ctx context.Context) (s *resumable, unread uint64, err 
 
 // begin is takeUp when no batch is unfinished under the terminal's own name.
 func (r *resumer) begin(ctx context.Context) (s *resumable, unread uint64, err error) {
-	var done place
+	var done match
 	r.source, done, err = longestFinished(r.source, r.first, r.named.Notes())
 	if err != nil {
 		return nil, 0, err
 	}
-	if done.lines > 0 {
-		s, err = r.skip(r.named, done)
+	if done.cutOff {
+		return nil, 0, fmt.Errorf("the input of a finished batch of %q seems to have been cut off within line %d, which this input goes on with, so nothing was sent: "+
+			"that line was delivered with only its first %d bytes, so check what it did, and then send only the lines after it; "+
+			"if this is a new batch, give it another --name, which sends every line", r.client.Name(), done.end.lines, done.open.whole)
+	}
+	if done.end.lines > 0 {
+		s, err = r.skip(r.named, done.end)
 		return s, 0, err
 	}
 	// The first release named a batch after its first line, and never freed the name.
-	old, at, err := r.claim(ctx, fmt.Sprintf("publish/%s/%016x", r.client.Name(), r.first))
+	old, at, err := r.claim(ctx, fmt.Sprintf("publish/%s/%016x", r.client.Name(), xxhash.Sum64(r.first)))
 	switch {
 	case errors.Is(err, terminal.ErrBusy) && errors.Is(err, terminal.ErrRejected): // Only a new name is refused so.
 		return newResumable(r.named), 0, nil
@@ -106,7 +114,8 @@ func (r *resumer) skip(on *terminal.Stream, done place) (*resumable, error) {
 	err := s.readTo(r.source, done.lines)
 	if errors.Is(err, io.EOF) || err == nil && s.place() != done {
 		return nil, fmt.Errorf("an unfinished batch of %q has delivered %d lines, and this input does not begin with them, so nothing was sent: "+
-			"run that batch to its end first, or give this one another --name", r.client.Name(), done.lines)
+			"run that batch to its end first, and if its input was cut off within line %[2]d, give that line as it was sent; "+
+			"if this is a new batch, give it another --name, which sends every line", r.client.Name(), done.lines)
 	}
 	return s, err
 }

@@ -9,8 +9,6 @@ import (
 	"io"
 	"os"
 	"slices"
-
-	"github.com/cespare/xxhash/v2"
 )
 
 // A rewinder is a source that can be read a second time.
@@ -40,18 +38,18 @@ func spoolError(err error) error {
 	return fmt.Errorf("cannot keep the input while it is compared with finished batches; give it as a file, or set TMPDIR: %w", err)
 }
 
-// peek returns the digest of the first body, and the source from its start.
-func peek(source Source) (_ Source, first uint64, err error) {
+// peek returns the first body, and the source from its start.
+func peek(source Source) (_ Source, first []byte, err error) {
 	var bodies [1][]byte
 	if _, err := source.next(bodies[:]); err != nil {
-		return nil, 0, err
+		return nil, nil, err
 	}
-	first = xxhash.Sum64(bodies[0])
+	first = bytes.Clone(bodies[0])
 	if r, ok := source.(rewinder); ok {
 		source, err = r.rewind()
 		return source, first, err
 	}
-	return &unread{Source: source, body: bytes.Clone(bodies[0]), held: true}, first, nil
+	return &unread{Source: source, body: first, held: true}, first, nil
 }
 
 // unread is a source with its first body put back.

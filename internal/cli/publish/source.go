@@ -24,6 +24,9 @@ type Source interface {
 	// share returns how much of the whole has been yielded, or 0 if that is not
 	// known. Any goroutine may call it.
 	share() float64
+	// openEnd describes the last line if it had no line ending. Call it once next has
+	// returned io.EOF.
+	openEnd() openEnd
 }
 
 // Lines yields each line of r, without its LF or CRLF. size is r's length in
@@ -58,6 +61,7 @@ type lines struct {
 	size  int64
 	used  atomic.Int64
 	ended bool // A terminal would wait for more input after its end of file.
+	open  openEnd
 }
 
 func (l *lines) next(into [][]byte) (int, error) {
@@ -116,6 +120,7 @@ func (l *lines) wait() ([]byte, error) {
 	case len(body(line)) > terminal.MaxBody:
 		return nil, fmt.Errorf("line %d is longer than the limit of 1 MiB (%d bytes): it and the lines after it were not sent", l.count+1, terminal.MaxBody)
 	case l.ended && len(line) > 0:
+		l.open = openEndOf(body(line))
 		return line, nil
 	}
 	return line, err
@@ -124,6 +129,8 @@ func (l *lines) wait() ([]byte, error) {
 func body(line []byte) []byte {
 	return bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))
 }
+
+func (l *lines) openEnd() openEnd { return l.open }
 
 func (l *lines) share() float64 {
 	if l.size == 0 {
@@ -166,5 +173,7 @@ func (g *numbers) next(into [][]byte) (int, error) {
 }
 
 func (g *numbers) rewind() (Source, error) { return Numbers(g.count, g.size), nil }
+
+func (g *numbers) openEnd() openEnd { return openEnd{} }
 
 func (g *numbers) share() float64 { return float64(g.made.Load()) / float64(max(g.count, 1)) }
