@@ -17,12 +17,13 @@ type note struct {
 	first uint64 // The digest of line 1 spares most other inputs a comparison.
 	end   place
 	open  openEnd
+	hour  uint64 // It was left in this hour of Unix time.
 }
 
 const noteVersion = 1
 
 func (n note) encode() []byte {
-	fields := [...]uint64{n.first, n.end.lines, n.end.digest, n.open.whole, n.open.broken}
+	fields := [...]uint64{n.first, n.end.lines, n.end.digest, n.open.whole, n.open.broken, n.hour}
 	text, _ := binary.Append([]byte{noteVersion}, binary.BigEndian, fields) // Its size is fixed.
 	return text
 }
@@ -31,11 +32,12 @@ func decodeNote(text []byte) (n note, ok bool) {
 	if len(text) == 0 || text[0] != noteVersion {
 		return n, false
 	}
-	var fields [5]uint64
+	var fields [6]uint64
 	_, err := binary.Decode(text[1:], binary.BigEndian, &fields)
 	n.first = fields[0]
 	n.end = place{lines: fields[1], digest: fields[2]}
 	n.open = openEnd{whole: fields[3], broken: fields[4]}
+	n.hour = fields[5]
 	return n, err == nil && n.end.lines > 0 && n.open.broken <= uint64(longestLine)
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -24,6 +25,8 @@ type resumer struct {
 	named *terminal.Stream
 	// old is the stream on which the first release began this batch, if it did.
 	old *terminal.Stream
+	// known is the finished batch with which the input begins, if any.
+	known match
 }
 
 func runResumed(ctx context.Context, client *terminal.Client, source Source, o Options) (Summary, error) {
@@ -49,6 +52,9 @@ func runResumed(ctx context.Context, client *terminal.Client, source Source, o O
 	}
 	summary, err := run.complete(ctx, client.Reachable)
 	if err != nil {
+		if r.known.end.lines > 0 && s.place() == r.known.end { // Nothing was sent, so no batch is unfinished.
+			r.giveUp(ctx)
+		}
 		return summary, err
 	}
 	finished := note{first: xxhash.Sum64(first), end: s.place(), open: r.source.openEnd()}
@@ -72,25 +78,46 @@ func (r *resumer) takeUp(ctx context.Context) (s *resumable, unread uint64, err 
 	}
 	s, unread, err = r.begin(ctx)
 	if err != nil {
-		_ = r.free(ctx, r.named, nil) // If this fails, the next run takes the empty name over.
+		r.giveUp(ctx)
 	}
 	return s, unread, err
 }
 
+// giveUp frees a name on which nothing was sent. It renews a known batch's note, or a
+// job that failed for a week would then send that batch again.
+func (r *resumer) giveUp(ctx context.Context) {
+	var text []byte
+	if r.known.end.lines > 0 {
+		text = r.toLeave(r.known.note)
+	}
+	_ = r.free(ctx, r.named, text) // If this fails, the next run takes the empty name over.
+}
+
+// toLeave returns the note's text, or nil if it has been left in this hour already. The
+// upstream forgets a note after a week, so reruns must renew it. It also keeps only so
+// many, so a copy from every rerun would push out those of other batches.
+func (r *resumer) toLeave(n note) []byte {
+	n.hour = uint64(time.Now().Unix() / int64(time.Hour/time.Second))
+	text := n.encode()
+	if slices.ContainsFunc(r.named.Notes(), func(left []byte) bool { return slices.Equal(left, text) }) {
+		return nil
+	}
+	return text
+}
+
 // begin is takeUp when no batch is unfinished under the terminal's own name.
 func (r *resumer) begin(ctx context.Context) (s *resumable, unread uint64, err error) {
-	var done match
-	r.source, done, err = longestFinished(r.source, r.first, r.named.Notes())
+	r.source, r.known, err = longestFinished(r.source, r.first, r.named.Notes())
 	if err != nil {
 		return nil, 0, err
 	}
-	if done.cutOff {
+	if r.known.cutOff {
 		return nil, 0, fmt.Errorf("the input of a finished batch of %q seems to have been cut off within line %d, which this input goes on with, so nothing was sent: "+
 			"that line was delivered with only its first %d bytes, so check what it did, and then send only the lines after it; "+
-			"if this is a new batch, give it another --name, which sends every line", r.client.Name(), done.end.lines, done.open.whole)
+			"if this is a new batch, give it another --name, which sends every line", r.client.Name(), r.known.end.lines, r.known.open.whole)
 	}
-	if done.end.lines > 0 {
-		s, err = r.skip(r.named, done.end)
+	if r.known.end.lines > 0 {
+		s, err = r.skip(r.named, r.known.end)
 		return s, 0, err
 	}
 	// The first release named a batch after its first line, and never freed the name.
@@ -123,11 +150,7 @@ func (r *resumer) skip(on *terminal.Stream, done place) (*resumable, error) {
 // finish leaves the batch's note before it frees the first release's name, so that
 // one of the two always tells of the batch.
 func (r *resumer) finish(ctx context.Context, n note) error {
-	text := n.encode()
-	if slices.ContainsFunc(r.named.Notes(), func(left []byte) bool { return slices.Equal(left, text) }) {
-		text = nil
-	}
-	if err := r.free(ctx, r.named, text); err != nil || r.old == nil {
+	if err := r.free(ctx, r.named, r.toLeave(n)); err != nil || r.old == nil {
 		return err
 	}
 	return r.free(ctx, r.old, nil)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -145,4 +146,43 @@ func TestAnUnfinishedBatchThatWasCutOffDoesNotRunAgain(t *testing.T) {
 	_, err = resumeAs(ctx, cluster, "desk", "pay 100\npay 2")
 	must(t, err)
 	refused("a finished batch")
+}
+
+func TestARunThatKnowsABatchRenewsItsNote(t *testing.T) {
+	cluster := understudytest.Start(t, understudytest.Options{Journal: true})
+	const input = "pay 100\npay 2"
+	sent := newCounter()
+	sent.add([]byte("pay 100"))
+	sent.add([]byte("pay 2"))
+	yesterday := note{first: xxhash.Sum64String("pay 100"), end: sent.place(), open: openEndOf([]byte("pay 2")), hour: uint64(time.Now().Unix()/3600 - 24)}
+	for name, rerun := range map[string]struct{ input, refusal string }{
+		"unchanged": {input: input},
+		"cut-off":   {input + "00\n", "cut off"},
+		"bad-line":  {input + "\n" + strings.Repeat("x", terminal.MaxBody+1), "longer than"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			client := cluster.Dial(name)
+			named, _, err := client.Resume(t.Context(), "publish/"+name)
+			must(t, err)
+			must(t, named.Finish(t.Context(), yesterday.encode()))
+			for range 4 {
+				got, err := resumeAs(t.Context(), cluster, name, rerun.input)
+				if got != "" || (err == nil) != (rerun.refusal == "") || err != nil && !strings.Contains(err.Error(), rerun.refusal) {
+					t.Fatalf("a rerun printed %q, %v", got, err)
+				}
+			}
+			named, _, err = client.Resume(t.Context(), "publish/"+name)
+			must(t, err)
+			// The reruns leave one note, or two if a new hour began among them.
+			notes := named.Notes()
+			if len(notes) < 2 || len(notes) > 3 {
+				t.Fatalf("there are %d notes; want the old one, and one for each hour with a rerun", len(notes))
+			}
+			renewed, _ := decodeNote(notes[1])
+			renewed.hour = yesterday.hour
+			if renewed != yesterday {
+				t.Fatalf("%+v was renewed as %+v", yesterday, renewed)
+			}
+		})
+	}
 }
