@@ -50,8 +50,8 @@ func backupCommand() *cobra.Command {
 			return fmt.Errorf("cannot back up %s: %w", dir, err)
 		}
 		fmt.Printf("%s has %s\nIt holds requests in the clear: guard it as you do the nodes' disks.\n", args[0], describeBackup(info))
-		if info.Index < known.Index {
-			fmt.Fprintf(os.Stderr, "warning: this node is stopped or behind, and the primary has reached entry %d: back up another for the latest state\n", known.Index)
+		if !info.Complete {
+			fmt.Fprintln(os.Stderr, "warning:", describeGap(info, known))
 		}
 		return nil
 	})
@@ -68,6 +68,17 @@ func addStateFlags(cmd *cobra.Command, nameUsage string) (name, state *string) {
 func describeBackup(i backup.Info) string {
 	return fmt.Sprintf("quorum %016x as of %s, entry %d, with a backlog of %d and %d dead letters",
 		i.Quorum, i.Taken.UTC().Format(time.RFC3339), i.Index, i.Backlog, i.DeadLetters)
+}
+
+// describeGap says why a backup may lack requests that were accepted.
+func describeGap(i backup.Info, known quorum.Commit) string {
+	switch {
+	case known.Term == 0:
+		return "no primary answered, so another node may have accepted requests that this one lacks: back up the others too"
+	case known.Quorum != 0 && known.Quorum != i.Quorum:
+		return fmt.Sprintf("this node's log is not that of quorum %016x, which serves now: back up another for the latest state", known.Quorum)
+	}
+	return fmt.Sprintf("this node is stopped or behind, and lacks the primary's entry %d: back up another for the latest state", known.Index)
 }
 
 // stateDirs returns where a node keeps its state when it is started by hand, and then under systemd.
@@ -122,7 +133,7 @@ func askCommit(ctx context.Context, cfg *config.Config) (known quorum.Commit) {
 		status, err := client.Status(ctx)
 		for _, n := range status.Nodes {
 			if n.Role == report.Primary && n.Quorum != nil && n.Epoch > known.Term {
-				known = quorum.Commit{Term: n.Epoch, Index: n.Quorum.Applied}
+				known = quorum.Commit{Quorum: n.Quorum.Incarnation, Term: n.Epoch, Index: n.Quorum.Applied}
 			}
 		}
 		return err

@@ -31,6 +31,8 @@ type Quorum struct {
 	Members  []RosterEntry `json:"members"`               // These are the ones that this node knows of.
 	Applied  uint64        `json:"applied"`               // It has acted on the log's entries up to here.
 	Removed  []uint64      `json:"removed_ids,omitempty"` // These can never be members again.
+	// Incarnation tells this quorum from one that was founded, recovered or restored at another time.
+	Incarnation uint64 `json:"incarnation,string,omitempty"`
 	// Stray is the address of a node that still runs the quorum that this one replaced.
 	Stray string `json:"stray,omitempty"`
 

@@ -27,7 +27,9 @@ type Summary struct {
 	Quorum               uint64 // This is its incarnation.
 	Index                uint64 // The copy ends with this entry.
 	Backlog, DeadLetters int
-	backend              backendKind
+	// Complete is set if the copy has all that the primary had committed. It is not stored.
+	Complete bool
+	backend  backendKind
 }
 
 // AppendTo encodes s.
@@ -58,7 +60,22 @@ func (s Summary) Fits(upstream config.Upstream) error {
 }
 
 // A Commit is how far the primary of a term has committed. The zero value says nothing.
-type Commit struct{ Term, Index uint64 }
+type Commit struct {
+	Quorum      uint64 // This is its incarnation, or zero from a release that does not report it.
+	Term, Index uint64
+}
+
+// isIn reports whether a log of the given quorum has every entry up to the commit. Its
+// length does not tell, since a later primary may have replaced its last entries.
+func (c Commit) isIn(l *log, incarnation uint64) bool {
+	switch {
+	case c.Term == 0, c.Quorum != 0 && c.Quorum != incarnation, c.Index > l.last():
+		return false
+	case c.Index < l.base.index:
+		return true // A snapshot has only what was committed.
+	}
+	return l.term(c.Index) == c.Term // A primary serves only once it has applied an entry of its own term.
+}
 
 // CopyLog passes write the records of a journal from which a node founds a new quorum.
 // The replica's snapshot that goes with it, if any, was taken after the entry image.
@@ -78,7 +95,8 @@ func CopyLog(from *journal.Log, image uint64, known Commit, write func(record []
 	}
 	// The commit index on disk lags. Without a primary's word, any entry may have been committed.
 	through := l.last()
-	if known.Term == l.lastID().term && known.Index <= through {
+	complete := known.isIn(&l, st.incarnation)
+	if complete && known.Term == l.lastID().term {
 		through = max(known.Index, l.hard.commit, image)
 	}
 
@@ -104,7 +122,8 @@ func CopyLog(from *journal.Log, image uint64, known Commit, write func(record []
 		return Summary{}, errCatchingUp
 	}
 	hard := hardState{term: l.hard.term, commit: through, fate: restored}
-	return Summary{st.incarnation, through, st.waiting(), st.letters.Len(), st.backend}, write(hard.appendTo(nil))
+	summary := Summary{Quorum: st.incarnation, Index: through, Backlog: st.waiting(), DeadLetters: st.letters.Len(), Complete: complete, backend: st.backend}
+	return summary, write(hard.appendTo(nil))
 }
 
 // waiting counts the accepted requests that are not done with.

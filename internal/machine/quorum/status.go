@@ -25,6 +25,7 @@ func (m *Machine) Status(s *report.Member) {
 	l, st := &m.log, &m.state
 	q := &report.Quorum{ID: l.hard.id, Standing: m.Standing(), Applied: m.applied, Members: []report.RosterEntry{},
 		BacklogBytes: st.backlog, Full: st.backlog >= m.Config.Quorum.BacklogBytes, LogBytes: l.weightAfter(l.base.index)}
+	q.Incarnation = st.incarnation
 	q.Removed = slices.Clone(st.removed)
 	q.DeadLetters, q.DeadLetterLimit = st.letters.Len(), m.maxLetters
 	for _, e := range st.roster {

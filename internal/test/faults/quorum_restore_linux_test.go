@@ -99,6 +99,23 @@ func TestRestoreOnOtherHostsHoldsTheOldBacklog(t *testing.T) {
 	r.elect(r.primary.Kill)
 }
 
+func TestABackupWarnsOfWhatItMayLack(t *testing.T) {
+	r := start(t, lan.ClusterOptions{Quorum: 3})
+	old, path := r.backup, r.backUp(r.primary)
+	warns := func(why string) {
+		t.Helper()
+		run := r.Desk.StartCmd(r.Command("backup", filepath.Join(t.TempDir(), "backup"), "--name", old.Name))
+		if code := run.Wait(patience); code != 0 || !strings.Contains(run.Stderr(), why) {
+			t.Fatalf("backup exited with code %d; want a warning with %q\n%s", code, why, run.Stderr())
+		}
+	}
+	r.killNodes()
+	warns("no primary answered")
+	r.restore(path, r.primary)
+	r.Await("a primary", func(s report.Cluster) bool { return s.Primary != nil })
+	warns("is not that of quorum")
+}
+
 func TestRestoreBesideAnotherQuorum(t *testing.T) {
 	r := start(t, lan.ClusterOptions{Quorum: 3})
 	path, mistaken := r.backUp(r.primary), r.backup
