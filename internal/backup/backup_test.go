@@ -87,6 +87,13 @@ func TestRestoreNeedsItsOwnKindAndAnEmptyDirectory(t *testing.T) {
 	}
 }
 
+func TestAMissingDirectoryIsNamed(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "missing")
+	if _, err := Take(t.Context(), t.TempDir(), filepath.Join(dir, "file"), quorum.Commit{}); err == nil || !strings.Contains(err.Error(), dir+": no such") {
+		t.Errorf("the error is %v", err)
+	}
+}
+
 func TestAFailedBackupLeavesTheFileAlone(t *testing.T) {
 	for _, content := range []string{"a key", string(sample(t))} {
 		dir := t.TempDir()

@@ -43,7 +43,8 @@ func mayReplace(path string) error {
 	stat, err := os.Lstat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil
+		_, err = os.Stat(filepath.Dir(path)) // A missing directory would otherwise show as a temporary file's error.
+		return err
 	case err != nil:
 		return err
 	case !stat.Mode().IsRegular():
