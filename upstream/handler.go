@@ -47,14 +47,16 @@ type Delivery struct {
 	// Redelivered marks a request that may have run before a crash. Reject it
 	// only if you know that it did not.
 	Redelivered bool
+	// Retried says that an operator has asked for this delivery of a dead letter. It is Redelivered too.
+	Retried bool
 }
 
 func (d *Delivery) set(s *workers.Server, from *receiver.Delivery) {
 	// The fields are set one by one, because a literal would be built and then copied.
 	d.Scope = from.Scope
 	d.Stream, d.Seq, d.Terminal = Stream{s, from.Stream}, uint64(from.Stream.Number(from.Seq)), from.Stream.Terminal()
-	d.Key, d.Body, d.Redelivered, d.Deadline = from.Key, from.Body, from.Redelivered, time.Time{}
-	d.Head, d.Once = from.Head, from.Once
+	d.Key, d.Body, d.Redelivered, d.Deadline = from.Key, from.Body, from.IsRepeat(), time.Time{}
+	d.Head, d.Once, d.Retried = from.Head, from.Once, from.Retried
 	if from.Deadline != 0 {
 		d.Deadline = time.Unix(0, from.Deadline)
 	}

@@ -55,6 +55,10 @@ func (s Stream) Terminal() string { return s.stream.Terminal() }
 // Closed reports whether the stream has ended. If it has a name, it still takes events.
 func (s Stream) Closed() bool { return s.server.Ending(s.stream) != receiver.Live }
 
+// CarriesCalls reports whether the stream is one of the pool for its terminal's calls and
+// proxy requests. Only the close of such a stream says that those have ended.
+func (s Stream) CarriesCalls() bool { return s.server.CarriesCalls(s.stream) }
+
 // Push sends the terminal an event, such as a fill. It copies body. After a nil
 // error the terminal gets the event once, in order with the stream's other events
 // and outcomes, unless the stream ends or the upstream crashes first; see [Stream.Sync].

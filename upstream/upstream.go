@@ -49,6 +49,7 @@ type Options struct {
 	// A terminal's calls and proxy requests share a pool of streams, which shrinks when
 	// it is idle. They bring one OnClose, when the last such stream of that terminal's
 	// name ends, so keep track of what calls have done by [Stream.Terminal].
+	// [Stream.CarriesCalls] tells that close from those of the terminal's other streams.
 	OnClose func(s Stream, expired bool)
 	// Monitor, if set, shows the health and the metrics while Run runs.
 	Monitor *Monitor

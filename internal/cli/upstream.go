@@ -123,7 +123,7 @@ type recorded struct {
 }
 
 func (r *recorder) record(_ context.Context, d *upstream.Delivery, responder upstream.Responder) {
-	if d.Redelivered && d.Once {
+	if d.Redelivered && d.Once && !d.Retried {
 		responder.Unknown("its line may have been written before a crash, and was not written again")
 		return
 	}

@@ -55,6 +55,7 @@ package wire
 //
 // A node that rejects a request replaces it with one of kind 1, whose body is the reason, and
 // whose flags have the cause in bits 11 to 15. Flag 32 says that a request may have run before.
+// Bit 16 marks the retry of a dead letter.
 // A terminal uses neither.
 //
 // # Listing and deleting names

@@ -40,7 +40,8 @@ const (
 	useMask         = 0x03
 	flagClock       = 1 << 10
 	causeShift      = 11
-	knownFlags      = (uint64(MaxCause)+1)<<causeShift - 1
+	flagRetried     = 1 << 16
+	knownFlags      = flagRetried<<1 - 1
 )
 
 // A Request is an item on the way to the upstream.
@@ -49,6 +50,7 @@ type Request struct {
 	Cause       Cause // It is set if Kind is Reject.
 	Use         Use
 	Redelivered bool   // It may have run before, under another ticket.
+	Retried     bool   // It is a dead letter's retry, which an unknown outcome under its key does not stop.
 	Key         []byte // This is the caller's own key, if it gave one.
 	Deadline    int64  // It is in nanoseconds on Clock, or zero for none.
 	Clock       ClockID
@@ -60,6 +62,10 @@ type Request struct {
 	Body        []byte
 }
 
+// IsRepeat reports whether a handler may have had q before. That is so of every retry,
+// since a handler may have rejected the request as a repeat.
+func (q *Request) IsRepeat() bool { return q.Redelivered || q.Retried }
+
 // A Fingerprint stands for what a request asks. Its terminal computes it, so it
 // stays the same whatever a Processor makes of the body.
 type Fingerprint uint64
@@ -68,11 +74,14 @@ type Fingerprint uint64
 func (q *Request) AppendHead(b []byte) []byte {
 	flags := byte(q.Kind) | flag(len(q.Key) > 0, flagKey) | flag(q.Deadline != 0, flagDeadline) |
 		flag(q.Redelivered, flagRedelivered) | flag(q.Once, flagOnce) | flag(len(q.Head) > 0, flagHead)
-	var clock uint64
+	var high uint64
 	if q.Clock != 0 {
-		clock = flagClock
+		high |= flagClock
 	}
-	b = AppendUvarint(b, uint64(flags)|clock|uint64(q.Use)<<useShift|uint64(q.Cause)<<causeShift)
+	if q.Retried {
+		high |= flagRetried
+	}
+	b = AppendUvarint(b, uint64(flags)|high|uint64(q.Use)<<useShift|uint64(q.Cause)<<causeShift)
 	if len(q.Key) > 0 {
 		b = AppendBytes(b, q.Key)
 	}
@@ -106,7 +115,8 @@ func (q *Request) Decode(item []byte) bool {
 	r := Read(item)
 	flags := r.Uvarint()
 	*q = Request{Kind: RequestKind(flags & requestKindMask), Redelivered: flags&flagRedelivered != 0, Once: flags&flagOnce != 0}
-	q.Use, q.Cause = Use(flags>>useShift&useMask), Cause(flags>>causeShift)
+	q.Use, q.Cause = Use(flags>>useShift&useMask), Cause(flags>>causeShift)&MaxCause
+	q.Retried = flags&flagRetried != 0
 	if flags&flagKey != 0 {
 		q.Key = r.Bytes(MaxKey)
 	}

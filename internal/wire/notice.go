@@ -11,6 +11,7 @@ const (
 	RefusedStreams                // It is at its limit of streams.
 	RefusedBytes                  // It is at its limit of queued bytes.
 	RefusedFenced                 // A later stream has claimed this one's name.
+	RefusedExpired                // Only a quorum's Close has this: the stream's terminal fell silent.
 
 	// RefusedRevoked is never sent. A terminal ends its streams with it on a KindRevoked.
 	RefusedRevoked Refusal = 255

@@ -37,6 +37,13 @@ func (s *Server) Ending(stream *receiver.Stream) receiver.Ending {
 	return stream.Ending()
 }
 
+// CarriesCalls is [receiver.Stream.CarriesCalls], for any goroutine.
+func (s *Server) CarriesCalls(stream *receiver.Stream) bool {
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	return stream.CarriesCalls()
+}
+
 // A syncWaiter is a call of Sync, which is told when its batch is durable or never will be.
 type syncWaiter struct {
 	batch journal.Number

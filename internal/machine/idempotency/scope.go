@@ -39,7 +39,7 @@ func keyID(scope string, key []byte) KeyID {
 func Describe(scope, terminal string, stream wire.StreamID, seq wire.Seq, q *wire.Request) Request {
 	var buf [len(stream) + 8]byte
 	id := xxhash.Sum64(binary.BigEndian.AppendUint64(append(buf[:0], stream[:]...), uint64(seq)))
-	return Request{ID: RequestID(id), Key: keyID(scope, q.Key), Fingerprint: q.Fingerprint, Terminal: terminal, scope: kindOf(scope)}
+	return Request{ID: RequestID(id), Key: keyID(scope, q.Key), Fingerprint: q.Fingerprint, Terminal: terminal, scope: kindOf(scope), retried: q.Retried}
 }
 
 // Resolve is Describe in the scope that q belongs to, which it also returns. That is the

@@ -33,6 +33,7 @@ type Request struct {
 	Fingerprint wire.Fingerprint
 	Terminal    string // It is charged for the memory.
 	scope       scopeKind
+	retried     bool // An operator wants it run although its outcome is unknown.
 }
 
 // An Attempt is one run of a request that this table has started.
@@ -92,7 +93,7 @@ func (t *Table) Look(r Request) (use Use, body string) {
 		if rec.key != r.Key || rec.state == freed || rec.attempt == attemptID(r.ID) {
 			continue
 		}
-		found, outcome := rec.use(r.Fingerprint)
+		found, outcome := rec.use(r)
 		conflicts = conflicts || found == Conflict
 		taken = taken || found == Conflict && rec.state == replied
 		if found > use {
@@ -109,13 +110,13 @@ func (t *Table) Look(r Request) (use Use, body string) {
 	return use, body
 }
 
-func (rec *record) use(fingerprint wire.Fingerprint) (use Use, body string) {
+func (rec *record) use(r Request) (use Use, body string) {
 	switch {
-	case rec.fingerprint != fingerprint:
+	case rec.fingerprint != r.Fingerprint:
 		return Conflict, ""
 	case rec.running:
 		return Running, ""
-	case rec.state == started:
+	case rec.state == started, rec.state == unknown && r.retried:
 		return Doubtful, ""
 	case rec.state == replied && rec.bodyKept:
 		return Replied, rec.body

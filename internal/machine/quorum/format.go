@@ -71,7 +71,7 @@ package quorum
 //	 5 bind     seq, ticket
 //	 6 unbind   seq
 //	 7 reject   seq is the cause; data is the reason
-//	 8 detach
+//	 8 detach   flag if its terminal fell silent
 //	 9 settle   acked
 //	10 keep     seq, acked; data is the letter's own stream, and the letter
 //	11 retry
@@ -104,9 +104,10 @@ package quorum
 //	         the upstream's ticket, may be sent up to var, may have run up to var;
 //	         from version 2: the rejection's cause u8, count var, that many requests
 //	         set aside var, a bool and, if that is set, a letter;
-//	         from version 3: the name that its first request claimed bytes
-//	letter   number var, its first stream's id, failure u8 (0 rejected, 1 failed,
-//	         2 set aside), reason bytes, Unix milliseconds var, retries var,
+//	         from version 3: the name that its first request claimed bytes, and a bool
+//	         that is set if its terminal fell silent
+//	letter   number var, its first stream's id, its last stream's id, failure u8 (0 rejected,
+//	         1 failed, 2 set aside), reason bytes, Unix milliseconds var, retries var,
 //	         being retried bool, may have run bool
 //
 // With a connector, the number of a stream's ticket is the last term that could start its

@@ -45,7 +45,7 @@ func (l *leader) onOutcome(s *leaderStream, outcome []byte) bool {
 	seq := answered.Outcomes
 	switch {
 	case slices.Contains(s.setAside, seq):
-		if ran := l.m.state.letterOf(s.id, seq); ran != nil && kind == wire.Replied {
+		if ran := l.m.state.letterFrom(s.id, seq); ran != nil && kind == wire.Replied {
 			l.discard(ran.letter.number, ran.letter.number) // The upstream had it already, and it has run.
 		}
 		return true
@@ -125,16 +125,17 @@ func (l *leader) prepare(s *leaderStream, seq wire.Seq, item []byte) (head, body
 	return nil, item
 }
 
-// isRepeat is true of every retry, since a handler may have rejected the request as a repeat.
 func (s *stream) isRepeat(seq wire.Seq) bool { return seq <= s.maybeRanThrough || s.letter != nil }
 
 func (s *stream) flagRepeat(seq wire.Seq, q *wire.Request) {
-	q.Redelivered = q.Redelivered || s.isRepeat(seq)
+	q.Redelivered = q.Redelivered || seq <= s.maybeRanThrough
+	if s.letter != nil {
+		q.Retried = true
+		q.Use = wire.HandedOver // Nobody reads a retry's events.
+	}
 	if q.Kind == wire.DeleteName && s.isRepeat(seq) { // The name may have a new holder by now.
 		q.Kind = wire.Reject
 	}
-	// The key of a request that failed would only bring that failure back.
-	q.Once = q.Once && (s.letter == nil || s.letter.failure != failureUnknown)
 }
 
 func (l *leader) logLetters() {

@@ -32,6 +32,7 @@ func (f failure) report() report.Failure {
 type letter struct {
 	number   uint64        // The operator knows it by this number, which outlasts a retry that fails.
 	origin   wire.StreamID // It was accepted on this stream.
+	from     wire.StreamID // It was last taken from this one: its origin, or a retry's.
 	failure  failure
 	reason   []byte
 	at       uint64 // It is in Unix milliseconds, by the leader's clock.
@@ -42,7 +43,8 @@ type letter struct {
 }
 
 func (k *letter) appendTo(b []byte) []byte {
-	b = append(append(wire.AppendUvarint(b, k.number), k.origin[:]...), byte(k.failure))
+	b = append(wire.AppendUvarint(b, k.number), k.origin[:]...)
+	b = append(append(b, k.from[:]...), byte(k.failure))
 	b = wire.AppendUvarint(wire.AppendUvarint(wire.AppendBytes(b, k.reason), k.at), k.retries)
 	return wire.AppendBool(wire.AppendBool(b, k.retrying), k.mayHaveRun)
 }
@@ -50,6 +52,7 @@ func (k *letter) appendTo(b []byte) []byte {
 func readLetter(r *wire.Reader) *letter {
 	k := &letter{number: r.Uvarint()}
 	r.Fill(k.origin[:])
+	r.Fill(k.from[:])
 	k.failure, k.reason = failure(r.UpTo(int(failureSetAside))), slices.Clone(r.Bytes(maxLetterReason))
 	k.at, k.retries, k.retrying, k.mayHaveRun = r.Uvarint(), r.Uvarint(), r.Bool(), r.Bool()
 	return k
@@ -73,6 +76,7 @@ func (st *state) keep(from *stream, o *op) {
 	if o.seq <= from.done.Outcomes || slices.Contains(from.setAside, o.seq) || st.holder(s.id) != nil {
 		return
 	}
+	k.from = from.id
 	k.mayHaveRun = o.seq <= from.maybeRanThrough || k.failure == failureUnknown || k.failure == failureSetAside && o.seq <= from.sendLimit
 	if k.failure == failureSetAside {
 		from.setAside = append(from.setAside, o.seq)
@@ -125,4 +129,17 @@ func (st *state) findLetter(match func(*stream) bool) *stream {
 // letterOf returns the dead letter that a request has become, or nil.
 func (st *state) letterOf(origin wire.StreamID, seq wire.Seq) *stream {
 	return st.findLetter(func(s *stream) bool { return s.last == seq && s.letter.origin == origin })
+}
+
+// letterFrom is letterOf for the stream that the request was last taken from.
+func (st *state) letterFrom(from wire.StreamID, seq wire.Seq) *stream {
+	return st.findLetter(func(s *stream) bool { return s.last == seq && s.letter.from == from })
+}
+
+// stillOwing returns the stream that a letter was set aside from, while the request may yet run there.
+func (st *state) stillOwing(s *stream) *stream {
+	if from := st.streams.Get(s.letter.from); from != nil && s.letter.mayHaveRun && slices.Contains(from.setAside, s.last) {
+		return from
+	}
+	return nil
 }

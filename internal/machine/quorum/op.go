@@ -24,7 +24,7 @@ const (
 	opBind                     // The upstream knows it by ticket, and may be sent up to seq.
 	opUnbind                   // The upstream forgot it, and may have run up to seq.
 	opReject                   // A hand-over takes no more, for the cause in seq and the reason in data.
-	opDetach                   // Its terminal is gone.
+	opDetach                   // Its terminal is gone. With flag, it fell silent.
 	opSettle                   // What the answers up to acked settle is never delivered again.
 
 	opKeep    // Request seq becomes the dead letter in data, and the answers up to acked are done.

@@ -136,6 +136,10 @@ func (m *Machine) Retry(number, retries uint64) error {
 	case s == nil || s.letter.retrying || s.letter.retries != retries:
 		return nil
 	case m.leader.opening.Get(s.id) != nil:
+	case m.state.stillOwing(s) != nil:
+		if m.state.stillOwing(s).led.answered().Outcomes < s.last {
+			return errors.New("it may have been sent before it was set aside, and could still run: retry it once its stream has gone past it")
+		}
 	// Beyond the limit the upstream would refuse it, while it kept room in the backlog from the streams that are open.
 	case m.state.streams.Len()+m.leader.opening.Len() >= m.Config.Limits.Streams:
 		return errors.New("a retry needs a stream of its own, and the quorum is at its limit (limits.streams)")

@@ -100,7 +100,7 @@ func (t *toConnector) giveNext(s *leaderStream, settled wire.Seq) bool {
 	case repeats && !caller.TakesRepeats():
 		return t.settleWithoutCall(s, q, receiver.Outcome{Answer: notRepeated})
 	}
-	q.Redelivered = repeats || s.letter != nil && !caller.JudgesRepeats()
+	q.Redelivered = repeats
 	return t.call(s, q, scope, settled)
 }
 

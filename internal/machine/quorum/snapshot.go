@@ -64,7 +64,7 @@ func (s *stream) appendTo(b []byte) []byte {
 	if s.letter != nil {
 		b = s.letter.appendTo(b)
 	}
-	return wire.AppendBytes(b, s.name)
+	return wire.AppendBool(wire.AppendBytes(b, s.name), s.expired)
 }
 
 func readStream(r *wire.Reader, version byte) *stream {
@@ -85,6 +85,7 @@ func readStream(r *wire.Reader, version byte) *stream {
 	}
 	if version > 2 {
 		s.name = string(r.Bytes(wire.MaxKey))
+		s.expired = r.Bool()
 	}
 	return s
 }

@@ -18,6 +18,7 @@ type stream struct {
 	// detached means that the terminal has no more part in it. It ends once its
 	// requests are done.
 	detached  bool
+	expired   bool      // It was detached because its terminal fell silent.
 	rejection rejection // It says why a hand-over took nothing after last.
 
 	last    wire.Seq // The requests up to here are accepted.
@@ -173,6 +174,7 @@ func (st *state) change(s *stream, o *op, index uint64, end int) {
 		s.rejection = rejection{wire.Cause(o.seq), slices.Clone(o.data)}
 	case opDetach:
 		s.detached = true
+		s.expired = o.flag
 	case opKeep:
 		st.keep(s, o)
 		st.finish(s, o.acked)

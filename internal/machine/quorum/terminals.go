@@ -105,7 +105,8 @@ func (l *leader) detachSilent() {
 			s.led.heard = max(s.led.heard, s.led.handle.Vouched())
 		}
 		if !s.led.detaching && l.m.now.Sub(s.led.heard) > l.m.Config.Upstream.StreamTimeout {
-			l.detach(s.led)
+			s.led.detaching = true
+			l.add(&op{kind: opDetach, stream: s.id, flag: true})
 		}
 	}
 }

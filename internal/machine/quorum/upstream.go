@@ -165,7 +165,11 @@ func (s *leaderStream) dropLink() {
 // next leader would take the upstream to have forgotten the stream.
 func (l *leader) closeUpstream(s *leaderStream) {
 	s.dropLink()
-	if s.bound() {
+	switch {
+	case !s.bound():
+	case s.expired:
+		l.endOf(s).Expire(s.ticket, s.done)
+	default:
 		l.endOf(s).Close(s.ticket, s.done)
 	}
 }

@@ -75,9 +75,6 @@ func (c *Caller) findScope(d *Delivery) history {
 // Pipelined is as in [ConnectorOptions].
 func (c *Caller) Pipelined() bool { return c.opts.Pipelined }
 
-// JudgesRepeats is as in [ConnectorOptions].
-func (c *Caller) JudgesRepeats() bool { return c.opts.JudgesRepeats }
-
 // Finishing returns what NewCaller was given.
 func (c *Caller) Finishing() time.Duration { return c.finishing }
 

@@ -19,6 +19,17 @@ func (m *Machine) countCaller(s *Stream) {
 	}
 }
 
+// CarriesCalls reports whether the stream is one of its terminal's pool for calls.
+func (s *Stream) CarriesCalls() bool { return s.use == wire.Calls }
+
+// endingOf returns how a Close ends its stream.
+func endingOf(n *wire.Notice) Ending {
+	if n.Refusal == wire.RefusedExpired {
+		return Expired
+	}
+	return Closed
+}
+
 // announceEnd passes a stream that has retired to the driver, if that is news.
 func (m *Machine) announceEnd(s *Stream) {
 	if s.use == wire.Calls {

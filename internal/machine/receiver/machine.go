@@ -267,7 +267,7 @@ func (m *Machine) onNotice(kind wire.Kind, n *wire.Notice) {
 	case kind == wire.KindClose:
 		if s != nil && s.header.Ticket == n.Ticket {
 			m.acknowledge(s, n.Acked)
-			m.end(s, Closed)
+			m.end(s, endingOf(n))
 		}
 		m.sendNotice(wire.KindRefused, answer)
 	case s == nil && full:

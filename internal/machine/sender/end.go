@@ -47,13 +47,14 @@ type End struct {
 	// Requests is for the owner to append to, and Answers for it to read.
 	Requests, Answers queues.Ring
 
-	uplink   *Uplink
-	owner    Owner
-	header   wire.StreamHeader
-	terminal []byte
-	handOver bool
-	phase    phase
-	link     *queues.Link
+	uplink     *Uplink
+	owner      Owner
+	header     wire.StreamHeader
+	terminal   []byte
+	handOver   bool
+	closeCause wire.Refusal // It is zero unless the stream has expired.
+	phase      phase
+	link       *queues.Link
 
 	read             wire.Acked // Next has returned these answers.
 	urgentlyAcked    wire.Seq   // The last urgent acknowledgement covered the answers up to here.
@@ -177,6 +178,12 @@ func (e *End) Close(ticket wire.Ticket, acked wire.Acked) {
 	e.startHandshake(closing)
 }
 
+// Expire is Close on behalf of a terminal that has fallen silent.
+func (e *End) Expire(ticket wire.Ticket, acked wire.Acked) {
+	e.closeCause = wire.RefusedExpired
+	e.Close(ticket, acked)
+}
+
 func (e *End) onClosed() {
 	e.Drop()
 	e.owner.OnClosed()
@@ -212,7 +219,7 @@ func (e *End) sendHandshake(tries int) {
 		e.onClosed()
 		return
 	}
-	e.uplink.sendNotice(kind, wire.Notice{StreamHeader: e.header, Terminal: e.terminal, HandOver: e.handOver})
+	e.uplink.sendNotice(kind, wire.Notice{StreamHeader: e.header, Terminal: e.terminal, HandOver: e.handOver, Refusal: e.closeCause})
 }
 
 // sweep gives back the memory of a stream that has fallen idle.

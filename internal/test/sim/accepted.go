@@ -19,7 +19,7 @@ func (w *world) checkReopened(a *account, d *receiver.Delivery) bool {
 	switch e := &a.requests[d.Seq-1]; {
 	case d.Seq <= a.lastInRun:
 		w.fail("request %d of %s was delivered after request %d", d.Seq, a.terminal, a.lastInRun)
-	case e.ran && !d.Redelivered:
+	case e.ran && !d.IsRepeat():
 		w.fail("request %d of %s ran twice without the flag", d.Seq, a.terminal)
 	case e.ran:
 		a.rerun = true

@@ -85,7 +85,7 @@ func (c *caller) checkCall(d *receiver.Delivery) (func() *entry, *call) {
 		w.fail("request %d of %s ran after it was reported as rejected", seq, a.terminal)
 	case !deduplicates && (d.Redelivered && !a.retry || len(e.calls) > 0):
 		w.fail("%s sent request %d of %s, which may have been sent before, to a server that does not deduplicate", name, seq, a.terminal)
-	case a.retry && !d.Redelivered:
+	case a.retry && !d.IsRepeat():
 		w.fail("a dead letter of %s was retried without the flag", a.terminal)
 	case a.handOver && e.outage != 0 && e.outage == w.outage():
 		w.fail("%s began a hand-over's request while the server was down", name)

@@ -112,7 +112,7 @@ func (w *world) checkDelivery(d *receiver.Delivery) *account {
 	w.checkSent(a, d.Stream.Terminal(), seq)
 	switch {
 	case w.checkReopened(a, d):
-	case w.plan.journal && w.checkRedelivery(a, seq, d.Redelivered):
+	case w.plan.journal && w.checkRedelivery(a, seq, d.IsRepeat()):
 	case seq <= a.lastRun:
 		w.fail("request %d of %s was delivered after request %d", seq, a.terminal, a.lastRun)
 	}
