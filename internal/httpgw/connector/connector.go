@@ -15,6 +15,7 @@ import (
 
 	"github.com/understudy-ha/understudy/config"
 	"github.com/understudy-ha/understudy/internal/driver/credentials"
+	"github.com/understudy-ha/understudy/internal/httpgw/envelope"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
@@ -46,7 +47,9 @@ type HTTP struct {
 
 // New reads the files that the connector needs, and follows them. It connects to nothing yet.
 func New(cfg *config.Config, log zerolog.Logger) (*HTTP, error) {
-	c := &HTTP{base: cfg.Upstream.URL, cfg: cfg.Connector, log: log.Sample(&zerolog.BurstSampler{Burst: 3, Period: 10 * time.Second})}
+	base := *cfg.Upstream.URL
+	envelope.KeepEscapes(&base)
+	c := &HTTP{base: &base, cfg: cfg.Connector, log: log.Sample(&zerolog.BurstSampler{Burst: 3, Period: 10 * time.Second})}
 	port := c.base.Port()
 	if port == "" {
 		port = map[string]string{"http": "80", "https": "443"}[c.base.Scheme]

@@ -366,3 +366,13 @@ func TestCredentials(t *testing.T) {
 	c.CA = c.Authorization
 	refuses("connector.ca")
 }
+
+func TestAnEscapedSlashStaysEscaped(t *testing.T) {
+	for given, want := range map[string]string{"auth0|a%2Fb": "auth0%7Ca%2Fb", "{a%2fb}": "%7Ba%2fb%7D", "é%2F%3B;[1]": "%C3%A9%2F%3B;[1]"} {
+		b := newBench(t, func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.RequestURI) })
+		b.Start()
+		b.URL += "/" + given // The same holds for upstream.url.
+		b.run("\x00http1 DELETE /"+given+"\n\n", wire.Replied, "\x00http1 200\n\n/"+want+"/v1/"+want+"?")
+		b.run("plain", wire.Replied, "/"+want+"/v1?")
+	}
+}

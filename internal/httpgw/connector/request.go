@@ -112,6 +112,7 @@ func resolve(base *url.URL, target string) (*url.URL, error) {
 	if climbs(given.Path, 2) {
 		return nil, errors.New("the path could lead outside upstream.url")
 	}
+	envelope.KeepEscapes(given)
 	u := *base
 	if given.Path != "/" {
 		u.Path = strings.TrimSuffix(base.Path, "/") + given.Path

@@ -231,3 +231,18 @@ func TestATrailerIsRefusedByName(t *testing.T) {
 		t.Errorf("it answered %s, %s", verdict(w), w.Body)
 	}
 }
+
+func TestAnEscapedSlashIsNotTakenForASlash(t *testing.T) {
+	g := &fakeGateway{}
+	h := newTestHandler(g)
+	h.enveloping = false
+	ask(h, "DELETE", here+"users/auth0|a%2Fb?c=|", "", keyHeader, "k")
+	escaped := g.last
+	if want := "\x00http1 DELETE /users/auth0%7Ca%2Fb?c=|\n\n"; string(escaped.Head) != want {
+		t.Errorf("it sent %q", escaped.Head)
+	}
+	ask(h, "DELETE", here+"users/auth0|a/b?c=|", "", keyHeader, "k")
+	if g.last.Fingerprint == escaped.Fingerprint {
+		t.Error("another path passes for a retry")
+	}
+}

@@ -37,6 +37,7 @@ func keyOf(r *http.Request) (string, *problem) {
 // The request is built in the buffer, if it fits.
 func (h *handler) read(r *http.Request, key string, buffer []byte) (terminal.Request, *problem) {
 	envelope.KeepEndToEnd(r.Header)
+	envelope.KeepEscapes(r.URL)
 	line := r.Method + " " + r.URL.RequestURI()
 	head := envelope.AppendHead(buffer[:0], line, r.Header)
 	q := terminal.Request{Key: key, Once: key != ""}
