@@ -376,3 +376,17 @@ func TestAnEscapedSlashStaysEscaped(t *testing.T) {
 		b.run("plain", wire.Replied, "/"+want+"/v1?")
 	}
 }
+
+// A server that follows CGI would take such a header for the gateway's, and so for another terminal's key.
+func TestNoOtherSpellingOfAWithheldHeaderPasses(t *testing.T) {
+	b := newBench(t, answer(200, ""))
+	b.cfg.Connector.RequestHeaders = []string{"Idempotency_key"}
+	call := callOf("\x00http1 POST /\nIdempotency_Key: till-8/sale-1\nidempotency.key: till-8/sale-1\n" +
+		"Content_Length: 0\nTransfer_Encoding: chunked\nProxy_Authorization: p\nX.Real_IP: till\nShop_Id: 7\n\n")
+	call.Scope = "till-7"
+	b.open().Run(t.Context(), call)
+	want := []string{"POST /v1?shop=7 map[Idempotency-Key:[till-7/sale-1] Shop_id:[7]] "}
+	if got := b.attempts(); !slices.Equal(got, want) {
+		t.Errorf("the server saw %q", got)
+	}
+}

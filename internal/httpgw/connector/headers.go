@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/understudy-ha/understudy/internal/httpgw/envelope"
 )
@@ -32,8 +31,7 @@ func (c *HTTP) filterRequest(h http.Header, key string) (overridden bool, err er
 	envelope.KeepEndToEnd(h)
 	refused := ""
 	for name := range h {
-		// Servers that follow CGI read an underscore as a hyphen.
-		read := http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))
+		read := envelope.ReadAs(name)
 		overrides := slices.Contains(methodOverrides, read)
 		overridden = overridden || overrides
 		switch {

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // ownHeaders belong to one connection, or to the gateway.
@@ -12,7 +13,22 @@ var ownHeaders = []string{"Connection", "Content-Length", "Expect", "Host", "Ide
 	"Transfer-Encoding", "Understudy-Outcome", "Upgrade"}
 
 // IsOwn reports whether a header, named in canonical form, never passes the gateway.
-func IsOwn(name string) bool { return slices.Contains(ownHeaders, name) }
+func IsOwn(name string) bool { return slices.Contains(ownHeaders, ReadAs(name)) }
+
+// ReadAs returns the header for which a server may take one that is named in canonical form.
+// Servers that follow CGI read an underscore as a hyphen, and some do so with all punctuation.
+func ReadAs(name string) string {
+	hyphenated := strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+			return r
+		}
+		return '-'
+	}, name)
+	if hyphenated == name {
+		return name
+	}
+	return http.CanonicalHeaderKey(hyphenated)
+}
 
 // KeepEndToEnd removes the headers that never pass, and those that the Connection
 // header declares to be for one connection.
