@@ -16,6 +16,8 @@ import (
 const (
 	// smallRequest is a size that the kernel takes whole, whether or not the server reads.
 	smallRequest = 4 << 10
+	// keptHead is the most room that a connection keeps for the heads of responses.
+	keptHead = 16 << 10
 	// writeGrace is how long a large request's write may take to end after its response has.
 	writeGrace = 50 * time.Millisecond
 )
@@ -28,6 +30,8 @@ type http1Link struct {
 	net.Conn // It is the socket, or TLS over that.
 	socket   *socket
 	in       *bufio.Reader
+	head     []byte // It is room for a response's head, so that none needs an allocation.
+	unread   []byte // These bytes go to in before any more from the connection.
 	out      bytes.Buffer
 	abort    func() // It fails every read and write at once, for good.
 
@@ -79,6 +83,14 @@ func (l *http1Link) watch(ctx context.Context) error {
 
 // Read feeds l.in.
 func (l *http1Link) Read(b []byte) (int, error) {
+	if len(l.unread) > 0 {
+		n := copy(b, l.unread)
+		l.unread = l.unread[n:]
+		if len(l.unread) == 0 {
+			l.unread = nil // An idle connection keeps no large buffer.
+		}
+		return n, nil
+	}
 	if l.headRoom <= 0 {
 		return 0, errHeadTooLarge
 	}
@@ -128,16 +140,22 @@ func (l *http1Link) write() error {
 // readHead passes over interim responses, which count towards the limit on the head.
 func (l *http1Link) readHead(out *http.Request) (*http.Response, error) {
 	l.headRoom = maxResponseHead
-	for {
-		response, err := http.ReadResponse(l.in, out)
-		if err != nil {
-			return nil, err
-		}
-		if response.StatusCode/100 != 1 || response.StatusCode == http.StatusSwitchingProtocols {
-			l.headRoom = math.MaxInt
-			return response, nil
-		}
+	head, err := appendMendedHead(l.head[:0], l.in)
+	for err == nil && interim(head) {
+		head, err = appendMendedHead(head[:0], l.in)
 	}
+	if err != nil {
+		return nil, err
+	}
+	l.headRoom = math.MaxInt
+	// The mended head is put back for net/http, in front of what was read beyond it.
+	beyond, _ := l.in.Peek(l.in.Buffered())
+	l.unread = append(head, beyond...)
+	l.in.Reset(l)
+	if cap(l.unread) <= keptHead {
+		l.head = l.unread
+	}
+	return http.ReadResponse(l.in, out)
 }
 
 // finish ends a request. Nothing more of it is written after that.

@@ -108,3 +108,23 @@ func TestAConnectionFollowsTheContextOfItsPresentCall(t *testing.T) {
 	check(t, connector.Run(t.Context(), callOf("c")), Result{Body: []byte("c")})
 	b.saw(3)
 }
+
+func TestASloppyHeaderCostsNoAnswer(t *testing.T) {
+	const sized = "Content-Length: 4\r\n\r\npaid"
+	long := strings.Repeat("x", 10<<10)
+	for _, c := range []struct{ rest, want string }{
+		{"x-ref : 7\r\n" + sized, "X-Ref: 7\n"},
+		{"X-Ref\t: 7\n more\n" + sized, "X-Ref: 7 more\n"},
+		{"X-Ref: a\x00b\rc\x7fé\r\n" + sized, "X-Ref: a b c é\n"},
+		{"X-Ref : " + long + "\r\n" + sized, "X-Ref: " + long + "\n"},
+		{" first\r\nA: 1\r\nX Ref: 7\r\n more\r\nX(: 7\r\n: 7\r\nno colon\r\n" + sized, "A: 1\n"},
+		{"Understudy-Outcome : rejected\r\nAlt-Svc : clear\r\n" + sized, ""},
+		{"Content-Length : 4\r\n\r\npaid", ""},
+		{"Transfer-Encoding : chunked\r\n\r\n4\r\npaid\r\n0\r\n\r\n", ""},
+	} {
+		b := newBench(t, verbatim(t, "HTTP/1.1 201 Created\r\n"+c.rest))
+		b.cfg.Connector.Deduplicates = false
+		b.cfg.Connector.RetryFor = 5 * time.Second
+		b.run(charge, wire.Replied, "\x00http1 201\n"+c.want+"\npaid")
+	}
+}

@@ -82,6 +82,16 @@ func AppendContent(head []byte, r io.Reader, length int64) ([]byte, error) {
 // Open returns an envelope's first line and its content, which points into body.
 // It adds the headers to h. Its errors quote nothing.
 func Open(body []byte, h http.Header) (line string, content []byte, err error) {
+	return open(body, h, false)
+}
+
+// OpenReply is Open, but leaves out any line that is not a header. The request has
+// run, so its status and content matter more than such a line.
+func OpenReply(body []byte, h http.Header) (line string, content []byte, err error) {
+	return open(body, h, true)
+}
+
+func open(body []byte, h http.Header, lenient bool) (line string, content []byte, err error) {
 	if !bytes.HasPrefix(body, []byte(mark)) {
 		return "", nil, errors.New("it is not an envelope of version 1")
 	}
@@ -94,6 +104,9 @@ func Open(body []byte, h http.Header) (line string, content []byte, err error) {
 	for field := range strings.Lines(fields) {
 		name, value, ok := strings.Cut(field[:len(field)-1], ":")
 		if !ok || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+			if lenient {
+				continue
+			}
 			return "", nil, errors.New("the envelope has a line that is not a header")
 		}
 		name = http.CanonicalHeaderKey(name)

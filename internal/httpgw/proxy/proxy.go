@@ -79,9 +79,9 @@ func (h *handler) reply(w http.ResponseWriter, r *http.Request, reply []byte) *p
 	header, status := w.Header(), http.StatusOK
 	// A Processor may have made the request a plain one, whose reply is plain too.
 	if h.enveloping && envelope.Is(reply) {
-		line, content, err := envelope.Open(reply, header)
+		line, content, err := envelope.OpenReply(reply, header)
 		status, _ = strconv.Atoi(line)
-		if err != nil || status < 200 || status > 599 {
+		if err != nil || status < 200 || status > 999 {
 			return &problem{Outcome: outcomeUnknown, Status: http.StatusBadGateway, Detail: "the request ran, but its reply is not an HTTP response"}
 		}
 		reply = content

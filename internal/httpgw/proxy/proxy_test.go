@@ -246,3 +246,13 @@ func TestAnEscapedSlashIsNotTakenForASlash(t *testing.T) {
 		t.Error("another path passes for a retry")
 	}
 }
+
+// The request has run, and every retry would get the same stored reply.
+func TestAnOddReplyStillReachesTheCaller(t *testing.T) {
+	for head, want := range map[string]string{"201\nX Ref: 7\nno colon\nA: \x00": "201 [replied]", "799": "799 [replied]"} {
+		w := ask(newTestHandler(&fakeGateway{reply: "\x00http1 " + head + "\nLocation: /c/1\n\npaid"}), "POST", here, "", keyHeader, "k")
+		if verdict(w) != want || w.Header().Get("Location") != "/c/1" || w.Header()["A"] != nil || w.Body.String() != "paid" {
+			t.Errorf("%q gave %s, %v, %s", head, verdict(w), w.Header(), w.Body)
+		}
+	}
+}
