@@ -67,7 +67,7 @@ func (c *HTTP) attempt(ctx context.Context, end time.Time, r *request, held func
 		if unreadable(err) {
 			return attempt{left: true, err: errors.New("the server's response cannot be passed on: its headers are too large, or garbled")}
 		}
-		if left && over(ctx, cutoff) {
+		if left && (over(ctx, cutoff) || errors.Is(err, context.DeadlineExceeded)) {
 			c.pool.closeIdle() // A firewall that has forgotten this connection has forgotten those too.
 		}
 		return failed(left, describe(err))

@@ -17,10 +17,12 @@ type link interface {
 	ended() bool
 	// send writes a request and waits for the head of its response, whose body the caller
 	// must close. The cutoff applies to the body too. It reports that the request has
-	// not left only if that is certain.
+	// not left only if that is certain. If it fails, or the server lacks part of the
+	// request at its deadline, the kernel is left with nothing of it to deliver later.
 	send(ctx context.Context, cutoff time.Time, r *request) (_ *http.Response, left bool, _ error)
 	// reusable reports whether the last response has left the connection fit for another.
 	reusable() bool
+	// Close is orderly, so no request may be under way.
 	Close() error
 }
 
@@ -45,6 +47,7 @@ func (d *dialer) dial(ctx context.Context) (_ link, shared bool, _ error) {
 	}
 	secured := tls.Client(s, d.secure)
 	if err := secured.HandshakeContext(ctx); err != nil {
+		s.bePolite() // The server should get the alert that says why.
 		_ = s.Close()
 		return nil, false, err
 	}

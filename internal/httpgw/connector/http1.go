@@ -33,7 +33,7 @@ type http1Link struct {
 	head     []byte // It is room for a response's head, so that none needs an allocation.
 	unread   []byte // These bytes go to in before any more from the connection.
 	out      bytes.Buffer
-	abort    func() // It fails every read and write at once, for good.
+	abort    func() // It resets the connection, which fails every read and write at once.
 
 	// The end of ctx aborts the link. Many requests have the same one, so it stays watched between them.
 	ctx     context.Context
@@ -42,6 +42,7 @@ type http1Link struct {
 	// These are about the request under way, or else the last.
 	writing  chan error // It is nil unless another goroutine writes the request.
 	headRoom int        // So many more bytes may be read before the response's head has ended.
+	cutoff   time.Time  // The wait is extended to this once the server has the request. Then it is zero.
 	body     http1Body
 	fit      bool // Nothing has ruled out another request.
 }
@@ -67,6 +68,7 @@ func (l *http1Link) ended() bool {
 
 func (l *http1Link) Close() error {
 	l.unwatch()
+	l.socket.bePolite()
 	return l.Conn.Close()
 }
 
@@ -95,26 +97,50 @@ func (l *http1Link) Read(b []byte) (int, error) {
 		return 0, errHeadTooLarge
 	}
 	n, err := l.Conn.Read(b)
+	if n == 0 && errors.Is(err, os.ErrDeadlineExceeded) && l.arrived() && l.extend() {
+		n, err = l.Conn.Read(b)
+	}
 	l.headRoom -= n
 	return n, err
+}
+
+// arrived reports whether the server's host has the whole request.
+func (l *http1Link) arrived() bool {
+	written := l.writing == nil || len(l.writing) > 0
+	return written && l.socket.delivered(l.socket.offered.Load())
+}
+
+// extend lets a request go on past its deadline. It reports false if the wait was already that long.
+func (l *http1Link) extend() bool {
+	cutoff := l.cutoff
+	l.cutoff = time.Time{}
+	return !cutoff.IsZero() && l.SetDeadline(cutoff) == nil
 }
 
 func (l *http1Link) send(ctx context.Context, cutoff time.Time, r *request) (_ *http.Response, left bool, _ error) {
 	out := r.outgoing()
 	l.fit = false
 	l.out.Reset()
-	if err := errors.Join(out.Write(&l.out), l.watch(ctx), l.SetDeadline(cutoff)); err != nil {
+	l.cutoff = time.Time{}
+	due := r.due(cutoff)
+	if due.Before(cutoff) {
+		l.cutoff = cutoff
+	}
+	if err := errors.Join(out.Write(&l.out), l.watch(ctx), l.SetDeadline(due)); err != nil {
 		return nil, false, err
 	}
 	before := l.socket.written.Load()
 	if err := l.write(); err != nil {
+		l.abort()
 		return nil, l.socket.written.Load() != before, l.cause(err)
 	}
 	response, err := l.readHead(out)
 	if err != nil {
+		l.abort()
 		l.finish(false)
 		return nil, l.socket.written.Load() != before, l.cause(err)
 	}
+	l.extend() // A server that answers has started, whatever it still lacks.
 	l.body = http1Body{link: l, content: response.Body, ended: response.Body == http.NoBody,
 		last: response.Close || response.StatusCode == http.StatusSwitchingProtocols}
 	response.Body = &l.body
@@ -197,6 +223,7 @@ func (b *http1Body) Read(p []byte) (int, error) {
 	n, err := b.content.Read(p)
 	b.ended = errors.Is(err, io.EOF)
 	if err != nil && !b.ended {
+		b.link.abort()
 		b.last, err = true, b.link.cause(err)
 	}
 	return n, err

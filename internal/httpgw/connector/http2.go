@@ -3,12 +3,10 @@ package connector
 import (
 	"context"
 	"crypto/tls"
-	"io"
 	"net"
 	"net/http"
 	"net/http/httptrace"
 	"strings"
-	"sync/atomic"
 	"time"
 )
 
@@ -40,29 +38,22 @@ func (l *http2Link) ended() bool {
 	return newPoller(l.socket.raw, peerClosed).ready() || l.Err() != nil
 }
 
+func (l *http2Link) Close() error {
+	l.socket.bePolite()
+	return l.ClientConn.Close()
+}
+
 func (l *http2Link) send(ctx context.Context, cutoff time.Time, r *request) (_ *http.Response, left bool, _ error) {
-	ctx, cancel := context.WithDeadline(ctx, cutoff)
-	var wroteHeaders atomic.Bool
-	trace := &httptrace.ClientTrace{WroteHeaders: func() { wroteHeaders.Store(true) }}
-	response, err := l.RoundTrip(r.outgoing().WithContext(httptrace.WithClientTrace(ctx, trace)))
-	if err == nil {
-		response.Body = cancelling{response.Body, cancel}
-		return response, true, nil
+	e := newExchange(ctx, l.socket, r.due(cutoff), cutoff)
+	response, err := l.RoundTrip(r.outgoing().WithContext(httptrace.WithClientTrace(e.ctx, &e.trace)))
+	if err != nil {
+		defer e.end()
+		left, err = e.fail(err)
+		return nil, left, err
 	}
-	defer cancel()
-	// It may still be writing if the context ended the wait.
-	return nil, !refused(err) && (ctx.Err() != nil || wroteHeaders.Load()), err
-}
-
-// cancelling is a body that ends its request's context when it is closed.
-type cancelling struct {
-	io.ReadCloser
-	cancel context.CancelFunc
-}
-
-func (c cancelling) Close() error {
-	defer c.cancel()
-	return c.ReadCloser.Close()
+	e.answer(response.Body)
+	response.Body = e
+	return response, true, nil
 }
 
 // refused reports whether an HTTP/2 server has promised that it did not process a

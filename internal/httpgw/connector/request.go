@@ -90,6 +90,20 @@ func (r *request) late(at time.Time) bool {
 	return r.deadline != 0 && at.After(time.Unix(0, r.deadline))
 }
 
+// ackGrace is the least time that a server's host has to acknowledge a request. Linux
+// delays an acknowledgement by about 40 ms, and waits 200 ms to send anything again.
+const ackGrace = 100 * time.Millisecond
+
+// due returns when an attempt that starts now is given up, unless the server has all of it.
+func (r *request) due(cutoff time.Time) time.Time {
+	if !r.late(cutoff) {
+		return cutoff
+	}
+	now := time.Now()
+	wait := max(time.Unix(0, r.deadline).Sub(now), ackGrace)
+	return now.Add(min(wait, cutoff.Sub(now)))
+}
+
 // outgoing returns the request as net/http takes it, for one attempt.
 func (r *request) outgoing() *http.Request {
 	out := &http.Request{Method: r.method, URL: r.url, Header: r.header, Body: http.NoBody, ContentLength: int64(len(r.content))}

@@ -10,21 +10,37 @@ import (
 	"github.com/understudy-ha/understudy/internal/httpgw/rawtcp"
 )
 
-// A socket is a TCP connection, below any TLS.
+// A socket is a TCP connection, below any TLS. Closing it resets it, as does the death of
+// the process. After an orderly close the kernel would go on sending what it holds, and
+// so deliver an attempt long after it was given up, even behind later requests.
 type socket struct {
 	net.Conn
+	tcp      *net.TCPConn
 	raw      syscall.RawConn
 	readable *poller
+	offered  atomic.Int64 // It counts the bytes of every write that has begun.
 	written  atomic.Int64 // It counts the bytes that the kernel has taken.
 	peeking  bool         // A read that would wait returns errQuiet instead.
 }
 
 func newSocket(tcp *net.TCPConn) *socket {
 	raw, _ := tcp.SyscallConn() // It fails only for a nil connection.
-	return &socket{Conn: rawtcp.Direct(tcp), raw: raw, readable: newPoller(raw, unix.POLLIN)}
+	_ = tcp.SetLinger(0)        // It fails only for a connection that has ended.
+	return &socket{Conn: rawtcp.Direct(tcp), tcp: tcp, raw: raw, readable: newPoller(raw, unix.POLLIN)}
+}
+
+// bePolite makes the close an orderly one. It is for a socket that holds no attempt.
+func (s *socket) bePolite() { _ = s.tcp.SetLinger(-1) }
+
+// delivered reports whether the server's host has surely received the first n bytes.
+func (s *socket) delivered(n int64) bool {
+	var count int64
+	err := s.raw.Control(func(fd uintptr) { count = acknowledged(fd) })
+	return err == nil && count >= n
 }
 
 func (s *socket) Write(b []byte) (int, error) {
+	s.offered.Add(int64(len(b)))
 	n, err := s.Conn.Write(b)
 	s.written.Add(int64(n))
 	return n, err
