@@ -23,7 +23,7 @@ package facts
 // # On disk
 //
 // A connector's journal is "facts" in its node's state directory, with the format "understudy
-// facts", version 3. Earlier versions only lack some sorts of fact. It has one type of entry,
+// facts", version 4. Earlier versions only lack some sorts of fact. It has one type of entry,
 // which the upstream's journal uses too.
 //
 //	3, when it was written in Unix seconds var, the fact

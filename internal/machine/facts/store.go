@@ -14,7 +14,7 @@ import (
 )
 
 // JournalOptions describe a node's journal of facts. format.go has the format.
-var JournalOptions = journal.Options{Format: "understudy facts", Version: 3}
+var JournalOptions = journal.Options{Format: "understudy facts", Version: 4}
 
 const (
 	// Past these bounds new facts are left out, and all facts are copied once the

@@ -44,7 +44,7 @@ package quorum
 // # The log
 //
 // The log is the journal "log" in the state directory, with the format "understudy quorum".
-// Version 3 adds to the earlier ones, and reads them. Each record starts with a type u8.
+// Version 4 adds to the earlier ones, and reads them. Each record starts with a type u8.
 //
 //	1 hard state  node id, term, vote, commit index and the last term in which it may have
 //	              lost entries var×5, acknowledges from memory bool; from version 3:
@@ -91,7 +91,7 @@ package quorum
 // The state holds no requests, since those stay in the log. A service's or a connector's own
 // state is an image in "snapshots", whose format is in packages snapfile and replica.
 //
-//	state    version u8 (3), incarnation var, last ticket number var, members;
+//	state    version u8 (4), incarnation var, last ticket number var, members;
 //	         from version 2: history, last dead letter var;
 //	         from version 3: backend u8 (0 upstream, 1 service, 2 connector);
 //	         then streams, to the end
@@ -104,10 +104,11 @@ package quorum
 //	         the upstream's ticket, may be sent up to var, may have run up to var;
 //	         from version 2: the rejection's cause u8, count var, that many requests
 //	         set aside var, a bool and, if that is set, a letter;
-//	         from version 3: the name that its first request claimed bytes, and a bool
-//	         that is set if its terminal fell silent
-//	letter   number var, its first stream's id, its last stream's id, failure u8 (0 rejected,
-//	         1 failed, 2 set aside), reason bytes, Unix milliseconds var, retries var,
+//	         from version 3: the name that its first request claimed bytes;
+//	         from version 4: its terminal fell silent bool and, for a letter, the id of
+//	         the stream that it was last taken from
+//	letter   number var, its first stream's id, failure u8 (0 rejected, 1 failed,
+//	         2 set aside), reason bytes, Unix milliseconds var, retries var,
 //	         being retried bool, may have run bool
 //
 // With a connector, the number of a stream's ticket is the last term that could start its

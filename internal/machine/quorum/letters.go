@@ -43,8 +43,7 @@ type letter struct {
 }
 
 func (k *letter) appendTo(b []byte) []byte {
-	b = append(wire.AppendUvarint(b, k.number), k.origin[:]...)
-	b = append(append(b, k.from[:]...), byte(k.failure))
+	b = append(append(wire.AppendUvarint(b, k.number), k.origin[:]...), byte(k.failure))
 	b = wire.AppendUvarint(wire.AppendUvarint(wire.AppendBytes(b, k.reason), k.at), k.retries)
 	return wire.AppendBool(wire.AppendBool(b, k.retrying), k.mayHaveRun)
 }
@@ -52,7 +51,7 @@ func (k *letter) appendTo(b []byte) []byte {
 func readLetter(r *wire.Reader) *letter {
 	k := &letter{number: r.Uvarint()}
 	r.Fill(k.origin[:])
-	r.Fill(k.from[:])
+	k.from = k.origin // A state before version 4 has no other.
 	k.failure, k.reason = failure(r.UpTo(int(failureSetAside))), slices.Clone(r.Bytes(maxLetterReason))
 	k.at, k.retries, k.retrying, k.mayHaveRun = r.Uvarint(), r.Uvarint(), r.Bool(), r.Bool()
 	return k

@@ -10,7 +10,7 @@ import (
 )
 
 // JournalOptions describe a node's journal.
-var JournalOptions = journal.Options{Format: "understudy quorum", Version: 3}
+var JournalOptions = journal.Options{Format: "understudy quorum", Version: 4}
 
 // Each of the journal's records starts with one of these bytes.
 const (

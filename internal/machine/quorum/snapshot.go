@@ -5,8 +5,8 @@ import (
 )
 
 // stateVersion 2 added the history, the dead letters, and a stream's fields from its rejection's cause on.
-// Version 3 added the backend, and a stream's name.
-const stateVersion = 3
+// Version 3 added the backend, and a stream's name. Version 4 added a stream's fields after that.
+const stateVersion = 4
 
 func (st *state) encode() []byte {
 	b := st.roster.appendTo(wire.AppendUvarint(wire.AppendUvarint([]byte{stateVersion}, st.incarnation), st.opened))
@@ -64,7 +64,11 @@ func (s *stream) appendTo(b []byte) []byte {
 	if s.letter != nil {
 		b = s.letter.appendTo(b)
 	}
-	return wire.AppendBool(wire.AppendBytes(b, s.name), s.expired)
+	b = wire.AppendBool(wire.AppendBytes(b, s.name), s.expired)
+	if s.letter != nil {
+		b = append(b, s.letter.from[:]...)
+	}
+	return b
 }
 
 func readStream(r *wire.Reader, version byte) *stream {
@@ -85,7 +89,12 @@ func readStream(r *wire.Reader, version byte) *stream {
 	}
 	if version > 2 {
 		s.name = string(r.Bytes(wire.MaxKey))
+	}
+	if version > 3 {
 		s.expired = r.Bool()
+		if s.letter != nil {
+			r.Fill(s.letter.from[:])
+		}
 	}
 	return s
 }
