@@ -14,6 +14,7 @@ run() { go test "$1" -count 1 -timeout 0 "${@:2}"; }
 faults() {
 	local status=0
 	run ./internal/test/faults -strict || status=1
+	run ./internal/test/venues -strict || status=1
 	run ./upstream -strict || status=1
 	return $status
 }
