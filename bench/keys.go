@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"time"
 
@@ -17,7 +16,6 @@ import (
 	"github.com/understudy-ha/understudy/internal/journal"
 	"github.com/understudy-ha/understudy/internal/machine/facts"
 	"github.com/understudy-ha/understudy/internal/machine/idempotency"
-	"github.com/understudy-ha/understudy/internal/report"
 	"github.com/understudy-ha/understudy/internal/test/lan"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -54,8 +52,10 @@ func millionKeys(t *trial) {
 	light := httpCallers
 	light.Streams = 1
 	backup := g.Backup
+	// The first load's keys count towards the million, or a quick machine would overfill the table.
+	missing := manyKeys - t.keysOf(backup)
 	backup.Kill()
-	t.storeKeys(cfg, backup.Name)
+	t.storeKeys(cfg, backup.Name, missing)
 	ld := t.startLoad(light, 1)
 	ld.Mark()
 	t.record(score.Measure{Name: "start from disk", Unit: "s"}, t.restartWithKeys(backup).Seconds())
@@ -85,9 +85,9 @@ func millionKeys(t *trial) {
 	t.recordResident("after the copy", backup)
 }
 
-// storeKeys adds a million keys to a stopped node's journal, as its connector would have
+// storeKeys adds keys to a stopped node's journal, as its connector would have
 // over a day. Callers would take minutes over that.
-func (t *trial) storeKeys(cfg *config.Config, node string) {
+func (t *trial) storeKeys(cfg *config.Config, node string, count int) {
 	dir, err := journal.OpenDir(cfg.StateDir(node), "facts")
 	rig.Must(t, err)
 	stored, err := journal.Open(dir, facts.JournalOptions)
@@ -97,10 +97,10 @@ func (t *trial) storeKeys(cfg *config.Config, node string) {
 	table.Record = facts.NewLog(&batch, time.Now(), 0).Add
 	reply := envelope.AppendHead(nil, "200", http.Header{"Content-Type": {"application/octet-stream"}})
 	reply = append(reply, make([]byte, bodySize)...)
-	for n := 1; n <= manyKeys; n++ {
+	for n := 1; n <= count; n++ {
 		r := idempotency.Describe("", "till", wire.StreamID{}, wire.Seq(n), &wire.Request{Key: strconv.AppendInt(nil, int64(n), 10)})
 		table.Settle(0, table.Start(0, r), wire.Replied, reply)
-		if n%10_000 == 0 {
+		if n%10_000 == 0 || n == count {
 			rig.Must(t, stored.Append(batch.Cut()))
 		}
 	}
@@ -133,12 +133,18 @@ func (t *trial) restartWithKeys(m *lan.Member) time.Duration {
 	return time.Since(began)
 }
 
-func (t *trial) awaitKeys(m *lan.Member) {
-	has := func(n report.Member) bool {
-		return n.Name == m.Name && n.Node != nil && n.IdempotencyKeys != nil && n.IdempotencyKeys.Attempts >= manyKeys
+func (t *trial) keysOf(m *lan.Member) int {
+	for _, n := range t.gateway.Status().Nodes {
+		if n.Name == m.Name && n.Node != nil && n.IdempotencyKeys != nil {
+			return n.IdempotencyKeys.Attempts
+		}
 	}
+	return 0
+}
+
+func (t *trial) awaitKeys(m *lan.Member) {
 	lan.Eventually(t, keysPatience, m.Name+" has every key", func() bool {
 		time.Sleep(100 * time.Millisecond) // Each status starts a process.
-		return slices.ContainsFunc(t.gateway.Status().Nodes, has)
+		return t.keysOf(m) >= manyKeys
 	})
 }
