@@ -89,10 +89,14 @@ func (s *Store) list() (indexes []uint64, _ error) {
 	return indexes, err
 }
 
-// Newest returns the newest snapshot, if there is any.
+// Newest returns the newest snapshot, if there is any. That one survives a power cut from then on.
 func (s *Store) Newest() (Info, error) {
 	indexes, err := s.list()
 	if err != nil || len(indexes) == 0 {
+		return Info{}, err
+	}
+	// The process that gave it its name may have died before it synced the directory.
+	if err := s.dir.Sync(); err != nil {
 		return Info{}, err
 	}
 	i := Info{Index: slices.Max(indexes)}

@@ -119,6 +119,24 @@ func TestAFaultAtAnyStepLeavesTheOldSnapshotOrTheNew(t *testing.T) {
 	}
 }
 
+// A node drops its log up to the newest snapshot, even one that a killed process had not finished storing.
+func TestTheNewestSnapshotOutlastsAPowerCut(t *testing.T) {
+	const steps, seeds = 16, 20
+	for n := range steps * seeds {
+		disk := simdisk.New(uint64(n))
+		s, _ := saved(t, disk, 1)
+		disk.Inject(simdisk.Kill, n%steps)
+		_, _ = save(s, 2)
+		disk.Inject(0, 0)
+		disk.Kill()
+		found := newest(t, open(t, disk))
+		disk.Crash()
+		if left := newest(t, open(t, disk)); left < found {
+			t.Fatalf("killed at step %d: snapshot %d was found, and a power cut left %d", n%steps, found, left)
+		}
+	}
+}
+
 func TestDamageIsNoticedBeforeAnythingIsRead(t *testing.T) {
 	disk := simdisk.New(0)
 	s, i := saved(t, disk, 1)
