@@ -75,7 +75,7 @@ type replicaHost struct {
 	snapshots   *simdisk.Disk
 	snapshotDir journal.Dir
 
-	quirk    int // Unless it is zero, the service's replies are this node's own.
+	quirk    int // Once differences are planted, the service replies with it.
 	outvoted bool
 }
 

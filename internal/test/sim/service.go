@@ -137,8 +137,8 @@ func (m *model) serve(env service.Env, r *service.Request) answer {
 	case 1:
 		given = panicked
 	}
-	if quirk := m.node.quirk; quirk != 0 {
-		given = answer{wire.Replied, fmt.Append(nil, "quirk ", quirk)}
+	if w.planted { // The replies are of one size, so that every node still has the same room for events.
+		given = answer{wire.Replied, fmt.Append(nil, "quirk ", m.node.quirk)}
 	}
 	if e := &a.requests[seq-1]; m.first || w.planted {
 		e.answers = append(e.answers, given)
@@ -183,7 +183,11 @@ func (m *model) stir(env service.Env) {
 // push numbers each stream's events, which is how a resumer checks them.
 func (m *model) push(env service.Env, to *modelPeer) {
 	w := m.node.w
-	event := append(fmt.Append(nil, to.Events+1, " "), m.body()...)
+	event, body := fmt.Append(nil, to.Events+1, " "), m.body()
+	// Nobody resumes a name whose file is through, so large events would use up its terminal's share for good.
+	if to.Stream.Name == "" || int(to.Last) < w.plan.requests {
+		event = append(event, body...)
+	}
 	event = event[:min(len(event), wire.MaxBody)]
 	err := env.Push(to.Stream, event)
 	m.Hash = xxhash.Sum64(fmt.Append(nil, m.Hash, err))
