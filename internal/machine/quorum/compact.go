@@ -42,6 +42,9 @@ func (m *Machine) skipUnpinned() {
 }
 
 func (m *Machine) compact() {
+	if m.stopping { // The records that are dropped could include the reports that it leaves (stop.go).
+		return
+	}
 	l := &m.log
 	m.skipUnpinned()
 	n, limit := 0, min(m.unpinned, m.backend.keptThrough())
