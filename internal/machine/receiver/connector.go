@@ -83,6 +83,9 @@ func (c *Connector) Facts() []facts.Set { return []facts.Set{&c.transfers, c.key
 // FollowClock takes a reading of the primary's clock that was made between since and now.
 func (c *Connector) FollowClock(since, now mono.Time, r wire.Reading) { c.clock.Observe(since, now, r) }
 
+// TakeClock is for when the node becomes primary.
+func (c *Connector) TakeClock() { c.clock.TakeOver() }
+
 // Expect says what the other node has yet to tell. Requests that depend on it wait.
 func (c *Connector) Expect(p Peer) {
 	c.learned = c.learned || p != c.peer
