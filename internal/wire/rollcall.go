@@ -14,7 +14,13 @@ type RollCall struct {
 	Held   Seq     // The terminal holds the outcomes up to here.
 	Newest Seq     // No later request was numbered before this answer.
 	Clock  Reading // The stream's waiting requests have their deadlines in it.
+	// Earlier has the challenges that began the rounds just before this one, newest first.
+	// Both nodes may have missed their answers.
+	Earlier []Challenge
 }
+
+// MaxEarlier bounds the challenges that one answer repeats.
+const MaxEarlier = 16
 
 // A Round counts the roll calls that a stream has answered. It tells a node that
 // another has taken the stream up since it did.
@@ -25,7 +31,11 @@ func (c *RollCall) AppendTo(b []byte) []byte {
 	b = c.Ticket.AppendTo(append(b, c.Stream[:]...))
 	b = c.Challenge.AppendTo(AppendUvarint(b, c.Epoch))
 	b = AppendUvarint(AppendUvarint(AppendUvarint(b, c.Round), c.Held), c.Newest)
-	return c.Clock.AppendTo(b)
+	b = AppendUvarint(c.Clock.AppendTo(b), len(c.Earlier))
+	for _, challenge := range c.Earlier {
+		b = challenge.AppendTo(b)
+	}
+	return b
 }
 
 // Decode reads a roll call or its answer.
@@ -34,6 +44,9 @@ func (c *RollCall) Decode(body []byte) bool {
 	r.Fill(c.Stream[:])
 	c.Ticket, c.Epoch, c.Challenge = r.Ticket(), Epoch(r.Uvarint()), Challenge(r.Uint64())
 	c.Round, c.Held, c.Newest = Round(r.Uvarint()), r.Seq(), r.Seq()
-	c.Clock = r.Reading()
+	c.Clock, c.Earlier = r.Reading(), nil
+	for range r.UpTo(int(min(c.Round, MaxEarlier))) {
+		c.Earlier = append(c.Earlier, Challenge(r.Uint64()))
+	}
 	return r.OK()
 }

@@ -11,6 +11,7 @@ import (
 // reply, and the next primary would take that for the round of a node that crashed. So
 // the connector records that it has abandoned the challenge. Both nodes hear the reply,
 // which names the round, and whichever has both the fact and the reply marks it as empty.
+// In case both miss it, later replies name the round again.
 
 const (
 	// maxAbandoned bounds the challenges that are kept for one stream.
@@ -42,8 +43,18 @@ func (r *recentReplies) get(challenge wire.Challenge) (wire.RollCall, bool) {
 // OverhearReply takes each reply to a roll call that the node's relay receives, in either role.
 func (c *Connector) OverhearReply(now mono.Time, reply *wire.RollCall) {
 	c.now = now
-	c.transfers.replies.add(reply)
-	c.transfers.markIfAbandoned(reply)
+	c.transfers.hearReply(reply)
+	for i, challenge := range reply.Earlier {
+		round := reply.Round - wire.Round(i+1)
+		if _, heard := c.transfers.replies.get(challenge); !heard && round > 0 {
+			c.transfers.hearReply(&wire.RollCall{Stream: reply.Stream, Ticket: reply.Ticket, Challenge: challenge, Round: round, Newest: reply.Newest})
+		}
+	}
+}
+
+func (ts *transfers) hearReply(reply *wire.RollCall) {
+	ts.replies.add(reply)
+	ts.markIfAbandoned(reply)
 }
 
 // abandonRollCall is for a stream that is being given up.

@@ -61,7 +61,7 @@ type End struct {
 	bytesSinceUrgent int        // So many bytes have been acknowledged since then.
 	swept            wire.Seq   // This was the last answer at the last sweep.
 	handshake        queues.Question
-	rollCall         wire.Challenge // This roll call was the last to be answered.
+	rollCalls        []wire.Challenge // These began the latest rounds, newest first.
 }
 
 // NewEnd returns an idle end that goes on from what header acknowledges. It takes

@@ -1,6 +1,8 @@
 package sender
 
 import (
+	"slices"
+
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
@@ -18,11 +20,12 @@ func (m *Machine) onRollCall(now mono.Time, body []byte) {
 		return
 	}
 	m.follow(now, call.Epoch)
-	if call.Challenge != e.rollCall {
-		e.rollCall = call.Challenge
+	if len(e.rollCalls) == 0 || call.Challenge != e.rollCalls[0] {
+		e.rollCalls = slices.Insert(e.rollCalls[:min(len(e.rollCalls), wire.MaxEarlier)], 0, call.Challenge)
 		e.header.Round++
 	}
 	call.Round, call.Held, call.Newest = e.header.Round, e.Answers.Have()-e.read.Events, e.Requests.Have()
+	call.Earlier = e.rollCalls[1:]
 	call.Clock = m.clocks.readFor(now, e)
 	m.env.Send(toNodes, wire.KindRollCallReply, &call)
 }
