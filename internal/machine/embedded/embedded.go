@@ -60,7 +60,7 @@ func New(env machine.Env, node *pair.Machine, origin time.Time, now mono.Time, o
 	m.Facts = facts.NewStore(env, origin, now, append(m.Connector.Facts(), opts.Facts...)...)
 	m.Connector.Stops = node.Relay.Stops
 	m.served = opts.Serve(m.Connector)
-	node.Relay.OnKeyed = m.Connector.Overhear
+	node.Relay.OnKeyed = m.overhear
 	node.Relay.OnRollCallReply = m.Connector.OverhearReply
 	m.heardAt, m.isolatedAfter = now, 2*env.Keepalive()
 	if opts.Attach != nil {

@@ -90,6 +90,16 @@ func (m *Machine) resign(now mono.Time) {
 	m.node.Relay.RepeatKeyed(now)
 }
 
+// overhear passes over what a primary that is stopping has left to its successor. Nobody runs
+// that while it has the role, so a restart of the other node must not cast doubt on it.
+func (m *Machine) overhear(now mono.Time, terminal string, h *wire.StreamHeader, seq wire.Seq, q *wire.Request) {
+	keepsRole := m.epoch != 0 && m.epoch == m.node.Epoch()
+	if m.stopping && keepsRole && m.Connector.LeftUnstarted(h, seq) {
+		return
+	}
+	m.Connector.Overhear(now, terminal, h, seq, q)
+}
+
 func (m *Machine) hearPeer(now mono.Time, d *wire.Datagram) {
 	if m.Facts.Receive(now, d, m.onNote) {
 		m.giveUpAt = now.Add(m.patience())

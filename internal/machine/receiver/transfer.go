@@ -88,6 +88,12 @@ func (c *Connector) elsewhere(d *Delivery) history {
 	return history{wait: c.peer != PeerQuiet || c.finishing > 0 || c.awaitsEmptyRound(d.Stream, t)}
 }
 
+// LeftUnstarted reports whether the stream was given up before a request that came under h had started.
+func (c *Connector) LeftUnstarted(h *wire.StreamHeader, seq wire.Seq) bool {
+	t := c.transfers.of(h)
+	return t != nil && slices.ContainsFunc(t.marks, func(m mark) bool { return h.Round <= m.last && seq > m.bound() })
+}
+
 // A transfer is what connectors have left behind for one stream.
 type transfer struct {
 	header    wire.StreamHeader

@@ -58,7 +58,7 @@ var sabotages = []edit{
 	{"a stored reply is only for the same content", "internal/machine/idempotency/table.go",
 		"rec.fingerprint != r.Fingerprint", "false"},
 	{"a backup remembers the keys that it overhears", "internal/machine/embedded/embedded.go",
-		"node.Relay.OnKeyed = m.Connector.Overhear", ""},
+		"node.Relay.OnKeyed = m.overhear", ""},
 	{"a new primary waits for the old one's facts", "internal/machine/embedded/succession.go",
 		"epoch != 0 && m.node.Live(other)", "false"},
 	{"a mark covers the call that was running", "internal/machine/receiver/transfer.go",
