@@ -154,7 +154,7 @@ func (m *market) storm() {
 func (m *market) unhealthy() string {
 	open := 0
 	for _, n := range m.w.pair {
-		if !n.up || n.stopping || n.status().Following == nil || !n.assembly.Embedded.Facts.Copied() || !n.half.Other().Up {
+		if !n.up || n.stopping || n.half.Listening() || n.status().Following == nil || !n.assembly.Embedded.Facts.Copied() || !n.half.Other().Up {
 			return n.name + " is not ready"
 		}
 		if n.fix.Condition().Open && n.half.Primary() {
