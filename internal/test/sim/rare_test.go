@@ -1,0 +1,27 @@
+package sim
+
+import (
+	"io"
+	"testing"
+)
+
+// Only about one seed in ten thousand reaches each of these cases, so CI would not meet them by chance.
+func TestRareCases(t *testing.T) {
+	for _, c := range []struct {
+		name string
+		play func(uint64, io.Writer) (Result, error)
+		seed uint64
+	}{
+		{"a power cut follows a kill in the middle of a snapshot", RunQuorumConnector, 31695089111987},
+		{"a lone node could compact its log while it stops", RunQuorumConnector, 31695089109107},
+		{"a deadline passes after the role has gone and come back", Run, 31695089130784},
+		{"both nodes miss the answer to a roll call", Run, 31695089136056},
+		{"a stopping primary learns late of the other's restart", Run, 31695089124637},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			if _, err := c.play(c.seed, nil); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}
