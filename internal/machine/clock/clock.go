@@ -58,10 +58,6 @@ func (e *Estimate) Observe(since, now mono.Time, r wire.Reading) {
 	e.id, e.known = r.Clock, true
 }
 
-// TakeOver is for a process that gives the readings from now on. They must not lag those
-// of its predecessor, from which terminals have reckoned deadlines.
-func (e *Estimate) TakeOver() { e.least.ahead = max(e.least.ahead, e.most.ahead) }
-
 // Read returns the least that the clock can show now.
 func (e *Estimate) Read(now mono.Time) wire.Reading {
 	if !e.known {

@@ -33,18 +33,6 @@ func TestADelayedReadingMakesADeadlineEarlyAndNeverLate(t *testing.T) {
 	}
 }
 
-func TestADeadlineComesNoLaterAfterTheRoleHasGoneAndComeBack(t *testing.T) {
-	first := Own(7, origin)
-	deadline, _ := first.After(0, time.Second)
-	var second Estimate
-	second.Observe(99*ms, 103*ms, first.Read(100*ms))
-	second.TakeOver()
-	first.Observe(5000*ms, 5003*ms, second.Read(5000*ms))
-	if left := first.Left(5003*ms, deadline); left > -4003*time.Millisecond {
-		t.Errorf("a deadline that passed 4.003s ago has %v left", left)
-	}
-}
-
 func TestABackupJudgesNoLaterThanThePrimary(t *testing.T) {
 	primary, backup := Own(7, origin), Own(8, origin.Add(-time.Hour))
 	deadline, _ := primary.After(100*ms, time.Second)

@@ -89,7 +89,7 @@ func (m *Machine) Isolated(now mono.Time) bool { return now.Sub(m.heardAt) > m.i
 // Settings returns the settings as the node has them.
 func (m *Machine) Settings() *settings.Snapshot { return m.node.Settings.Snapshot() }
 
-// followClock keeps a backup's connector on the primary's clock, so that a deadline
+// followClock tells a backup's connector the primary's time, so that a deadline
 // means the same after a failover.
 func (m *Machine) followClock(now mono.Time) {
 	if r := m.node.PrimaryClock(); r != m.reading {

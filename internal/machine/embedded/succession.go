@@ -68,9 +68,6 @@ func (m *Machine) followNode(now mono.Time) {
 			m.resign(now)
 		}
 		m.epoch, m.expected = epoch, receiver.PeerQuiet
-		if epoch != 0 {
-			m.Connector.TakeClock()
-		}
 		if epoch != 0 && m.node.Live(other) {
 			m.expected, m.giveUpAt = receiver.PeerUntold, now.Add(m.patience())
 		}

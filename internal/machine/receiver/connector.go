@@ -81,10 +81,10 @@ func NewConnector(env machine.Env, opts ConnectorOptions, origin time.Time, reco
 func (c *Connector) Facts() []facts.Set { return []facts.Set{&c.transfers, c.keys} }
 
 // FollowClock takes a reading of the primary's clock that was made between since and now.
-func (c *Connector) FollowClock(since, now mono.Time, r wire.Reading) { c.clock.Observe(since, now, r) }
-
-// TakeClock is for when the node becomes primary.
-func (c *Connector) TakeClock() { c.clock.TakeOver() }
+// A connector never hands such readings on: their errors would add up with each failover.
+func (c *Connector) FollowClock(since, now mono.Time, r wire.Reading) {
+	c.predecessorClock.Observe(since, now, r)
+}
 
 // Expect says what the other node has yet to tell. Requests that depend on it wait.
 func (c *Connector) Expect(p Peer) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/understudy-ha/understudy/internal/machine/clock"
 	"github.com/understudy-ha/understudy/internal/machine/trace"
 	"github.com/understudy-ha/understudy/internal/mono"
 	"github.com/understudy-ha/understudy/internal/wire"
@@ -141,11 +142,17 @@ func (m *Machine) Late(now mono.Time, d *Delivery) (left time.Duration, late boo
 
 // TimeLeft returns the least time that can be left until a delivery's deadline.
 func (m *Machine) TimeLeft(now mono.Time, d *Delivery) time.Duration {
-	judge := &m.clock
-	if !judge.Is(d.Clock) && d.Stream.clock.Is(d.Clock) {
-		judge = &d.Stream.clock
+	return m.clockOf(d).Left(now, wire.Reading{Clock: d.Clock, Time: d.Deadline})
+}
+
+// clockOf returns the most direct estimate of the clock that a delivery's deadline is in.
+func (m *Machine) clockOf(d *Delivery) *clock.Estimate {
+	for _, e := range [...]*clock.Estimate{&m.clock, &m.predecessorClock, &d.Stream.clock} {
+		if e.Is(d.Clock) {
+			return e
+		}
 	}
-	return judge.Left(now, wire.Reading{Clock: d.Clock, Time: d.Deadline})
+	return &m.clock
 }
 
 // withhold answers a request without the handler.

@@ -64,7 +64,8 @@ type Machine struct {
 	opts      Options
 	authority authority
 	store     store
-	clock     clock.Estimate // Deadlines are given in it.
+	// New deadlines are given in clock. With a connector, older ones may be in the other node's.
+	clock, predecessorClock clock.Estimate
 	// The pools are separate, because only an answer can free a request.
 	requests, answers *queues.Pool
 	hop               *queues.Hop

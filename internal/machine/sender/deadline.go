@@ -1,6 +1,7 @@
 package sender
 
 import (
+	"slices"
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/machine/clock"
@@ -8,15 +9,36 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-// clocks are the one by which deadlines are judged now, and the one before it. A
-// pair's connectors take a new clock when both have restarted.
-type clocks struct{ current, last clock.Estimate }
+// keptClocks is how many changes of primary a waiting request's deadline can outlast.
+const keptClocks = 16
+
+// clocks are the one in which deadlines are given now, and those before it. The
+// connector of each of a pair's processes has its own.
+type clocks struct {
+	current clock.Estimate
+	earlier []clock.Estimate // The latest is first.
+}
 
 func (c *clocks) observe(now mono.Time, r wire.Reading) {
 	if r != (wire.Reading{}) && !c.current.Is(r.Clock) {
-		c.last = c.current
+		c.switchTo(r.Clock)
 	}
 	c.current.Observe(now, now, r)
+}
+
+// switchTo makes a clock the current one, with whatever is already known of it.
+func (c *clocks) switchTo(id wire.ClockID) {
+	var next clock.Estimate
+	if i := c.find(id); i >= 0 {
+		next = c.earlier[i]
+		c.earlier = slices.Delete(c.earlier, i, i+1)
+	}
+	c.earlier = slices.Insert(c.earlier[:min(len(c.earlier), keptClocks-1)], 0, c.current)
+	c.current = next
+}
+
+func (c *clocks) find(id wire.ClockID) int {
+	return slices.IndexFunc(c.earlier, func(e clock.Estimate) bool { return e.Is(id) })
 }
 
 // SetDeadline gives q a deadline that passes no later than left after now, whatever the
@@ -37,13 +59,16 @@ func (m *Machine) SetDefaultDeadline(now mono.Time, q *wire.Request) {
 	}
 }
 
-// readFor reads the clock in which a stream's waiting requests have their deadlines,
+// readFor reads the clock in which a stream's oldest waiting requests have their deadlines,
 // for a connector that may never have heard of it.
 func (c *clocks) readFor(now mono.Time, e *End) wire.Reading {
 	var q wire.Request
 	for seq := e.Requests.Base() + 1; seq <= e.Requests.Have(); seq++ {
-		if q.Decode(e.Requests.Item(seq)) && q.Deadline != 0 && c.last.Is(q.Clock) {
-			return c.last.Read(now)
+		if !q.Decode(e.Requests.Item(seq)) || q.Deadline == 0 {
+			continue
+		}
+		if i := c.find(q.Clock); i >= 0 {
+			return c.earlier[i].Read(now)
 		}
 	}
 	return c.current.Read(now)

@@ -11,13 +11,34 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-// Otherwise streams that were busy once would use up limits.queue_bytes for good.
-func TestAnIdleStreamHoldsNoMemory(t *testing.T) {
+func openStream(window int) (*Machine, *Stream) {
 	cfg := &config.Config{Upstream: config.Upstream{StreamTimeout: time.Minute}, Limits: config.Limits{QueueBytes: 16 << 20}}
 	m := New(machine.Env{Config: cfg, Rand: rand.New(rand.NewPCG(1, 2)), Out: wire.NewOutbox(1472)}, ByGroup())
-	const window = 4096
 	s := m.Open(0, window, func() {})
 	s.end.onOpened(0, &wire.Notice{StreamHeader: wire.StreamHeader{Ticket: wire.Ticket{Number: 1}}})
+	return m, s
+}
+
+// A rolling restart brings new clocks, and the last primary has never heard the first.
+func TestAWaitingDeadlineOutlastsSeveralPrimaries(t *testing.T) {
+	m, s := openStream(1)
+	m.clocks.observe(0, wire.Reading{Clock: 1, Time: 5000})
+	var q wire.Request
+	m.SetDeadline(0, &q, time.Second)
+	s.Send(&q)
+	// The first clock comes back once, with a reading that was delayed.
+	for _, id := range []wire.ClockID{2, 1, 3, 4, 5} {
+		m.clocks.observe(100, wire.Reading{Clock: id, Time: 4000})
+	}
+	if got, want := m.clocks.readFor(200, s.end), (wire.Reading{Clock: 1, Time: 5200}); got != want {
+		t.Errorf("a roll call would be told %v, want %v", got, want)
+	}
+}
+
+// Otherwise streams that were busy once would use up limits.queue_bytes for good.
+func TestAnIdleStreamHoldsNoMemory(t *testing.T) {
+	const window = 4096
+	m, s := openStream(window)
 	for range window {
 		s.Send(new(wire.Request))
 		s.end.Answers.Append([]byte{byte(wire.Replied)}, nil)

@@ -15,6 +15,8 @@ func TestRareCases(t *testing.T) {
 		{"a power cut follows a kill in the middle of a snapshot", RunQuorumConnector, 31695089111987},
 		{"a lone node could compact its log while it stops", RunQuorumConnector, 31695089109107},
 		{"a deadline passes after the role has gone and come back", Run, 31695089130784},
+		{"a deadline passes after two primaries have shared an epoch", Run, 10663495386303},
+		{"a deadline passes after a primary that lasted a moment", Run, 10663495401249},
 		{"both nodes miss the answer to a roll call", Run, 31695089136056},
 		{"a stopping primary learns late of the other's restart", Run, 31695089124637},
 	} {
