@@ -56,11 +56,13 @@ type answerCursor struct {
 
 func (c *answerCursor) Read() wire.Acked { return c.read }
 
+// Peek allows for answers that are freed: the replica ends a stream before the leader learns of it.
 func (c *answerCursor) Peek() []byte {
-	if c.read.Answers() >= c.answers.Have() {
+	next := c.read.Answers() + 1
+	if next <= c.answers.Base() || next > c.answers.Have() {
 		return nil
 	}
-	return c.answers.Item(c.read.Answers() + 1)
+	return c.answers.Item(next)
 }
 
 func (c *answerCursor) Next() []byte {
