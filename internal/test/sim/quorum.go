@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -263,10 +264,24 @@ func (w *world) shortOfVoters() string {
 	return ""
 }
 
+// shortOfCopies says whether a minority holds the only copies of the replicated state.
+func (w *world) shortOfCopies() string {
+	copies := 0
+	for _, n := range w.quorum {
+		if n.up && (!w.replicated() || !n.status().Quorum.Replica.Restoring) {
+			copies++
+		}
+	}
+	if copies <= len(w.quorum)/2 {
+		return "a majority is restoring"
+	}
+	return ""
+}
+
 // damageMinority kills nodes and cuts the ways to and from them, but leaves a
 // majority whole.
 func (w *world) damageMinority() {
-	w.await(patience, w.shortOfVoters)
+	w.await(patience, func() string { return cmp.Or(w.shortOfVoters(), w.shortOfCopies()) })
 	for _, i := range w.rand.Perm(len(w.nodes))[:len(w.nodes)/2] {
 		victim := w.nodes[i].host
 		if w.chance(0.4) {
