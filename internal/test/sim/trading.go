@@ -301,22 +301,22 @@ func (m *market) settle() {
 		}
 		return ""
 	})
-	if m.awaitsOperator() {
-		w.mark("a new period could not be told from the last")
-		return
-	}
 	m.venue.Acknowledge(m.wall())
 	m.venue.Fill(m.wall(), len(m.venue.Executed))
 	last := len(m.venue.Sent)
 	w.await(patience, func() string {
 		w.mend()
 		for _, d := range m.desks {
-			if d.period(d.position) != len(m.over) || int(d.position.Number) < last {
+			if behind := d.period(d.position) != len(m.over) || int(d.position.Number) < last; behind && !m.awaitsOperator() {
 				return fmt.Sprintf("%s's feed stands at %v, short of message %d", d.name, d.position, last)
 			}
 		}
 		return ""
 	})
+	if m.awaitsOperator() {
+		w.mark("a new period could not be told from the last")
+		return
+	}
 	for _, h := range w.hosts {
 		h.retire()
 	}
