@@ -93,7 +93,7 @@ func (s *Stream) onlyRunsHere(h *wire.StreamHeader, seq wire.Seq) bool {
 func (c *Connector) ForgetOverheard() {
 	c.learned = true
 	o := &c.overheard
-	kept := o.takeOut(func(r *overheardRequest) bool { return r.unvouched })
+	kept := o.takeOut(func(r *overheardRequest) bool { return r.unvouched || c.unaccounted(r) })
 	if len(o.orphans) > 0 {
 		for r := range o.requests.All() {
 			o.remove(&o.requests, r)
@@ -105,6 +105,13 @@ func (c *Connector) ForgetOverheard() {
 		}
 	}
 	o.requests = kept
+}
+
+// unaccounted reports whether r came on a live stream that no connector has given up in good order.
+// A process that is gone may then have run it, before either of the present ones heard it.
+func (c *Connector) unaccounted(r *overheardRequest) bool {
+	s := c.streams.Get(r.header.Stream)
+	return s != nil && !s.onlyRunsHere(&r.header, r.seq) && c.transfers.of(&r.header) == nil
 }
 
 // DoubtOverheard is for when the other node has a new process, which had started by the

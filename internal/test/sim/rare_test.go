@@ -19,6 +19,8 @@ func TestRareCases(t *testing.T) {
 		{"a deadline passes after the role has gone and come back", Run, 31695089130784},
 		{"a deadline passes after two primaries have shared an epoch", Run, 10663495386303},
 		{"a deadline passes after a primary that lasted a moment", Run, 10663495401249},
+		{"both nodes restart, and hear an old request before its retry", Run, 13926763333680},
+		{"a node that never heard an old request vouches for it", Run, 13926763371796},
 		{"both nodes miss the answer to a roll call", Run, 31695089136056},
 		{"a stopping primary learns late of the other's restart", Run, 31695089124637},
 	} {
