@@ -37,6 +37,10 @@ type holding struct {
 // Count returns a limit of n things, such as streams.
 func Count(n int) *Limit { return &Limit{Max: n, Reserve: max(n/64, min(n/4, 256))} }
 
+// InPair returns the most streams that a pair's connector serves under a limit. Each
+// node's may have opened that many, unknown to the other.
+func InPair(limit int) int { return 2 * limit }
+
 // Bytes returns a limit of n bytes. Where it can, the reserve holds a few of the largest items.
 func Bytes(n int) *Limit { return &Limit{Max: n, Reserve: max(n/4, min(n/3, 3*wire.MaxItem))} }
 

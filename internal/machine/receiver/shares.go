@@ -66,7 +66,7 @@ func (m *Machine) full(terminal string) (wire.Refusal, bool) {
 // Nothing shows that it did, so no terminal gets more this way than the whole limit.
 func (m *Machine) mayAdopt(terminal string) bool {
 	limit := m.streamLimit.Max
-	return m.streams.Len() < 2*limit && m.loadOf(terminal).streams.Held() < limit+limit/2
+	return m.streams.Len() < share.InPair(limit) && m.loadOf(terminal).streams.Held() < limit+limit/2
 }
 
 // hasRoom reports whether one more of the terminal's requests may start.

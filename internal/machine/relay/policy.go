@@ -2,6 +2,7 @@ package relay
 
 import (
 	"github.com/understudy-ha/understudy/internal/machine/settings"
+	"github.com/understudy-ha/understudy/internal/share"
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
@@ -10,6 +11,8 @@ import (
 type Policy interface {
 	// limit returns the last request that may pass while those up to confirmed have outcomes.
 	limit(confirmed, received wire.Seq) wire.Seq
+	// served returns the most streams that are served at once under limits.streams.
+	served(limit int) int
 	// stop applies a halt or a block.
 	stop(a *admission, reason []byte)
 	// show returns the settings that the processor may read.
@@ -21,6 +24,7 @@ type Policy interface {
 type ForUpstream struct{}
 
 func (ForUpstream) limit(_, received wire.Seq) wire.Seq          { return received }
+func (ForUpstream) served(limit int) int                         { return limit }
 func (ForUpstream) stop(a *admission, reason []byte)             { a.reason = reason }
 func (ForUpstream) show(s *settings.Snapshot) *settings.Snapshot { return s }
 
@@ -40,5 +44,6 @@ func (p ForConnector) limit(confirmed, received wire.Seq) wire.Seq {
 	return min(confirmed+1, received)
 }
 
+func (ForConnector) served(limit int) int                       { return share.InPair(limit) }
 func (ForConnector) stop(a *admission, _ []byte)                { a.held = true }
 func (ForConnector) show(*settings.Snapshot) *settings.Snapshot { return noSettings }

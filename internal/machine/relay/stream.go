@@ -65,7 +65,7 @@ func (r *Relay) terminalOf(h *wire.Header) *terminal {
 func (r *Relay) adopt(t *terminal, seg *wire.Segment) *stream {
 	// The upstream enforces the limit. The slack is for streams that have ended
 	// without our hearing of it.
-	if limit := r.env.Config.Limits.Streams; r.streams.Len() >= limit+limit/4 {
+	if limit := r.opts.Policy.served(r.env.Config.Limits.Streams); r.streams.Len() >= limit+limit/4 {
 		r.forget(r.victim())
 		r.counts.Evicted++
 	}
