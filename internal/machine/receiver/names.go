@@ -31,7 +31,12 @@ func (s *Stream) Number(seq wire.Seq) wire.Seq {
 // about names. Such a request is how a name's memory is freed, so it waits for none.
 func (s *Stream) claiming() bool {
 	var q wire.Request
-	return s.started == 0 && q.Decode(s.requests.Item(1)) && (q.Kind.TakesName() || q.Kind == wire.ListNames)
+	if s.started > 0 || !q.Decode(s.requests.Item(1)) {
+		return false
+	}
+	// It may have been a claim, which its terminal cannot make again until it hears of the block.
+	blocked := q.Kind == wire.Reject && q.Cause == wire.CauseBlock
+	return q.Kind.TakesName() || q.Kind == wire.ListNames || blocked
 }
 
 func (m *Machine) claim(s *Stream, name string) {

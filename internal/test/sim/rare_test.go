@@ -22,6 +22,7 @@ func TestRareCases(t *testing.T) {
 		{"both nodes restart, and hear an old request before its retry", Run, 13926763333680},
 		{"a node that never heard an old request vouches for it", Run, 13926763371796},
 		{"successive connectors have opened more streams than the limit", Run, 13926763383124},
+		{"a block rejects the claim of a name that fills its terminal's share", Run, 33473224259557},
 		{"both nodes miss the answer to a roll call", Run, 31695089136056},
 		{"a stopping primary learns late of the other's restart", Run, 31695089124637},
 	} {
