@@ -10,10 +10,10 @@ type RollCall struct {
 	Challenge Challenge
 
 	// Only the answer has these.
-	Round  Round   // The stream's segments carry it from now on.
-	Held   Seq     // The terminal holds the outcomes up to here.
-	Newest Seq     // No later request was numbered before this answer.
-	Clock  Reading // The stream's waiting requests have their deadlines in it.
+	Round  Round     // The stream's segments carry it from now on.
+	Held   Seq       // The terminal holds the outcomes up to here.
+	Newest Seq       // No later request was numbered before this answer.
+	Clocks []Reading // The stream's requests have their deadlines in these.
 	// Earlier has the challenges that began the rounds just before this one, newest first.
 	// Both nodes may have missed their answers.
 	Earlier []Challenge
@@ -21,6 +21,9 @@ type RollCall struct {
 
 // MaxEarlier bounds the challenges that one answer repeats.
 const MaxEarlier = 16
+
+// MaxClocks bounds the readings in one answer.
+const MaxClocks = 16
 
 // A Round counts the roll calls that a stream has answered. It tells a node that
 // another has taken the stream up since it did.
@@ -31,7 +34,11 @@ func (c *RollCall) AppendTo(b []byte) []byte {
 	b = c.Ticket.AppendTo(append(b, c.Stream[:]...))
 	b = c.Challenge.AppendTo(AppendUvarint(b, c.Epoch))
 	b = AppendUvarint(AppendUvarint(AppendUvarint(b, c.Round), c.Held), c.Newest)
-	b = AppendUvarint(c.Clock.AppendTo(b), len(c.Earlier))
+	b = AppendUvarint(b, len(c.Clocks))
+	for _, reading := range c.Clocks {
+		b = reading.AppendTo(b)
+	}
+	b = AppendUvarint(b, len(c.Earlier))
 	for _, challenge := range c.Earlier {
 		b = challenge.AppendTo(b)
 	}
@@ -44,7 +51,10 @@ func (c *RollCall) Decode(body []byte) bool {
 	r.Fill(c.Stream[:])
 	c.Ticket, c.Epoch, c.Challenge = r.Ticket(), Epoch(r.Uvarint()), Challenge(r.Uint64())
 	c.Round, c.Held, c.Newest = Round(r.Uvarint()), r.Seq(), r.Seq()
-	c.Clock, c.Earlier = r.Reading(), nil
+	c.Clocks, c.Earlier = nil, nil
+	for range r.UpTo(MaxClocks) {
+		c.Clocks = append(c.Clocks, r.Reading())
+	}
 	for range r.UpTo(int(min(c.Round, MaxEarlier))) {
 		c.Earlier = append(c.Earlier, Challenge(r.Uint64()))
 	}

@@ -63,7 +63,8 @@ var samples = []func() (sample, empty record){
 	},
 	func() (record, record) { return &Beacon{Epoch: 1, Upstream: true}, &Beacon{} },
 	func() (record, record) {
-		return &RollCall{Stream: header.Stream, Ticket: header.Ticket, Epoch: 1, Challenge: 2, Round: 3, Held: 4, Newest: 5, Earlier: []Challenge{6, 7}}, &RollCall{}
+		return &RollCall{Stream: header.Stream, Ticket: header.Ticket, Epoch: 1, Challenge: 2, Round: 3, Held: 4, Newest: 5,
+			Clocks: []Reading{{Clock: 8, Time: 9}, {Clock: 10, Time: 11}}, Earlier: []Challenge{6, 7}}, &RollCall{}
 	},
 	func() (record, record) {
 		return &Hello{Name: []byte("a"), Started: 1 << 60, Listening: true, Challenge: 3, Echoes: []Challenge{4, 5},

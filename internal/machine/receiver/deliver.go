@@ -3,6 +3,7 @@ package receiver
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/understudy-ha/understudy/internal/machine/clock"
@@ -147,10 +148,13 @@ func (m *Machine) TimeLeft(now mono.Time, d *Delivery) time.Duration {
 
 // clockOf returns the most direct estimate of the clock that a delivery's deadline is in.
 func (m *Machine) clockOf(d *Delivery) *clock.Estimate {
-	for _, e := range [...]*clock.Estimate{&m.clock, &m.predecessorClock, &d.Stream.clock} {
-		if e.Is(d.Clock) {
-			return e
-		}
+	told := slices.IndexFunc(d.Stream.clocks, func(e clock.Estimate) bool { return e.Is(d.Clock) })
+	switch {
+	case m.clock.Is(d.Clock):
+	case m.predecessorClock.Is(d.Clock):
+		return &m.predecessorClock
+	case told >= 0:
+		return &d.Stream.clocks[told]
 	}
 	return &m.clock
 }

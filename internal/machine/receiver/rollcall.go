@@ -22,8 +22,8 @@ type adoption struct {
 	ownedSince wire.Round // We owned every round from this one to that.
 	ownedAt    mono.Time  // We have owned them since then.
 
-	calledAt mono.Time      // The challenge was made then.
-	clock    clock.Estimate // The terminal has told us of it, and its deadlines may be in it.
+	calledAt mono.Time        // The challenge was made then.
+	clocks   []clock.Estimate // The terminal has told us of these, and its deadlines may be in them.
 
 	terminalAt wire.Address // Roll calls go there.
 	callSent   bool         // The challenge has gone out at least once.
@@ -132,7 +132,10 @@ func (c *Connector) onRollCallReply(body []byte) {
 	s.challenge, s.round = 0, call.Round
 	s.owned, s.neverOwned = call.Round, false
 	s.settled = max(s.settled, call.Held)
-	s.clock.Observe(s.calledAt, c.now, call.Clock)
+	s.clocks = make([]clock.Estimate, len(call.Clocks))
+	for i, reading := range call.Clocks {
+		s.clocks[i].Observe(s.calledAt, c.now, reading)
+	}
 	c.transfers.applyMark(s)
 	c.catchUp(s)
 	if s.callAgain {

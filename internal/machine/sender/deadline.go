@@ -9,14 +9,11 @@ import (
 	"github.com/understudy-ha/understudy/internal/wire"
 )
 
-// keptClocks is how many changes of primary a waiting request's deadline can outlast.
-const keptClocks = 16
-
 // clocks are the one in which deadlines are given now, and those before it. The
 // connector of each of a pair's processes has its own.
 type clocks struct {
 	current clock.Estimate
-	earlier []clock.Estimate // The latest is first.
+	earlier []clock.Estimate // The latest is first. With current, they fit a roll call's answer.
 }
 
 func (c *clocks) observe(now mono.Time, r wire.Reading) {
@@ -33,7 +30,7 @@ func (c *clocks) switchTo(id wire.ClockID) {
 		next = c.earlier[i]
 		c.earlier = slices.Delete(c.earlier, i, i+1)
 	}
-	c.earlier = slices.Insert(c.earlier[:min(len(c.earlier), keptClocks-1)], 0, c.current)
+	c.earlier = slices.Insert(c.earlier[:min(len(c.earlier), wire.MaxClocks-2)], 0, c.current)
 	c.current = next
 }
 
@@ -59,17 +56,18 @@ func (m *Machine) SetDefaultDeadline(now mono.Time, q *wire.Request) {
 	}
 }
 
-// readFor reads the clock in which a stream's oldest waiting requests have their deadlines,
-// for a connector that may never have heard of it.
-func (c *clocks) readFor(now mono.Time, e *End) wire.Reading {
+// readFor reads the current clock, and the others in which a stream's waiting requests
+// have their deadlines, for a connector that may never have heard of them.
+func (c *clocks) readFor(now mono.Time, e *End) []wire.Reading {
+	readings := []wire.Reading{c.current.Read(now)}
 	var q wire.Request
 	for seq := e.Requests.Base() + 1; seq <= e.Requests.Have(); seq++ {
 		if !q.Decode(e.Requests.Item(seq)) || q.Deadline == 0 {
 			continue
 		}
-		if i := c.find(q.Clock); i >= 0 {
-			return c.earlier[i].Read(now)
+		if i := c.find(q.Clock); i >= 0 && !slices.Contains(readings, c.earlier[i].Read(now)) {
+			readings = append(readings, c.earlier[i].Read(now))
 		}
 	}
-	return c.current.Read(now)
+	return readings
 }

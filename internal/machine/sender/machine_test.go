@@ -2,6 +2,7 @@ package sender
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -20,17 +21,24 @@ func openStream(window int) (*Machine, *Stream) {
 }
 
 // A rolling restart brings new clocks, and the last primary has never heard the first.
-func TestAWaitingDeadlineOutlastsSeveralPrimaries(t *testing.T) {
-	m, s := openStream(1)
-	m.clocks.observe(0, wire.Reading{Clock: 1, Time: 5000})
-	var q wire.Request
-	m.SetDeadline(0, &q, time.Second)
-	s.Send(&q)
+func TestWaitingDeadlinesOutlastSeveralPrimaries(t *testing.T) {
+	m, s := openStream(8)
+	send := func() {
+		var q wire.Request
+		m.SetDeadline(0, &q, time.Second)
+		s.Send(&q)
+	}
+	for _, id := range []wire.ClockID{1, 2} {
+		m.clocks.observe(0, wire.Reading{Clock: id, Time: 5000})
+		send()
+		send()
+	}
 	// The first clock comes back once, with a reading that was delayed.
-	for _, id := range []wire.ClockID{2, 1, 3, 4, 5} {
+	for _, id := range []wire.ClockID{1, 3, 4} {
 		m.clocks.observe(100, wire.Reading{Clock: id, Time: 4000})
 	}
-	if got, want := m.clocks.readFor(200, s.end), (wire.Reading{Clock: 1, Time: 5200}); got != want {
+	want := []wire.Reading{{Clock: 4, Time: 4100}, {Clock: 1, Time: 5200}, {Clock: 2, Time: 5200}}
+	if got := m.clocks.readFor(200, s.end); !slices.Equal(got, want) {
 		t.Errorf("a roll call would be told %v, want %v", got, want)
 	}
 }

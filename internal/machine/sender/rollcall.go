@@ -26,6 +26,6 @@ func (m *Machine) onRollCall(now mono.Time, body []byte) {
 	}
 	call.Round, call.Held, call.Newest = e.header.Round, e.Answers.Have()-e.read.Events, e.Requests.Have()
 	call.Earlier = e.rollCalls[1:]
-	call.Clock = m.clocks.readFor(now, e)
+	call.Clocks = m.clocks.readFor(now, e)
 	m.env.Send(toNodes, wire.KindRollCallReply, &call)
 }

@@ -23,6 +23,7 @@ func TestRareCases(t *testing.T) {
 		{"a node that never heard an old request vouches for it", Run, 13926763371796},
 		{"successive connectors have opened more streams than the limit", Run, 13926763383124},
 		{"a block rejects the claim of a name that fills its terminal's share", Run, 33473224259557},
+		{"orders wait through a rolling restart, with deadlines in several clocks", RunFIX, 32129436097635},
 		{"both nodes miss the answer to a roll call", Run, 31695089136056},
 		{"a stopping primary learns late of the other's restart", Run, 31695089124637},
 	} {
