@@ -107,11 +107,14 @@ func (c *Connector) ForgetOverheard() {
 	o.requests = kept
 }
 
-// unaccounted reports whether r came on a live stream that no connector has given up in good order.
+// unaccounted reports whether r came on a live stream, and no mark shows that it never started.
 // A process that is gone may then have run it, before either of the present ones heard it.
 func (c *Connector) unaccounted(r *overheardRequest) bool {
-	s := c.streams.Get(r.header.Stream)
-	return s != nil && !s.onlyRunsHere(&r.header, r.seq) && c.transfers.of(&r.header) == nil
+	if s := c.streams.Get(r.header.Stream); s == nil || s.onlyRunsHere(&r.header, r.seq) {
+		return false
+	}
+	t := c.transfers.of(&r.header)
+	return t == nil || len(t.marks) == 0 || r.seq <= t.marks[len(t.marks)-1].bound()
 }
 
 // DoubtOverheard is for when the other node has a new process, which had started by the

@@ -24,6 +24,7 @@ func TestRareCases(t *testing.T) {
 		{"successive connectors have opened more streams than the limit", Run, 13926763383124},
 		{"a block rejects the claim of a name that fills its terminal's share", Run, 33473224259557},
 		{"orders wait through a rolling restart, with deadlines in several clocks", RunFIX, 32129436097635},
+		{"a brief primary gives up a stream that has an old request", Run, 2334886687066},
 		{"both nodes miss the answer to a roll call", Run, 31695089136056},
 		{"a stopping primary learns late of the other's restart", Run, 31695089124637},
 	} {
