@@ -32,11 +32,12 @@ func (w *world) checkReopened(a *account, d *receiver.Delivery) bool {
 // checkAcceptance holds the outcome of a request that was handed over.
 func (w *world) checkAcceptance(a *account, seq wire.Seq, kind wire.AnswerKind, body []byte) {
 	e, follows := &a.requests[seq-1], seq > 1 && a.requests[seq-2].rejected
+	undone := a.mayBeUndone && w.backend == inService // Its run is then no part of the service's state.
 	switch {
 	case kind == wire.Replied && len(body) == 0 && !follows:
 		e.accepted = true
 		w.mark("accepted")
-	case kind == wire.Rejected && !e.ran && (follows || w.processorMayReject(e.body) || w.mayStop(e.body)):
+	case kind == wire.Rejected && (!e.ran || undone) && (follows || w.processorMayReject(e.body) || w.mayStop(e.body)):
 		e.rejected = true
 		w.mark("hand-over rejected")
 	case kind == wire.Unknown && a.mayBeLost:
