@@ -110,7 +110,7 @@ func (d *toReplica) takes(s *leaderStream) bool { return d.link(s) && d.dispatch
 
 // link reports whether the replica has the stream, and it is live there.
 func (d *toReplica) link(s *leaderStream) bool {
-	if s.serving == nil {
+	if s.serving == nil && !d.awaitsOpen(s) {
 		s.serving = d.replay.replica.Stream(s.id)
 	}
 	if s.serving == nil || s.serving.Ending() != receiver.Live {
@@ -124,6 +124,12 @@ func (d *toReplica) link(s *leaderStream) bool {
 	return true
 }
 
+// awaitsOpen reports whether the replica has yet to reach an open of this term. Until then it may
+// have an ended stream of the same id, whose open was repeated.
+func (d *toReplica) awaitsOpen(s *leaderStream) bool {
+	return s.ticketNumber > d.inherited && d.replay.last < s.openedAt
+}
+
 // fenced reports whether the stream has lost its name. Nothing else ends it in the replica first.
 func (d *toReplica) fenced(s *leaderStream) bool {
 	return !d.link(s) && s.letter == nil && !s.reopened && d.replay.last >= s.openedAt
@@ -132,6 +138,8 @@ func (d *toReplica) fenced(s *leaderStream) bool {
 func (d *toReplica) serve(s *leaderStream) {
 	switch {
 	case s.ending:
+	case d.awaitsOpen(s):
+		d.wait(s)
 	case d.link(s):
 		d.serveLinked(s)
 	case d.fenced(s):

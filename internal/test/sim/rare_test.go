@@ -15,6 +15,7 @@ func TestRareCases(t *testing.T) {
 		{"a power cut follows a kill in the middle of a snapshot", RunQuorumConnector, 31695089111987},
 		{"a lone node could compact its log while it stops", RunQuorumConnector, 31695089109107},
 		{"the backlog is listed just after a service has ended a stream", RunService, 34215622280235},
+		{"an open is repeated before the service has ended its stream", RunService, 20508356774369},
 		{"both followers must copy the leader's snapshot", RunService, 34215622288259},
 		{"a deadline passes after the role has gone and come back", Run, 31695089130784},
 		{"a deadline passes after two primaries have shared an epoch", Run, 10663495386303},
