@@ -52,6 +52,10 @@ func (m *Machine) shownClock() clock.Estimate {
 		slowest = max(slowest, p.channel.RoundTrip())
 	}
 	beat := m.Config.Failover.Beat
+	// A new leader may have timed no round trip yet, and terminals keep the highest reading.
+	if slowest == 0 && m.peers.Len() > 0 {
+		slowest = beat
+	}
 	return m.clockBehindBy(beat/10 + min(slowest, beat))
 }
 

@@ -13,6 +13,7 @@ func TestRareCases(t *testing.T) {
 		seed uint64
 	}{
 		{"a power cut follows a kill in the middle of a snapshot", RunQuorumConnector, 31695089111987},
+		{"a deadline is reckoned from a leader's first reading", RunQuorumConnector, 20508356774161},
 		{"a lone node could compact its log while it stops", RunQuorumConnector, 31695089109107},
 		{"the backlog is listed just after a service has ended a stream", RunService, 34215622280235},
 		{"an open is repeated before the service has ended its stream", RunService, 20508356774369},
