@@ -65,7 +65,9 @@ func (v *view) List() ([]string, error)     { return listDir(v.path) }
 func (v *view) Create(string) (File, error) { return nil, errView }
 func (v *view) Rename(_, _ string) error    { return errView }
 func (v *view) Remove(string) error         { return errView }
-func (v *view) Sync() error                 { return errView }
+
+// Sync has nothing to do: a reader relies on the files that it holds, and not on their names.
+func (v *view) Sync() error { return nil }
 
 func (v *view) Open(name string) (File, error) {
 	if file, ok := v.files[name]; ok {
